@@ -1,0 +1,3 @@
+"""Cron for a fleet, on PostgreSQL."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""Masks, ticks, policies, validation and errors. Pure: no clock, no I/O."""

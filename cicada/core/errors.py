@@ -1,0 +1,33 @@
+"""Errors meant for people. Each message names the cause and, where there is one, the remedy."""
+
+
+class CicadaError(Exception):
+    """What was asked could not be done."""
+
+    exit_status = 1
+
+
+class NotFoundError(CicadaError):
+    """No such schedule, server or run."""
+
+
+class DatabaseError(CicadaError):
+    """The database refused a statement."""
+
+
+class DatabaseUnavailableError(DatabaseError):
+    """The database can't be reached or did not answer. Trying again may work."""
+
+
+class BadInputError(CicadaError):
+    """A value can't be read, or is not allowed."""
+
+    exit_status = 2
+
+
+class InvalidScheduleError(BadInputError):
+    """A schedule's fields don't make a schedule."""
+
+
+class ConfigError(BadInputError):
+    """The configuration is missing or wrong."""

@@ -1,0 +1,1 @@
+"""All SQL: named queries, routines and migrations."""
