@@ -1,0 +1,51 @@
+"""Time as whole seconds since the year 1 began, and a zone's offset along it.
+
+Unlike datetimes, these numbers can step past either end of the calendar without overflowing.
+"""
+
+from bisect import bisect_left
+from datetime import UTC, date, datetime, timedelta, tzinfo
+
+HOUR = 3600
+DAY = 24 * HOUR
+LAST_SECOND = date.max.toordinal() * DAY - 1
+
+_ORIGIN = datetime.min.replace(tzinfo=UTC)
+_SECOND = timedelta(seconds=1)
+
+
+def second_until(instant: datetime) -> int:
+    """The last whole second at or before the instant."""
+    return (instant - _ORIGIN) // _SECOND
+
+
+def second_from(instant: datetime) -> int:
+    """The first whole second at or after the instant."""
+    return -((_ORIGIN - instant) // _SECOND)
+
+
+def instant_at(second: int) -> datetime:
+    return _ORIGIN + timedelta(0, second)
+
+
+def midnight_of(day: date) -> int:
+    return (day.toordinal() - 1) * DAY
+
+
+def date_at(second: int) -> date:
+    return date.fromordinal(second // DAY + 1)
+
+
+def offset_at(zone: tzinfo, second: int) -> int:
+    """By how many seconds the zone's clocks are ahead of UTC."""
+    # Local time may not fit in a datetime on the calendar's first and last day.
+    convertible = min(max(second, DAY), LAST_SECOND - DAY)
+    offset = instant_at(convertible).astimezone(zone).utcoffset()
+    return offset // _SECOND if offset else 0
+
+
+def clock_change(zone: tzinfo, before: int, after: int) -> int:
+    """The first second of the new offset, given that it changes once between these two."""
+    old = offset_at(zone, before)
+    seconds = range(before, after)
+    return before + bisect_left(seconds, True, key=lambda second: offset_at(zone, second) != old)
