@@ -1,0 +1,78 @@
+# make            builds venv/; `make python=python3.12` picks the interpreter
+# make test       sets everything up and runs the tests; `args=...` goes to pytest
+# make lint       checks style, types and the direction of imports
+# make demo       shows two nodes at work on a private database
+# make bench      measures speed beside its baselines
+# make lock       rewrites requirements.lock from pyproject.toml
+# make schema     rewrites setup/schema.sql from the migrations
+# make clean      removes what the others built
+
+# Unless one is asked for, a venv keeps the interpreter that made it.
+python = $(if $(wildcard venv/bin/python),venv/bin/python,python3)
+# Tests mostly wait on processes, so more workers than cores pays.
+workers = 4
+
+identify = -c 'import sys; print(sys.base_prefix, sys.version)'
+pip_install = venv/bin/python -m pip install --quiet --disable-pip-version-check
+apt_install = sh setup/apt_install.sh
+
+.PHONY: all dev test lint demo bench lock schema clean postgresql cron always
+.NOTPARALLEL:
+
+all: venv/.runtime
+
+dev: venv/.dev
+
+test: dev postgresql cron
+	venv/bin/python -m pytest --numprocesses=$(workers) $(args)
+
+lint: dev
+	venv/bin/ruff check .
+	venv/bin/ruff format --check .
+	venv/bin/mypy --strict cicada
+	venv/bin/lint-imports
+
+demo: all postgresql
+	venv/bin/python -m tests.demo
+
+bench: dev postgresql
+	venv/bin/python -m tests.bench
+
+lock: venv/pyvenv.cfg
+	$(pip_install) uv
+	venv/bin/uv pip compile pyproject.toml --quiet --all-extras --universal --python-version=3.11 \
+		--no-annotate --custom-compile-command='make lock' --output-file=requirements.lock $(args)
+
+schema: all
+	venv/bin/python -m cicada.store.schema > setup/schema.sql
+
+clean:
+	rm -rf venv build dist .hypothesis .*_cache
+	find cicada tests -name __pycache__ -prune -exec rm -rf {} +
+
+venv/pyvenv.cfg: always
+	@$(python) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+		echo "Cicada needs Python 3.11 or later. Name one: make python=python3.12" >&2; exit 1; }
+	@set -e; \
+	if [ "$$($(python) $(identify))" != "$$(venv/bin/python $(identify) 2>/dev/null)" ]; then \
+		$(python) -c 'import ensurepip' 2>/dev/null || $(apt_install) \
+			"$$($(python) -c 'import sys; print("python%d.%d-venv" % sys.version_info[:2])')"; \
+		echo "$(python) -m venv --clear venv"; \
+		$(python) -m venv --clear venv || { rm -rf venv; exit 1; }; \
+	fi
+
+venv/.runtime: venv/pyvenv.cfg pyproject.toml requirements.lock
+	$(pip_install) --constraint requirements.lock --editable .
+	@touch $@
+
+venv/.dev: venv/pyvenv.cfg pyproject.toml requirements.lock
+	$(pip_install) --constraint requirements.lock --editable '.[dev]'
+	@touch venv/.runtime $@
+
+postgresql:
+	@command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 \
+		|| $(apt_install) postgresql
+
+# Only tests that need root use the cron daemon.
+cron:
+	@[ "$$(id -u)" != 0 ] || [ -x /usr/sbin/cron ] || $(apt_install) cron
