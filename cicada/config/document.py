@@ -1,0 +1,146 @@
+"""Reads YAML into a tree of text with line numbers.
+
+No scalar is converted, so the password 010 stays 010. No message repeats anything from the file,
+PyYAML's own messages included, since any line may hold a secret.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import yaml
+
+from cicada.core.errors import ConfigError
+
+MAX_BYTES = 256 * 1024
+MAX_VALUES = 10_000
+MAX_DEPTH = 20
+
+# libyaml is faster, but a PyYAML built from source may lack it.
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+
+
+class Value(NamedTuple):
+    line: int
+    text: str | None = None
+    items: "list[Value] | None" = None
+    pairs: "list[tuple[Value, Value]] | None" = None
+    size: int = 1  # How many values it holds once its aliases are expanded.
+
+
+class LineError(ConfigError):
+    """A fault on one line, of a file that the catcher names."""
+
+    def __init__(self, line: int, problem: str) -> None:
+        super().__init__(problem)
+        self.line = line
+
+
+def read_document(path: str) -> Value:
+    text = _read_text(path)
+    try:
+        return _Composer(yaml.parse(text, Loader=_LOADER)).compose_document()
+    except yaml.MarkedYAMLError as error:
+        raise _explain(error, text) from None
+    except yaml.reader.ReaderError as error:
+        line = text.partition(chr(error.character))[0].count("\n") + 1
+        raise LineError(line, "remove the control character") from None
+
+
+def _read_text(path: str) -> str:
+    try:
+        with open(path, "rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise ConfigError(f"{path} is over {MAX_BYTES // 1024} KiB, the limit for a config.")
+        return content.decode("utf-8-sig")
+    except OSError as error:
+        raise ConfigError(f"Can't read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def _explain(error: yaml.MarkedYAMLError, text: str) -> LineError:
+    context = error.context or ""
+    # A scanner's context is where the bad token began, such as a quote that was never closed.
+    mark = ("scanning" in context and error.context_mark) or error.problem_mark
+    line = mark.line + 1 if mark else 1
+    if "alias" in context:
+        return _needs_quotes(line, "*")
+    if "\t" in "".join(text.split("\n")[line - 1 : line + 1]):
+        return LineError(line, "not valid YAML. Indent with spaces, not tabs")
+    return LineError(
+        line,
+        "not valid YAML. Check the indentation, put a space after each key's colon, "
+        "and put single quotes around a value that has punctuation",
+    )
+
+
+def _needs_quotes(line: int, character: str) -> LineError:
+    return LineError(
+        line, f'YAML reserves a leading {character}, so quote the value, as in "{character}"'
+    )
+
+
+class _Composer:
+    """Builds the tree from parser events, which lets it stop at a limit before the work is done."""
+
+    def __init__(self, events: Iterator[yaml.Event]) -> None:
+        self._events = events
+        self._anchored: dict[str, Value] = {}
+        self._unused_anchors: dict[str, int] = {}
+        self._size = 0
+
+    def compose_document(self) -> Value:
+        roots = [
+            self._compose(event, depth=0)
+            for event in self._events
+            if isinstance(event, yaml.NodeEvent)
+        ]
+        for line in self._unused_anchors.values():
+            raise _needs_quotes(line, "&")
+        roots = [root for root in roots if root.text != ""]
+        if len(roots) > 1:
+            raise LineError(roots[1].line, "a second document starts here. Remove the --- above")
+        return roots[0] if roots else Value(line=1, text="")
+
+    def _compose(self, event: yaml.NodeEvent, depth: int) -> Value:
+        line = event.start_mark.line + 1 if event.start_mark else 1
+        if isinstance(event, yaml.AliasEvent):
+            return self._follow_alias(event.anchor or "", line)
+        if getattr(event, "tag", None):
+            raise _needs_quotes(line, "!")
+        self._count(1, line)
+        if isinstance(event, yaml.ScalarEvent):
+            value = Value(line, text=event.value)
+        else:
+            value = self._compose_collection(event, line, depth)
+        if event.anchor:
+            self._anchored[event.anchor] = value
+            if value.text is not None:
+                # Unless an alias refers to it, this is the start of a password such as &x7.
+                self._unused_anchors[event.anchor] = line
+        return value
+
+    def _compose_collection(self, start: yaml.NodeEvent, line: int, depth: int) -> Value:
+        if depth >= MAX_DEPTH:
+            raise LineError(line, f"values are nested more than {MAX_DEPTH} deep")
+        children = []
+        while isinstance(event := next(self._events), yaml.NodeEvent):
+            children.append(self._compose(event, depth + 1))
+        size = 1 + sum(child.size for child in children)
+        if isinstance(start, yaml.SequenceStartEvent):
+            return Value(line, items=children, size=size)
+        return Value(line, pairs=list(zip(children[::2], children[1::2], strict=True)), size=size)
+
+    def _follow_alias(self, anchor: str, line: int) -> Value:
+        if anchor not in self._anchored:
+            raise _needs_quotes(line, "*")
+        self._unused_anchors.pop(anchor, None)
+        value = self._anchored[anchor]
+        self._count(value.size, line)
+        return value._replace(line=line)
+
+    def _count(self, size: int, line: int) -> None:
+        self._size += size
+        if self._size > MAX_VALUES:
+            raise LineError(line, f"more than {MAX_VALUES:,} values, counting what aliases repeat")

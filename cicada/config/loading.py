@@ -1,0 +1,94 @@
+"""Puts the settings in force together: the environment, then the file, then the defaults."""
+
+import os
+from typing import Any, NamedTuple
+
+from cicada.config.libpq import parse_database_url
+from cicada.config.search import default_config_paths, find_config
+from cicada.config.sections import parse_node_name, read_sections
+from cicada.core.errors import BadInputError, ConfigError
+
+_SECRET_KEYS = ("password", "sslpassword", "token")
+
+
+class NodeConfig(NamedTuple):
+    name: str
+    state_dir: str
+    poll_interval: float = 1.0
+    kill_after: float = 10.0
+
+
+class Config(NamedTuple):
+    path: str | None
+    database: dict[str, str]
+    node: NodeConfig
+    slack: dict[str, Any]
+
+
+class _SecretSettings(dict[str, Any]):
+    def __repr__(self) -> str:
+        return repr({key: "***" if key in _SECRET_KEYS else self[key] for key in self})
+
+
+def load_config(path: str | None = None) -> Config:
+    path = find_config(path)
+    sections = read_sections(path) if path else {}
+    return Config(
+        path=path,
+        database=_SecretSettings(_database(sections, path)),
+        node=_node(sections, path),
+        slack=_SecretSettings(sections.get("slack", {})),
+    )
+
+
+def load_node_config(path: str | None = None) -> NodeConfig:
+    """The node's own settings, which need neither a file nor a database."""
+    path = find_config(path)
+    return _node(read_sections(path) if path else {}, path)
+
+
+def short_host_name() -> str:
+    return os.uname().nodename.partition(".")[0]
+
+
+def _database(sections: dict[str, Any], path: str | None) -> dict[str, str]:
+    if url := os.environ.get("CICADA_DB_URL"):
+        return parse_database_url(url)
+    if path is None:
+        raise ConfigError(
+            f"No config file at {' or '.join(default_config_paths())}. Write one, set "
+            "$CICADA_DB_URL, or run `cicada local_db start` for a private database."
+        )
+    settings: dict[str, str] = sections.get("db_cicada", {})
+    if not settings:
+        raise ConfigError(
+            f"{path} names no database. Add a db_cicada section with host, dbname, user and "
+            "password, or set $CICADA_DB_URL."
+        )
+    return settings
+
+
+def _node(sections: dict[str, Any], path: str | None) -> NodeConfig:
+    settings = sections.get("node", {})
+    name = _name_from_environment() or settings.get("name") or short_host_name()
+    state_dir = _state_dir(settings.get("state_dir"), path)
+    return NodeConfig(**settings | {"name": name, "state_dir": state_dir})
+
+
+def _name_from_environment() -> str | None:
+    name = os.environ.get("CICADA_NODE")
+    try:
+        return parse_node_name(name) if name else None
+    except BadInputError as error:
+        raise ConfigError(f"$CICADA_NODE {error}.") from None
+
+
+def _state_dir(configured: str | None, path: str | None) -> str:
+    if overridden := os.environ.get("CICADA_STATE_DIR"):
+        return os.path.abspath(os.path.expanduser(overridden))
+    if configured and path:
+        return os.path.abspath(os.path.join(os.path.dirname(path), os.path.expanduser(configured)))
+    state_home = os.environ.get("XDG_STATE_HOME", "")
+    if not os.path.isabs(state_home):  # The XDG specification says to ignore a relative one.
+        state_home = os.path.expanduser("~/.local/state")
+    return os.path.abspath(os.path.join(state_home, "cicada"))

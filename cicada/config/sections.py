@@ -1,0 +1,135 @@
+"""The sections and keys that a config file may have, and how each value is read."""
+
+import re
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from cicada.config import libpq
+from cicada.config.document import LineError, Value, read_document
+from cicada.core.durations import parse_duration
+from cicada.core.errors import BadInputError, ConfigError
+
+# A reader's BadInputError completes a sentence that starts with the key, and never has the value.
+Reader = Callable[[Value], Any]
+
+
+def read_sections(path: str) -> dict[str, Any]:
+    """What the file sets, by section. A key with an empty value is not set."""
+    try:
+        return _read_mapping(read_document(path), SECTIONS, "the file")
+    except LineError as error:
+        raise ConfigError(f"{path}, line {error.line}: {error}.") from None
+
+
+def parse_node_name(text: str) -> str:
+    name = text.strip()
+    if not (0 < len(name) <= 255 and name.isprintable()):
+        raise BadInputError("must be 1 to 255 printable characters")
+    return name
+
+
+def _text(value: Value) -> str:
+    if value.text is None:
+        raise BadInputError("must be one value. Quote it if it starts with [ or {")
+    if "\0" in value.text:
+        raise BadInputError("can't hold a NUL character")
+    return value.text
+
+
+def _list(value: Value) -> list[str]:
+    """Either [a, b] or a,b."""
+    items = _text(value).split(",") if value.items is None else map(_text, value.items)
+    return [item.strip() for item in items]
+
+
+def _comma_separated(value: Value) -> str:
+    return ",".join(_list(value))
+
+
+def _seconds(value: Value) -> float:
+    try:
+        return parse_duration(_text(value)).total_seconds()
+    except BadInputError:
+        raise BadInputError("must be a duration such as 90s, 5m or 1h30m") from None
+
+
+def _positive_seconds(value: Value) -> float:
+    seconds = _seconds(value)
+    if seconds <= 0:
+        raise BadInputError("must be longer than 0s")
+    return seconds
+
+
+def _return_codes(value: Value) -> str | list[int]:
+    codes = _list(value)
+    if codes == ["*"]:
+        return "*"
+    if not all(re.fullmatch("[-+]?[0-9]{1,9}", code) for code in codes):
+        raise BadInputError('must be a list of exit codes such as [1, 2], or "*"')
+    return [int(code) for code in codes]
+
+
+SECTIONS: dict[str, Any] = {
+    "db_cicada": {
+        **dict.fromkeys(libpq.KEYWORDS, _text),
+        "host": _comma_separated,
+        "hostaddr": _comma_separated,
+        "port": lambda value: libpq.parse_ports(_comma_separated(value)),
+    },
+    "node": {
+        "name": lambda value: parse_node_name(_text(value)),
+        "state_dir": _text,
+        "poll_interval": _positive_seconds,
+        "kill_after": _seconds,
+    },
+    "slack": {
+        "token": _text,
+        "channel": _text,
+        "returncodes_alert": _return_codes,
+    },
+}
+
+
+def _read_mapping(mapping: Value, readers: Mapping[str, Any], where: str) -> dict[str, Any]:
+    if mapping.text in ("", "~", "null"):
+        return {}
+    if mapping.pairs is None:
+        raise LineError(
+            mapping.line, f"{where} must hold 'key: value' lines, with a space after each colon"
+        )
+    settings: dict[str, Any] = {}
+    first_lines: dict[str, int] = {}
+    for key, value in mapping.pairs:
+        name = (key.text or "").strip().lower().replace("-", "_")
+        if name not in readers:
+            raise LineError(key.line, _describe_unknown(name, value, readers, where))
+        if name in first_lines:
+            raise LineError(key.line, f"{name} is already on line {first_lines[name]}. Keep one")
+        first_lines[name] = key.line
+        if isinstance(readers[name], Mapping):
+            settings[name] = _read_mapping(value, readers[name], name)
+        elif value.text != "":
+            settings[name] = _read_value(value, readers[name], f"{where}.{name}")
+    return settings
+
+
+def _read_value(value: Value, reader: Reader, where: str) -> Any:
+    try:
+        return reader(value)
+    except BadInputError as error:
+        raise LineError(value.line, f"{where} {error}") from None
+
+
+def _describe_unknown(name: str, value: Value, known: Collection[str], where: str) -> str:
+    from difflib import get_close_matches
+
+    # In {password:x} and in {password: a,b}, YAML takes a secret for a key with no value.
+    is_safe_to_show = value.text != "" and re.fullmatch("[a-z_][a-z0-9_]{0,39}", name)
+    problem = f"unknown key {name} in {where}" if is_safe_to_show else f"unknown key in {where}"
+    for section, keys in SECTIONS.items():
+        if isinstance(keys, Mapping) and name in keys:
+            return f"{problem}. Indent it under {section}"
+    if name in SECTIONS:
+        return f"{problem}. It is a section, so don't indent it"
+    (nearest,) = get_close_matches(name[:40], known, n=1, cutoff=0)
+    return f"{problem}. The nearest known key is {nearest}"

@@ -1,0 +1,25 @@
+# Copy this to one of these, and keep it private (chmod 600). The first that exists is used:
+#   config/definitions.yml in the checkout
+#   ~/.config/cicada/definitions.yml
+#   /etc/cicada/definitions.yml
+# --config or $CICADA_CONFIG names any other file.
+
+# Any libpq keyword. $CICADA_DB_URL replaces this section.
+db_cicada:
+  host: localhost  # or several, for failover: db1,db2
+  port: 5432
+  dbname: db_cicada
+  user: cicada
+  password: 'change me'
+  # sslmode: verify-full  # default: require, except over loopback or a Unix socket
+
+node:
+  # name: etl-1  # default: the short host name. $CICADA_NODE overrides it.
+  # state_dir: ~/.local/state/cicada  # $CICADA_STATE_DIR overrides it.
+  poll_interval: 1s
+  kill_after: 10s  # from SIGTERM to SIGKILL
+
+# slack:
+#   token: xoxb-...
+#   channel: '#alerts'
+#   returncodes_alert: '*'  # or a list of exit codes: [1, 2]
