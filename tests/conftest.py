@@ -1,0 +1,60 @@
+import os
+
+import hypothesis
+import pytest
+
+from cicada.config import search
+from tests.support import postgres, root_marker
+
+# The same examples on every run, and no verdict that depends on the machine's speed.
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+)
+hypothesis.settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    config.pluginmanager.register(root_marker)
+    # Done this early so that session fixtures don't see them either.
+    for name in list(os.environ):
+        is_setting = name.startswith(("CICADA_", "PG")) or name == "XDG_STATE_HOME"
+        if is_setting and not name.startswith("CICADA_TEST_"):
+            del os.environ[name]
+
+
+@pytest.fixture(autouse=True)
+def private_home(monkeypatch):
+    """Keeps the user's config and state away from the test and the processes that it starts."""
+    with postgres.short_folder() as home:
+        monkeypatch.setenv("HOME", home)
+        # An empty file that is named ends a child's search before the checkout and /etc.
+        monkeypatch.setenv("CICADA_CONFIG", os.devnull)
+        monkeypatch.setattr(search, "PACKAGE_PARENT", os.path.join(home, "checkout"))
+        monkeypatch.setattr(search, "SYSTEM_CONFIG", os.path.join(home, "etc", "definitions.yml"))
+        yield home
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """One server for each worker. A test that stops or crashes a server uses `own_cluster`."""
+    image = os.environ.get("CICADA_TEST_POSTGRES_IMAGE")
+    with postgres.container_cluster(image) if image else postgres.local_cluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def empty_database(cluster):
+    """The connection settings of a database with no schema."""
+    settings = cluster.create_database()
+    yield settings
+    cluster.drop_database(settings)
+
+
+@pytest.fixture
+def own_cluster():
+    """A running LocalDatabase for this test alone."""
+    with postgres.local_database() as database:
+        yield database
