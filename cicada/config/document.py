@@ -66,8 +66,8 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> LineError:
     line = mark.line + 1 if mark else 1
     if "alias" in context:
         return _needs_quotes(line, "*")
-    if "\t" in "".join(text.split("\n")[line - 1 : line + 1]):
-        return LineError(line, "not valid YAML. Indent with spaces, not tabs")
+    if {"\t", "\xa0"} & set("".join(text.split("\n")[line - 1 : line + 1])):
+        return LineError(line, "not valid YAML. Use plain spaces, not tabs or no-break spaces")
     return LineError(
         line,
         "not valid YAML. Check the indentation, put a space after each key's colon, "
