@@ -1,0 +1,188 @@
+"""The one crontab line that a node needs: what it is, and adding it."""
+
+import os
+import pwd
+import re
+import shlex
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from cicada.config.libpq import parse_database_url
+from cicada.config.loading import short_host_name
+from cicada.config.search import find_default_config
+from cicada.config.sections import read_sections
+from cicada.core.errors import BadInputError, CicadaError, ConfigError
+
+_COMMAND = "exec_server_schedules"
+_CARRIED_VARIABLES = ("CICADA_NODE", "CICADA_STATE_DIR", "XDG_STATE_HOME", "CICADA_ENV")
+_PATIENCE_SECONDS = 30
+
+
+class _Node(NamedTuple):
+    name: str
+    environment: str
+    database: tuple[str, ...] | None  # None where the line's config does not tell.
+
+    def is_same_as(self, other: "_Node") -> bool:
+        return (self.name, self.environment) == (other.name, other.environment) and (
+            self.database is None or other.database is None or self.database == other.database
+        )
+
+
+def agent_line(config_path: str | None, environ: Mapping[str, str]) -> str:
+    """The line that has cron run this installation as this node. Pass the loaded `Config.path`."""
+    config_path = _absolute(config_path) if config_path else None
+    if url := environ.get("CICADA_DB_URL"):
+        _check_file_names_database(config_path, url)
+    variables = {name: environ[name] for name in _CARRIED_VARIABLES if environ.get(name)}
+    if "CICADA_STATE_DIR" in variables:
+        variables["CICADA_STATE_DIR"] = _absolute(variables["CICADA_STATE_DIR"])
+    command = [_interpreter(), _script(), _COMMAND]
+    if config_path and config_path != _config_found_by_cron():
+        command += ["--config", config_path]
+    assignments = [f"{name}={_quote(value)}" for name, value in variables.items()]
+    return " ".join(["* * * * *", *assignments, *map(_quote, command)])
+
+
+def install_line(line: str) -> bool:
+    """Adds the line to the user's crontab. Returns False if that already runs the same node."""
+    crontab = _read_crontab()
+    wanted = list(_nodes_run_by(line))
+    present = _nodes_run_by(os.fsdecode(crontab))
+    if os.fsencode(line) in crontab.split(b"\n") or any(
+        node.is_same_as(other) for node in present for other in wanted
+    ):
+        return False
+    if crontab and not crontab.endswith(b"\n"):
+        crontab += b"\n"
+    result = _run_crontab("-", crontab + os.fsencode(line) + b"\n")
+    if result.returncode != 0:
+        raise CicadaError(f"The crontab was not changed: {_complaint(result)}")
+    return True
+
+
+def _check_file_names_database(config_path: str | None, url: str) -> None:
+    in_file = read_sections(config_path).get("db_cicada") if config_path else None
+    if _address(in_file) != _address(parse_database_url(url)):
+        raise ConfigError(
+            "Cron won't see $CICADA_DB_URL, and its password must not go in a command line. Put "
+            "that database under db_cicada in a config file, as in config/example.yml."
+        )
+
+
+def _address(settings: Mapping[str, str] | None) -> tuple[str, ...] | None:
+    if not settings:
+        return None
+    return (settings.get("host", ""), settings.get("port", "5432"), settings.get("dbname", ""))
+
+
+def _absolute(path: str) -> str:
+    return os.path.abspath(os.path.expanduser(path))
+
+
+def _interpreter() -> str:
+    documented = os.path.join(os.path.dirname(sys.executable), "python3")
+    is_ours = os.path.realpath(documented) == os.path.realpath(sys.executable)
+    return documented if is_ours else sys.executable
+
+
+def _script() -> str:
+    folders = [sysconfig.get_path("scripts"), sysconfig.get_path("scripts", "posix_user")]
+    for script in (os.path.join(folder, "cicada") for folder in folders):
+        if os.path.isfile(script):
+            return script
+    raise CicadaError(f"The cicada command is not in {folders[0]}. Install it with make or pip.")
+
+
+def _config_found_by_cron() -> str | None:
+    try:
+        # Cron takes HOME from the password file, whatever ours is.
+        return find_default_config(home=pwd.getpwuid(os.geteuid()).pw_dir)
+    except KeyError:
+        return None
+
+
+def _quote(word: str) -> str:
+    if "\n" in word or "\r" in word:
+        raise BadInputError(f"A crontab line can't hold the line break in {word!r}.")
+    # Cron ends a command at a bare %. Crons differ on a backslash before % or before another
+    # backslash, so an empty string follows each one.
+    return shlex.quote(word).replace("\\", "\\''").replace("%", "\\%")
+
+
+def _nodes_run_by(crontab: str) -> Iterator[_Node]:
+    variables: dict[str, str] = {}
+    for line in crontab.split("\n"):
+        if setting := re.fullmatch(r"\s*(\w+)\s*=(.*)", line):
+            variables[setting[1]] = setting[2].strip().strip("'\"")
+        elif not line.lstrip().startswith("@reboot") and _runs_agent(words := _split(line)):
+            yield _node_of(words, variables)
+
+
+def _split(line: str) -> list[str]:
+    if line.lstrip().startswith("#"):
+        return []
+    lexer = shlex.shlex(line.replace("\\%", "%"), posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    words = []
+    with suppress(ValueError):  # An unbalanced quote is no fault of ours.
+        for word in lexer:
+            words.append(word)
+    return words
+
+
+def _runs_agent(words: list[str]) -> bool:
+    return any(os.path.basename(word) == "cicada" for word in words) and any(
+        word.replace("-", "_") == _COMMAND for word in words
+    )
+
+
+def _node_of(words: list[str], variables: Mapping[str, str]) -> _Node:
+    settings = {**variables, **dict(word.split("=", 1) for word in words if "=" in word)}
+    if "--config" in words[:-1]:
+        settings["--config"] = words[words.index("--config") + 1]
+    path = settings.get("--config") or settings.get("CICADA_CONFIG") or _config_found_by_cron()
+    try:
+        sections = read_sections(os.path.expanduser(path)) if path else {}
+    except ConfigError:
+        sections = {}
+    name = settings.get("CICADA_NODE") or sections.get("node", {}).get("name") or short_host_name()
+    return _Node(name, settings.get("CICADA_ENV", ""), _address(sections.get("db_cicada")))
+
+
+def _read_crontab() -> bytes:
+    result = _run_crontab("-l")
+    if result.returncode == 0:
+        return result.stdout
+    # Only this answer means "empty". After any other failure, writing would destroy the crontab.
+    if result.stderr.lower().startswith((b"no crontab for", b"crontab: no crontab for")):
+        return b""
+    raise CicadaError(f"The crontab can't be read, so it was not changed: {_complaint(result)}")
+
+
+def _run_crontab(argument: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    try:
+        return subprocess.run(
+            ["crontab", argument],
+            input=stdin,
+            capture_output=True,
+            # Untranslated messages, and a listing without the header that Debian adds on writing.
+            env={**os.environ, "LC_ALL": "C", "CRONTAB_NOHEADER": "Y"},
+            timeout=_PATIENCE_SECONDS,
+            check=False,
+        )
+    except OSError as error:
+        raise CicadaError(
+            f"Can't run crontab: {error.strerror}. Check that the cron package is installed."
+        ) from None
+    except subprocess.TimeoutExpired:
+        raise CicadaError(f"crontab did not answer in {_PATIENCE_SECONDS} s.") from None
+
+
+def _complaint(result: subprocess.CompletedProcess[bytes]) -> str:
+    printed = " ".join(result.stderr.decode(errors="replace").split())
+    return printed or f"crontab exited with status {result.returncode}."
