@@ -1,10 +1,13 @@
 import os
+import time
 
 import hypothesis
 import pytest
 
 from cicada.config import search
+from cicada.operations.setup import init_db
 from tests.support import postgres, root_marker
+from tests.support.fleet import Fleet
 
 # The same examples on every run, and no verdict that depends on the machine's speed.
 hypothesis.settings.register_profile(
@@ -18,6 +21,9 @@ hypothesis.settings.load_profile("seeded")
 
 def pytest_configure(config):
     config.pluginmanager.register(root_marker)
+    # Nodes are in UTC unless a test says otherwise.
+    os.environ["TZ"] = "UTC"
+    time.tzset()
     # Done this early so that session fixtures don't see them either.
     for name in list(os.environ):
         is_setting = name.startswith(("CICADA_", "PG")) or name == "XDG_STATE_HOME"
@@ -58,3 +64,33 @@ def own_cluster():
     """A running LocalDatabase for this test alone."""
     with postgres.local_database() as database:
         yield database
+
+
+@pytest.fixture(scope="session")
+def template(cluster):
+    settings = cluster.create_database()
+    init_db(settings)
+    return settings
+
+
+@pytest.fixture
+def fleet(cluster, template, private_home):
+    """A database with the schema. Whatever its nodes start is killed after the test."""
+    fleet = Fleet(cluster.create_database(template), private_home)
+    yield fleet
+    fleet.kill_all()
+    cluster.drop_database(fleet.settings)
+
+
+@pytest.fixture
+def fragile_fleet(own_cluster, private_home):
+    """The same on `own_cluster`, which the test may stop."""
+    init_db(own_cluster.settings)
+    fleet = Fleet(own_cluster.settings, private_home)
+    yield fleet
+    fleet.kill_all()
+
+
+@pytest.fixture
+def node(fleet):
+    return fleet.node()

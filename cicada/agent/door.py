@@ -1,0 +1,73 @@
+"""Where the agent at work hears from later invocations."""
+
+import socket
+from typing import NamedTuple
+
+from cicada.keeper.channel import PROTOCOL_VERSION, Channel, Message
+from cicada.keeper.folder import NodeFolder
+
+
+class Credentials(NamedTuple):
+    """What an invocation would bring if it took over."""
+
+    # The version's numbers, then when the code was installed.
+    code: list[int]
+    config: str
+    only_exec: bool
+
+
+class Door:
+    def __init__(self, folder: NodeFolder, own: Credentials) -> None:
+        self.is_knocked = False
+        # The uptime at which the latest `exec_server_schedules` began, until a round has served it.
+        self.invoked_at: float | None = None
+        self.must_leave = False
+        # Why the agent can't work, for callers to pass on.
+        self.trouble: str | None = None
+        self._own = own
+        self._listener: socket.socket = folder.listen("agent")
+        self._callers: list[Channel] = []
+
+    @property
+    def descriptors(self) -> list[int]:
+        return [self._listener.fileno(), *(caller.fileno() for caller in self._callers)]
+
+    def answer(self) -> None:
+        try:
+            while True:
+                self._callers.append(Channel(self._listener.accept()[0]))
+        except BlockingIOError:
+            pass
+        for caller in self._callers:
+            for message in caller.receive():
+                self._reply(caller, message)
+            if not caller.is_open:
+                caller.close()
+        self._callers = [caller for caller in self._callers if caller.is_open]
+
+    def close(self) -> None:
+        self._listener.close()
+        for caller in self._callers:
+            caller.close()
+
+    def _reply(self, caller: Channel, message: Message) -> None:
+        if message["kind"] == "leave":
+            self.must_leave = True
+        if self.must_leave:
+            caller.send("leaving")
+            return
+        # The promise that goes with this answer: one more round, at least.
+        self.is_knocked = True
+        self.invoked_at = message["invoked_at"] or self.invoked_at
+        caller.send(
+            "awake",
+            version=PROTOCOL_VERSION,
+            would_yield=self._yields_to(message),
+            trouble=self.trouble,
+        )
+
+    def _yields_to(self, caller: Message) -> bool:
+        if caller["only_exec"]:
+            return False
+        own = self._own
+        return bool(own.only_exec or caller["code"] > own.code or caller["config"] != own.config)

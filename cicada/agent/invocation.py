@@ -1,0 +1,132 @@
+"""An invocation: it becomes the node's agent, or wakes the one that is at work."""
+
+import json
+import os
+import select
+import signal
+import time
+from contextlib import closing, suppress
+from hashlib import blake2s
+
+import cicada
+from cicada.agent.door import Credentials
+from cicada.config import Config
+from cicada.core.errors import CicadaError
+from cicada.keeper.channel import PROTOCOL_VERSION, Channel, Message
+from cicada.keeper.folder import NodeFolder
+from cicada.keeper.lock import ProcessLock
+from cicada.keeper.processes import own_start_uptime
+from cicada.node.state import open_node_folder, state_folder_errors
+
+# With neither an answer nor the lock by then, the holder is taken to be stuck.
+ANSWER_SECONDS = 10.0
+# How long the agent at work may go on telling of trouble before we pass that on.
+TROUBLE_SECONDS = 12.0
+RETRY_SECONDS = 0.02
+
+
+def invoke(config: Config, *, only_exec: bool = False) -> None:
+    """`only_exec`: start only what `exec_schedule` has asked for, and claim nothing."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    _hide_inherited_descriptors()
+    folder = open_node_folder(config.node)
+    credentials = Credentials(_code_stamp(), _config_stamp(config), only_exec)
+    invoked_at = None if only_exec else own_start_uptime()
+    with state_folder_errors(config.node), closing(ProcessLock(folder.agent_lock)) as lock:
+        if _Caller(config, folder, lock, credentials, invoked_at).get_lock_or_wake():
+            from cicada.agent.loop import Agent  # Only the one that works pays for psycopg2.
+
+            Agent(config, folder, credentials).run(invoked_at)
+
+
+class _Caller:
+    def __init__(
+        self,
+        config: Config,
+        folder: NodeFolder,
+        lock: ProcessLock,
+        credentials: Credentials,
+        invoked_at: float | None,
+    ) -> None:
+        self._config = config
+        self._folder = folder
+        self._lock = lock
+        self._greeting = {
+            **credentials._asdict(),
+            "version": PROTOCOL_VERSION,
+            "invoked_at": invoked_at,
+        }
+        self._began = time.monotonic()
+
+    def get_lock_or_wake(self) -> bool:
+        """True if we are to be the agent. False once another has promised a round."""
+        request, holder, deadline, kills = "wake", None, 0.0, 0
+        while not self._lock.acquire():
+            if (present_holder := self._lock.holder()) != holder:
+                request, holder = "wake", present_holder
+                deadline = time.monotonic() + ANSWER_SECONDS
+            elif holder is not None and time.monotonic() >= deadline:
+                if kills:
+                    raise CicadaError(f"The agent (pid {holder}) neither answers nor dies.")
+                self._lock.signal_holder(signal.SIGKILL)
+                deadline, kills = time.monotonic() + ANSWER_SECONDS, 1
+            answer = self._ask(request, deadline)
+            if answer and answer["kind"] == "awake":
+                deadline = time.monotonic() + ANSWER_SECONDS
+                if answer["would_yield"]:
+                    self._check_own_config()
+                    request = "leave"
+                elif answer["trouble"]:
+                    self._bear_with(answer["trouble"])
+                else:
+                    return False
+            time.sleep(RETRY_SECONDS)
+        return True
+
+    def _ask(self, request: str, deadline: float) -> Message | None:
+        connection = self._folder.connect("agent")
+        if connection is None:
+            return None
+        with closing(Channel(connection)) as channel:
+            channel.send(request, **self._greeting)
+            poller = select.poll()
+            poller.register(channel, select.POLLIN)
+            while channel.is_open and poller.poll(max(0, deadline - time.monotonic()) * 1000):
+                for message in channel.receive():
+                    return message
+        return None
+
+    def _check_own_config(self) -> None:
+        """A config that does not work must not displace one that does."""
+        from cicada.store.database import Database
+        from cicada.store.schema import check_schema
+
+        with Database(self._config.database, statement_seconds=5) as database:
+            check_schema(database)
+
+    def _bear_with(self, trouble: str) -> None:
+        if time.monotonic() > self._began + TROUBLE_SECONDS:
+            raise CicadaError(trouble)
+        time.sleep(0.5)
+
+
+def _code_stamp() -> list[int]:
+    newest = 0
+    for folder, subfolders, names in os.walk(os.path.dirname(cicada.__file__)):
+        subfolders[:] = [name for name in subfolders if name != "__pycache__"]
+        for name in names:
+            with suppress(FileNotFoundError):  # An upgrade may be under way.
+                newest = max(newest, os.stat(f"{folder}/{name}").st_mtime_ns)
+    return [*(int(part) for part in cicada.__version__.split(".")[:3]), newest]
+
+
+def _config_stamp(config: Config) -> str:
+    return blake2s(json.dumps(config[1:], sort_keys=True, default=str).encode()).hexdigest()
+
+
+def _hide_inherited_descriptors() -> None:
+    """Otherwise the keeper and every job would hold them, such as a lock taken by `flock`."""
+    for descriptor in map(int, os.listdir("/proc/self/fd")):
+        if descriptor > 2:
+            with suppress(OSError):  # The listing's own is closed by now.
+                os.set_inheritable(descriptor, False)

@@ -1,0 +1,46 @@
+"""From a run that has its slot to what the keeper needs in order to start it."""
+
+from datetime import UTC
+
+from cicada.core.command import arguments_of
+from cicada.core.errors import InvalidScheduleError
+from cicada.keeper.launch import Launch
+from cicada.store.agent import UnlaunchedRun
+
+INVALID_RETURNCODE = 2
+
+
+def launch_of(run: UnlaunchedRun, fleet_id: str, clock_offset: float, kill_after: float) -> Launch:
+    tick = run.scheduled_for.astimezone(UTC).isoformat() if run.scheduled_for else None
+    launch = Launch(
+        run_id=run.run_id,
+        ticket={
+            "fleet_id": fleet_id,
+            "schedule_id": run.schedule_id,
+            "full_command": run.full_command,
+            "scheduled_for": tick,
+            "attempt": run.attempt,
+        },
+        clock_offset=clock_offset,
+        kill_after=kill_after,
+        arguments=[],
+        variables={
+            "CICADA_SCHEDULE_ID": run.schedule_id,
+            "CICADA_RUN_ID": run.run_id,
+            "CICADA_SCHEDULED_FOR": tick or "",
+            "CICADA_ATTEMPT": str(run.attempt),
+        },
+    )
+    if run.abort_requested:
+        return launch._replace(refusal={"stop_cause": "aborted"})
+    try:
+        return launch._replace(arguments=_arguments(run))
+    except InvalidScheduleError as error:
+        return launch._replace(refusal={"exit_code": INVALID_RETURNCODE, "failure": str(error)})
+
+
+def _arguments(run: UnlaunchedRun) -> list[str]:
+    if run.schedule is None:
+        raise InvalidScheduleError("The schedule was deleted before the job could start.")
+    parameters = run.schedule.parameters if run.parameters is None else run.parameters
+    return arguments_of(run.schedule.exec_command, parameters)

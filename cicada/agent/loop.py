@@ -1,0 +1,158 @@
+"""The agent's loop: a round, then a wait, for as long as there is a reason to stay."""
+
+import os
+import select
+import time
+
+from cicada.agent.door import Credentials, Door
+from cicada.agent.keeper_link import KeeperLink, reap_children
+from cicada.agent.round import Outlook, Rounds
+from cicada.config import Config
+from cicada.core.errors import DatabaseUnavailableError
+from cicada.keeper.clock import uptime
+from cicada.keeper.folder import NodeFolder
+from cicada.node.surroundings import own_surroundings
+from cicada.store.database import Database
+
+# With no job to watch, a pass gives the database this long to come back.
+OUTAGE_PATIENCE_SECONDS = 12.0
+LONGEST_RETRY_SECONDS = 2.0
+# How long it stays for rows that somebody has locked. The next pass takes them up.
+LOCK_PATIENCE_SECONDS = 3.0
+LOCK_RETRY_SECONDS = 0.1
+# The keeper is started this long before a tick, and let go when none is this near.
+KEEPER_LEAD_SECONDS = 2.0
+
+DATABASE_SETTINGS = {
+    # The tables of what is due and active swing from empty to thousands of rows within a second,
+    # so their statistics mislead. Every statement of ours has an index to use.
+    "enable_seqscan": "off",
+    "enable_bitmapscan": "off",
+}
+
+
+class Agent:
+    def __init__(self, config: Config, folder: NodeFolder, credentials: Credentials) -> None:
+        surroundings = own_surroundings()
+        self._poll_interval = config.node.poll_interval
+        self._door = Door(folder, credentials)
+        self._database = Database(
+            config.database,
+            statement_seconds=15,
+            lock_seconds=1,
+            local_settings=DATABASE_SETTINGS,
+            wait=self._wait_for,
+        )
+        self._keeper = KeeperLink(folder, surroundings.environment, self._wait_for)
+        self._rounds = Rounds(
+            config, folder, self._database, self._keeper, surroundings, credentials.only_exec
+        )
+        self._progress_at = time.monotonic()
+        self._failures = 0
+        self._give_up_at = 0.0
+
+    def run(self, invoked_at: float | None) -> None:
+        self._door.invoked_at = invoked_at
+        try:
+            while not self._door.must_leave:
+                try:
+                    outlook = self._play_round()
+                    if outlook.made_progress:
+                        continue
+                    if not self._has_reason_to_stay(outlook):
+                        return
+                    if not self._rounds.listen_for_changes():
+                        self._rest(self._rest_seconds(outlook))
+                except DatabaseUnavailableError as error:
+                    self._sit_out(error)
+        finally:
+            self._door.close()
+            self._database.close()
+            self._keeper.disconnect()
+
+    def _play_round(self) -> Outlook:
+        door = self._door
+        door.answer()
+        door.is_knocked = False
+        self._database.take_notifications()
+        self._keeper.listen()
+        invoked_at = door.invoked_at
+        outlook = self._rounds.play(invoked_at)
+        if door.invoked_at == invoked_at and not outlook.is_blocked:
+            door.invoked_at = None
+        if outlook.made_progress:
+            self._progress_at = time.monotonic()
+        door.trouble, self._failures = None, 0
+        return outlook
+
+    def _has_reason_to_stay(self, outlook: Outlook) -> bool:
+        is_patient = time.monotonic() < self._progress_at + LOCK_PATIENCE_SECONDS
+        return outlook.has_work or self._door.is_knocked or (outlook.is_blocked and is_patient)
+
+    def _rest_seconds(self, outlook: Outlook) -> float:
+        seconds = self._poll_interval
+        if outlook.is_blocked and time.monotonic() < self._progress_at + LOCK_PATIENCE_SECONDS:
+            seconds = min(seconds, LOCK_RETRY_SECONDS)
+        until_due = outlook.next_due_at - uptime() if outlook.next_due_at else float("inf")
+        if until_due > KEEPER_LEAD_SECONDS and not self._keeper.load:
+            self._keeper.disconnect()
+        elif outlook.has_work:
+            self._keeper.begin_connecting()
+        return min(seconds, until_due)
+
+    def _sit_out(self, error: DatabaseUnavailableError) -> None:
+        """Jobs go on without the database, and their results wait in the state folder."""
+        self._keeper.listen()
+        if not self._failures or self._keeper.has_live_jobs:
+            self._give_up_at = time.monotonic() + OUTAGE_PATIENCE_SECONDS
+        elif time.monotonic() >= self._give_up_at:
+            raise error
+        self._door.trouble = str(error)
+        self._failures += 1
+        if self._keeper.load:
+            self._keeper.connect()
+        # With jitter, so that a fleet does not come back in step.
+        longest = min(LONGEST_RETRY_SECONDS, 0.1 * 2 ** min(self._failures, 10))
+        until = time.monotonic() + longest * (0.5 + os.urandom(1)[0] / 510)
+        while not self._door.must_leave and (left := until - time.monotonic()) > 0:
+            self._door.is_knocked = False
+            self._rest(left)
+
+    def _rest(self, seconds: float) -> None:
+        """Until the time is up, a job ends, the database announces a change, or somebody knocks."""
+        reap_children()
+        self._keeper.ping()
+        until = time.monotonic() + seconds
+        while not (
+            self._door.is_knocked
+            or self._door.must_leave
+            or self._keeper.listen()
+            or self._database.take_notifications()
+            or (left := until - time.monotonic()) <= 0
+        ):
+            watched = {}
+            if self._database.descriptor is not None:
+                watched[self._database.descriptor] = select.POLLIN
+            if channel := self._keeper.channel:
+                watched[channel.fileno()] = select.POLLIN | select.POLLOUT * channel.has_unsent
+            self._watch(watched, left)
+
+    def _wait_for(self, descriptor: int, for_writing: bool, seconds: float) -> bool:
+        """Every wait answers the door, so that a slow database is not taken for a dead agent."""
+        watched = {descriptor: select.POLLOUT if for_writing else select.POLLIN}
+        channel = self._keeper.channel
+        if channel and channel.has_unsent:
+            channel.flush()
+            watched.setdefault(channel.fileno(), select.POLLOUT)
+        return descriptor in self._watch(watched, seconds)
+
+    def _watch(self, watched: dict[int, int], seconds: float) -> set[int]:
+        poller = select.poll()
+        for descriptor, events in (
+            dict.fromkeys(self._door.descriptors, select.POLLIN) | watched
+        ).items():
+            poller.register(descriptor, events)
+        ready = {descriptor for descriptor, _ in poller.poll(seconds * 1000)}
+        if ready - watched.keys():
+            self._door.answer()
+        return ready

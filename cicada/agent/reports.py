@@ -1,0 +1,84 @@
+"""Carrying what the keeper knows to the database. A result is forgotten only once it is there."""
+
+import time
+
+from cicada.agent.keeper_link import KeeperLink
+from cicada.agent.results import result_of, start_time_of
+from cicada.keeper.folder import NodeFolder
+from cicada.keeper.record import Record
+from cicada.keeper.spool import HEAD_BYTES, TAIL_BYTES, read_output
+from cicada.store.agent import AgentStore, OutputChunk, Result
+
+# Bounds the agent's memory, and how long uploads keep it from starting other jobs.
+BATCH_BYTES = 2 << 20
+# A job that floods its output must not flood the database.
+LIVE_BYTES_PER_SECOND = 128 << 10
+LIVE_PAUSE_SECONDS = 0.5
+
+
+class Reports:
+    def __init__(self, store: AgentStore, keeper: KeeperLink, folder: NodeFolder) -> None:
+        self._store = store
+        self._keeper = keeper
+        self._folder = folder
+        # For each running job: how far its output is uploaded, and when more may be.
+        self._uploads: dict[str, tuple[int, float]] = {}
+        # When the database last refused a result because its row was locked.
+        self._put_off_at: dict[str, float] = {}
+
+    def send_results(self) -> bool:
+        """True if any went through."""
+        results: list[Result] = []
+        chunks: list[OutputChunk] = []
+        room = BATCH_BYTES
+        ended = self._unreported(has_ended=True)
+        for record in sorted(ended, key=lambda each: self._put_off_at.get(each.run_id, 0)):
+            size, kept = read_output(self._folder.spool(record.run_id))
+            results.append(result_of(record, size, kept[-1][1] if kept else b""))
+            chunks += ((record.run_id, offset, data) for offset, data in kept)
+            room -= sum(len(data) for _, data in kept) + len(record.ticket["full_command"])
+            if room <= 0:
+                break
+        if not results:
+            return False
+        put_off = self._store.finish(results, chunks)
+        self._put_off_at.update(dict.fromkeys(put_off, time.monotonic()))
+        logged = {result.schedule_log_id for result in results}.difference(put_off)
+        for run_id in logged:
+            self._uploads.pop(run_id, None)
+            self._put_off_at.pop(run_id, None)
+        self._keeper.forget(logged)
+        return bool(logged)
+
+    def send_progress(self) -> None:
+        """What concerns jobs that are still going."""
+        if live := self._unreported(has_ended=False):
+            put_off = self._store.confirm({each.run_id: start_time_of(each) for each in live})
+            self._keeper.unreported -= {each.run_id for each in live}.difference(put_off)
+        self._send_live_output()
+
+    def _unreported(self, has_ended: bool) -> list[Record]:
+        records = (self._keeper.records[run_id] for run_id in self._keeper.unreported)
+        return [record for record in records if record.has_ended == has_ended]
+
+    def _send_live_output(self) -> None:
+        now = time.monotonic()
+        chunks: list[OutputChunk] = []
+        uploads = {}
+        room = BATCH_BYTES
+        for run_id in sorted(self._keeper.grown, key=lambda each: self._upload_of(each)[1]):
+            position, not_before = self._upload_of(run_id)
+            if not_before > now or room <= 0:
+                break
+            size, kept = read_output(self._folder.spool(run_id), position)
+            chunks += ((run_id, offset, data) for offset, data in kept)
+            length = sum(len(data) for _, data in kept)
+            room -= length
+            uploads[run_id] = (size, now + max(LIVE_PAUSE_SECONDS, length / LIVE_BYTES_PER_SECOND))
+        if chunks:
+            self._store.add_output(chunks, HEAD_BYTES, TAIL_BYTES)
+        self._uploads.update(uploads)
+        self._keeper.grown -= uploads.keys()
+
+    def _upload_of(self, run_id: str) -> tuple[int, float]:
+        return self._uploads.get(run_id, (0, 0.0))

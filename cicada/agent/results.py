@@ -1,0 +1,56 @@
+"""From the keeper's record of a run that has ended to its row in the log."""
+
+import signal
+from datetime import UTC, datetime
+
+from cicada.core.runs import ABORTED_DETAIL, ABORTED_RETURNCODE, UNKNOWN_RETURNCODE
+from cicada.keeper.record import Record
+from cicada.store.agent import Result
+
+DETAIL_BYTES = 255
+
+
+def start_time_of(record: Record) -> datetime:
+    return datetime.fromtimestamp(record.started_at + record.clock_offset, UTC)
+
+
+def result_of(record: Record, output_size: int, last_output: bytes) -> Result:
+    status, returncode, detail = _verdict(record, last_output)
+    if record.output_failure and not detail:
+        detail = f"Some output could not be kept on the node: {record.output_failure}"
+    ended_at = record.ended_at
+    return Result(
+        schedule_log_id=record.run_id,
+        schedule_id=record.ticket["schedule_id"],
+        full_command=record.ticket["full_command"],
+        scheduled_for=record.ticket["scheduled_for"],
+        attempt=record.ticket["attempt"],
+        start_time=start_time_of(record),
+        end_time=datetime.fromtimestamp(ended_at + record.clock_offset, UTC) if ended_at else None,
+        status=status,
+        returncode=returncode,
+        error_detail=_fitted(detail) if detail else None,
+        cpu_seconds=record.cpu_seconds,
+        max_rss_bytes=record.max_rss_bytes,
+        output_bytes=output_size,
+    )
+
+
+def _verdict(record: Record, last_output: bytes) -> tuple[str, int, str | None]:
+    code = record.exit_code
+    if record.stop_cause == "aborted":
+        return "aborted", ABORTED_RETURNCODE, ABORTED_DETAIL
+    if code is None:
+        return "lost", UNKNOWN_RETURNCODE, record.failure
+    if code == 0:
+        return "succeeded", 0, None
+    printed = last_output[-4 * DETAIL_BYTES :].decode(errors="replace").strip()
+    if code < 0:
+        printed = printed or f"Ended by signal {-code}: {signal.strsignal(-code)}"
+    return "failed", code, record.failure or printed
+
+
+def _fitted(text: str) -> str:
+    """Its end, as the column can hold it in any encoding."""
+    data = text.replace("\0", "\ufffd").encode(errors="replace")
+    return data[-DETAIL_BYTES:].decode(errors="ignore")

@@ -1,0 +1,191 @@
+"""One round of the agent's work: report, look, put right, claim, start."""
+
+import os
+import resource
+import time
+from typing import NamedTuple
+
+from cicada.agent.keeper_link import KeeperLink
+from cicada.agent.launches import launch_of
+from cicada.agent.reports import Reports
+from cicada.config import Config
+from cicada.core.plan import plan_ticks
+from cicada.keeper.clock import boot_id, uptime
+from cicada.keeper.folder import NodeFolder
+from cicada.keeper.launch import Launch, Surroundings
+from cicada.node.state import machine_key, other_machine_error, unregistered_error
+from cicada.node.surroundings import end_loan, lent_surroundings
+from cicada.node.zone import local_zone_name
+from cicada.store.agent import AgentStore, Poll
+from cicada.store.database import Database
+from cicada.store.schema import check_schema
+
+CHECK_IN_SECONDS = 20
+# The keeper holds one descriptor a job, and these for itself.
+KEEPER_DESCRIPTORS = 16
+# Jobs go to the keeper in parts, so that it spawns the first while we prepare the rest.
+HANDOVER_PART = 50
+
+
+class Outlook(NamedTuple):
+    # Something changed, so another round should follow at once.
+    made_progress: bool
+    # Something is due or has ended, but somebody else has locked its rows.
+    is_blocked: bool
+    # A run is going or waiting, or a tick is near.
+    has_work: bool
+    # An uptime.
+    next_due_at: float | None
+
+
+class Rounds:
+    def __init__(
+        self,
+        config: Config,
+        folder: NodeFolder,
+        database: Database,
+        keeper: KeeperLink,
+        surroundings: Surroundings,
+        only_exec: bool,
+    ) -> None:
+        self._config = config
+        self._folder = folder
+        self._database = database
+        self._keeper = keeper
+        self._surroundings = surroundings
+        self._only_exec = only_exec
+        self._store = AgentStore(database, machine_key(folder), boot_id(), only_exec)
+        self._reports = Reports(self._store, keeper, folder)
+        self._capacity = resource.getrlimit(resource.RLIMIT_NOFILE)[1] - KEEPER_DESCRIPTORS
+        self._check_in_at = 0.0
+        self._listening_on: int | None = None
+        self._reconciled_generation: int | None = None
+        self._clock_offset = 0.0
+
+    def play(self, invoked_at: float | None) -> Outlook:
+        self._check_in()
+        keeper = self._keeper
+        if not keeper.is_connected and (keeper.load or os.listdir(self._folder.runs)):
+            self._connect_if_new()
+        reported = self._reports.send_results()
+        generation = keeper.generation if keeper.is_connected else None
+        poll = self._poll(invoked_at, generation)
+        if not poll.is_ours:
+            raise other_machine_error(self._config.node.name)
+        reconciled = self._reconcile(poll, generation)
+        claimed = self._claim_and_start(poll)
+        if not claimed:
+            self._reports.send_progress()
+        if poll.stale_flags:
+            self._store.reset_flags(poll.stale_flags)
+        return Outlook(
+            made_progress=reported or reconciled or claimed,
+            is_blocked=bool(
+                poll.due or poll.has_startable or poll.has_unserved_flags or keeper.unreported
+            ),
+            has_work=poll.has_work,
+            next_due_at=poll.next_due_at and poll.next_due_at - self._clock_offset,
+        )
+
+    def listen_for_changes(self) -> bool:
+        """True if that has only now begun, so that a change may have been missed."""
+        if self._listening_on == self._database.connection_count:
+            return False
+        self._store.listen()
+        self._listening_on = self._database.connection_count
+        return True
+
+    def _check_in(self) -> None:
+        if time.monotonic() < self._check_in_at and self._database.descriptor is not None:
+            return
+        self._keeper.fleet_id = check_schema(self._database)
+        # `exec_schedule` comes from a terminal, whose TZ is not the node's.
+        zone = None if self._only_exec else local_zone_name()
+        if not self._store.check_in(self._config.node.name, zone):
+            raise unregistered_error(self._config.node.name)
+        self._check_in_at = time.monotonic() + CHECK_IN_SECONDS
+        self._reconciled_generation = None
+
+    def _connect_if_new(self) -> None:
+        """Files that a keeper showed us and that were none of ours need no second look."""
+        if self._keeper.load or not self._keeper.generation:
+            self._keeper.connect()
+
+    def _poll(self, invoked_at: float | None, generation: int | None) -> Poll:
+        poll = self._store.poll(
+            room=self._room(),
+            invoked_seconds_ago=None if invoked_at is None else uptime() - invoked_at,
+            with_launched=generation is None or generation != self._reconciled_generation,
+        )
+        # This errs on the early side, so a wait for a tick never ends before the tick.
+        self._clock_offset = poll.clock - uptime()
+        return poll
+
+    def _room(self) -> int:
+        return max(0, self._capacity - self._keeper.load)
+
+    def _reconcile(self, poll: Poll, generation: int | None) -> bool:
+        """Nothing is stuck: whatever the database calls running, the keeper has or is given."""
+        keeper = self._keeper
+        if generation is None:
+            # The keeper must speak first. A run that it lacks is then known not to have started.
+            if poll.started:
+                keeper.connect()
+            return bool(poll.started)
+
+        aborted = [
+            run.run_id
+            for run in poll.started
+            if run.abort_requested and keeper.knows(run.run_id) and not keeper.is_over(run.run_id)
+        ]
+        if aborted:
+            keeper.stop(aborted, "aborted")
+        unknown = [run for run in poll.started if not keeper.knows(run.run_id)]
+        lost = [run.run_id for run in unknown if run.is_launched or run.boot_id != boot_id()]
+        if lost and not keeper.catch_up():
+            return True  # Another agent may have launched them since the keeper last spoke to us.
+        closed = self._store.close_lost(lost, "The node has no record of the run") if lost else 0
+        if len(unknown) > len(lost):
+            self._hand_over()
+        if closed == len(lost):
+            self._reconciled_generation = generation
+        return closed > 0
+
+    def _claim_and_start(self, poll: Poll) -> bool:
+        may_start = poll.has_startable or poll.has_unserved_flags
+        if not (poll.due or may_start):
+            return False
+        plans = []
+        for schedule, cursor in poll.due:
+            plan = plan_ticks(schedule, cursor, poll.occasion)
+            plans.append((schedule, cursor, plan))
+            if plan.tick and not may_start:
+                may_start = True
+                self._keeper.begin_connecting()
+        if may_start:
+            self._keeper.connect()
+        claimed, started = self._store.claim_and_start(plans, self._room() if may_start else 0)
+        if started:
+            self._hand_over()
+        return claimed + started > 0
+
+    def _hand_over(self) -> None:
+        keeper = self._keeper
+        part: list[Launch] = []
+        for run in self._store.unlaunched_runs():
+            if keeper.knows(run.run_id) or (self._only_exec and run.origin != "exec"):
+                continue
+            launch = launch_of(
+                run, keeper.fleet_id, self._clock_offset, self._config.node.kill_after
+            )
+            if run.origin == "exec":
+                lent = lent_surroundings(self._folder, run.run_id)
+                keeper.start([launch], lent or self._surroundings)
+                end_loan(self._folder, run.run_id)
+                continue
+            part.append(launch)
+            if len(part) == HANDOVER_PART:
+                keeper.start(part, self._surroundings)
+                part = []
+        if part:
+            keeper.start(part, self._surroundings)

@@ -1,0 +1,92 @@
+"""What all commands share: their registration, `--config` and `--json`."""
+
+import inspect
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import cached_property
+from typing import Annotated, Any
+
+import typer
+
+from cicada.config import Config, load_config
+from cicada.core.errors import BadInputError
+from cicada.operations.connection import open_database
+from cicada.store.database import Database
+
+app = typer.Typer(
+    name="cicada",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "max_content_width": 100,
+        # A hyphen is accepted for any underscore, in commands and flags but not in values.
+        "token_normalize_func": lambda token: token.replace("-", "_"),
+    },
+)
+
+
+def option(name: str, meaning: str, metavar: str | None = None) -> Any:
+    return typer.Option(f"--{name}", help=meaning, metavar=metavar, show_default=False)
+
+
+AsJson = Annotated[bool, option("json", "Print JSON.")]
+ScheduleId = Annotated[str, option("schedule_id", "The schedule.", "ID")]
+_ConfigPath = Annotated[str | None, option("config", "The config file.", "FILE")]
+
+
+class Session:
+    """One command's config and database, each loaded only if it is asked for."""
+
+    def __init__(self, config_path: str | None) -> None:
+        self.config_path = config_path
+
+    @cached_property
+    def config(self) -> Config:
+        return load_config(self.config_path)
+
+    def database(self) -> AbstractContextManager[Database]:
+        return open_database(self.config)
+
+
+@app.callback()
+def _root(context: typer.Context, config: _ConfigPath = None) -> None:
+    """Cron for a fleet, on PostgreSQL."""
+    context.obj = config
+
+
+def command(function: Callable[..., None]) -> Callable[..., None]:
+    """Make a command of a function that takes a Session and then its flags."""
+
+    def call(context: typer.Context, config: str | None, **flags: object) -> None:
+        function(Session(config or context.obj), **flags)
+
+    _, *flags = inspect.signature(function).parameters.values()
+    parameters = [
+        parameter("context", typer.Context, inspect.Parameter.empty),
+        *(flag.replace(kind=inspect.Parameter.KEYWORD_ONLY) for flag in flags),
+        parameter("config", _ConfigPath),
+    ]
+    set_parameters(call, parameters)
+    app.command(function.__name__, help=inspect.getdoc(function))(call)
+    return function
+
+
+def parameter(name: str, annotation: object, default: object = None) -> inspect.Parameter:
+    kind = inspect.Parameter.KEYWORD_ONLY
+    return inspect.Parameter(name, kind, default=default, annotation=annotation)
+
+
+def set_parameters(function: Any, parameters: list[inspect.Parameter]) -> None:
+    function.__signature__ = inspect.Signature(parameters)
+    function.__annotations__ = {each.name: each.annotation for each in parameters}
+
+
+def read_flag_value(name: str, read: Callable[[Any], Any], text: str | None) -> Any:
+    """None if the flag was not given. An error names the flag."""
+    try:
+        return None if text is None else read(text)
+    except BadInputError as error:
+        raise BadInputError(f"--{name}: {error}") from None

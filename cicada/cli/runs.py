@@ -1,0 +1,118 @@
+"""Commands that start runs and show them."""
+
+import sys
+from datetime import datetime, timedelta
+from typing import Annotated, NoReturn
+
+from cicada.cli.app import AsJson, ScheduleId, Session, command, option, read_flag_value
+from cicada.cli.render import print_json, print_table, shown, shown_bytes, shown_seconds
+from cicada.core.durations import parse_duration
+from cicada.core.errors import BadInputError
+from cicada.core.instants import parse_instant
+from cicada.core.runs import STATUSES, Run
+from cicada.core.timing import zone_of
+from cicada.core.values import count_up_to
+from cicada.node.zone import local_zone_name
+from cicada.operations import local_run, runs
+from cicada.operations.output import OutputReader
+
+MOST_LISTED_RUNS = 1_000_000
+
+OneSchedule = Annotated[str | None, option("schedule_id", "The schedule.", "ID")]
+Follow = Annotated[bool, option("follow", "Print the output until the run ends.")]
+
+
+@command
+def exec_schedule(session: Session, schedule_id: ScheduleId) -> None:
+    """Run a schedule here and now, print its output, and exit with its status."""
+    with session.database() as database:
+        _exit_as(local_run.exec_schedule(database, session.config, schedule_id, _write))
+
+
+@command
+def run_schedule(
+    session: Session,
+    schedule_id: ScheduleId,
+    parameters: Annotated[str | None, option("parameters", "For this run only.", "TEXT")] = None,
+    follow: Follow = False,
+) -> None:
+    """Ask a schedule's own node to run it. With --follow, exit with the job's status."""
+    with session.database() as database:
+        run_id, server = runs.request_run(database, schedule_id, parameters)
+        node = shown(server.hostname)
+        if server.is_silent:
+            print(f"cicada: {node} is silent. The run waits for its next pass.", file=sys.stderr)
+        if follow:
+            _exit_as(OutputReader(database, run_id, _write).follow())
+    print(f"Asked {node} to run it. To watch: cicada show_output --run_id={run_id} --follow")
+
+
+@command
+def list_runs(
+    session: Session,
+    schedule_id: OneSchedule = None,
+    status: Annotated[str | None, option("status", f"{', '.join(STATUSES)}.", "STATUS")] = None,
+    since: Annotated[str | None, option("since", "A duration such as 2h, or a date.", "D")] = None,
+    limit: Annotated[str, option("limit", "How many. Default: 50.", "N")] = "50",
+    as_json: AsJson = False,
+) -> None:
+    """List runs, newest first."""
+    start = read_flag_value("since", _duration_or_instant, since)
+    most = read_flag_value("limit", count_up_to(MOST_LISTED_RUNS), limit)
+    with session.database() as database:
+        found = runs.list_runs(
+            database, schedule_id=schedule_id, status=status, since=start, limit=most
+        )
+    if as_json:
+        print_json([run._asdict() for run in found])
+        return
+    print_table(
+        ["Started", "Schedule ID", "Server", "Status", "Code", "Took", "CPU", "Memory", "Run ID"],
+        map(_cells_of, found),
+    )
+
+
+@command
+def show_output(
+    session: Session,
+    schedule_id: OneSchedule = None,
+    run_id: Annotated[str | None, option("run_id", "The run.", "ID")] = None,
+    follow: Follow = False,
+) -> None:
+    """Print the bytes that a run wrote, or a schedule's latest run."""
+    if (schedule_id is None) == (run_id is None):
+        raise BadInputError("Give either --schedule_id or --run_id.")
+    with session.database() as database:
+        run_id = run_id or runs.latest_run_id(database, schedule_id or "")
+        reader = OutputReader(database, run_id, _write)
+        if follow:
+            reader.follow()
+        else:
+            reader.read()
+
+
+def _write(data: bytes) -> None:
+    sys.stdout.buffer.write(data)
+    sys.stdout.buffer.flush()
+
+
+def _exit_as(run: Run) -> NoReturn:
+    # A failure's detail is the end of its output, if it had any, and that has been printed.
+    if run.error_detail and not (run.status == "failed" and run.output_bytes):
+        print(f"cicada: {run.status}: {shown(run.error_detail)}", file=sys.stderr)
+    sys.exit(run.exit_status)
+
+
+def _duration_or_instant(text: str) -> timedelta | datetime:
+    if text[:4].isdigit() and text[4:5] in ("-", "/", "."):
+        return parse_instant(text, zone_of(local_zone_name()))
+    return parse_duration(text)
+
+
+def _cells_of(run: Run) -> list[object]:
+    took = (run.end_time - run.start_time).total_seconds() if run.end_time else None
+    return [
+        *(run.start_time, run.schedule_id, run.server_id, run.status, run.returncode),
+        *(shown_seconds(took), shown_seconds(run.cpu_seconds), shown_bytes(run.max_rss_bytes)),
+        run.schedule_log_id,
+    ]

@@ -1,0 +1,51 @@
+"""Commands that set up a database."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from cicada import __version__
+from cicada.cli.app import AsJson, Session, command
+from cicada.cli.render import print_json
+from cicada.operations import setup
+
+
+class LocalAction(StrEnum):
+    START = "start"
+    STOP = "stop"
+
+
+@command
+def init_db(session: Session) -> None:
+    """Create or upgrade the schema. Safe to repeat."""
+    before, after = setup.init_db(session.config.database)
+    if before == after:
+        print(f"The schema is up to date, at version {after}.")
+    else:
+        print(f"{'Upgraded' if before else 'Created'} the schema, at version {after}.")
+
+
+@command
+def local_db(session: Session, action: Annotated[LocalAction, typer.Argument()]) -> None:
+    """Start or stop a private PostgreSQL in the state folder."""
+    if action is LocalAction.STOP:
+        was_running = setup.stop_local_db(session.config_path)
+        print(f"The private database {'has stopped' if was_running else 'was not running'}.")
+        return
+    started = setup.start_local_db(session.config_path)
+    print(f"The private database is running in {started.settings['host']}.")
+    if started.wrote_config:
+        print(f"Wrote {started.config_path}. Next: cicada register_server")
+    else:
+        settings = ", ".join(f"{key}: {value}" for key, value in started.settings.items())
+        print(f"Left {started.config_path} as it is. To use this one: db_cicada: {{{settings}}}")
+
+
+@command
+def version(_session: Session, as_json: AsJson = False) -> None:
+    """Print Cicada's version."""
+    if as_json:
+        print_json({"version": __version__})
+    else:
+        print(__version__)

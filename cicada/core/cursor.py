@@ -1,0 +1,55 @@
+"""How far a schedule's ticks are accounted for."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, NamedTuple
+
+
+class OldTiming(NamedTuple):
+    """A timing that an edit ended, and that may have left ticks overdue."""
+
+    mask: str
+    zone: str | None
+    first_run_date: datetime | None
+    last_run_date: datetime | None
+    since: datetime
+    until: datetime
+
+
+class Cursor(NamedTuple):
+    slot: int = 0
+    revision: int = 0
+    # When the present timing came into force. None while the schedule is disabled.
+    ticks_from: datetime | None = None
+    # The minute in which it was created or enabled.
+    grace_minute: datetime | None = None
+    last_tick: datetime | None = None
+    superseded: tuple[OldTiming, ...] = ()
+
+
+def load_cursor(row: Mapping[str, Any]) -> Cursor:
+    """From the database's JSON."""
+    return Cursor(
+        row["slot"],
+        row["revision"],
+        _instant(row, "ticks_from"),
+        _instant(row, "grace_minute"),
+        _instant(row, "last_tick"),
+        tuple(map(_old_timing, row.get("superseded") or ())),
+    )
+
+
+def _old_timing(row: Mapping[str, Any]) -> OldTiming:
+    return OldTiming(
+        row["mask"],
+        row.get("zone"),
+        _instant(row, "first_run_date"),
+        _instant(row, "last_run_date"),
+        datetime.fromisoformat(row["since"]),
+        datetime.fromisoformat(row["until"]),
+    )
+
+
+def _instant(row: Mapping[str, Any], name: str) -> datetime | None:
+    text = row.get(name)
+    return datetime.fromisoformat(text) if text else None

@@ -1,0 +1,39 @@
+"""A run, as the log has it."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+STATUSES = ("running", "succeeded", "failed", "aborted", "timed_out", "lost")
+
+# The first two are Wise's, and people's queries look for them.
+ABORTED_RETURNCODE = -15
+ABORTED_DETAIL = "Cicada abort_running"
+UNKNOWN_RETURNCODE = 999
+
+
+class Run(NamedTuple):
+    schedule_log_id: str
+    auto_update_time: datetime
+    server_id: int
+    schedule_id: str
+    full_command: str
+    start_time: datetime
+    end_time: datetime | None
+    returncode: int | None
+    error_detail: str | None
+    scheduled_for: datetime | None
+    attempt: int
+    status: str
+    cpu_seconds: float | None
+    max_rss_bytes: int | None
+    output_bytes: int | None
+
+    @property
+    def exit_status(self) -> int:
+        """As a shell would give it. It is 0 only on success."""
+        code = self.returncode
+        if self.status == "succeeded":
+            return 0
+        if code and -128 < code < 256:
+            return code if code > 0 else 128 - code
+        return 1

@@ -1,0 +1,29 @@
+"""`python -m cicada.keeper FOLDER`, started by an agent, whose connection is standard input."""
+
+import os
+import signal
+import socket
+import sys
+
+from cicada.keeper.folder import NodeFolder
+from cicada.keeper.lock import ProcessLock
+from cicada.keeper.loop import Keeper
+from cicada.keeper.spawn import raise_file_limit
+
+
+def main() -> None:
+    # At shutdown every process gets one of these. The keeper stays to record how its jobs end.
+    for signal_number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        signal.signal(signal_number, signal.SIG_IGN)
+    os.umask(0o077)
+    os.chdir("/")
+    raise_file_limit()
+    first_agent = socket.socket(fileno=os.dup(0))
+    os.dup2(1, 0)
+    folder = NodeFolder(sys.argv[1])
+    if ProcessLock(folder.keeper_lock).acquire():
+        Keeper(folder).run(first_agent)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,206 @@
+"""A node's jobs from start to end: spawning, adopting, reaping and stopping."""
+
+import os
+import resource
+from functools import partial
+from typing import Any
+
+from cicada.keeper import processes
+from cicada.keeper.clock import boot_id, uptime
+from cicada.keeper.folder import NodeFolder, remove
+from cicada.keeper.job import Job
+from cicada.keeper.launch import Launch, Surroundings
+from cicada.keeper.pipes import Pipes
+from cicada.keeper.record import Record, create_record, read_record
+from cicada.keeper.spawn import SpawnError, spawn
+from cicada.keeper.spool import output_size
+
+# A result that reaches the database this soon needs no fsync, which would hold up other jobs.
+SYNC_AFTER_SECONDS = 0.5
+SYNC_SLICE_SECONDS = 0.02
+# The kernel counts resident pages loosely.
+MEMORY_MARGIN_BYTES = 1 << 20
+
+
+class Jobs:
+    def __init__(self, folder: NodeFolder, pipes: Pipes) -> None:
+        self.all: dict[str, Job] = {}
+        self.live: dict[str, Job] = {}
+        # What the agent has yet to hear.
+        self.changed: set[str] = set()
+        self.grown: set[str] = set()
+        self._folder = folder
+        self._pipes = pipes
+        self._children: dict[int, Job] = {}
+        self._adopted: dict[str, Job] = {}
+        self._stopping: dict[str, Job] = {}
+        self._sync_at: dict[str, float] = {}
+
+    @property
+    def are_settled(self) -> bool:
+        """Nothing would be lost if the keeper left now."""
+        return not self.live and not self._sync_at
+
+    def start(self, launch: Launch, surroundings: Surroundings) -> None:
+        if launch.run_id in self.all:
+            return
+        record = Record(
+            launch.run_id,
+            launch.ticket,
+            boot_id(),
+            launch.clock_offset,
+            launch.kill_after,
+            uptime(),
+        )
+        job = self.all[record.run_id] = self.live[record.run_id] = Job(self._folder, record)
+        try:
+            self._prepare(job)
+            if launch.refusal:
+                self._end(job, launch.refusal)
+                return
+            pid = spawn(launch, surroundings, self._folder.pipe(job.run_id))
+        except SpawnError as error:
+            self._end(job, {"exit_code": error.code, "failure": str(error)})
+            return
+        self._children[pid] = job
+        process = processes.describe(pid)
+        job.note(pid=pid, pid_started=process and process.started)
+        self.changed.add(job.run_id)
+
+    def adopt_all(self) -> None:
+        """Take up what an earlier keeper left in the state folder."""
+        piped = set(self._folder.run_ids(".pipe"))
+        for run_id in self._folder.run_ids(".run"):
+            record = read_record(self._folder.record(run_id))
+            if record is None:
+                remove(self._folder.record(run_id))
+                continue
+            job = self.all[run_id] = Job(self._folder, record)
+            job.output_size = output_size(self._folder.spool(run_id))
+            if not record.has_ended:
+                self._adopt(job, has_pipe=run_id in piped)
+                piped.discard(run_id)
+        for run_id in piped:
+            self._pipes.reopen(run_id, None)
+        self._find_unrecorded_pids()
+        self._watch_adopted()
+
+    def stop(self, run_ids: list[str], cause: str) -> None:
+        self.reap()  # A job that has already ended keeps its own result.
+        for run_id in run_ids:
+            job = self.live.get(run_id)
+            if job and not job.record.stop_cause:
+                job.note(stop_cause=cause, stopped_at=uptime())
+                self._stopping[run_id] = job
+                self.changed.add(run_id)
+        self._press_stops()
+
+    def forget(self, run_ids: list[str]) -> None:
+        """Their results are in the database."""
+        for run_id in run_ids:
+            if run_id in self.all and run_id not in self.live:
+                self.all.pop(run_id).forget()
+                self._sync_at.pop(run_id, None)
+                self.changed.discard(run_id)
+                self.grown.discard(run_id)
+
+    def reap(self) -> None:
+        own_peak = None
+        while self._children:
+            pid, status, usage = os.wait4(-1, os.WNOHANG)
+            if not pid:
+                break
+            if job := self._children.pop(pid, None):
+                own_peak = own_peak or processes.peak_memory(os.getpid()) or 0
+                self._main_ended(job, _outcome(job, status, usage, own_peak))
+
+    def tend(self) -> None:
+        """The checks that no event announces."""
+        self._watch_adopted()
+        self._press_stops()
+        now = uptime()
+        for job in self.live.values():
+            job.sample_memory(now)
+        self._sync_results(now)
+
+    def _prepare(self, job: Job) -> None:
+        try:
+            # The record comes first: a run with no record is known never to have started.
+            create_record(self._folder.record(job.run_id), job.record)
+            job.pipe = self._pipes.create(job.run_id, partial(self._keep_output, job))
+        except OSError as error:
+            job.is_saved = False
+            raise SpawnError(error, f"Not started: state folder {self._folder.path}") from error
+
+    def _keep_output(self, job: Job, data: bytes) -> None:
+        job.keep_output(data)
+        self.grown.add(job.run_id)
+
+    def _adopt(self, job: Job, has_pipe: bool) -> None:
+        self.live[job.run_id] = job
+        if has_pipe:
+            job.pipe = self._pipes.reopen(job.run_id, partial(self._keep_output, job))
+        if job.record.boot_id != boot_id():
+            self._end(job, {"failure": "The node restarted during the run", "ended_at": None})
+            return
+        self._adopted[job.run_id] = job
+        if job.record.stop_cause:
+            self._stopping[job.run_id] = job
+
+    def _find_unrecorded_pids(self) -> None:
+        unknown = [job for job in self._adopted.values() if job.record.pid is None]
+        if unknown:
+            table = processes.ProcessTable()
+            for job in unknown:
+                leaders = [each for each in table.marked(job.run_id) if each.session == each.pid]
+                if leaders:
+                    main = min(leaders, key=lambda each: (each.started, each.pid))
+                    job.note(pid=main.pid, pid_started=main.started)
+
+    def _watch_adopted(self) -> None:
+        for job in [job for job in self._adopted.values() if not job.has_main_process()]:
+            del self._adopted[job.run_id]
+            failure = "The job outlived its keeper, so its exit code is not known"
+            self._main_ended(job, {"failure": failure, "max_rss_bytes": job.sampled_memory})
+
+    def _main_ended(self, job: Job, outcome: dict[str, Any]) -> None:
+        if job.run_id in self._stopping:
+            # No overlap: a stopped run keeps its slot until its whole tree is dead.
+            job.outcome = outcome
+        else:
+            self._end(job, outcome)
+
+    def _press_stops(self) -> None:
+        if self._stopping:
+            table = processes.ProcessTable()
+            for job in list(self._stopping.values()):
+                if not job.signal_tree(table) and job.outcome is not None:
+                    del self._stopping[job.run_id]
+                    self._end(job, job.outcome)
+
+    def _end(self, job: Job, outcome: dict[str, Any]) -> None:
+        if job.pipe:
+            self._pipes.drain(job.pipe)
+            job.pipe.sink = None
+        now = uptime()
+        job.note(**{"has_ended": True, "ended_at": now, **outcome})
+        del self.live[job.run_id]
+        self._sync_at[job.run_id] = now + SYNC_AFTER_SECONDS
+        self.changed.add(job.run_id)
+
+    def _sync_results(self, now: float) -> None:
+        for run_id in [run_id for run_id, due in self._sync_at.items() if due <= now]:
+            if self.all[run_id].save():
+                del self._sync_at[run_id]
+            if uptime() > now + SYNC_SLICE_SECONDS:
+                break
+
+
+def _outcome(job: Job, status: int, usage: resource.struct_rusage, own_peak: int) -> dict[str, Any]:
+    peak = usage.ru_maxrss * 1024
+    return {
+        "exit_code": os.waitstatus_to_exitcode(status),
+        "cpu_seconds": round(usage.ru_utime + usage.ru_stime, 6),
+        # For a child smaller than the keeper, wait4 gives the keeper's own peak.
+        "max_rss_bytes": peak if peak > own_peak + MEMORY_MARGIN_BYTES else job.sampled_memory,
+    }

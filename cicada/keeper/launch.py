@@ -1,0 +1,25 @@
+"""What the agent tells the keeper in order to start a job."""
+
+from typing import Any, NamedTuple
+
+
+class Surroundings(NamedTuple):
+    """What a job inherits from whoever asked for it, since the keeper may be older than they."""
+
+    environment: dict[str, str]
+    directory: str
+    umask: int
+    file_limit: int
+
+
+class Launch(NamedTuple):
+    run_id: str
+    # The agent's description of the run. The keeper stores it with the result, unread.
+    ticket: dict[str, Any]
+    # Added to the uptime, gives the database's time.
+    clock_offset: float
+    kill_after: float
+    arguments: list[str]
+    variables: dict[str, str]
+    # If set, nothing is started and the run ends with these values in its record.
+    refusal: dict[str, Any] | None = None

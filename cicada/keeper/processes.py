@@ -1,0 +1,98 @@
+"""What /proc says about processes, and which of them belong to a run."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+RUN_ID_VARIABLE = "CICADA_RUN_ID"
+_RUN_ID_ENTRY = f"\0{RUN_ID_VARIABLE}=".encode()
+
+
+class Process(NamedTuple):
+    pid: int
+    # Clock ticks since boot. With the pid it names one process, though pids are reused.
+    started: int
+    parent: int
+    session: int
+    is_alive: bool
+
+
+def describe(pid: int) -> Process | None:
+    fields = _read(pid, "stat").rpartition(b")")[2].split()
+    if not fields:
+        return None
+    # A process whose first thread has exited looks like a zombie while its others run.
+    is_alive = fields[0] not in (b"Z", b"X") or int(fields[17]) > 1
+    return Process(pid, int(fields[19]), int(fields[1]), int(fields[3]), is_alive)
+
+
+def is_alive(pid: int, started: int | None) -> bool:
+    process = describe(pid)
+    return process is not None and process.started == started and process.is_alive
+
+
+def own_start_uptime() -> float:
+    process = describe(os.getpid())
+    assert process is not None
+    # Rounded up: a process started on the minute must not seem to be from the minute before.
+    return (process.started + 1) / os.sysconf("SC_CLK_TCK")
+
+
+def peak_memory(pid: int) -> int | None:
+    kibibytes = _read(pid, "status").partition(b"\nVmHWM:")[2].split(maxsplit=1)
+    return int(kibibytes[0]) * 1024 if kibibytes else None
+
+
+class ProcessTable:
+    """One look at every live process, for any number of runs."""
+
+    def __init__(self) -> None:
+        self._by_pid: dict[int, Process] = {}
+        self._children: dict[int, list[Process]] = defaultdict(list)
+        self._sessions: dict[int, list[Process]] = defaultdict(list)
+        self._marked: dict[str, list[Process]] = defaultdict(list)
+        for name in filter(str.isdigit, os.listdir("/proc")):
+            process = describe(int(name))
+            if process and process.is_alive and process.pid != os.getpid():
+                self._add(process)
+
+    def marked(self, run_id: str) -> list[Process]:
+        """Those that inherited the run's id, wherever they have gone since."""
+        return self._marked.get(run_id, [])
+
+    def tree(self, run_id: str, known: Iterable[tuple[int, int]]) -> list[Process]:
+        """The known and the marked processes, with all their descendants and sessions."""
+        pending = list(self.marked(run_id))
+        for pid, started in known:
+            process = self._by_pid.get(pid)
+            if process is None:
+                # A pid is not reused while a session bears it, so these are its orphans.
+                pending += [each for each in self._sessions.get(pid, []) if each.started >= started]
+            elif process.started == started:
+                pending.append(process)
+        found: dict[int, Process] = {}
+        while pending:
+            process = pending.pop()
+            if process.pid not in found:
+                found[process.pid] = process
+                pending += self._children.get(process.pid, [])
+                pending += self._sessions.get(process.pid, [])
+        return list(found.values())
+
+    def _add(self, process: Process) -> None:
+        self._by_pid[process.pid] = process
+        self._children[process.parent].append(process)
+        self._sessions[process.session].append(process)
+        after_name = (b"\0" + _read(process.pid, "environ")).partition(_RUN_ID_ENTRY)[2]
+        if after_name:
+            self._marked[os.fsdecode(after_name.partition(b"\0")[0])].append(process)
+
+
+def _read(pid: int, name: str) -> bytes:
+    """Empty if the process has gone, or is not ours to read."""
+    try:
+        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
+            return file.read()
+    except (FileNotFoundError, ProcessLookupError, PermissionError):
+        return b""

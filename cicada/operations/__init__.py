@@ -1,0 +1,1 @@
+"""What people can ask of a fleet. Every front end goes through these."""

@@ -1,0 +1,15 @@
+"""A connection for a person's command."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from cicada.config import Config
+from cicada.store.database import Database
+from cicada.store.schema import check_schema
+
+
+@contextmanager
+def open_database(config: Config) -> Iterator[Database]:
+    with Database(config.database) as database:
+        check_schema(database)
+        yield database

@@ -1,0 +1,101 @@
+"""`exec_schedule`: a run on this node, through the same slot and keeper as any other."""
+
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from cicada.config import Config
+from cicada.core.errors import CicadaError, DatabaseError
+from cicada.core.runs import Run
+from cicada.node.state import open_node_folder, state_folder_errors
+from cicada.node.surroundings import end_loan, given_environment, lend_surroundings
+from cicada.operations import runs
+from cicada.operations.output import OutputReader
+from cicada.operations.servers import own_node_id
+from cicada.store.database import Database
+
+SUMMON_EVERY_SECONDS = 3.0
+
+
+def exec_schedule(
+    database: Database, config: Config, schedule_id: str, write: Callable[[bytes], object]
+) -> Run:
+    server_id = own_node_id(database, config.node)
+    folder = open_node_folder(config.node)
+    run_id = runs.new_run_id()
+    summons = _Summons(config)
+    with _noting_interrupts() as interrupts:
+
+        def between_reads() -> None:
+            if interrupts:
+                interrupts.clear()
+                runs.abort_run(database, run_id)
+            summons.keep_an_agent()
+
+        try:
+            with state_folder_errors(config.node):
+                lend_surroundings(folder, run_id)
+            runs.request_exec(database, run_id, schedule_id, server_id)
+            summons.keep_an_agent()
+            return OutputReader(database, run_id, write).follow(between_reads)
+        except CicadaError:
+            # "Here and now": it must not start at some later pass, with nobody watching.
+            with suppress(DatabaseError):
+                runs.withdraw_run(database, run_id)
+            raise
+        finally:
+            end_loan(folder, run_id)
+            summons.wait_briefly()
+
+
+@contextmanager
+def _noting_interrupts() -> Iterator[list[int]]:
+    """Ctrl-C and SIGTERM abort the job, which is in a session of its own and would miss them."""
+    noted: list[int] = []
+    before = {
+        number: signal.signal(number, lambda number, _frame: noted.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield noted
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+class _Summons:
+    """Wakes the node's agent, or stands in with one that starts nothing else."""
+
+    def __init__(self, config: Config) -> None:
+        self._command = [sys.executable, "-P", "-m", "cicada.agent"]
+        self._command += [config.path] if config.path else []
+        self._process: subprocess.Popen[str] | None = None
+        self._again_at = 0.0
+
+    def keep_an_agent(self) -> None:
+        if self._process:
+            if self._process.poll() is None:
+                return
+            complaint = self._process.communicate()[1].strip()
+            status, self._process = self._process.returncode, None
+            if status == 1:
+                raise CicadaError(complaint)
+        if time.monotonic() >= self._again_at:
+            self._again_at = time.monotonic() + SUMMON_EVERY_SECONDS
+            self._process = subprocess.Popen(
+                self._command,
+                env=given_environment(),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                text=True,
+                start_new_session=True,
+            )
+
+    def wait_briefly(self) -> None:
+        if self._process:
+            with suppress(subprocess.TimeoutExpired):
+                self._process.communicate(timeout=1)

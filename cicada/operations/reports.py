@@ -1,0 +1,84 @@
+"""What people want to know about schedules, beyond their fields."""
+
+from contextlib import suppress
+from datetime import datetime
+from typing import NamedTuple
+
+from cicada.core.errors import BadInputError
+from cicada.core.schedule import Schedule
+from cicada.core.timing import timing_of
+from cicada.core.validation import problems_of
+from cicada.operations.schedules import get_schedule
+from cicada.operations.servers import get_server
+from cicada.store import runs, schedules
+from cicada.store.database import Database
+from cicada.store.runs import ActiveRun, SkippedTicks
+from cicada.store.schedules import LastRun, StoredSchedule
+
+SHOWN_TICKS = 3
+SHOWN_SKIPS = 3
+
+list_names = schedules.list_names
+
+
+class Summary(NamedTuple):
+    schedule: Schedule
+    # The zone that its mask is read in.
+    zone: str
+    problem: str | None
+    # What they would be, if it is disabled.
+    next_ticks: list[datetime]
+    last_run: LastRun
+
+    @property
+    def next_tick(self) -> datetime | None:
+        return self.next_ticks[0] if self.next_ticks and self.schedule.is_enabled else None
+
+
+class Details(NamedTuple):
+    summary: Summary
+    active_runs: list[ActiveRun]
+    skipped_ticks: list[SkippedTicks]
+
+
+def list_schedules(database: Database, server_id: int | None = None) -> list[Summary]:
+    if server_id is not None:
+        get_server(database, server_id)
+    return [_summary(each, 1) for each in schedules.list_schedules(database, server_id=server_id)]
+
+
+def schedule_details(database: Database, schedule_id: str) -> Details:
+    return Details(
+        _summary(get_schedule(database, schedule_id), SHOWN_TICKS),
+        runs.active_runs(database, schedule_id=schedule_id),
+        runs.recent_skips(database, schedule_id, SHOWN_SKIPS),
+    )
+
+
+def due_this_minute(database: Database, server_id: int) -> list[Schedule]:
+    """Async ones first, then in the order in which they would run."""
+    stored = schedules.list_schedules(database, server_id=server_id)
+    due = [each.schedule for each in stored if _is_due(each)]
+    return sorted(due, key=lambda schedule: not schedule.is_async)
+
+
+def _summary(stored: StoredSchedule, tick_count: int) -> Summary:
+    schedule, occasion = stored.schedule, stored.occasion
+    ticks = []
+    with suppress(BadInputError):
+        ticks = timing_of(schedule, occasion.server_zone).upcoming(occasion.now, tick_count)
+    problem = " ".join(problems_of(schedule, occasion.server_zone).values()) or stored.problem
+    return Summary(schedule, occasion.server_zone or "UTC", problem, ticks, stored.last_run)
+
+
+def _is_due(stored: StoredSchedule) -> bool:
+    schedule, occasion = stored.schedule, stored.occasion
+    if not occasion.server_is_enabled:
+        return False
+    if schedule.adhoc_execute == 1:
+        return True
+    if schedule.is_enabled != 1 or problems_of(schedule, occasion.server_zone):
+        return False
+    minute = occasion.now.replace(second=0, microsecond=0)
+    end = minute.replace(second=59, microsecond=999_999)
+    return timing_of(schedule, occasion.server_zone).between(minute, end) is not None

@@ -1,0 +1,88 @@
+"""Asking for runs, and finding them."""
+
+from datetime import datetime, timedelta
+from uuid import uuid4
+
+from cicada.core.command import arguments_of
+from cicada.core.errors import BadInputError, CicadaError, NotFoundError
+from cicada.core.runs import STATUSES, Run
+from cicada.core.schedule import Schedule
+from cicada.operations.schedules import get_schedule, no_such_schedule
+from cicada.operations.servers import get_server
+from cicada.store import runs, schedules
+from cicada.store.database import Database
+from cicada.store.servers import Server
+
+abort_run = runs.abort_run
+withdraw_run = runs.withdraw_run
+
+
+def new_run_id() -> str:
+    return str(uuid4())
+
+
+def request_run(
+    database: Database, schedule_id: str, parameters: str | None = None
+) -> tuple[str, Server]:
+    """An adhoc run on the schedule's own node, after any that is going. Returns its id."""
+    with database.transaction():
+        schedule = _locked(database, schedule_id)
+        if parameters is not None:
+            arguments_of(schedule.exec_command, parameters)
+        server = get_server(database, schedule.server_id or 0)
+        if server.is_enabled != 1:
+            raise CicadaError(
+                f"Its server, {server.hostname}, is disabled. Enable that, or run the schedule "
+                "on this node with exec_schedule."
+            )
+        run_id = new_run_id()
+        runs.request_run(database, run_id, schedule_id, server.server_id, "request", parameters)
+    return run_id, server
+
+
+def request_exec(database: Database, run_id: str, schedule_id: str, server_id: int) -> None:
+    """A run on the given node, now or not at all."""
+    with database.transaction():
+        _locked(database, schedule_id)
+        for run in runs.active_runs(database, schedule_id=schedule_id):
+            if run.started_at or run.origin == "exec":
+                raise CicadaError(
+                    f"{schedule_id!r} is already running (run {run.run_id}), so it was not started."
+                )
+        runs.request_run(database, run_id, schedule_id, server_id, "exec")
+
+
+def list_runs(
+    database: Database,
+    *,
+    schedule_id: str | None = None,
+    status: str | None = None,
+    since: datetime | timedelta | None = None,
+    limit: int,
+) -> list[Run]:
+    status = status and status.lower()
+    if status is not None and status not in STATUSES:
+        raise BadInputError(f"status: {status!r} is not one of {', '.join(STATUSES)}.")
+    if isinstance(since, timedelta):
+        since = runs.clock(database) - since
+    found = runs.list_runs(
+        database, schedule_id=schedule_id, status=status, since=since, limit=limit
+    )
+    # A deleted schedule still has its log. An id with neither is a slip.
+    if not found and schedule_id and not runs.list_runs(database, schedule_id=schedule_id):
+        get_schedule(database, schedule_id)
+    return found
+
+
+def latest_run_id(database: Database, schedule_id: str) -> str:
+    found = list_runs(database, schedule_id=schedule_id, limit=1)
+    if not found:
+        raise NotFoundError(f"{schedule_id!r} has not run yet.")
+    return found[0].schedule_log_id
+
+
+def _locked(database: Database, schedule_id: str) -> Schedule:
+    stored = schedules.lock_schedule(database, schedule_id)
+    if stored is None:
+        raise no_such_schedule(schedule_id)
+    return stored.schedule

@@ -1,0 +1,188 @@
+"""What an agent reads and writes."""
+
+import json
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from cicada import __version__
+from cicada.core.cursor import Cursor, load_cursor
+from cicada.core.plan import Occasion, Plan
+from cicada.core.schedule import Schedule, load_schedule
+from cicada.store.database import Database
+
+# Run id, position in its output, bytes.
+OutputChunk = tuple[str, int, bytes]
+
+
+class StartedRun(NamedTuple):
+    run_id: str
+    boot_id: str
+    is_launched: bool
+    abort_requested: bool
+
+
+class Poll(NamedTuple):
+    is_ours: bool
+    occasion: Occasion
+    due: list[tuple[Schedule, Cursor]]
+    has_unserved_flags: bool
+    has_startable: bool
+    stale_flags: list[str]
+    started: list[StartedRun]
+    # A run is going or waiting, or a tick is near.
+    has_work: bool
+    # Both in seconds since the epoch, by the database's clock.
+    next_due_at: float | None
+    clock: float
+
+
+class UnlaunchedRun(NamedTuple):
+    run_id: str
+    schedule_id: str
+    origin: str
+    scheduled_for: datetime | None
+    attempt: int
+    abort_requested: bool
+    # If set, in place of the schedule's.
+    parameters: str | None
+    full_command: str
+    # None if it has been deleted since the run got its slot.
+    schedule: Schedule | None
+
+
+class Result(NamedTuple):
+    schedule_log_id: str
+    schedule_id: str
+    full_command: str
+    scheduled_for: str | None
+    attempt: int
+    start_time: datetime
+    end_time: datetime | None
+    status: str
+    returncode: int
+    error_detail: str | None
+    cpu_seconds: float | None
+    max_rss_bytes: int | None
+    output_bytes: int
+
+
+class AgentStore:
+    """One node's view of the database. `only_exec` limits it to what `exec_schedule` asks for."""
+
+    def __init__(self, database: Database, machine_key: str, boot_id: str, only_exec: bool) -> None:
+        self._database = database
+        self._boot_id = boot_id
+        self._who: dict[str, Any] = {"node": None, "key": machine_key, "only_exec": only_exec}
+
+    def check_in(self, name: str, zone: str | None) -> bool:
+        """False if no node has this name."""
+        row = self._database.row(
+            "agent.check_in", **self._who, name=name, zone=zone, version=__version__
+        )
+        self._who["node"] = row and row["node"]
+        return row is not None
+
+    def listen(self) -> None:
+        self._ask("listen", backend_pid=self._database.backend_pid)
+
+    def poll(self, room: int, invoked_seconds_ago: float | None, with_launched: bool) -> Poll:
+        (row,) = self._database.rows(
+            "agent.poll",
+            **self._who,
+            room=room,
+            invoked_seconds_ago=invoked_seconds_ago,
+            with_launched=with_launched,
+        )
+        minute = row["invoked_minute"]
+        return Poll(
+            is_ours=row["is_ours"],
+            occasion=Occasion(
+                datetime.fromtimestamp(row["read_at"], UTC),
+                row["server_zone"],
+                row["server_is_enabled"],
+                datetime.fromtimestamp(minute, UTC) if minute else None,
+            ),
+            due=[(load_schedule(due["definition"]), load_cursor(due)) for due in row["due"] or ()],
+            has_unserved_flags=row["has_unserved_flags"],
+            has_startable=row["has_startable"],
+            stale_flags=row["stale_flags"],
+            started=[
+                StartedRun(*(run[name] for name in StartedRun._fields))
+                for run in row["started"] or ()
+            ],
+            has_work=row["has_work"],
+            next_due_at=row["next_due_at"],
+            clock=row["clock"],
+        )
+
+    def claim_and_start(
+        self, plans: Iterable[tuple[Schedule, Cursor, Plan]], room: int
+    ) -> tuple[int, int]:
+        """How many claims, and how many starts, went through."""
+        (row,) = self._database.rows(
+            "agent.claim_and_start",
+            **self._who,
+            plans=_json([_plan_row(*plan) for plan in plans]),
+            boot_id=self._boot_id,
+            room=room,
+        )
+        return row["claimed"], row["started"]
+
+    def unlaunched_runs(self) -> list[UnlaunchedRun]:
+        return [_unlaunched(row) for row in self._ask("unlaunched_runs", boot_id=self._boot_id)]
+
+    def confirm(self, start_times: dict[str, datetime]) -> list[str]:
+        """Returns the runs to send again."""
+        launches = [{"run_id": run_id, "start_time": at} for run_id, at in start_times.items()]
+        return list(self._ask("confirm", launches=_json(launches)))
+
+    def add_output(self, chunks: Sequence[OutputChunk], head: int, tail: int) -> None:
+        self._ask("add_output", **_chunk_arrays(chunks), head=head, tail=tail)
+
+    def finish(self, results: Sequence[Result], chunks: Sequence[OutputChunk]) -> list[str]:
+        """Returns the runs to send again."""
+        rows = _json([result._asdict() for result in results])
+        return list(self._ask("finish", results=rows, **_chunk_arrays(chunks)))
+
+    def close_lost(self, run_ids: list[str], detail: str) -> int:
+        return int(self._ask("close_lost", run_ids=run_ids, detail=detail))
+
+    def reset_flags(self, schedule_ids: list[str]) -> None:
+        self._ask("reset_flags", schedule_ids=schedule_ids)
+
+    def _ask(self, query: str, **values: object) -> Any:
+        return self._database.value(f"agent.{query}", **self._who, **values)
+
+
+def _plan_row(schedule: Schedule, cursor: Cursor, plan: Plan) -> dict[str, Any]:
+    return plan._asdict() | {
+        "schedule_id": schedule.schedule_id,
+        "is_async": schedule.is_async != 0,
+        "slot": cursor.slot,
+        "revision": cursor.revision,
+        "skips": [skip._asdict() for skip in plan.skips] or None,
+    }
+
+
+def _unlaunched(row: dict[str, Any]) -> UnlaunchedRun:
+    return UnlaunchedRun(
+        row["run_id"],
+        row["schedule_id"],
+        row["origin"],
+        row["scheduled_for"] and datetime.fromisoformat(row["scheduled_for"]),
+        row["attempt"],
+        row["abort_requested"],
+        row["parameters"],
+        row["full_command"] or "",
+        row["definition"] and load_schedule(row["definition"]),
+    )
+
+
+def _chunk_arrays(chunks: Sequence[OutputChunk]) -> dict[str, list[Any]]:
+    names = ("run_ids", "offsets", "chunks")
+    return {name: [chunk[index] for chunk in chunks] for index, name in enumerate(names)}
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, default=datetime.isoformat)

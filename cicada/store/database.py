@@ -1,0 +1,199 @@
+"""One connection to PostgreSQL, on which nothing waits without a deadline."""
+
+import select
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from time import monotonic
+from typing import Any, Self
+
+import psycopg2
+from psycopg2 import extensions
+
+from cicada.core.errors import BadInputError, CicadaError, DatabaseError, DatabaseUnavailableError
+from cicada.store.hosts import settings_by_host
+from cicada.store.statements import statement
+
+Row = dict[str, Any]
+# Waits at most so many seconds for a descriptor to be writable (True) or readable (False), and
+# says whether it is.
+Wait = Callable[[int, bool, float], bool]
+
+CONNECT_SECONDS = 5.0
+# The server gives up first if it can, so that an abandoned statement does not run on.
+CLIENT_MARGIN_SECONDS = 2.0
+
+# Connection, rollback, resources, lock not available, intervention, system, read-only standby.
+_PASSING_STATES = ("08", "40", "53", "55P03", "57", "58", "25006")
+_MISSING_STATES = ("42P01", "42883")
+
+
+def wait_for_descriptor(descriptor: int, for_writing: bool, seconds: float) -> bool:
+    poller = select.poll()
+    poller.register(descriptor, select.POLLOUT if for_writing else select.POLLIN)
+    return bool(poller.poll(seconds * 1000))
+
+
+class Database:
+    """Connects on first use, and again after a failure. Each statement commits itself."""
+
+    def __init__(
+        self,
+        settings: dict[str, str],
+        *,
+        statement_seconds: float = 60,
+        lock_seconds: float = 30,
+        local_settings: Mapping[str, str] | None = None,
+        wait: Wait = wait_for_descriptor,
+    ) -> None:
+        self._hosts = settings_by_host(settings)
+        self._answer_seconds = statement_seconds + CLIENT_MARGIN_SECONDS
+        self._wait = wait
+        self._connection: extensions.connection | None = None
+        self._in_transaction = False
+        self.connection_count = 0
+        # Local to each statement's transaction: a pooler would hand session settings to others.
+        values = {
+            "statement_timeout": str(int(statement_seconds * 1000)),
+            "lock_timeout": str(int(lock_seconds * 1000)),
+            "search_path": "public",
+            "jit": "off",
+            **(local_settings or {}),
+        }
+        self._preamble = "".join(f"SET LOCAL {name} = {value};" for name, value in values.items())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def descriptor(self) -> int | None:
+        """Readable when a notification has come."""
+        return self._connection.fileno() if self._connection else None
+
+    @property
+    def backend_pid(self) -> int:
+        return self._connected().get_backend_pid()
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+            self._connection = None
+
+    def rows(self, query: str, /, **values: object) -> list[Row]:
+        return self.execute(statement(query), values)
+
+    def row(self, query: str, /, **values: object) -> Row | None:
+        return next(iter(self.rows(query, **values)), None)
+
+    def value(self, query: str, /, **values: object) -> Any:
+        """The first column of the first row, or None."""
+        row = self.row(query, **values)
+        return next(iter(row.values())) if row else None
+
+    def execute(self, sql: str, values: Mapping[str, object] | None = None) -> list[Row]:
+        return self._send(self._preamble + sql, values)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """For people's commands. An agent never holds a transaction open."""
+        if self._in_transaction:
+            yield
+            return
+        self._send("BEGIN ISOLATION LEVEL READ COMMITTED")
+        self._in_transaction = True
+        try:
+            yield
+            self._send("COMMIT")
+        except BaseException:
+            self.close()  # which rolls back, in whatever state the connection is
+            raise
+        finally:
+            self._in_transaction = False
+
+    def take_notifications(self) -> bool:
+        """Whether any has come since the last call. A broken connection counts as one."""
+        if self._connection is None:
+            return False
+        try:
+            self._connection.poll()
+        except psycopg2.Error:
+            self.close()
+            return True
+        has_any = bool(self._connection.notifies)
+        self._connection.notifies.clear()
+        return has_any
+
+    def _send(self, sql: str, values: Mapping[str, object] | None = None) -> list[Row]:
+        connection = self._connected()
+        try:
+            cursor = connection.cursor()
+            cursor.execute(sql, values)
+            self._complete(connection, self._answer_seconds)
+        except UnicodeEncodeError:
+            raise BadInputError("A value is not valid UTF-8 text.") from None
+        except (psycopg2.Error, TimeoutError) as error:
+            self.close()
+            raise _explained(error) from error
+        except BaseException:
+            self.close()  # Interrupted, with the statement still in flight.
+            raise
+        if cursor.description is None:
+            return []
+        names = [column.name for column in cursor.description]
+        return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+
+    def _connected(self) -> extensions.connection:
+        if self._connection is None:
+            if self._in_transaction:
+                raise DatabaseUnavailableError("The connection was lost in a transaction.")
+            self._connection = self._connect()
+            self.connection_count += 1
+        return self._connection
+
+    def _connect(self) -> extensions.connection:
+        causes = []
+        for host in list(self._hosts):
+            connection = None
+            try:
+                connection = psycopg2.connect(extensions.make_dsn(**host), async_=True)
+                self._complete(connection, float(host.get("connect_timeout", 0)) or CONNECT_SECONDS)
+            except (psycopg2.Error, TimeoutError) as error:
+                if connection:
+                    connection.close()
+                where = f"{host.get('host', 'localhost')}: " * isinstance(error, TimeoutError)
+                causes.append(where + _first_line(error))
+                self._hosts.append(self._hosts.pop(0))  # Next time, the others go first.
+            else:
+                return connection
+        raise DatabaseUnavailableError(
+            f"Can't reach the database: {'; '.join(causes)}. "
+            "Check that it is running, and db_cicada in the config."
+        )
+
+    def _complete(self, connection: extensions.connection, seconds: float) -> None:
+        deadline = monotonic() + seconds
+        while (state := connection.poll()) != extensions.POLL_OK:
+            for_writing = state == extensions.POLL_WRITE
+            # libpq takes a poll as word that the socket is ready, so ask it only when it is.
+            while not self._wait(connection.fileno(), for_writing, max(0, deadline - monotonic())):
+                if monotonic() >= deadline:
+                    raise TimeoutError(f"no answer in {seconds:g} s")
+
+
+def _explained(error: Exception) -> CicadaError:
+    state = getattr(error, "pgcode", None)
+    if state is None or state.startswith(_PASSING_STATES):
+        return DatabaseUnavailableError(f"The database is not available: {_first_line(error)}.")
+    if state in _MISSING_STATES:
+        return DatabaseError(
+            f"The database lacks Cicada's schema ({_first_line(error)}). Run: cicada init_db"
+        )
+    return DatabaseError(f"The database refused: {_first_line(error)}.")
+
+
+def _first_line(error: Exception) -> str:
+    # Later lines may quote the statement, and with it a secret.
+    line = str(error).strip().partition("\n")[0]
+    return " ".join(line.removeprefix("ERROR:").split()).rstrip(".")

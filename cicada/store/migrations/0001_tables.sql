@@ -1,0 +1,165 @@
+-- The tables. `servers`, `schedules` and the two logs begin with the columns of Wise's Cicada,
+-- in its order.
+
+DO $$
+BEGIN
+    IF getdatabaseencoding() NOT IN ('UTF8', 'SQL_ASCII') THEN
+        RAISE EXCEPTION 'Encoding % cannot hold what jobs print. Create the database as UTF8.',
+            getdatabaseencoding();
+    END IF;
+END $$;
+
+CREATE TABLE cicada_schema (
+    is_only_row boolean PRIMARY KEY DEFAULT true CHECK (is_only_row),
+    version integer NOT NULL,
+    -- The oldest schema version whose programs still work with this one.
+    oldest_program integer NOT NULL,
+    -- Tells a node which of the runs in its state folder belong to this database.
+    fleet_id text NOT NULL DEFAULT gen_random_uuid()
+);
+INSERT INTO cicada_schema (version, oldest_program) VALUES (1, 1);
+
+CREATE TABLE servers (
+    server_id serial PRIMARY KEY,
+    auto_update_time timestamptz NOT NULL DEFAULT now(),
+    hostname varchar(255) NOT NULL UNIQUE,
+    fqdn varchar(255) NOT NULL,
+    ip4_address varchar(255) NOT NULL,
+    is_enabled smallint NOT NULL DEFAULT 0,
+    -- As the node last reported it.
+    timezone text
+);
+
+-- Apart from `servers`, so that a person's lock or edit never meets a heartbeat.
+CREATE TABLE agents (
+    server_id integer PRIMARY KEY REFERENCES servers ON DELETE CASCADE,
+    machine_key text NOT NULL,
+    last_seen timestamptz,
+    version text
+) WITH (fillfactor = 50);
+
+-- No CHECK constraints: a value that SQL got wrong is reported on its own schedule.
+CREATE TABLE schedules (
+    auto_update_time timestamptz NOT NULL DEFAULT now(),
+    schedule_id varchar(255) PRIMARY KEY DEFAULT gen_random_uuid(),
+    schedule_description varchar(1024),
+    server_id integer NOT NULL REFERENCES servers,
+    schedule_order integer NOT NULL DEFAULT 1,
+    is_async smallint NOT NULL DEFAULT 1,
+    is_enabled smallint NOT NULL DEFAULT 0,
+    adhoc_execute smallint NOT NULL DEFAULT 0,
+    is_running smallint NOT NULL DEFAULT 0,
+    abort_running smallint NOT NULL DEFAULT 0,
+    interval_mask varchar(255) NOT NULL,
+    smart_interval_mask varchar(255),
+    first_run_date timestamptz NOT NULL DEFAULT '1000-01-01 00:00:00+00',
+    last_run_date timestamptz NOT NULL DEFAULT '9999-12-31 23:59:59.999+00',
+    exec_command varchar NOT NULL,
+    parameters varchar,
+    adhoc_parameters varchar,
+    schedule_group_id integer
+);
+CREATE INDEX schedules_by_server ON schedules (server_id);
+CREATE INDEX schedules_flagged ON schedules (server_id)
+    WHERE adhoc_execute = 1 OR abort_running = 1 OR is_running = 1;
+
+CREATE TABLE schedule_log (
+    schedule_log_id varchar(64) PRIMARY KEY DEFAULT gen_random_uuid(),
+    auto_update_time timestamptz NOT NULL DEFAULT now(),
+    server_id integer NOT NULL,
+    schedule_id varchar(255) NOT NULL,
+    full_command varchar NOT NULL,
+    start_time timestamptz NOT NULL,
+    end_time timestamptz,
+    returncode integer,
+    error_detail varchar(255),
+    scheduled_for timestamptz,
+    attempt integer NOT NULL DEFAULT 1,
+    status text NOT NULL DEFAULT 'running',
+    cpu_seconds double precision,
+    max_rss_bytes bigint,
+    -- All that the job wrote, kept or not.
+    output_bytes bigint
+);
+CREATE INDEX schedule_log_by_schedule ON schedule_log (schedule_id, start_time);
+CREATE INDEX schedule_log_by_start ON schedule_log (start_time);
+
+CREATE TABLE schedule_log_historical (
+    LIKE schedule_log INCLUDING DEFAULTS,
+    PRIMARY KEY (schedule_log_id)
+);
+
+CREATE TABLE run_output (
+    run_id varchar(64) NOT NULL,
+    byte_offset bigint NOT NULL,
+    data bytea NOT NULL,
+    PRIMARY KEY (run_id, byte_offset)
+);
+
+CREATE TABLE skipped_ticks (
+    skip_id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    schedule_id varchar(255) NOT NULL,
+    slot integer NOT NULL DEFAULT 0,
+    server_id integer,
+    first_tick timestamptz NOT NULL,
+    last_tick timestamptz NOT NULL,
+    tick_count bigint NOT NULL,
+    reason text NOT NULL
+) WITH (fillfactor = 90);
+CREATE INDEX skipped_ticks_by_schedule ON skipped_ticks (schedule_id, slot, first_tick);
+
+-- How far each schedule's ticks are accounted for. Triggers make the rows, and agents move them.
+CREATE TABLE schedule_cursors (
+    schedule_id varchar(255) NOT NULL REFERENCES schedules ON DELETE CASCADE ON UPDATE CASCADE,
+    -- Runs in one slot do not overlap. A schedule with a server_id has only slot 0.
+    slot integer NOT NULL DEFAULT 0,
+    server_id integer,
+    -- Changes with every write, so that a plan made from an older reading is refused.
+    revision bigint GENERATED ALWAYS AS IDENTITY,
+    -- When the present timing came into force. Null while the schedule is disabled.
+    ticks_from timestamptz,
+    -- The minute of creation or enabling, whose cron tick a pass in that minute may still run.
+    grace_minute timestamptz,
+    -- Earlier timings that may have ticks nobody has accounted for yet.
+    superseded jsonb NOT NULL DEFAULT '[]',
+    last_tick timestamptz,
+    next_tick timestamptz,
+    -- When its agent next has to look at it.
+    due_at timestamptz DEFAULT '-infinity',
+    -- How long before that an agent started by cron stays for it.
+    stay_seconds smallint NOT NULL DEFAULT 0,
+    problem text,
+    PRIMARY KEY (schedule_id, slot)
+);
+CREATE INDEX schedule_cursors_due ON schedule_cursors (server_id, due_at);
+CREATE INDEX schedule_cursors_in_grace ON schedule_cursors (server_id, grace_minute)
+    WHERE grace_minute IS NOT NULL;
+
+-- What is waiting or running. It has no foreign keys, since a run outlives its schedule.
+CREATE TABLE active_runs (
+    run_id varchar(64) PRIMARY KEY DEFAULT gen_random_uuid(),
+    schedule_id varchar(255) NOT NULL,
+    slot integer NOT NULL DEFAULT 0,
+    server_id integer,
+    -- Why it runs: 'tick', 'flag' (adhoc_execute), 'request' (run_schedule), 'exec' (exec_schedule).
+    origin text NOT NULL,
+    scheduled_for timestamptz,
+    attempt integer NOT NULL DEFAULT 1,
+    -- If set, in place of the schedule's.
+    parameters varchar,
+    -- The sync runs that one pass entered share this, and run one at a time.
+    chain uuid,
+    not_before timestamptz NOT NULL DEFAULT now(),
+    -- Null while it waits.
+    started_at timestamptz,
+    boot_id text,
+    -- The keeper is known to have a record of it.
+    is_launched boolean NOT NULL DEFAULT false,
+    abort_requested boolean NOT NULL DEFAULT false
+);
+-- No overlap.
+CREATE UNIQUE INDEX active_runs_one_a_slot ON active_runs (schedule_id, slot)
+    WHERE started_at IS NOT NULL;
+CREATE INDEX active_runs_by_schedule ON active_runs (schedule_id, slot);
+CREATE INDEX active_runs_by_server ON active_runs (server_id, started_at);
+CREATE INDEX active_runs_by_chain ON active_runs (chain, started_at) WHERE chain IS NOT NULL;

@@ -1,0 +1,60 @@
+-- An agent's statements. Each write commits itself and returns little, so an agent that freezes
+-- while it reads the answer holds no lock.
+
+-- name: check_in
+-- Find this machine's node and note that it is alive.
+SELECT * FROM cicada_check_in(%(name)s, %(key)s, %(zone)s, %(version)s)
+
+-- name: listen
+-- Hear of changes at once. Not through a pooler, where the session is somebody else's next.
+SELECT cicada_listen(%(node)s) WHERE pg_backend_pid() = %(backend_pid)s
+
+-- name: poll
+-- All that the agent needs for one round.
+SELECT * FROM cicada_poll(
+    %(node)s, %(key)s, %(only_exec)s, %(room)s, %(invoked_seconds_ago)s, %(with_launched)s
+)
+
+-- name: claim_and_start
+-- Apply the plans, then start whatever may start.
+SELECT CASE WHEN %(only_exec)s THEN 0 ELSE cicada_claim(%(node)s, %(key)s, %(plans)s) END AS claimed,
+    CASE WHEN %(room)s > 0
+        THEN cicada_start(%(node)s, %(key)s, %(boot_id)s, %(only_exec)s, %(room)s) ELSE 0
+    END AS started
+
+-- name: unlaunched_runs
+-- Runs that have their slot and that the keeper may not have yet, in the order they were started.
+SELECT coalesce(json_agg(run ORDER BY started_at), '[]') FROM (
+    SELECT r.run_id, r.schedule_id, r.origin, r.scheduled_for, r.attempt, r.started_at,
+        r.abort_requested, r.parameters,
+        (SELECT full_command FROM schedule_log WHERE schedule_log_id = r.run_id),
+        (SELECT json_strip_nulls(row_to_json(d)) FROM schedule_definitions d
+            WHERE d.schedule_id = r.schedule_id) AS definition
+    FROM active_runs r
+    WHERE r.server_id = %(node)s AND r.started_at IS NOT NULL AND NOT r.is_launched
+        AND r.boot_id = %(boot_id)s
+) run
+
+-- name: confirm
+-- Note that the keeper has these runs, and when each really began.
+SELECT cicada_confirm(%(launches)s)
+
+-- name: add_output
+-- Upload what running jobs have written.
+SELECT cicada_add_output(
+    %(run_ids)s::varchar[], %(offsets)s::bigint[], %(chunks)s::bytea[], %(head)s, %(tail)s
+)
+
+-- name: finish
+-- Log results with their output.
+SELECT cicada_finish(
+    %(node)s, %(results)s, %(run_ids)s::varchar[], %(offsets)s::bigint[], %(chunks)s::bytea[]
+)
+
+-- name: close_lost
+-- Close runs of which the node has no trace.
+SELECT cicada_close_lost(%(run_ids)s::varchar[], %(detail)s)
+
+-- name: reset_flags
+-- Lower is_running and abort_running where no run warrants them.
+SELECT cicada_reset_flags(%(schedule_ids)s::varchar[])

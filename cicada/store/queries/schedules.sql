@@ -1,0 +1,39 @@
+-- name: list_schedules
+-- Schedules with their cursor and their latest run.
+SELECT row_to_json(d) AS definition, v.timezone AS server_zone,
+    v.is_enabled = 1 AS server_is_enabled,
+    json_build_object(
+        'slot', c.slot, 'revision', c.revision, 'ticks_from', c.ticks_from,
+        'grace_minute', c.grace_minute, 'last_tick', c.last_tick
+    ) AS cursor,
+    c.problem, l.schedule_log_id AS last_run_id, l.status AS last_status,
+    l.returncode AS last_returncode, l.start_time AS last_start_time, clock_timestamp() AS read_at
+FROM schedule_definitions d
+JOIN servers v USING (server_id)
+JOIN schedule_cursors c ON c.schedule_id = d.schedule_id AND c.slot = 0
+LEFT JOIN LATERAL (
+    SELECT * FROM schedule_log WHERE schedule_id = d.schedule_id ORDER BY start_time DESC LIMIT 1
+) l ON true
+WHERE (%(schedule_id)s::varchar IS NULL OR d.schedule_id = %(schedule_id)s)
+    AND (%(server_id)s::integer IS NULL OR d.server_id = %(server_id)s)
+ORDER BY d.server_id, d.schedule_order, d.schedule_id
+
+-- name: list_schedule_ids
+-- Every schedule, briefly.
+SELECT server_id, schedule_id, schedule_description FROM schedules ORDER BY server_id, schedule_id
+
+-- name: lock_schedule
+-- Hold a schedule until the transaction ends.
+SELECT true FROM schedules WHERE schedule_id = %(schedule_id)s FOR NO KEY UPDATE
+
+-- name: insert_schedule
+-- No row if somebody else has just made it.
+INSERT INTO schedules ({columns}) VALUES ({values}) ON CONFLICT DO NOTHING RETURNING true
+
+-- name: update_schedule
+-- Only the columns given, so that the rest stay as others left them.
+UPDATE schedules SET ({columns}) = ROW ({values}) WHERE schedule_id = %(schedule_id)s
+
+-- name: delete_schedule
+-- Its log stays, and so does a run that is going.
+DELETE FROM schedules WHERE schedule_id = %(schedule_id)s RETURNING true

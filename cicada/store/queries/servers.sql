@@ -1,0 +1,47 @@
+-- name: list_servers
+-- Every node, or one, with what it is doing.
+SELECT s.server_id, s.auto_update_time, s.hostname, s.fqdn, s.ip4_address, s.is_enabled,
+    s.timezone, a.last_seen, a.version,
+    coalesce(a.last_seen < now() - interval '180 s', true) AS is_silent,
+    (SELECT count(*) FROM schedules WHERE server_id = s.server_id) AS schedules,
+    r.running, r.waiting
+FROM servers s
+LEFT JOIN agents a USING (server_id)
+CROSS JOIN LATERAL (
+    SELECT count(started_at) AS running, count(*) - count(started_at) AS waiting
+    FROM active_runs WHERE server_id = s.server_id
+) r
+WHERE %(server_id)s::integer IS NULL OR s.server_id = %(server_id)s
+ORDER BY s.server_id
+
+-- name: default_server_id
+-- Where a new schedule goes if nobody says.
+SELECT max(server_id) FROM servers WHERE is_enabled = 1
+
+-- name: server_named
+-- The node of this name, and the machine that holds it.
+SELECT server_id, fqdn, ip4_address, machine_key
+FROM servers LEFT JOIN agents USING (server_id) WHERE hostname = %(name)s
+
+-- name: add_server
+-- Register a node. Repeating it uses up no id.
+INSERT INTO servers (hostname, fqdn, ip4_address, is_enabled, timezone)
+SELECT %(name)s, %(fqdn)s, %(ip4_address)s, 1, %(zone)s
+WHERE NOT EXISTS (SELECT FROM servers WHERE hostname = %(name)s)
+ON CONFLICT DO NOTHING RETURNING server_id
+
+-- name: take_unheld_node
+-- Give a node to this machine, unless another has it.
+INSERT INTO agents (server_id, machine_key) VALUES (%(server_id)s, %(key)s) ON CONFLICT DO NOTHING
+
+-- name: replace_machine
+-- Give a node to this machine, and close what the old one was running.
+UPDATE agents SET machine_key = %(key)s WHERE server_id = %(server_id)s;
+UPDATE servers SET fqdn = %(fqdn)s, ip4_address = %(ip4_address)s, timezone = %(zone)s
+WHERE server_id = %(server_id)s;
+SELECT cicada_close_lost(
+    ARRAY(
+        SELECT run_id FROM active_runs WHERE server_id = %(server_id)s AND started_at IS NOT NULL
+    ),
+    'The machine was replaced'
+)

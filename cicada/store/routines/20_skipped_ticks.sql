@@ -1,0 +1,41 @@
+-- Recording ticks that did not run.
+
+-- `previous` is the tick just before these. If it was skipped for the same reason, its row grows.
+CREATE OR REPLACE FUNCTION cicada_skip(
+    schedule text, in_slot integer, node integer,
+    first timestamptz, last timestamptz, how_many bigint, why text, previous timestamptz
+) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE skipped_ticks SET last_tick = last, tick_count = tick_count + how_many
+    WHERE skip_id = (
+        SELECT skip_id FROM skipped_ticks
+        WHERE schedule_id = schedule AND slot = in_slot AND first_tick <= previous
+        ORDER BY first_tick DESC LIMIT 1
+    ) AND last_tick = previous AND reason = why AND server_id IS NOT DISTINCT FROM node;
+    IF NOT FOUND THEN
+        INSERT INTO skipped_ticks
+            (schedule_id, slot, server_id, first_tick, last_tick, tick_count, reason)
+        VALUES (schedule, in_slot, node, first, last, how_many, why);
+    END IF;
+END $$;
+
+-- Withdraws runs that still wait. A tick that thus never starts is accounted for as skipped.
+CREATE OR REPLACE FUNCTION cicada_withdraw(run_ids varchar[], why text) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    run active_runs;
+    withdrawn integer := 0;
+BEGIN
+    FOR run IN
+        DELETE FROM active_runs WHERE run_id = ANY (run_ids) AND started_at IS NULL RETURNING *
+    LOOP
+        withdrawn := withdrawn + 1;
+        IF run.origin = 'tick' AND run.attempt = 1 THEN
+            PERFORM cicada_skip(
+                run.schedule_id, run.slot, run.server_id,
+                run.scheduled_for, run.scheduled_for, 1, why, NULL
+            );
+        END IF;
+    END LOOP;
+    RETURN withdrawn;
+END $$;

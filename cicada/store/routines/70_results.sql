@@ -1,0 +1,180 @@
+-- What nodes report about their runs. Each report is safe to repeat.
+
+-- The flags on `schedules` only mirror `active_runs`, so a locked row can be put right later.
+CREATE OR REPLACE FUNCTION cicada_reset_flags(schedule_ids varchar[]) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    flagged record;
+    reset integer := 0;
+BEGIN
+    FOR flagged IN
+        SELECT s.* FROM unnest(schedule_ids) AS given (id)
+        CROSS JOIN LATERAL (
+            SELECT schedule_id, abort_running FROM schedules WHERE schedule_id = given.id
+            FOR NO KEY UPDATE SKIP LOCKED
+        ) s
+    LOOP
+        reset := reset + 1;
+        UPDATE schedules s SET is_running = 0
+        WHERE schedule_id = flagged.schedule_id AND is_running = 1 AND NOT EXISTS (
+            SELECT FROM active_runs WHERE schedule_id = s.schedule_id AND started_at IS NOT NULL
+        );
+        CONTINUE WHEN flagged.abort_running <> 1;
+        UPDATE schedules s SET abort_running = 0
+        WHERE schedule_id = flagged.schedule_id AND NOT EXISTS (
+            SELECT FROM active_runs WHERE schedule_id = s.schedule_id AND abort_requested
+        );
+    END LOOP;
+    RETURN reset;
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_stale_flags(node integer) RETURNS varchar[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT schedule_id FROM schedules s
+        WHERE server_id = node AND (
+            is_running = 1 AND NOT EXISTS (
+                SELECT FROM active_runs
+                WHERE schedule_id = s.schedule_id AND started_at IS NOT NULL OFFSET 0
+            )
+            OR abort_running = 1 AND NOT EXISTS (
+                SELECT FROM active_runs
+                WHERE schedule_id = s.schedule_id AND abort_requested OFFSET 0
+            )
+        )
+    );
+END $$;
+
+-- Notes that the keeper has these runs. Returns those that were locked, to be sent again.
+CREATE OR REPLACE FUNCTION cicada_confirm(launches json) RETURNS varchar[] LANGUAGE plpgsql AS $$
+DECLARE
+    launch record;
+    put_off varchar[] := '{}';
+BEGIN
+    FOR launch IN
+        SELECT * FROM json_to_recordset(launches) AS (run_id varchar, start_time timestamptz)
+    LOOP
+        UPDATE active_runs SET is_launched = true WHERE run_id = (
+            SELECT run_id FROM active_runs WHERE run_id = launch.run_id FOR UPDATE SKIP LOCKED
+        );
+        IF FOUND THEN
+            UPDATE schedule_log
+            SET start_time = greatest(start_time, least(launch.start_time, clock_timestamp()))
+            WHERE schedule_log_id = (
+                SELECT schedule_log_id FROM schedule_log
+                WHERE schedule_log_id = launch.run_id FOR UPDATE SKIP LOCKED
+            );
+        ELSIF EXISTS (SELECT FROM active_runs WHERE run_id = launch.run_id) THEN
+            put_off := put_off || launch.run_id;
+        END IF;
+    END LOOP;
+    RETURN put_off;
+END $$;
+
+-- Adds to the output of runs that are going, and drops what has fallen between head and tail.
+CREATE OR REPLACE FUNCTION cicada_add_output(
+    run_ids varchar[], offsets bigint[], chunks bytea[], head_bytes integer, tail_bytes integer
+) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    chunk record;
+BEGIN
+    FOR chunk IN SELECT * FROM unnest(run_ids, offsets, chunks) AS c (id, start, data) LOOP
+        CONTINUE WHEN NOT EXISTS (SELECT FROM active_runs WHERE run_id = chunk.id);
+        -- A new agent sends everything again, cut at other places.
+        DELETE FROM run_output
+        WHERE run_id = chunk.id AND byte_offset >= chunk.start
+            AND byte_offset + length(data) <= chunk.start + length(chunk.data);
+        INSERT INTO run_output VALUES (chunk.id, chunk.start, chunk.data) ON CONFLICT DO NOTHING;
+        DELETE FROM run_output
+        WHERE run_id = chunk.id AND byte_offset >= head_bytes
+            AND byte_offset < chunk.start + length(chunk.data) - tail_bytes
+            AND byte_offset + length(data) <= chunk.start + length(chunk.data) - tail_bytes;
+    END LOOP;
+END $$;
+
+-- Logs results, each with all the output that is kept, and frees their slots. Returns the runs
+-- whose rows were locked: the node keeps those results and sends them again.
+CREATE OR REPLACE FUNCTION cicada_finish(
+    node integer, results json, run_ids varchar[], offsets bigint[], chunks bytea[]
+) RETURNS varchar[] LANGUAGE plpgsql AS $$
+DECLARE
+    result schedule_log;
+    schedule varchar;
+    freed varchar[] := '{}';
+    logged varchar[] := '{}';
+    put_off varchar[] := '{}';
+BEGIN
+    FOR result IN SELECT * FROM json_populate_recordset(NULL::schedule_log, results) LOOP
+        IF NOT cicada_lock_run(result.schedule_log_id) THEN
+            put_off := put_off || result.schedule_log_id;
+            CONTINUE;
+        END IF;
+        DELETE FROM active_runs WHERE run_id = result.schedule_log_id
+        RETURNING schedule_id INTO schedule;
+        freed := freed || schedule;
+
+        result.start_time := least(result.start_time, clock_timestamp());
+        result.end_time := least(result.end_time, clock_timestamp());
+        -- A result that the node saw reaches the log, even one restored from before the run.
+        INSERT INTO schedule_log AS l (
+            schedule_log_id, server_id, schedule_id, full_command, start_time, end_time,
+            returncode, error_detail, scheduled_for, attempt, status, cpu_seconds, max_rss_bytes,
+            output_bytes
+        ) VALUES (
+            result.schedule_log_id, node, result.schedule_id, result.full_command,
+            result.start_time, result.end_time, result.returncode, result.error_detail,
+            result.scheduled_for, result.attempt, result.status, result.cpu_seconds,
+            result.max_rss_bytes, result.output_bytes
+        )
+        ON CONFLICT (schedule_log_id) DO UPDATE SET
+            start_time = greatest(l.start_time, result.start_time),
+            end_time = greatest(l.start_time, result.end_time),
+            returncode = result.returncode, error_detail = result.error_detail,
+            status = result.status, cpu_seconds = result.cpu_seconds,
+            max_rss_bytes = result.max_rss_bytes, output_bytes = result.output_bytes
+        WHERE l.status = 'running' OR l.status = 'lost' AND result.status <> 'lost';
+        IF FOUND AND result.output_bytes > 0 THEN
+            logged := logged || result.schedule_log_id;
+        END IF;
+    END LOOP;
+
+    DELETE FROM run_output WHERE run_id = ANY (logged) AND run_id = ANY (run_ids);
+    INSERT INTO run_output
+    SELECT * FROM unnest(run_ids, offsets, chunks) AS chunk (id, start, data)
+    WHERE id = ANY (logged);
+    PERFORM cicada_reset_flags(freed);
+    RETURN put_off;
+END $$;
+
+-- False if somebody else has locked the run's row in either table.
+CREATE OR REPLACE FUNCTION cicada_lock_run(id varchar) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM FROM active_runs WHERE run_id = id FOR UPDATE SKIP LOCKED;
+    IF NOT FOUND AND EXISTS (SELECT FROM active_runs WHERE run_id = id) THEN
+        RETURN false;
+    END IF;
+    PERFORM FROM schedule_log WHERE schedule_log_id = id FOR UPDATE SKIP LOCKED;
+    RETURN FOUND OR NOT EXISTS (SELECT FROM schedule_log WHERE schedule_log_id = id);
+END $$;
+
+-- Frees the slots of runs that are known to be dead, though nobody saw them end.
+CREATE OR REPLACE FUNCTION cicada_close_lost(run_ids varchar[], detail text) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    id varchar;
+    schedule varchar;
+    freed varchar[] := '{}';
+BEGIN
+    FOREACH id IN ARRAY run_ids LOOP
+        CONTINUE WHEN NOT cicada_lock_run(id);
+        DELETE FROM active_runs WHERE run_id = id RETURNING schedule_id INTO schedule;
+        CONTINUE WHEN NOT FOUND;
+        freed := freed || schedule;
+        UPDATE schedule_log
+        SET status = 'lost', returncode = 999, end_time = clock_timestamp(), error_detail = detail
+        WHERE schedule_log_id = id AND status = 'running';
+    END LOOP;
+    PERFORM cicada_reset_flags(freed);
+    RETURN cardinality(freed);
+END $$;

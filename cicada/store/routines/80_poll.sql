@@ -1,0 +1,70 @@
+-- What an agent reads each round. The work follows what is due or active on its node, not the
+-- number of schedules.
+
+CREATE OR REPLACE FUNCTION cicada_listen(node integer) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format('LISTEN %I', 'cicada_' || node);
+    RETURN true;
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_poll(
+    node integer, key text, only_exec boolean, room integer,
+    invoked_seconds_ago double precision, with_launched boolean,
+    OUT is_ours boolean, OUT server_is_enabled boolean, OUT server_zone text,
+    OUT read_at double precision, OUT invoked_minute double precision,
+    OUT due json, OUT has_unserved_flags boolean, OUT stale_flags varchar[],
+    OUT has_startable boolean, OUT started json, OUT has_work boolean,
+    OUT next_due_at double precision, OUT clock double precision
+) LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    minute timestamptz := date_trunc('minute', now() - make_interval(secs => invoked_seconds_ago));
+BEGIN
+    is_ours := EXISTS (SELECT FROM agents WHERE server_id = node AND machine_key = key);
+    SELECT is_enabled = 1, timezone INTO server_is_enabled, server_zone
+    FROM servers WHERE server_id = node;
+    read_at := extract(epoch FROM now());
+    invoked_minute := extract(epoch FROM minute);
+
+    SELECT json_strip_nulls(json_agg(due_cursor)) INTO due FROM (
+        SELECT c.slot, c.revision, c.ticks_from, c.grace_minute, c.last_tick,
+            nullif(c.superseded, '[]') AS superseded,
+            (SELECT row_to_json(d) FROM schedule_definitions d WHERE d.schedule_id = c.schedule_id)
+                AS definition
+        FROM (
+            SELECT * FROM schedule_cursors WHERE server_id = node AND due_at <= now()
+            UNION ALL
+            SELECT * FROM schedule_cursors
+            WHERE server_id = node AND grace_minute = minute AND (due_at <= now()) IS NOT TRUE
+        ) c
+        WHERE NOT only_exec
+    ) due_cursor;
+
+    has_unserved_flags := NOT only_exec AND EXISTS (SELECT FROM cicada_unserved_flags(node));
+    stale_flags := cicada_stale_flags(node);
+    has_startable := cardinality(cicada_startable(node, only_exec, least(room, 1))) > 0;
+
+    SELECT json_agg(run) INTO started FROM (
+        SELECT run_id, boot_id, is_launched, abort_requested FROM active_runs
+        WHERE server_id = node AND started_at IS NOT NULL
+            AND (with_launched OR NOT is_launched OR abort_requested)
+    ) run;
+
+    -- What could start now is left out: if it has not, it is locked, and need not be waited for.
+    has_work := EXISTS (
+        SELECT FROM active_runs
+        WHERE server_id = node AND started_at IS NOT NULL AND (origin = 'exec' OR NOT only_exec)
+    ) OR NOT has_startable AND EXISTS (
+        SELECT FROM cicada_waiting(node, only_exec)
+    ) OR NOT only_exec AND EXISTS (
+        SELECT FROM schedule_cursors
+        WHERE server_id = node AND due_at > now() AND due_at <= now() + interval '75 s'
+            AND due_at <= now() + make_interval(secs => stay_seconds)
+    );
+
+    next_due_at := extract(epoch FROM least(
+        (SELECT min(due_at) FROM schedule_cursors
+            WHERE server_id = node AND due_at > now() AND NOT only_exec),
+        (SELECT min(not_before) FROM cicada_waiting(node, only_exec) WHERE not_before > now())
+    ));
+    clock := extract(epoch FROM clock_timestamp());
+END $$;

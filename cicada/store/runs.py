@@ -1,0 +1,95 @@
+"""Reading runs and their output, and asking for new ones."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from cicada.core.runs import Run
+from cicada.store.database import Database
+
+
+class ActiveRun(NamedTuple):
+    run_id: str
+    schedule_id: str
+    server_id: int | None
+    origin: str
+    scheduled_for: datetime | None
+    attempt: int
+    not_before: datetime
+    # None while it waits.
+    started_at: datetime | None
+
+
+class SkippedTicks(NamedTuple):
+    first_tick: datetime
+    last_tick: datetime
+    tick_count: int
+    reason: str
+
+
+def list_runs(
+    database: Database,
+    *,
+    run_id: str | None = None,
+    schedule_id: str | None = None,
+    status: str | None = None,
+    since: datetime | None = None,
+    limit: int = 1,
+) -> list[Run]:
+    rows = database.rows(
+        "runs.list_runs",
+        run_id=run_id,
+        schedule_id=schedule_id,
+        status=status,
+        since=since,
+        limit=limit,
+    )
+    return [Run(**row) for row in rows]
+
+
+def active_runs(
+    database: Database, *, run_id: str | None = None, schedule_id: str | None = None
+) -> list[ActiveRun]:
+    rows = database.rows("runs.active_runs", run_id=run_id, schedule_id=schedule_id)
+    return [ActiveRun(**row) for row in rows]
+
+
+def recent_skips(database: Database, schedule_id: str, limit: int) -> list[SkippedTicks]:
+    rows = database.rows("runs.recent_skips", schedule_id=schedule_id, limit=limit)
+    return [SkippedTicks(**row) for row in rows]
+
+
+def request_run(
+    database: Database,
+    run_id: str,
+    schedule_id: str,
+    server_id: int | None,
+    origin: str,
+    parameters: str | None = None,
+) -> None:
+    database.rows(
+        "runs.request_run",
+        run_id=run_id,
+        schedule_id=schedule_id,
+        server_id=server_id,
+        origin=origin,
+        parameters=parameters,
+    )
+
+
+def withdraw_run(database: Database, run_id: str) -> None:
+    database.rows("runs.withdraw_run", run_id=run_id)
+
+
+def abort_run(database: Database, run_id: str) -> None:
+    withdraw_run(database, run_id)
+    database.rows("runs.abort_run", run_id=run_id)
+
+
+def output_after(database: Database, run_id: str, position: int) -> list[tuple[int, bytes]]:
+    rows = database.rows("runs.output_after", run_id=run_id, position=position)
+    return [(row["byte_offset"], bytes(row["data"])) for row in rows]
+
+
+def clock(database: Database) -> datetime:
+    now: datetime = database.value("schema.clock")
+    return now

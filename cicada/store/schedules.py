@@ -1,0 +1,84 @@
+"""Reading and writing schedules."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from cicada.core.cursor import Cursor, load_cursor
+from cicada.core.plan import Occasion
+from cicada.core.schedule import FIELDS, Schedule, load_schedule
+from cicada.store.database import Database, Row
+from cicada.store.statements import statement
+
+
+class LastRun(NamedTuple):
+    last_run_id: str | None
+    last_status: str | None
+    last_returncode: int | None
+    last_start_time: datetime | None
+
+
+class StoredSchedule(NamedTuple):
+    schedule: Schedule
+    cursor: Cursor
+    # The database's time as it was read, and the state of its node.
+    occasion: Occasion
+    # As its agent last saw it.
+    problem: str | None
+    last_run: LastRun
+
+
+class ScheduleName(NamedTuple):
+    server_id: int | None
+    schedule_id: str
+    schedule_description: str | None
+
+
+def list_schedules(
+    database: Database, *, schedule_id: str | None = None, server_id: int | None = None
+) -> list[StoredSchedule]:
+    rows = database.rows("schedules.list_schedules", schedule_id=schedule_id, server_id=server_id)
+    return [_stored(row) for row in rows]
+
+
+def list_names(database: Database) -> list[ScheduleName]:
+    return [ScheduleName(**row) for row in database.rows("schedules.list_schedule_ids")]
+
+
+def lock_schedule(database: Database, schedule_id: str) -> StoredSchedule | None:
+    if not database.value("schedules.lock_schedule", schedule_id=schedule_id):
+        return None
+    return list_schedules(database, schedule_id=schedule_id)[0]
+
+
+def insert_schedule(database: Database, values: Mapping[str, Any]) -> bool:
+    """False if it exists."""
+    return bool(_write(database, "insert_schedule", values))
+
+
+def update_schedule(database: Database, schedule_id: str, values: Mapping[str, Any]) -> None:
+    _write(database, "update_schedule", values, schedule_id=schedule_id)
+
+
+def delete_schedule(database: Database, schedule_id: str) -> bool:
+    return bool(database.value("schedules.delete_schedule", schedule_id=schedule_id))
+
+
+def _write(database: Database, query: str, values: Mapping[str, Any], **keys: str) -> list[Row]:
+    # Only declared names enter the text. A cleared field goes back to its column's default.
+    columns = [name for name in FIELDS if name in values]
+    sql = statement(f"schedules.{query}").format(
+        columns=", ".join(columns),
+        values=", ".join("DEFAULT" if values[name] is None else f"%({name})s" for name in columns),
+    )
+    return database.execute(sql, {**values, **keys})
+
+
+def _stored(row: Row) -> StoredSchedule:
+    return StoredSchedule(
+        load_schedule(row["definition"]),
+        load_cursor(row["cursor"]),
+        Occasion(row["read_at"], row["server_zone"], row["server_is_enabled"]),
+        row["problem"],
+        LastRun(*(row[name] for name in LastRun._fields)),
+    )

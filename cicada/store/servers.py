@@ -1,0 +1,66 @@
+"""Reading and writing nodes."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from cicada.store.database import Database
+
+
+class Server(NamedTuple):
+    server_id: int
+    auto_update_time: datetime
+    hostname: str
+    fqdn: str
+    ip4_address: str
+    is_enabled: int
+    timezone: str | None
+    last_seen: datetime | None
+    version: str | None
+    is_silent: bool
+    schedules: int
+    running: int
+    waiting: int
+
+
+class Machine(NamedTuple):
+    """What a machine says of itself when it registers."""
+
+    name: str
+    key: str
+    fqdn: str
+    ip4_address: str
+    zone: str
+
+
+class Registration(NamedTuple):
+    server_id: int
+    fqdn: str
+    ip4_address: str
+    # None until a machine takes the node.
+    machine_key: str | None
+
+
+def list_servers(database: Database, server_id: int | None = None) -> list[Server]:
+    return [Server(**row) for row in database.rows("servers.list_servers", server_id=server_id)]
+
+
+def default_server_id(database: Database) -> int | None:
+    server_id: int | None = database.value("servers.default_server_id")
+    return server_id
+
+
+def registration_of(database: Database, name: str) -> Registration | None:
+    row = database.row("servers.server_named", name=name)
+    return Registration(**row) if row else None
+
+
+def add_server(database: Database, machine: Machine) -> bool:
+    return database.row("servers.add_server", **machine._asdict()) is not None
+
+
+def take_unheld_node(database: Database, server_id: int, key: str) -> None:
+    database.rows("servers.take_unheld_node", server_id=server_id, key=key)
+
+
+def replace_machine(database: Database, server_id: int, machine: Machine) -> None:
+    database.rows("servers.replace_machine", server_id=server_id, **machine._asdict())

@@ -1,0 +1,955 @@
+-- Cicada's schema, for an empty database. As the database's owner, run:
+--   psql --dbname=db_cicada --username=cicada --file=setup/schema.sql
+-- `cicada init_db` does the same, and also upgrades. `make schema` writes this file
+-- from cicada/store/migrations/ and cicada/store/routines/: edit those.
+
+BEGIN;
+SET LOCAL search_path = public;
+
+-- The tables. `servers`, `schedules` and the two logs begin with the columns of Wise's Cicada,
+-- in its order.
+
+DO $$
+BEGIN
+    IF getdatabaseencoding() NOT IN ('UTF8', 'SQL_ASCII') THEN
+        RAISE EXCEPTION 'Encoding % cannot hold what jobs print. Create the database as UTF8.',
+            getdatabaseencoding();
+    END IF;
+END $$;
+
+CREATE TABLE cicada_schema (
+    is_only_row boolean PRIMARY KEY DEFAULT true CHECK (is_only_row),
+    version integer NOT NULL,
+    -- The oldest schema version whose programs still work with this one.
+    oldest_program integer NOT NULL,
+    -- Tells a node which of the runs in its state folder belong to this database.
+    fleet_id text NOT NULL DEFAULT gen_random_uuid()
+);
+INSERT INTO cicada_schema (version, oldest_program) VALUES (1, 1);
+
+CREATE TABLE servers (
+    server_id serial PRIMARY KEY,
+    auto_update_time timestamptz NOT NULL DEFAULT now(),
+    hostname varchar(255) NOT NULL UNIQUE,
+    fqdn varchar(255) NOT NULL,
+    ip4_address varchar(255) NOT NULL,
+    is_enabled smallint NOT NULL DEFAULT 0,
+    -- As the node last reported it.
+    timezone text
+);
+
+-- Apart from `servers`, so that a person's lock or edit never meets a heartbeat.
+CREATE TABLE agents (
+    server_id integer PRIMARY KEY REFERENCES servers ON DELETE CASCADE,
+    machine_key text NOT NULL,
+    last_seen timestamptz,
+    version text
+) WITH (fillfactor = 50);
+
+-- No CHECK constraints: a value that SQL got wrong is reported on its own schedule.
+CREATE TABLE schedules (
+    auto_update_time timestamptz NOT NULL DEFAULT now(),
+    schedule_id varchar(255) PRIMARY KEY DEFAULT gen_random_uuid(),
+    schedule_description varchar(1024),
+    server_id integer NOT NULL REFERENCES servers,
+    schedule_order integer NOT NULL DEFAULT 1,
+    is_async smallint NOT NULL DEFAULT 1,
+    is_enabled smallint NOT NULL DEFAULT 0,
+    adhoc_execute smallint NOT NULL DEFAULT 0,
+    is_running smallint NOT NULL DEFAULT 0,
+    abort_running smallint NOT NULL DEFAULT 0,
+    interval_mask varchar(255) NOT NULL,
+    smart_interval_mask varchar(255),
+    first_run_date timestamptz NOT NULL DEFAULT '1000-01-01 00:00:00+00',
+    last_run_date timestamptz NOT NULL DEFAULT '9999-12-31 23:59:59.999+00',
+    exec_command varchar NOT NULL,
+    parameters varchar,
+    adhoc_parameters varchar,
+    schedule_group_id integer
+);
+CREATE INDEX schedules_by_server ON schedules (server_id);
+CREATE INDEX schedules_flagged ON schedules (server_id)
+    WHERE adhoc_execute = 1 OR abort_running = 1 OR is_running = 1;
+
+CREATE TABLE schedule_log (
+    schedule_log_id varchar(64) PRIMARY KEY DEFAULT gen_random_uuid(),
+    auto_update_time timestamptz NOT NULL DEFAULT now(),
+    server_id integer NOT NULL,
+    schedule_id varchar(255) NOT NULL,
+    full_command varchar NOT NULL,
+    start_time timestamptz NOT NULL,
+    end_time timestamptz,
+    returncode integer,
+    error_detail varchar(255),
+    scheduled_for timestamptz,
+    attempt integer NOT NULL DEFAULT 1,
+    status text NOT NULL DEFAULT 'running',
+    cpu_seconds double precision,
+    max_rss_bytes bigint,
+    -- All that the job wrote, kept or not.
+    output_bytes bigint
+);
+CREATE INDEX schedule_log_by_schedule ON schedule_log (schedule_id, start_time);
+CREATE INDEX schedule_log_by_start ON schedule_log (start_time);
+
+CREATE TABLE schedule_log_historical (
+    LIKE schedule_log INCLUDING DEFAULTS,
+    PRIMARY KEY (schedule_log_id)
+);
+
+CREATE TABLE run_output (
+    run_id varchar(64) NOT NULL,
+    byte_offset bigint NOT NULL,
+    data bytea NOT NULL,
+    PRIMARY KEY (run_id, byte_offset)
+);
+
+CREATE TABLE skipped_ticks (
+    skip_id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    schedule_id varchar(255) NOT NULL,
+    slot integer NOT NULL DEFAULT 0,
+    server_id integer,
+    first_tick timestamptz NOT NULL,
+    last_tick timestamptz NOT NULL,
+    tick_count bigint NOT NULL,
+    reason text NOT NULL
+) WITH (fillfactor = 90);
+CREATE INDEX skipped_ticks_by_schedule ON skipped_ticks (schedule_id, slot, first_tick);
+
+-- How far each schedule's ticks are accounted for. Triggers make the rows, and agents move them.
+CREATE TABLE schedule_cursors (
+    schedule_id varchar(255) NOT NULL REFERENCES schedules ON DELETE CASCADE ON UPDATE CASCADE,
+    -- Runs in one slot do not overlap. A schedule with a server_id has only slot 0.
+    slot integer NOT NULL DEFAULT 0,
+    server_id integer,
+    -- Changes with every write, so that a plan made from an older reading is refused.
+    revision bigint GENERATED ALWAYS AS IDENTITY,
+    -- When the present timing came into force. Null while the schedule is disabled.
+    ticks_from timestamptz,
+    -- The minute of creation or enabling, whose cron tick a pass in that minute may still run.
+    grace_minute timestamptz,
+    -- Earlier timings that may have ticks nobody has accounted for yet.
+    superseded jsonb NOT NULL DEFAULT '[]',
+    last_tick timestamptz,
+    next_tick timestamptz,
+    -- When its agent next has to look at it.
+    due_at timestamptz DEFAULT '-infinity',
+    -- How long before that an agent started by cron stays for it.
+    stay_seconds smallint NOT NULL DEFAULT 0,
+    problem text,
+    PRIMARY KEY (schedule_id, slot)
+);
+CREATE INDEX schedule_cursors_due ON schedule_cursors (server_id, due_at);
+CREATE INDEX schedule_cursors_in_grace ON schedule_cursors (server_id, grace_minute)
+    WHERE grace_minute IS NOT NULL;
+
+-- What is waiting or running. It has no foreign keys, since a run outlives its schedule.
+CREATE TABLE active_runs (
+    run_id varchar(64) PRIMARY KEY DEFAULT gen_random_uuid(),
+    schedule_id varchar(255) NOT NULL,
+    slot integer NOT NULL DEFAULT 0,
+    server_id integer,
+    -- Why it runs: 'tick', 'flag' (adhoc_execute), 'request' (run_schedule), 'exec' (exec_schedule).
+    origin text NOT NULL,
+    scheduled_for timestamptz,
+    attempt integer NOT NULL DEFAULT 1,
+    -- If set, in place of the schedule's.
+    parameters varchar,
+    -- The sync runs that one pass entered share this, and run one at a time.
+    chain uuid,
+    not_before timestamptz NOT NULL DEFAULT now(),
+    -- Null while it waits.
+    started_at timestamptz,
+    boot_id text,
+    -- The keeper is known to have a record of it.
+    is_launched boolean NOT NULL DEFAULT false,
+    abort_requested boolean NOT NULL DEFAULT false
+);
+-- No overlap.
+CREATE UNIQUE INDEX active_runs_one_a_slot ON active_runs (schedule_id, slot)
+    WHERE started_at IS NOT NULL;
+CREATE INDEX active_runs_by_schedule ON active_runs (schedule_id, slot);
+CREATE INDEX active_runs_by_server ON active_runs (server_id, started_at);
+CREATE INDEX active_runs_by_chain ON active_runs (chain, started_at) WHERE chain IS NOT NULL;
+
+-- How programs read a schedule.
+
+-- Null for a date that means "not set". Python can't hold all of those.
+CREATE OR REPLACE FUNCTION cicada_date(instant timestamptz) RETURNS timestamptz
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE WHEN instant >= '1001-01-01+00' AND instant < '9999-01-01+00' THEN instant END
+$$;
+
+CREATE OR REPLACE VIEW schedule_definitions AS
+SELECT
+    auto_update_time, schedule_id, schedule_description, server_id, schedule_order, is_async,
+    is_enabled, adhoc_execute, is_running, abort_running, interval_mask, smart_interval_mask,
+    -- A start at the end of time, or an end at its start, still means "never".
+    cicada_date(least(first_run_date, '9998-12-31+00')) AS first_run_date,
+    cicada_date(greatest(last_run_date, '1001-01-01+00')) AS last_run_date,
+    exec_command, parameters, adhoc_parameters, schedule_group_id
+FROM schedules;
+
+-- Recording ticks that did not run.
+
+-- `previous` is the tick just before these. If it was skipped for the same reason, its row grows.
+CREATE OR REPLACE FUNCTION cicada_skip(
+    schedule text, in_slot integer, node integer,
+    first timestamptz, last timestamptz, how_many bigint, why text, previous timestamptz
+) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE skipped_ticks SET last_tick = last, tick_count = tick_count + how_many
+    WHERE skip_id = (
+        SELECT skip_id FROM skipped_ticks
+        WHERE schedule_id = schedule AND slot = in_slot AND first_tick <= previous
+        ORDER BY first_tick DESC LIMIT 1
+    ) AND last_tick = previous AND reason = why AND server_id IS NOT DISTINCT FROM node;
+    IF NOT FOUND THEN
+        INSERT INTO skipped_ticks
+            (schedule_id, slot, server_id, first_tick, last_tick, tick_count, reason)
+        VALUES (schedule, in_slot, node, first, last, how_many, why);
+    END IF;
+END $$;
+
+-- Withdraws runs that still wait. A tick that thus never starts is accounted for as skipped.
+CREATE OR REPLACE FUNCTION cicada_withdraw(run_ids varchar[], why text) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    run active_runs;
+    withdrawn integer := 0;
+BEGIN
+    FOR run IN
+        DELETE FROM active_runs WHERE run_id = ANY (run_ids) AND started_at IS NULL RETURNING *
+    LOOP
+        withdrawn := withdrawn + 1;
+        IF run.origin = 'tick' AND run.attempt = 1 THEN
+            PERFORM cicada_skip(
+                run.schedule_id, run.slot, run.server_id,
+                run.scheduled_for, run.scheduled_for, 1, why, NULL
+            );
+        END IF;
+    END LOOP;
+    RETURN withdrawn;
+END $$;
+
+-- What follows from a change to a schedule, whether a command or plain SQL made it.
+
+CREATE OR REPLACE FUNCTION cicada_wake(node integer) RETURNS void LANGUAGE sql AS $$
+    SELECT pg_notify('cicada_' || node, '') WHERE node IS NOT NULL
+$$;
+
+-- Null if this minute's tick has run already, under a schedule since deleted and made again.
+CREATE OR REPLACE FUNCTION cicada_grace_minute(schedule text) RETURNS timestamptz
+LANGUAGE plpgsql AS $$
+DECLARE
+    this_minute timestamptz := date_trunc('minute', clock_timestamp());
+BEGIN
+    RETURN (SELECT this_minute WHERE NOT EXISTS (
+        SELECT FROM schedule_log
+        WHERE schedule_id = schedule AND start_time >= this_minute AND scheduled_for >= this_minute
+    ));
+END $$;
+
+-- Ends the timing that `was` describes. Every tick is accounted for: SQL can't read a mask, so
+-- the old timing is kept until an agent has recorded whatever ticks it left overdue.
+CREATE OR REPLACE FUNCTION cicada_retime(was schedules, zone text, stays_enabled boolean)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    -- Locked first, so that "now" is later than any tick that an agent has claimed.
+    PERFORM FROM schedule_cursors WHERE schedule_id = was.schedule_id FOR NO KEY UPDATE;
+    UPDATE schedule_cursors SET
+        superseded = CASE
+            WHEN ticks_from IS NULL OR next_tick > clock_timestamp() THEN superseded
+            ELSE superseded || jsonb_build_object(
+                'mask', coalesce(nullif(was.smart_interval_mask, ''), was.interval_mask),
+                'zone', zone,
+                'first_run_date', cicada_date(least(was.first_run_date, '9998-12-31+00')),
+                'last_run_date', cicada_date(greatest(was.last_run_date, '1001-01-01+00')),
+                'since', ticks_from,
+                'until', clock_timestamp()
+            )
+        END,
+        ticks_from = CASE WHEN stays_enabled THEN clock_timestamp() END,
+        next_tick = NULL, due_at = '-infinity', revision = DEFAULT
+    WHERE schedule_id = was.schedule_id;
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_schedule_created() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO schedule_cursors (schedule_id, server_id, ticks_from, grace_minute)
+    VALUES (
+        NEW.schedule_id,
+        NEW.server_id,
+        CASE WHEN NEW.is_enabled <> 0 THEN clock_timestamp() END,
+        CASE WHEN NEW.is_enabled <> 0 THEN cicada_grace_minute(NEW.schedule_id) END
+    );
+    PERFORM cicada_wake(NEW.server_id);
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_schedule_edited() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    old_zone text := (SELECT timezone FROM servers WHERE server_id = OLD.server_id);
+    new_zone text := (SELECT timezone FROM servers WHERE server_id = NEW.server_id);
+    was_enabled boolean := OLD.is_enabled <> 0;
+    now_enabled boolean := NEW.is_enabled <> 0;
+BEGIN
+    IF NEW.schedule_id <> OLD.schedule_id THEN
+        UPDATE active_runs SET schedule_id = NEW.schedule_id WHERE schedule_id = OLD.schedule_id;
+        OLD.schedule_id := NEW.schedule_id;
+    END IF;
+
+    IF (was_enabled, old_zone, OLD.interval_mask, OLD.smart_interval_mask, OLD.first_run_date)
+        IS DISTINCT FROM
+        (now_enabled, new_zone, NEW.interval_mask, NEW.smart_interval_mask, NEW.first_run_date)
+        -- Extending dates that have run out does not bring back the ticks in between.
+        OR (OLD.last_run_date < clock_timestamp() AND NEW.last_run_date > OLD.last_run_date)
+    THEN
+        PERFORM cicada_retime(OLD, old_zone, now_enabled);
+    END IF;
+
+    UPDATE schedule_cursors SET
+        server_id = NEW.server_id,
+        grace_minute = CASE
+            WHEN now_enabled AND NOT was_enabled THEN cicada_grace_minute(NEW.schedule_id)
+            WHEN now_enabled AND NEW.server_id = OLD.server_id THEN grace_minute
+        END,
+        due_at = '-infinity', revision = DEFAULT
+    WHERE schedule_id = NEW.schedule_id;
+
+    IF was_enabled AND NOT now_enabled THEN
+        PERFORM cicada_withdraw(
+            ARRAY(
+                SELECT run_id FROM active_runs
+                WHERE schedule_id = NEW.schedule_id AND origin = 'tick'
+            ),
+            'changed'
+        );
+    END IF;
+    IF NEW.server_id <> OLD.server_id THEN
+        UPDATE active_runs SET server_id = NEW.server_id, chain = NULL
+        WHERE schedule_id = NEW.schedule_id AND started_at IS NULL AND origin <> 'exec';
+    END IF;
+    PERFORM cicada_wake(NEW.server_id);
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_schedule_deleted() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM cicada_withdraw(
+        ARRAY(SELECT run_id FROM active_runs WHERE schedule_id = OLD.schedule_id), 'changed'
+    );
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_adhoc_requested() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM cicada_wake(NEW.server_id);
+    RETURN NULL;
+END $$;
+
+-- The flag is aimed here and now, at the runs that are going, so it never hits a later one.
+CREATE OR REPLACE FUNCTION cicada_abort_requested() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE active_runs SET abort_requested = true
+    WHERE schedule_id = NEW.schedule_id AND started_at IS NOT NULL;
+    PERFORM cicada_wake(server_id) FROM active_runs WHERE schedule_id = NEW.schedule_id;
+    PERFORM cicada_wake(NEW.server_id);
+    RETURN NULL;
+END $$;
+
+DROP TRIGGER IF EXISTS created ON schedules;
+CREATE TRIGGER created AFTER INSERT ON schedules
+    FOR EACH ROW EXECUTE FUNCTION cicada_schedule_created();
+
+-- Every column that can change a schedule's ticks or make it invalid. Agents write none of them.
+DROP TRIGGER IF EXISTS edited ON schedules;
+CREATE TRIGGER edited AFTER UPDATE OF
+    schedule_id, server_id, is_async, is_enabled, interval_mask, smart_interval_mask,
+    first_run_date, last_run_date, exec_command, parameters
+    ON schedules FOR EACH ROW EXECUTE FUNCTION cicada_schedule_edited();
+
+DROP TRIGGER IF EXISTS deleted ON schedules;
+CREATE TRIGGER deleted AFTER DELETE ON schedules
+    FOR EACH ROW EXECUTE FUNCTION cicada_schedule_deleted();
+
+DROP TRIGGER IF EXISTS adhoc_requested ON schedules;
+CREATE TRIGGER adhoc_requested AFTER UPDATE OF adhoc_execute ON schedules
+    FOR EACH ROW WHEN (NEW.adhoc_execute = 1) EXECUTE FUNCTION cicada_adhoc_requested();
+
+DROP TRIGGER IF EXISTS abort_requested ON schedules;
+CREATE TRIGGER abort_requested AFTER UPDATE OF abort_running ON schedules
+    FOR EACH ROW WHEN (NEW.abort_running = 1) EXECUTE FUNCTION cicada_abort_requested();
+
+-- What follows from a change to a server or to the log.
+
+CREATE OR REPLACE FUNCTION cicada_stamp() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    NEW.auto_update_time := now();
+    RETURN NEW;
+END $$;
+
+DROP TRIGGER IF EXISTS stamp ON servers;
+CREATE TRIGGER stamp BEFORE UPDATE ON servers FOR EACH ROW EXECUTE FUNCTION cicada_stamp();
+DROP TRIGGER IF EXISTS stamp ON schedules;
+CREATE TRIGGER stamp BEFORE UPDATE ON schedules FOR EACH ROW EXECUTE FUNCTION cicada_stamp();
+DROP TRIGGER IF EXISTS stamp ON schedule_log;
+CREATE TRIGGER stamp BEFORE UPDATE ON schedule_log FOR EACH ROW EXECUTE FUNCTION cicada_stamp();
+
+-- For SQL that writes only the columns of Wise's Cicada.
+CREATE OR REPLACE FUNCTION cicada_derive_status() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    NEW.status := CASE
+        WHEN NEW.returncode = 0 THEN 'succeeded'
+        WHEN NEW.error_detail = 'Cicada abort_running' THEN 'aborted'
+        ELSE 'failed'
+    END;
+    RETURN NEW;
+END $$;
+
+DROP TRIGGER IF EXISTS derive_status ON schedule_log;
+CREATE TRIGGER derive_status BEFORE INSERT OR UPDATE ON schedule_log
+    FOR EACH ROW WHEN (NEW.status = 'running' AND NEW.end_time IS NOT NULL)
+    EXECUTE FUNCTION cicada_derive_status();
+
+CREATE OR REPLACE FUNCTION cicada_server_edited() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    -- Before its first zone is known, no agent has read the server's masks in another.
+    IF NEW.timezone <> OLD.timezone THEN
+        PERFORM cicada_retime(s, OLD.timezone, s.is_enabled <> 0)
+        FROM schedules s WHERE server_id = NEW.server_id;
+    END IF;
+    UPDATE schedule_cursors SET due_at = '-infinity', revision = DEFAULT
+    WHERE server_id = NEW.server_id;
+    IF NEW.is_enabled <> 1 THEN
+        PERFORM cicada_withdraw(
+            ARRAY(
+                SELECT run_id FROM active_runs WHERE server_id = NEW.server_id AND origin = 'tick'
+            ),
+            'server_disabled'
+        );
+    END IF;
+    PERFORM cicada_wake(NEW.server_id);
+    RETURN NULL;
+END $$;
+
+DROP TRIGGER IF EXISTS edited ON servers;
+CREATE TRIGGER edited AFTER UPDATE ON servers
+    FOR EACH ROW
+    WHEN ((OLD.is_enabled, OLD.timezone) IS DISTINCT FROM (NEW.is_enabled, NEW.timezone))
+    EXECUTE FUNCTION cicada_server_edited();
+
+-- An agent's standing with the database.
+
+-- Finds the node, and notes that it is alive. The first machine to come takes a node that was
+-- made by SQL. No row: it is not registered.
+CREATE OR REPLACE FUNCTION cicada_check_in(name text, key text, zone text, release text)
+RETURNS TABLE (node integer, is_ours boolean) LANGUAGE plpgsql AS $$
+DECLARE
+    known_zone text;
+BEGIN
+    SELECT server_id, timezone INTO node, known_zone FROM servers WHERE hostname = name;
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+    INSERT INTO agents AS a (server_id, machine_key, last_seen, version)
+    VALUES (node, key, now(), release)
+    ON CONFLICT (server_id) DO UPDATE SET last_seen = now(), version = release
+    WHERE a.machine_key = key;
+    is_ours := FOUND;
+    IF is_ours AND zone IS NOT NULL AND zone IS DISTINCT FROM known_zone THEN
+        BEGIN
+            UPDATE servers SET timezone = zone WHERE server_id = node;
+        EXCEPTION WHEN lock_not_available THEN
+            NULL;  -- Somebody holds one of its rows. The next check-in tries again.
+        END;
+    END IF;
+    RETURN NEXT;
+END $$;
+
+-- False for a machine that has been replaced. It also puts one node's claims and starts in line,
+-- and makes a replacement wait for them.
+CREATE OR REPLACE FUNCTION cicada_holds_node(node integer, key text) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM FROM agents WHERE server_id = node AND machine_key = key FOR NO KEY UPDATE;
+    RETURN FOUND;
+END $$;
+
+-- From ticks and requests to waiting runs.
+
+-- No tick starts twice, and every tick is accounted for: a cursor moves only from the revision
+-- that the plan was made from, and in the transaction that records what became of its ticks.
+CREATE OR REPLACE FUNCTION cicada_claim_ticks(node integer, plans json, new_chain uuid)
+RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    plan record;
+    applied integer := 0;
+BEGIN
+    FOR plan IN
+        SELECT p.*
+        FROM json_to_recordset(plans) AS p (
+            schedule_id varchar, slot integer, revision bigint, skips json,
+            tick timestamptz, tick_before timestamptz, is_async boolean,
+            last_tick timestamptz, next_tick timestamptz, due_at timestamptz,
+            stay_seconds smallint, keeps_grace boolean, problem text
+        )
+        CROSS JOIN LATERAL (
+            SELECT FROM schedule_cursors
+            WHERE (schedule_id, slot, revision) = (p.schedule_id, p.slot, p.revision)
+            FOR NO KEY UPDATE SKIP LOCKED
+        ) unchanged
+    LOOP
+        UPDATE schedule_cursors SET
+            last_tick = greatest(last_tick, plan.last_tick),
+            next_tick = plan.next_tick, due_at = plan.due_at, stay_seconds = plan.stay_seconds,
+            grace_minute = CASE WHEN plan.keeps_grace THEN grace_minute END,
+            superseded = '[]', problem = plan.problem, revision = DEFAULT
+        WHERE schedule_id = plan.schedule_id AND slot = plan.slot;
+        applied := applied + 1;
+
+        IF plan.skips IS NOT NULL THEN
+            PERFORM cicada_skip(
+                plan.schedule_id, plan.slot, node, first, last, tick_count, reason, previous
+            )
+            FROM json_to_recordset(plan.skips) AS (
+                first timestamptz, last timestamptz, tick_count bigint, reason text,
+                previous timestamptz
+            );
+        END IF;
+        CONTINUE WHEN plan.tick IS NULL;
+
+        -- A request that only waits is no reason to lose a tick: they take turns.
+        IF EXISTS (
+            SELECT FROM active_runs
+            WHERE schedule_id = plan.schedule_id AND slot = plan.slot
+                AND (started_at IS NOT NULL OR origin = 'tick')
+        ) THEN
+            PERFORM cicada_skip(
+                plan.schedule_id, plan.slot, node, plan.tick, plan.tick, 1, 'overlap',
+                plan.tick_before
+            );
+        ELSE
+            INSERT INTO active_runs (schedule_id, slot, server_id, origin, scheduled_for, chain)
+            VALUES (
+                plan.schedule_id, plan.slot, node, 'tick', plan.tick,
+                CASE WHEN NOT plan.is_async THEN new_chain END
+            );
+        END IF;
+    END LOOP;
+    RETURN applied;
+END $$;
+
+-- The schedules whose adhoc_execute needs a run of its own. The flag stays up until a run starts,
+-- and a tick that starts first serves for it.
+CREATE OR REPLACE FUNCTION cicada_unserved_flags(node integer)
+RETURNS TABLE (schedule_id varchar, is_async smallint) LANGUAGE sql STABLE AS $$
+    SELECT s.schedule_id, s.is_async FROM schedules s
+    WHERE s.server_id = node AND s.adhoc_execute = 1
+        AND (SELECT is_enabled = 1 FROM servers WHERE server_id = node)
+        AND NOT EXISTS (
+            SELECT FROM active_runs r
+            WHERE r.schedule_id = s.schedule_id
+                AND (r.started_at IS NOT NULL OR r.origin IN ('tick', 'flag'))
+        )
+$$;
+
+-- Returns how many cursors and requests it dealt with.
+CREATE OR REPLACE FUNCTION cicada_claim(node integer, key text, plans json) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    new_chain uuid := gen_random_uuid();
+    ticks integer;
+    flags integer;
+BEGIN
+    IF NOT cicada_holds_node(node, key) THEN
+        RETURN 0;
+    END IF;
+    ticks := cicada_claim_ticks(node, plans, new_chain);
+    INSERT INTO active_runs (schedule_id, server_id, origin, chain)
+    SELECT schedule_id, node, 'flag', CASE WHEN is_async = 0 THEN new_chain END
+    FROM cicada_unserved_flags(node);
+    GET DIAGNOSTICS flags = ROW_COUNT;
+    RETURN ticks + flags;
+END $$;
+
+-- From waiting runs to running ones.
+
+-- The runs that wait on a node and that nobody has put on hold.
+CREATE OR REPLACE FUNCTION cicada_waiting(node integer, only_exec boolean)
+RETURNS SETOF active_runs LANGUAGE sql STABLE AS $$
+    SELECT * FROM active_runs r
+    WHERE r.server_id = node AND r.started_at IS NULL AND (
+        r.origin = 'exec'
+        OR NOT only_exec AND (SELECT is_enabled = 1 FROM servers WHERE server_id = node)
+    )
+$$;
+
+-- Those that may start now, in order: the oldest of each free slot, and the next of each idle chain.
+CREATE OR REPLACE FUNCTION cicada_startable(node integer, only_exec boolean, room integer)
+RETURNS varchar[] LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        WITH first_in_slot AS (
+            SELECT DISTINCT ON (w.schedule_id, w.slot) w.*,
+                (SELECT schedule_order FROM schedules WHERE schedule_id = w.schedule_id) AS place
+            FROM cicada_waiting(node, only_exec) w
+            WHERE w.not_before <= now()
+                AND NOT EXISTS (
+                    SELECT FROM active_runs r
+                    WHERE (r.schedule_id, r.slot) = (w.schedule_id, w.slot)
+                        AND r.started_at IS NOT NULL
+                    OFFSET 0  -- One index probe a row, whatever the statistics say.
+                )
+                AND (w.chain IS NULL OR NOT EXISTS (
+                    SELECT FROM active_runs r WHERE r.chain = w.chain AND r.started_at IS NOT NULL
+                    OFFSET 0
+                ))
+            ORDER BY w.schedule_id, w.slot, w.not_before, w.scheduled_for
+        ), next_in_chain AS (
+            SELECT DISTINCT ON (coalesce(chain::text, run_id)) * FROM first_in_slot
+            ORDER BY coalesce(chain::text, run_id), place, schedule_id
+        )
+        SELECT run_id FROM next_in_chain ORDER BY place, not_before, schedule_id LIMIT room
+    );
+END $$;
+
+-- Gives each its slot and its row in the log. Returns how many runs it dealt with.
+CREATE OR REPLACE FUNCTION cicada_start(
+    node integer, key text, boot text, only_exec boolean, room integer
+) RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    run record;
+    handled integer := 0;
+BEGIN
+    IF NOT cicada_holds_node(node, key) THEN
+        RETURN 0;
+    END IF;
+    FOR run IN
+        SELECT r.*, s.*, r.origin IN ('tick', 'flag') AS serves_flag
+        FROM unnest(cicada_startable(node, only_exec, room)) AS chosen (id)
+        CROSS JOIN LATERAL (
+            SELECT * FROM active_runs
+            WHERE run_id = chosen.id AND started_at IS NULL AND server_id = node
+            FOR UPDATE SKIP LOCKED
+        ) r
+        -- A schedule that somebody is editing waits for the edit, and holds up no other.
+        LEFT JOIN LATERAL (
+            SELECT exec_command, parameters AS usual_parameters, adhoc_parameters, adhoc_execute
+            FROM schedules WHERE schedule_id = r.schedule_id
+            FOR NO KEY UPDATE SKIP LOCKED
+        ) s ON true
+    LOOP
+        IF run.exec_command IS NULL THEN
+            CONTINUE WHEN EXISTS (SELECT FROM schedules WHERE schedule_id = run.schedule_id);
+        END IF;
+        handled := handled + 1;
+        IF run.exec_command IS NULL OR run.origin = 'flag' AND run.adhoc_execute <> 1 THEN
+            PERFORM cicada_withdraw(ARRAY[run.run_id], 'changed');
+            CONTINUE;
+        END IF;
+
+        -- Another node may have taken the slot since the choice was made.
+        UPDATE active_runs SET
+            started_at = clock_timestamp(), boot_id = boot,
+            parameters = coalesce(run.parameters, run.adhoc_parameters)
+        WHERE run_id = run.run_id AND NOT EXISTS (
+            SELECT FROM active_runs
+            WHERE (schedule_id, slot) = (run.schedule_id, run.slot) AND started_at IS NOT NULL
+        );
+        CONTINUE WHEN NOT FOUND;
+
+        INSERT INTO schedule_log (
+            schedule_log_id, server_id, schedule_id, full_command, start_time, scheduled_for,
+            attempt
+        ) VALUES (
+            run.run_id, node, run.schedule_id,
+            concat_ws(
+                ' ', run.exec_command,
+                nullif(coalesce(run.parameters, run.adhoc_parameters, run.usual_parameters), '')
+            ),
+            clock_timestamp(), run.scheduled_for, run.attempt
+        );
+        UPDATE schedules SET
+            is_running = 1,
+            adhoc_execute = CASE WHEN run.serves_flag THEN 0 ELSE adhoc_execute END,
+            adhoc_parameters = CASE WHEN run.parameters IS NOT NULL THEN adhoc_parameters END
+        WHERE schedule_id = run.schedule_id;
+    END LOOP;
+    RETURN handled;
+END $$;
+
+-- What nodes report about their runs. Each report is safe to repeat.
+
+-- The flags on `schedules` only mirror `active_runs`, so a locked row can be put right later.
+CREATE OR REPLACE FUNCTION cicada_reset_flags(schedule_ids varchar[]) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    flagged record;
+    reset integer := 0;
+BEGIN
+    FOR flagged IN
+        SELECT s.* FROM unnest(schedule_ids) AS given (id)
+        CROSS JOIN LATERAL (
+            SELECT schedule_id, abort_running FROM schedules WHERE schedule_id = given.id
+            FOR NO KEY UPDATE SKIP LOCKED
+        ) s
+    LOOP
+        reset := reset + 1;
+        UPDATE schedules s SET is_running = 0
+        WHERE schedule_id = flagged.schedule_id AND is_running = 1 AND NOT EXISTS (
+            SELECT FROM active_runs WHERE schedule_id = s.schedule_id AND started_at IS NOT NULL
+        );
+        CONTINUE WHEN flagged.abort_running <> 1;
+        UPDATE schedules s SET abort_running = 0
+        WHERE schedule_id = flagged.schedule_id AND NOT EXISTS (
+            SELECT FROM active_runs WHERE schedule_id = s.schedule_id AND abort_requested
+        );
+    END LOOP;
+    RETURN reset;
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_stale_flags(node integer) RETURNS varchar[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT schedule_id FROM schedules s
+        WHERE server_id = node AND (
+            is_running = 1 AND NOT EXISTS (
+                SELECT FROM active_runs
+                WHERE schedule_id = s.schedule_id AND started_at IS NOT NULL OFFSET 0
+            )
+            OR abort_running = 1 AND NOT EXISTS (
+                SELECT FROM active_runs
+                WHERE schedule_id = s.schedule_id AND abort_requested OFFSET 0
+            )
+        )
+    );
+END $$;
+
+-- Notes that the keeper has these runs. Returns those that were locked, to be sent again.
+CREATE OR REPLACE FUNCTION cicada_confirm(launches json) RETURNS varchar[] LANGUAGE plpgsql AS $$
+DECLARE
+    launch record;
+    put_off varchar[] := '{}';
+BEGIN
+    FOR launch IN
+        SELECT * FROM json_to_recordset(launches) AS (run_id varchar, start_time timestamptz)
+    LOOP
+        UPDATE active_runs SET is_launched = true WHERE run_id = (
+            SELECT run_id FROM active_runs WHERE run_id = launch.run_id FOR UPDATE SKIP LOCKED
+        );
+        IF FOUND THEN
+            UPDATE schedule_log
+            SET start_time = greatest(start_time, least(launch.start_time, clock_timestamp()))
+            WHERE schedule_log_id = (
+                SELECT schedule_log_id FROM schedule_log
+                WHERE schedule_log_id = launch.run_id FOR UPDATE SKIP LOCKED
+            );
+        ELSIF EXISTS (SELECT FROM active_runs WHERE run_id = launch.run_id) THEN
+            put_off := put_off || launch.run_id;
+        END IF;
+    END LOOP;
+    RETURN put_off;
+END $$;
+
+-- Adds to the output of runs that are going, and drops what has fallen between head and tail.
+CREATE OR REPLACE FUNCTION cicada_add_output(
+    run_ids varchar[], offsets bigint[], chunks bytea[], head_bytes integer, tail_bytes integer
+) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    chunk record;
+BEGIN
+    FOR chunk IN SELECT * FROM unnest(run_ids, offsets, chunks) AS c (id, start, data) LOOP
+        CONTINUE WHEN NOT EXISTS (SELECT FROM active_runs WHERE run_id = chunk.id);
+        -- A new agent sends everything again, cut at other places.
+        DELETE FROM run_output
+        WHERE run_id = chunk.id AND byte_offset >= chunk.start
+            AND byte_offset + length(data) <= chunk.start + length(chunk.data);
+        INSERT INTO run_output VALUES (chunk.id, chunk.start, chunk.data) ON CONFLICT DO NOTHING;
+        DELETE FROM run_output
+        WHERE run_id = chunk.id AND byte_offset >= head_bytes
+            AND byte_offset < chunk.start + length(chunk.data) - tail_bytes
+            AND byte_offset + length(data) <= chunk.start + length(chunk.data) - tail_bytes;
+    END LOOP;
+END $$;
+
+-- Logs results, each with all the output that is kept, and frees their slots. Returns the runs
+-- whose rows were locked: the node keeps those results and sends them again.
+CREATE OR REPLACE FUNCTION cicada_finish(
+    node integer, results json, run_ids varchar[], offsets bigint[], chunks bytea[]
+) RETURNS varchar[] LANGUAGE plpgsql AS $$
+DECLARE
+    result schedule_log;
+    schedule varchar;
+    freed varchar[] := '{}';
+    logged varchar[] := '{}';
+    put_off varchar[] := '{}';
+BEGIN
+    FOR result IN SELECT * FROM json_populate_recordset(NULL::schedule_log, results) LOOP
+        IF NOT cicada_lock_run(result.schedule_log_id) THEN
+            put_off := put_off || result.schedule_log_id;
+            CONTINUE;
+        END IF;
+        DELETE FROM active_runs WHERE run_id = result.schedule_log_id
+        RETURNING schedule_id INTO schedule;
+        freed := freed || schedule;
+
+        result.start_time := least(result.start_time, clock_timestamp());
+        result.end_time := least(result.end_time, clock_timestamp());
+        -- A result that the node saw reaches the log, even one restored from before the run.
+        INSERT INTO schedule_log AS l (
+            schedule_log_id, server_id, schedule_id, full_command, start_time, end_time,
+            returncode, error_detail, scheduled_for, attempt, status, cpu_seconds, max_rss_bytes,
+            output_bytes
+        ) VALUES (
+            result.schedule_log_id, node, result.schedule_id, result.full_command,
+            result.start_time, result.end_time, result.returncode, result.error_detail,
+            result.scheduled_for, result.attempt, result.status, result.cpu_seconds,
+            result.max_rss_bytes, result.output_bytes
+        )
+        ON CONFLICT (schedule_log_id) DO UPDATE SET
+            start_time = greatest(l.start_time, result.start_time),
+            end_time = greatest(l.start_time, result.end_time),
+            returncode = result.returncode, error_detail = result.error_detail,
+            status = result.status, cpu_seconds = result.cpu_seconds,
+            max_rss_bytes = result.max_rss_bytes, output_bytes = result.output_bytes
+        WHERE l.status = 'running' OR l.status = 'lost' AND result.status <> 'lost';
+        IF FOUND AND result.output_bytes > 0 THEN
+            logged := logged || result.schedule_log_id;
+        END IF;
+    END LOOP;
+
+    DELETE FROM run_output WHERE run_id = ANY (logged) AND run_id = ANY (run_ids);
+    INSERT INTO run_output
+    SELECT * FROM unnest(run_ids, offsets, chunks) AS chunk (id, start, data)
+    WHERE id = ANY (logged);
+    PERFORM cicada_reset_flags(freed);
+    RETURN put_off;
+END $$;
+
+-- False if somebody else has locked the run's row in either table.
+CREATE OR REPLACE FUNCTION cicada_lock_run(id varchar) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM FROM active_runs WHERE run_id = id FOR UPDATE SKIP LOCKED;
+    IF NOT FOUND AND EXISTS (SELECT FROM active_runs WHERE run_id = id) THEN
+        RETURN false;
+    END IF;
+    PERFORM FROM schedule_log WHERE schedule_log_id = id FOR UPDATE SKIP LOCKED;
+    RETURN FOUND OR NOT EXISTS (SELECT FROM schedule_log WHERE schedule_log_id = id);
+END $$;
+
+-- Frees the slots of runs that are known to be dead, though nobody saw them end.
+CREATE OR REPLACE FUNCTION cicada_close_lost(run_ids varchar[], detail text) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    id varchar;
+    schedule varchar;
+    freed varchar[] := '{}';
+BEGIN
+    FOREACH id IN ARRAY run_ids LOOP
+        CONTINUE WHEN NOT cicada_lock_run(id);
+        DELETE FROM active_runs WHERE run_id = id RETURNING schedule_id INTO schedule;
+        CONTINUE WHEN NOT FOUND;
+        freed := freed || schedule;
+        UPDATE schedule_log
+        SET status = 'lost', returncode = 999, end_time = clock_timestamp(), error_detail = detail
+        WHERE schedule_log_id = id AND status = 'running';
+    END LOOP;
+    PERFORM cicada_reset_flags(freed);
+    RETURN cardinality(freed);
+END $$;
+
+-- What an agent reads each round. The work follows what is due or active on its node, not the
+-- number of schedules.
+
+CREATE OR REPLACE FUNCTION cicada_listen(node integer) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format('LISTEN %I', 'cicada_' || node);
+    RETURN true;
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_poll(
+    node integer, key text, only_exec boolean, room integer,
+    invoked_seconds_ago double precision, with_launched boolean,
+    OUT is_ours boolean, OUT server_is_enabled boolean, OUT server_zone text,
+    OUT read_at double precision, OUT invoked_minute double precision,
+    OUT due json, OUT has_unserved_flags boolean, OUT stale_flags varchar[],
+    OUT has_startable boolean, OUT started json, OUT has_work boolean,
+    OUT next_due_at double precision, OUT clock double precision
+) LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    minute timestamptz := date_trunc('minute', now() - make_interval(secs => invoked_seconds_ago));
+BEGIN
+    is_ours := EXISTS (SELECT FROM agents WHERE server_id = node AND machine_key = key);
+    SELECT is_enabled = 1, timezone INTO server_is_enabled, server_zone
+    FROM servers WHERE server_id = node;
+    read_at := extract(epoch FROM now());
+    invoked_minute := extract(epoch FROM minute);
+
+    SELECT json_strip_nulls(json_agg(due_cursor)) INTO due FROM (
+        SELECT c.slot, c.revision, c.ticks_from, c.grace_minute, c.last_tick,
+            nullif(c.superseded, '[]') AS superseded,
+            (SELECT row_to_json(d) FROM schedule_definitions d WHERE d.schedule_id = c.schedule_id)
+                AS definition
+        FROM (
+            SELECT * FROM schedule_cursors WHERE server_id = node AND due_at <= now()
+            UNION ALL
+            SELECT * FROM schedule_cursors
+            WHERE server_id = node AND grace_minute = minute AND (due_at <= now()) IS NOT TRUE
+        ) c
+        WHERE NOT only_exec
+    ) due_cursor;
+
+    has_unserved_flags := NOT only_exec AND EXISTS (SELECT FROM cicada_unserved_flags(node));
+    stale_flags := cicada_stale_flags(node);
+    has_startable := cardinality(cicada_startable(node, only_exec, least(room, 1))) > 0;
+
+    SELECT json_agg(run) INTO started FROM (
+        SELECT run_id, boot_id, is_launched, abort_requested FROM active_runs
+        WHERE server_id = node AND started_at IS NOT NULL
+            AND (with_launched OR NOT is_launched OR abort_requested)
+    ) run;
+
+    -- What could start now is left out: if it has not, it is locked, and need not be waited for.
+    has_work := EXISTS (
+        SELECT FROM active_runs
+        WHERE server_id = node AND started_at IS NOT NULL AND (origin = 'exec' OR NOT only_exec)
+    ) OR NOT has_startable AND EXISTS (
+        SELECT FROM cicada_waiting(node, only_exec)
+    ) OR NOT only_exec AND EXISTS (
+        SELECT FROM schedule_cursors
+        WHERE server_id = node AND due_at > now() AND due_at <= now() + interval '75 s'
+            AND due_at <= now() + make_interval(secs => stay_seconds)
+    );
+
+    next_due_at := extract(epoch FROM least(
+        (SELECT min(due_at) FROM schedule_cursors
+            WHERE server_id = node AND due_at > now() AND NOT only_exec),
+        (SELECT min(not_before) FROM cicada_waiting(node, only_exec) WHERE not_before > now())
+    ));
+    clock := extract(epoch FROM clock_timestamp());
+END $$;
+
+-- Trigger functions run as the schema's owner, so the right to edit `schedules` is enough to edit
+-- a schedule. Nobody but the owner may call anything else.
+DO $$
+DECLARE
+    routine record;
+BEGIN
+    FOR routine IN
+        SELECT oid::regprocedure AS name, prorettype = 'trigger'::regtype AS is_trigger
+        FROM pg_proc
+        WHERE pronamespace = 'public'::regnamespace AND proname LIKE 'cicada\_%'
+            AND proname NOT IN ('cicada_date', 'cicada_stamp', 'cicada_derive_status')
+    LOOP
+        EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', routine.name);
+        IF routine.is_trigger THEN
+            EXECUTE format(
+                'ALTER FUNCTION %s SECURITY DEFINER SET search_path = public, pg_temp', routine.name
+            );
+        END IF;
+    END LOOP;
+END $$;
+
+COMMIT;

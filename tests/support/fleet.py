@@ -1,0 +1,256 @@
+"""A database and its nodes, driven as users drive them: by the `cicada` command and by SQL."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+from contextlib import closing, suppress
+from datetime import UTC, timedelta
+from pathlib import Path
+
+import psutil
+import psycopg2
+import yaml
+from psycopg2.extras import NamedTupleCursor
+
+from cicada.config import NodeConfig
+from cicada.keeper.lock import ProcessLock
+from cicada.node.state import open_node_folder
+from cicada.operations.servers import register_server
+from cicada.store.database import Database
+from tests.support.waiting import PATIENCE_SECONDS, wait_until
+
+CICADA = str(Path(sys.executable).with_name("cicada"))
+MARK = "CICADA_TEST_FLEET"
+
+
+class Fleet:
+    def __init__(self, settings, folder):
+        self.settings = settings
+        self.folder = Path(folder)
+        self._started = []
+
+    def node(self, name="node-1", *, register=True, database=None, **node_settings):
+        """`database` overrides connection settings, and the rest go under `node:`."""
+        node = Node(self, name, self.settings | (database or {}), node_settings)
+        if register:
+            with Database(self.settings) as connection:
+                server, _ = register_server(connection, node.node_config, replace=False)
+            node.server_id = server.server_id
+        return node
+
+    def connect(self):
+        """A connection whose transaction stays open, for holding locks."""
+        return closing(psycopg2.connect(**self.settings, cursor_factory=NamedTupleCursor))
+
+    def sql(self, statement, *values):
+        with self.connect() as connection:
+            connection.autocommit = True
+            cursor = connection.cursor()
+            cursor.execute(statement, values or None)
+            return cursor.fetchall() if cursor.description else None
+
+    def value(self, statement, *values):
+        return self.sql(statement, *values)[0][0]
+
+    def now(self):
+        return self.value("SELECT clock_timestamp()").astimezone(UTC)
+
+    def insert(self, schedule_id, **columns):
+        columns = {"schedule_id": schedule_id, **columns}
+        marks = ", ".join(["%s"] * len(columns))
+        self.sql(
+            f"INSERT INTO schedules ({', '.join(columns)}) VALUES ({marks})", *columns.values()
+        )
+
+    def update(self, schedule_id, /, **columns):
+        changes = ", ".join(f"{name} = %s" for name in columns)
+        self.sql(
+            f"UPDATE schedules SET {changes} WHERE schedule_id = %s", *columns.values(), schedule_id
+        )
+
+    def backdate(self, schedule_id, since):
+        """As if the schedule had been enabled at that instant, and no pass had come since."""
+        self.sql(
+            "UPDATE schedule_cursors SET ticks_from = %s, grace_minute = NULL, next_tick = NULL,"
+            " superseded = '[]', due_at = '-infinity', revision = DEFAULT WHERE schedule_id = %s",
+            since,
+            schedule_id,
+        )
+
+    def schedule(self, schedule_id):
+        return self.sql("SELECT * FROM schedules WHERE schedule_id = %s", schedule_id)[0]
+
+    def runs(self, schedule_id=None):
+        """Oldest first."""
+        return self.sql(
+            "SELECT * FROM schedule_log WHERE schedule_id = coalesce(%s, schedule_id)"
+            " ORDER BY start_time",
+            schedule_id,
+        )
+
+    def skips(self, schedule_id):
+        return self.sql(
+            "SELECT * FROM skipped_ticks WHERE schedule_id = %s ORDER BY first_tick", schedule_id
+        )
+
+    def ended(self, schedule_id, count=1):
+        """Waits until so many of its runs have ended, and returns the last of those."""
+
+        def find():
+            return [run for run in self.runs(schedule_id) if run.end_time][count - 1 :]
+
+        return wait_until(find, f"run {count} of {schedule_id} to end")[0]
+
+    def output(self, run):
+        rows = self.sql(
+            "SELECT data FROM run_output WHERE run_id = %s ORDER BY byte_offset",
+            run.schedule_log_id,
+        )
+        return b"".join(bytes(row.data) for row in rows)
+
+    def gate(self, name="gate"):
+        return Gate(self.folder / name)
+
+    def popen(self, arguments, env, **options):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+        options.setdefault("stdin", subprocess.DEVNULL)
+        options.setdefault("cwd", self.folder)
+        process = subprocess.Popen(arguments, env=env | {MARK: str(self.folder)}, **options)
+        self._started.append(process)
+        return process
+
+    def processes(self):
+        """All that this fleet has started, directly or not, and that still live."""
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if process.environ().get(MARK) == str(self.folder):
+                    found.append(process)
+        return found
+
+    def kill_all(self):
+        def kill_those_left():
+            left = self.processes()
+            for process in left:
+                with suppress(psutil.Error):
+                    process.kill()
+            return not left
+
+        wait_until(kill_those_left, "the fleet's processes to die")
+        for process in self._started:
+            with process:
+                process.kill()
+        self._started.clear()
+
+
+class Node:
+    def __init__(self, fleet, name, database, node_settings):
+        self.fleet = fleet
+        self.name = name
+        self.server_id = None
+        home = fleet.folder / f"{name}-{len(list(fleet.folder.glob(f'{name}-*')))}"
+        home.mkdir()
+        self.config_path = home / "definitions.yml"
+        self.node_config = NodeConfig(name, str(home / "state"))
+        node = {"name": name, "state_dir": self.node_config.state_dir, **node_settings}
+        self.config = {"db_cicada": database, "node": node}
+        self.write_config()
+        self.folder = open_node_folder(self.node_config)
+        # As bare as cron's.
+        self.env = {
+            "PATH": "/usr/bin:/bin",
+            "HOME": str(home),
+            "TZ": "UTC",
+            "CICADA_CONFIG": str(self.config_path),
+        }
+
+    def write_config(self):
+        self.config_path.write_text(yaml.safe_dump(self.config))
+
+    def start(self, *arguments, env=None, **options):
+        """Starts `cicada` and does not wait. With no arguments, it is a pass."""
+        command = [CICADA, *map(str, arguments or ["exec_server_schedules"])]
+        return self.fleet.popen(command, self.env | (env or {}), **options)
+
+    def cicada(self, *arguments, status=0, text=True, **options):
+        return finish(self.start(*arguments, text=text, **options), status)
+
+    def json(self, *arguments):
+        return json.loads(self.cicada(*arguments, "--json").stdout)
+
+    def run_pass(self, **options):
+        """One pass to its end, which must be silent."""
+        result = self.cicada("exec_server_schedules", **options)
+        assert (result.stdout, result.stderr) == ("", "")
+
+    def add(self, schedule_id, script="true", **columns):
+        """A disabled schedule that runs a shell script."""
+        defaults = {
+            "server_id": self.server_id,
+            "interval_mask": "0 0 1 1 *",
+            "exec_command": "sh",
+            "parameters": f"-c {shlex.quote(script)}",
+        }
+        self.fleet.insert(schedule_id, **defaults | columns)
+
+    def add_due(self, schedule_id, script="true", minutes_ago=1, **columns):
+        """A schedule with one tick due and the next a year off, whatever the time. Returns it."""
+        tick = self.fleet.now().replace(second=0, microsecond=0) - timedelta(minutes=minutes_ago)
+        mask = f"{tick.minute} {tick.hour} {tick.day} {tick.month} *"
+        self.add(schedule_id, script, **{"interval_mask": mask, "is_enabled": 1, **columns})
+        self.fleet.backdate(schedule_id, tick)
+        return tick
+
+    def agent(self):
+        """The process that holds the agent's lock, if any."""
+        return _holder_of(self.folder.agent_lock)
+
+    def keeper(self):
+        return _holder_of(self.folder.keeper_lock)
+
+
+class Gate:
+    """Holds a job until the test opens it, and tells who has come to it."""
+
+    def __init__(self, path):
+        self._arrivals = path.with_suffix(".arrivals")
+        self._path = path
+        self.script = (
+            f"echo $$ >>{shlex.quote(str(self._arrivals))}; "
+            f"until [ -e {shlex.quote(str(path))} ]; do sleep 0.05; done"
+        )
+
+    def arrivals(self):
+        """The pids of the shells that have come, in order."""
+        return list(map(int, self._arrivals.read_text().split())) if self._arrivals.exists() else []
+
+    def wait_for(self, count=1):
+        return wait_until(lambda: self.arrivals()[count - 1 :], f"arrival {count} at the gate")[0]
+
+    def open(self):
+        self._path.touch()
+
+
+def finish(process, status=0):
+    """Waits for a process, checks its exit status, and returns what it printed."""
+    stdout, stderr = process.communicate(timeout=2 * PATIENCE_SECONDS)
+    assert status is None or process.returncode == status, (process.returncode, stdout, stderr)
+    return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def _holder_of(lock_path):
+    if not os.path.exists(lock_path):
+        return None
+    with closing(ProcessLock(lock_path)) as lock, suppress(psutil.NoSuchProcess):
+        pid = lock.holder()
+        return psutil.Process(pid) if pid else None
+    return None
