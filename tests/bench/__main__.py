@@ -1,0 +1,37 @@
+"""`make bench`, or `make bench args="burst idle_pass"` for some. Run it on a quiet machine."""
+
+import importlib
+import os
+import platform
+import sys
+
+from tabulate import tabulate
+
+from tests.bench.bench import bench_cluster
+from tests.support.postgres import query
+
+BENCHMARKS = ["burst", "idle_pass"]
+
+
+def main(names):
+    if unknown := set(names) - set(BENCHMARKS):
+        sys.exit(f"No benchmark {', '.join(sorted(unknown))}. There are: {', '.join(BENCHMARKS)}")
+    figures = []
+    with bench_cluster() as bench:
+        version = query(bench.cluster.admin_settings, "SHOW server_version")[0][0].split()[0]
+        print(
+            f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()}, "
+            f"PostgreSQL {version} on the same machine with fsync on"
+        )
+        for name in names or BENCHMARKS:
+            print(f"Measuring {name}...", flush=True)
+            figures += importlib.import_module(f"tests.bench.{name}").measure(bench)
+    rows = [(*figure[:4], {True: "met", False: "MISSED"}.get(figure.is_met)) for figure in figures]
+    print(
+        "\n" + tabulate(rows, ["Work", "Cicada", "Baseline", "Target", ""], disable_numparse=True)
+    )
+    return any(figure.is_met is False for figure in figures)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
