@@ -23,13 +23,20 @@ def _kind(name: str, read: Callable[[object], Any]) -> Kind:
     return Kind(name, lambda value, _zone: read(value))
 
 
+def _load_instant(text: str) -> datetime | None:
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        return None  # SQL can write instants that Python can't hold, such as 'infinity'.
+
+
 FLAG = _kind("0|1", read_flag)
 INTEGER = _kind("INTEGER", read_integer)
 ID = _kind("ID", text_of_at_most(255))
 MASK = _kind("MASK", text_of_at_most(LONGEST_MASK))
 DESCRIPTION = _kind("TEXT", text_of_at_most(1024))
 COMMAND = _kind("TEXT", text_of_at_most(LONGEST_COMMAND))
-START = Kind("DATE", read_date, datetime.fromisoformat)
+START = Kind("DATE", read_date, _load_instant)
 END = Kind("DATE", lambda value, zone: read_date(value, zone, end_of_day=True), START.load)
 
 

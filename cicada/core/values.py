@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from datetime import datetime, tzinfo
+from datetime import UTC, datetime, tzinfo
 
 from cicada.core.errors import BadInputError
 from cicada.core.instants import is_unset_date, parse_instant
@@ -57,6 +57,15 @@ def text_of_at_most(longest: int) -> Callable[[object], str]:
     return read_text
 
 
+def read_instant(value: object, zone: tzinfo, *, end_of_day: bool = False) -> datetime:
+    if is_unset_date(str(value)):
+        raise BadInputError(f"{quoted(value)} is not in the years 1001 to 9998.")
+    return parse_instant(str(value), zone, end_of_day=end_of_day)
+
+
 def read_date(value: object, zone: tzinfo, *, end_of_day: bool = False) -> datetime | None:
-    text = str(value)
-    return None if is_unset_date(text) else parse_instant(text, zone, end_of_day=end_of_day)
+    """One end of a window. None for the column's default, which leaves that end open."""
+    # The other end's default would mean "never", so it must not clear the field.
+    if is_unset_date(str(value)) and (parse_instant(str(value), UTC).year > 5000) == end_of_day:
+        return None
+    return read_instant(value, zone, end_of_day=end_of_day)
