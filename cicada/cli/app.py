@@ -15,7 +15,6 @@ from cicada.store.database import Database
 
 app = typer.Typer(
     name="cicada",
-    no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -70,7 +69,10 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
         parameter("config", _ConfigPath),
     ]
     set_parameters(call, parameters)
-    app.command(function.__name__, help=inspect.getdoc(function))(call)
+    meaning = inspect.getdoc(function) or ""
+    # Left to itself, typer cuts the sentence short in the list of commands.
+    first_sentence = meaning.partition(". ")[0].rstrip(".") + "."
+    app.command(function.__name__, help=meaning, short_help=first_sentence)(call)
     return function
 
 

@@ -5,17 +5,38 @@ import sys
 
 from cicada.core.errors import CicadaError
 
+INTERRUPTED_STATUS = 130
+
 
 def main() -> None:
     try:
-        _dispatch(sys.argv[1:])
+        try:
+            _dispatch(sys.argv[1:])
+        finally:
+            _flush_output()
     except CicadaError as error:
-        print(f"cicada: {error}", file=sys.stderr)
-        sys.exit(error.exit_status)
+        _fail(error, error.exit_status)
     except BrokenPipeError:
-        # The reader, such as `head`, has had enough. Python would complain again as it exits.
+        sys.exit(1)  # The reader, such as `head`, has had enough.
+    except OSError as error:
+        _fail(error, 1)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED_STATUS)
+
+
+def _flush_output() -> None:
+    try:
+        if sys.stdout:
+            sys.stdout.flush()
+    except OSError:
+        # Python would try again as it exits, and complain at length.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(1)
+        raise
+
+
+def _fail(error: Exception, status: int) -> None:
+    print("cicada:", *str(error).splitlines(), file=sys.stderr)
+    sys.exit(status)
 
 
 def _dispatch(arguments: list[str]) -> None:
@@ -27,7 +48,7 @@ def _dispatch(arguments: list[str]) -> None:
         case _:
             from cicada.cli.commands import run
 
-            run(arguments)
+            sys.exit(run(arguments))
 
 
 def run_pass(config_path: str | None) -> None:

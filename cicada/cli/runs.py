@@ -1,5 +1,6 @@
 """Commands that start runs and show them."""
 
+import re
 import sys
 from datetime import datetime, timedelta
 from typing import Annotated, NoReturn
@@ -43,7 +44,7 @@ def run_schedule(
         if server.is_silent:
             print(f"cicada: {node} is silent. The run waits for its next pass.", file=sys.stderr)
         if follow:
-            _exit_as(OutputReader(database, run_id, _write).follow())
+            _exit_as(OutputReader(database, run_id, _write, was_seen=True).follow())
     print(f"Asked {node} to run it. To watch: cicada show_output --run_id={run_id} --follow")
 
 
@@ -83,7 +84,8 @@ def show_output(
     if (schedule_id is None) == (run_id is None):
         raise BadInputError("Give either --schedule_id or --run_id.")
     with session.database() as database:
-        run_id = run_id or runs.latest_run_id(database, schedule_id or "")
+        if run_id is None:
+            run_id = runs.latest_run_id(database, schedule_id or "", or_waiting=follow)
         reader = OutputReader(database, run_id, _write)
         if follow:
             reader.follow()
@@ -104,7 +106,7 @@ def _exit_as(run: Run) -> NoReturn:
 
 
 def _duration_or_instant(text: str) -> timedelta | datetime:
-    if text[:4].isdigit() and text[4:5] in ("-", "/", "."):
+    if re.match(r"\s*\d+([-/]|\.\d+\.|T)", text):
         return parse_instant(text, zone_of(local_zone_name()))
     return parse_duration(text)
 

@@ -17,10 +17,9 @@ from cicada.cli.app import (
     set_parameters,
 )
 from cicada.cli.render import print_details, print_json, print_table, shown, shown_instant
-from cicada.core.instants import parse_instant
 from cicada.core.schedule import FIELDS
 from cicada.core.timing import timing_from, zone_of
-from cicada.core.values import count_up_to, read_integer
+from cicada.core.values import count_up_to, read_instant, read_integer
 from cicada.node.zone import local_zone_name
 from cicada.operations import reports, schedules, servers
 from cicada.operations.reports import Summary
@@ -59,7 +58,7 @@ def upsert_schedule(session: Session, schedule_id: ScheduleId, **fields: str | N
     if not summary.schedule.is_enabled:
         flag = shown(shlex.quote(f"--schedule_id={schedule_id}"))
         print(f"It is disabled. To enable it: cicada upsert_schedule {flag} --is_enabled=1")
-    elif server.is_enabled != 1:
+    if server.is_enabled != 1:
         print("Its server is disabled, so it will not run.")
 
 
@@ -80,6 +79,9 @@ def show_schedule(session: Session, schedule_id: ScheduleId, as_json: AsJson = F
         return
     details = _as_row(summary) | {"next_ticks": _ticks_in_zone(summary)}
     del details["next_tick"]
+    for name in ("first_run_date", "last_run_date"):
+        if date := getattr(summary.schedule, name):
+            details[name] = shown_instant(date, summary.zone)
     print_details(details)
     for run in active_runs:
         state = f"running since {shown(run.started_at)}" if run.started_at else "waiting"
@@ -164,7 +166,7 @@ def next_runs(
     """Print a mask's next ticks. Needs no database."""
     zone_name = timezone or local_zone_name()
     zone = read_flag_value("timezone", zone_of, zone_name)
-    start = read_flag_value("after", lambda text: parse_instant(text, zone), after)
+    start = read_flag_value("after", lambda text: read_instant(text, zone), after)
     ticks = timing_from(interval_mask, zone_name, None, None).upcoming(
         start or datetime.now(UTC), read_flag_value("count", count_up_to(MOST_NEXT_RUNS), count)
     )
@@ -185,7 +187,7 @@ def _as_row(summary: Summary) -> dict[str, object]:
 
 
 def _ticks_in_zone(summary: Summary) -> str:
-    return ", ".join(shown_instant(tick, zone_of(summary.zone)) for tick in summary.next_ticks)
+    return ", ".join(shown_instant(tick, summary.zone) for tick in summary.next_ticks)
 
 
 def _state_of(summary: Summary) -> str:

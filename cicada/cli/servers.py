@@ -32,6 +32,8 @@ def register_server(
     with session.database() as database:
         server, outcome = servers.register_server(database, session.config.node, replace=replace)
     print(_OUTCOMES[outcome].format(name=shown(server.hostname), id=server.server_id))
+    if server.is_enabled != 1:
+        print("It is disabled, so it runs nothing until servers.is_enabled is set to 1.")
     if line:
         is_new = crontab.install_line(line)
         print(f"Added to the crontab: {line}" if is_new else "The crontab already runs the agent.")

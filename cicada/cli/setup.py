@@ -1,5 +1,6 @@
 """Commands that set up a database."""
 
+import os
 from enum import StrEnum
 from typing import Annotated
 
@@ -27,7 +28,9 @@ def init_db(session: Session) -> None:
 
 
 @command
-def local_db(session: Session, action: Annotated[LocalAction, typer.Argument()]) -> None:
+def local_db(
+    session: Session, action: Annotated[LocalAction, typer.Argument(metavar="start|stop")]
+) -> None:
     """Start or stop a private PostgreSQL in the state folder."""
     if action is LocalAction.STOP:
         was_running = setup.stop_local_db(session.config_path)
@@ -37,9 +40,11 @@ def local_db(session: Session, action: Annotated[LocalAction, typer.Argument()])
     print(f"The private database is running in {started.settings['host']}.")
     if started.wrote_config:
         print(f"Wrote {started.config_path}. Next: cicada register_server")
-    else:
+    elif not started.is_configured:
         settings = ", ".join(f"{key}: {value}" for key, value in started.settings.items())
         print(f"Left {started.config_path} as it is. To use this one: db_cicada: {{{settings}}}")
+    if os.environ.get("CICADA_DB_URL"):
+        print("$CICADA_DB_URL is set, and other commands will use that database until it is unset.")
 
 
 @command

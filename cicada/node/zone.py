@@ -12,6 +12,7 @@ _NAMES_FOR_UTC = ("", "UTC", "Etc/UTC", "UTC0", "GMT0", "UCT", "Etc/UCT")
 def local_zone_name() -> str:
     setting = os.environ.get("TZ", LOCALTIME).removeprefix(":")
     name = _name_of_file(setting) if setting.startswith("/") else setting
+    name = name.removeprefix("posix/")
     if name in _NAMES_FOR_UTC:
         return "UTC"
     try:
@@ -29,7 +30,7 @@ def _name_of_file(path: str) -> str:
         name = os.readlink(path).rpartition("/zoneinfo/")[2]
     elif not is_in_zone_folder:
         return _name_of_copy(path)
-    return name.removeprefix("posix/")
+    return name
 
 
 def _name_of_copy(path: str) -> str:

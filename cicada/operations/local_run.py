@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from cicada.config import Config
 from cicada.core.errors import CicadaError, DatabaseError
@@ -40,8 +41,8 @@ def exec_schedule(
                 lend_surroundings(folder, run_id)
             runs.request_exec(database, run_id, schedule_id, server_id)
             summons.keep_an_agent()
-            return OutputReader(database, run_id, write).follow(between_reads)
-        except CicadaError:
+            return OutputReader(database, run_id, write, was_seen=True).follow(between_reads)
+        except (CicadaError, KeyboardInterrupt):
             # "Here and now": it must not start at some later pass, with nobody watching.
             with suppress(DatabaseError):
                 runs.withdraw_run(database, run_id)
@@ -55,10 +56,17 @@ def exec_schedule(
 def _noting_interrupts() -> Iterator[list[int]]:
     """Ctrl-C and SIGTERM abort the job, which is in a session of its own and would miss them."""
     noted: list[int] = []
-    before = {
-        number: signal.signal(number, lambda number, _frame: noted.append(number))
-        for number in (signal.SIGINT, signal.SIGTERM)
+
+    def note(number: int, _frame: object) -> None:
+        noted.append(number)
+        # An abort needs the database. A second signal gets the person out without it.
+        signal.signal(number, before[number])
+
+    before: dict[int, Any] = {
+        number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)
     }
+    for number in before:
+        signal.signal(number, note)
     try:
         yield noted
     finally:
@@ -82,7 +90,7 @@ class _Summons:
             complaint = self._process.communicate()[1].strip()
             status, self._process = self._process.returncode, None
             if status == 1:
-                raise CicadaError(complaint)
+                raise CicadaError(complaint.rpartition("\n")[2])
         if time.monotonic() >= self._again_at:
             self._again_at = time.monotonic() + SUMMON_EVERY_SECONDS
             self._process = subprocess.Popen(

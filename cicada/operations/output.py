@@ -16,12 +16,19 @@ OUTAGE_PATIENCE_SECONDS = 120
 class OutputReader:
     """Hands each byte to `write` once, and a mark where bytes were not kept."""
 
-    def __init__(self, database: Database, run_id: str, write: Callable[[bytes], object]) -> None:
+    def __init__(
+        self,
+        database: Database,
+        run_id: str,
+        write: Callable[[bytes], object],
+        *,
+        was_seen: bool = False,
+    ) -> None:
         self._database = database
         self._run_id = run_id
         self._write = write
         self._position = 0
-        self._was_seen = False
+        self._was_seen = was_seen
 
     def read(self) -> Run | None:
         """Pass on what is there now. None while the run waits to start."""

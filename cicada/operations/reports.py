@@ -1,13 +1,13 @@
 """What people want to know about schedules, beyond their fields."""
 
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime, tzinfo
 from typing import NamedTuple
 
 from cicada.core.errors import BadInputError
 from cicada.core.schedule import Schedule
-from cicada.core.timing import timing_of
-from cicada.core.validation import problems_of
+from cicada.core.timing import timing_of, zone_of
+from cicada.core.validation import ONE_RUN_FIELDS, problems_of
 from cicada.operations.schedules import get_schedule
 from cicada.operations.servers import get_server
 from cicada.store import runs, schedules
@@ -24,15 +24,13 @@ list_names = schedules.list_names
 class Summary(NamedTuple):
     schedule: Schedule
     # The zone that its mask is read in.
-    zone: str
+    zone: tzinfo
     problem: str | None
     # What they would be, if it is disabled.
     next_ticks: list[datetime]
+    # The next that will run: none if it or its server is disabled, or it is invalid.
+    next_tick: datetime | None
     last_run: LastRun
-
-    @property
-    def next_tick(self) -> datetime | None:
-        return self.next_ticks[0] if self.next_ticks and self.schedule.is_enabled else None
 
 
 class Details(NamedTuple):
@@ -64,11 +62,20 @@ def due_this_minute(database: Database, server_id: int) -> list[Schedule]:
 
 def _summary(stored: StoredSchedule, tick_count: int) -> Summary:
     schedule, occasion = stored.schedule, stored.occasion
+    zone: tzinfo = UTC
     ticks = []
     with suppress(BadInputError):
+        zone = zone_of(occasion.server_zone)
         ticks = timing_of(schedule, occasion.server_zone).upcoming(occasion.now, tick_count)
-    problem = " ".join(problems_of(schedule, occasion.server_zone).values()) or stored.problem
-    return Summary(schedule, occasion.server_zone or "UTC", problem, ticks, stored.last_run)
+    problems = problems_of(schedule, occasion.server_zone)
+    next_tick = ticks[0] if ticks and _ticks_run(stored, problems) else None
+    problem = " ".join(problems.values()) or stored.problem
+    return Summary(schedule, zone, problem, ticks, next_tick, stored.last_run)
+
+
+def _ticks_run(stored: StoredSchedule, problems: dict[str, str]) -> bool:
+    is_enabled = stored.schedule.is_enabled == 1 and stored.occasion.server_is_enabled
+    return is_enabled and problems.keys() <= ONE_RUN_FIELDS
 
 
 def _is_due(stored: StoredSchedule) -> bool:
@@ -77,7 +84,7 @@ def _is_due(stored: StoredSchedule) -> bool:
         return False
     if schedule.adhoc_execute == 1:
         return True
-    if schedule.is_enabled != 1 or problems_of(schedule, occasion.server_zone):
+    if not _ticks_run(stored, problems_of(schedule, occasion.server_zone)):
         return False
     minute = occasion.now.replace(second=0, microsecond=0)
     end = minute.replace(second=59, microsecond=999_999)

@@ -69,12 +69,15 @@ def list_runs(
         database, schedule_id=schedule_id, status=status, since=since, limit=limit
     )
     # A deleted schedule still has its log. An id with neither is a slip.
-    if not found and schedule_id and not runs.list_runs(database, schedule_id=schedule_id):
+    if not (found or schedule_id is None or runs.list_runs(database, schedule_id=schedule_id)):
         get_schedule(database, schedule_id)
     return found
 
 
-def latest_run_id(database: Database, schedule_id: str) -> str:
+def latest_run_id(database: Database, schedule_id: str, *, or_waiting: bool = False) -> str:
+    """With `or_waiting`, a run that is about to start goes before one that has ended."""
+    if or_waiting and (active := runs.active_runs(database, schedule_id=schedule_id)):
+        return active[0].run_id
     found = list_runs(database, schedule_id=schedule_id, limit=1)
     if not found:
         raise NotFoundError(f"{schedule_id!r} has not run yet.")

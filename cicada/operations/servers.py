@@ -36,7 +36,7 @@ def register_server(database: Database, node: NodeConfig, *, replace: bool) -> t
     with database.transaction():
         outcome = "registered" if servers.add_server(database, machine) else "unchanged"
         server_id = node_id(database, node)
-        servers.take_unheld_node(database, server_id, machine.key)
+        servers.take_unheld_node(database, server_id, machine)
         if not _is_ours(database, node):
             if not replace:
                 raise other_machine_error(node.name)

@@ -4,6 +4,7 @@ import os
 from typing import NamedTuple
 
 from cicada.config import find_config, load_node_config, user_config_path
+from cicada.config.sections import read_sections
 from cicada.local_db import LocalDatabase, write_config
 from cicada.node.state import make_state_dir
 from cicada.store.database import Database
@@ -16,6 +17,8 @@ class LocalStart(NamedTuple):
     settings: dict[str, str]
     config_path: str
     wrote_config: bool
+    # Whether the config file names this database.
+    is_configured: bool
 
 
 def init_db(settings: dict[str, str]) -> tuple[int, int]:
@@ -32,7 +35,9 @@ def start_local_db(config_path: str | None) -> LocalStart:
     local.start()
     init_db(local.settings)
     path = found or os.path.abspath(os.path.expanduser(named or user_config_path()))
-    return LocalStart(local.settings, path, not found and write_config(local.settings, path))
+    wrote_config = not found and write_config(local.settings, path)
+    is_configured = read_sections(path).get("db_cicada", {}).get("host") == local.settings["host"]
+    return LocalStart(local.settings, path, wrote_config, is_configured)
 
 
 def stop_local_db(config_path: str | None) -> bool:

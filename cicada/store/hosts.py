@@ -1,6 +1,7 @@
 """From the configured settings to one set of settings for each host."""
 
 import os
+import re
 
 from cicada.core.errors import ConfigError
 
@@ -17,6 +18,8 @@ def settings_by_host(settings: dict[str, str]) -> list[dict[str, str]]:
     count = max(map(len, lists.values()), default=1)
     if any(len(values) not in (1, count) for values in lists.values()):
         raise ConfigError("db_cicada must give one port, or one for each host.")
+    if not re.fullmatch(r"[0-9]{1,6}", settings.get("connect_timeout", "0")):
+        raise ConfigError("The database's connect_timeout must be a whole number of seconds.")
     defaults = {"fallback_application_name": "cicada"}
     if count > 1:
         defaults["target_session_attrs"] = "read-write"

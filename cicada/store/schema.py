@@ -20,6 +20,7 @@ def migrate(database: Database) -> tuple[int, int]:
         version = _version_of(database)
         if version < VERSION:
             database.execute(_script_from(version))
+        check_schema(database)
     return version, max(version, VERSION)
 
 

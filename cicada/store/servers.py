@@ -58,8 +58,8 @@ def add_server(database: Database, machine: Machine) -> bool:
     return database.row("servers.add_server", **machine._asdict()) is not None
 
 
-def take_unheld_node(database: Database, server_id: int, key: str) -> None:
-    database.rows("servers.take_unheld_node", server_id=server_id, key=key)
+def take_unheld_node(database: Database, server_id: int, machine: Machine) -> None:
+    database.rows("servers.take_unheld_node", server_id=server_id, **machine._asdict())
 
 
 def replace_machine(database: Database, server_id: int, machine: Machine) -> None:

@@ -6,7 +6,9 @@ SELECT row_to_json(d) AS definition, v.timezone AS server_zone,
         'slot', c.slot, 'revision', c.revision, 'ticks_from', c.ticks_from,
         'grace_minute', c.grace_minute, 'last_tick', c.last_tick
     ) AS cursor,
-    c.problem, l.schedule_log_id AS last_run_id, l.status AS last_status,
+    -- An edit since the agent last looked may have mended it.
+    CASE WHEN c.due_at IS DISTINCT FROM '-infinity' THEN c.problem END AS problem,
+    l.schedule_log_id AS last_run_id, l.status AS last_status,
     l.returncode AS last_returncode, l.start_time AS last_start_time, clock_timestamp() AS read_at
 FROM schedule_definitions d
 JOIN servers v USING (server_id)

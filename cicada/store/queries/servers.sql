@@ -32,7 +32,12 @@ ON CONFLICT DO NOTHING RETURNING server_id
 
 -- name: take_unheld_node
 -- Give a node to this machine, unless another has it.
-INSERT INTO agents (server_id, machine_key) VALUES (%(server_id)s, %(key)s) ON CONFLICT DO NOTHING
+WITH taken AS (
+    INSERT INTO agents (server_id, machine_key) VALUES (%(server_id)s, %(key)s)
+    ON CONFLICT DO NOTHING RETURNING server_id
+)
+UPDATE servers SET timezone = %(zone)s
+WHERE server_id IN (SELECT server_id FROM taken) AND timezone IS NULL
 
 -- name: replace_machine
 -- Give a node to this machine, and close what the old one was running.
