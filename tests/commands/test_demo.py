@@ -1,0 +1,65 @@
+"""`make demo` shows the main job, and leaves nothing behind."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.support.waiting import wait_until
+
+CHECKOUT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def demo():
+    command = [sys.executable, "-m", "tests.demo"]
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=CHECKOUT, start_new_session=True, **options) as process:
+        yield process
+        process.terminate()
+
+
+def assert_nothing_is_left(printed, home):
+    folder = re.search(r"running in (\S+)/db/data", printed)[1]
+
+    def processes():
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if process.cwd().startswith(folder) or process.environ().get("HOME") == folder:
+                    yield process
+
+    assert not os.path.exists(folder)
+    assert os.listdir(home) == []
+    wait_until(lambda: not list(processes()), "the demo's processes to be gone")
+
+
+def test_the_demo_ends_with_the_central_log(demo, private_home):
+    printed, errors = demo.communicate()
+    assert (demo.returncode, errors) == (0, "")
+    assert "Loaded March again\n" in printed
+    log = printed.partition("$ cicada list_runs")[2]
+    assert set(re.findall(r"([a-z-]+) +([12]) +(succeeded|failed|aborted)", log)) == {
+        ("warm-cache", "1", "succeeded"),
+        ("check-disk", "1", "failed"),
+        ("extract", "2", "succeeded"),
+        ("load", "2", "succeeded"),
+        ("reindex", "2", "aborted"),
+    }
+    assert_nothing_is_left(printed, private_home)
+
+
+@pytest.mark.parametrize("moment", ["$ cicada local_db start", "$ cicada list_schedules"])
+def test_ctrl_c_leaves_nothing_of_the_demo(demo, private_home, moment):
+    printed = ""
+    while moment not in printed and (line := demo.stdout.readline()):
+        printed += line
+    os.killpg(demo.pid, signal.SIGINT)
+    printed += demo.stdout.read()
+    assert (demo.wait(), demo.stderr.read()) == (130, "")
+    assert_nothing_is_left(printed, private_home)
