@@ -1,0 +1,52 @@
+import json
+import sys
+from subprocess import CompletedProcess
+
+import pytest
+
+from cicada.cli.main import main
+
+
+class InProcess:
+    """`cicada` without the cost of starting Python, for commands that start no job."""
+
+    def __init__(self, monkeypatch, capsys):
+        self._monkeypatch = monkeypatch
+        self._capsys = capsys
+
+    def use(self, node):
+        self._monkeypatch.setenv("CICADA_CONFIG", str(node.config_path))
+        return self
+
+    def run(self, *arguments):
+        self._monkeypatch.setattr(sys, "argv", ["cicada", *map(str, arguments)])
+        with pytest.raises(SystemExit) as leaving:
+            main()
+        return CompletedProcess(arguments, leaving.value.code, *self._capsys.readouterr())
+
+    def __call__(self, *arguments):
+        result = self.run(*arguments)
+        assert (result.returncode, result.stderr) == (0, "")
+        return result.stdout
+
+    def json(self, *arguments):
+        return json.loads(self(*arguments, "--json"))
+
+    def error(self, status, *arguments):
+        """Checks the conventions for an error, and returns its message."""
+        result = self.run(*arguments)
+        assert (result.returncode, result.stdout) == (status, ""), result
+        (line,) = result.stderr.splitlines()
+        assert line.startswith("cicada: ")
+        return line
+
+
+@pytest.fixture
+def bare_cli(monkeypatch, capsys):
+    """With no config and no database."""
+    return InProcess(monkeypatch, capsys)
+
+
+@pytest.fixture
+def cli(bare_cli, node):
+    return bare_cli.use(node)
