@@ -31,6 +31,11 @@ def pytest_configure(config):
             del os.environ[name]
 
 
+def pytest_collection_modifyitems(items):
+    # Cron acts only on the minute, so the other tests run while that one waits.
+    items.sort(key=lambda item: item.path.name != "test_real_cron.py")
+
+
 @pytest.fixture(autouse=True)
 def private_home(monkeypatch):
     """Keeps the user's config and state away from the test and the processes that it starts."""
