@@ -153,7 +153,9 @@ CREATE TABLE active_runs (
     origin text NOT NULL,
     scheduled_for timestamptz,
     attempt integer NOT NULL DEFAULT 1,
-    -- If set, in place of the schedule's.
+    -- Both are fixed as it starts, so what runs is what the log says. Until then, parameters
+    -- that are set stand in for the schedule's.
+    command varchar,
     parameters varchar,
     -- The sync runs that one pass entered share this, and run one at a time.
     chain uuid,
@@ -200,9 +202,12 @@ CREATE OR REPLACE FUNCTION cicada_skip(
 BEGIN
     UPDATE skipped_ticks SET last_tick = last, tick_count = tick_count + how_many
     WHERE skip_id = (
-        SELECT skip_id FROM skipped_ticks
-        WHERE schedule_id = schedule AND slot = in_slot AND first_tick <= previous
-        ORDER BY first_tick DESC LIMIT 1
+        SELECT skip_id FROM skipped_ticks WHERE skip_id = (
+            SELECT skip_id FROM skipped_ticks
+            WHERE schedule_id = schedule AND slot = in_slot AND first_tick <= previous
+            ORDER BY first_tick DESC LIMIT 1
+        )
+        FOR NO KEY UPDATE SKIP LOCKED  -- A second row is better than a wait.
     ) AND last_tick = previous AND reason = why AND server_id IS NOT DISTINCT FROM node;
     IF NOT FOUND THEN
         INSERT INTO skipped_ticks
@@ -651,8 +656,8 @@ BEGIN
 
         -- Another node may have taken the slot since the choice was made.
         UPDATE active_runs SET
-            started_at = clock_timestamp(), boot_id = boot,
-            parameters = coalesce(run.parameters, run.adhoc_parameters)
+            started_at = clock_timestamp(), boot_id = boot, command = run.exec_command,
+            parameters = coalesce(run.parameters, run.adhoc_parameters, run.usual_parameters)
         WHERE run_id = run.run_id AND NOT EXISTS (
             SELECT FROM active_runs
             WHERE (schedule_id, slot) = (run.schedule_id, run.slot) AND started_at IS NOT NULL
@@ -686,6 +691,8 @@ CREATE OR REPLACE FUNCTION cicada_reset_flags(schedule_ids varchar[]) RETURNS in
 LANGUAGE plpgsql AS $$
 DECLARE
     flagged record;
+    has_run boolean;
+    has_abort boolean;
     reset integer := 0;
 BEGIN
     FOR flagged IN
@@ -696,15 +703,16 @@ BEGIN
         ) s
     LOOP
         reset := reset + 1;
-        UPDATE schedules s SET is_running = 0
-        WHERE schedule_id = flagged.schedule_id AND is_running = 1 AND NOT EXISTS (
-            SELECT FROM active_runs WHERE schedule_id = s.schedule_id AND started_at IS NOT NULL
-        );
-        CONTINUE WHEN flagged.abort_running <> 1;
-        UPDATE schedules s SET abort_running = 0
-        WHERE schedule_id = flagged.schedule_id AND NOT EXISTS (
-            SELECT FROM active_runs WHERE schedule_id = s.schedule_id AND abort_requested
-        );
+        SELECT count(started_at) > 0, count(*) FILTER (WHERE abort_requested) > 0
+        INTO has_run, has_abort FROM active_runs WHERE schedule_id = flagged.schedule_id;
+        -- One update a row: a second would check its foreign key, and wait for a locked server.
+        IF flagged.abort_running = 1 AND NOT has_abort THEN
+            UPDATE schedules SET abort_running = 0, is_running = has_run::integer
+            WHERE schedule_id = flagged.schedule_id;
+        ELSIF NOT has_run THEN
+            UPDATE schedules SET is_running = 0
+            WHERE schedule_id = flagged.schedule_id AND is_running = 1;
+        END IF;
     END LOOP;
     RETURN reset;
 END $$;
@@ -762,6 +770,7 @@ DECLARE
 BEGIN
     FOR chunk IN SELECT * FROM unnest(run_ids, offsets, chunks) AS c (id, start, data) LOOP
         CONTINUE WHEN NOT EXISTS (SELECT FROM active_runs WHERE run_id = chunk.id);
+        CONTINUE WHEN NOT cicada_lock_output(chunk.id);  -- The result will bring it all again.
         -- A new agent sends everything again, cut at other places.
         DELETE FROM run_output
         WHERE run_id = chunk.id AND byte_offset >= chunk.start
@@ -787,7 +796,9 @@ DECLARE
     put_off varchar[] := '{}';
 BEGIN
     FOR result IN SELECT * FROM json_populate_recordset(NULL::schedule_log, results) LOOP
-        IF NOT cicada_lock_run(result.schedule_log_id) THEN
+        IF NOT cicada_lock_run(result.schedule_log_id)
+            OR result.output_bytes > 0 AND NOT cicada_lock_output(result.schedule_log_id)
+        THEN
             put_off := put_off || result.schedule_log_id;
             CONTINUE;
         END IF;
@@ -837,6 +848,14 @@ BEGIN
     END IF;
     PERFORM FROM schedule_log WHERE schedule_log_id = id FOR UPDATE SKIP LOCKED;
     RETURN FOUND OR NOT EXISTS (SELECT FROM schedule_log WHERE schedule_log_id = id);
+END $$;
+
+-- False if somebody else has locked any of the run's output.
+CREATE OR REPLACE FUNCTION cicada_lock_output(id varchar) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (SELECT count(*) FROM run_output WHERE run_id = id) = (
+        SELECT count(*) FROM (SELECT FROM run_output WHERE run_id = id FOR UPDATE SKIP LOCKED) ours
+    );
 END $$;
 
 -- Frees the slots of runs that are known to be dead, though nobody saw them end.

@@ -34,13 +34,6 @@ def launch_of(run: UnlaunchedRun, fleet_id: str, clock_offset: float, kill_after
     if run.abort_requested:
         return launch._replace(refusal={"stop_cause": "aborted"})
     try:
-        return launch._replace(arguments=_arguments(run))
+        return launch._replace(arguments=arguments_of(run.command, run.parameters))
     except InvalidScheduleError as error:
         return launch._replace(refusal={"exit_code": INVALID_RETURNCODE, "failure": str(error)})
-
-
-def _arguments(run: UnlaunchedRun) -> list[str]:
-    if run.schedule is None:
-        raise InvalidScheduleError("The schedule was deleted before the job could start.")
-    parameters = run.schedule.parameters if run.parameters is None else run.parameters
-    return arguments_of(run.schedule.exec_command, parameters)

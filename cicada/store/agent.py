@@ -44,11 +44,9 @@ class UnlaunchedRun(NamedTuple):
     scheduled_for: datetime | None
     attempt: int
     abort_requested: bool
-    # If set, in place of the schedule's.
+    command: str
     parameters: str | None
     full_command: str
-    # None if it has been deleted since the run got its slot.
-    schedule: Schedule | None
 
 
 class Result(NamedTuple):
@@ -173,9 +171,9 @@ def _unlaunched(row: dict[str, Any]) -> UnlaunchedRun:
         row["scheduled_for"] and datetime.fromisoformat(row["scheduled_for"]),
         row["attempt"],
         row["abort_requested"],
+        row["command"],
         row["parameters"],
-        row["full_command"] or "",
-        row["definition"] and load_schedule(row["definition"]),
+        row["full_command"],
     )
 
 

@@ -145,7 +145,9 @@ CREATE TABLE active_runs (
     origin text NOT NULL,
     scheduled_for timestamptz,
     attempt integer NOT NULL DEFAULT 1,
-    -- If set, in place of the schedule's.
+    -- Both are fixed as it starts, so what runs is what the log says. Until then, parameters
+    -- that are set stand in for the schedule's.
+    command varchar,
     parameters varchar,
     -- The sync runs that one pass entered share this, and run one at a time.
     chain uuid,

@@ -26,10 +26,8 @@ SELECT CASE WHEN %(only_exec)s THEN 0 ELSE cicada_claim(%(node)s, %(key)s, %(pla
 -- Runs that have their slot and that the keeper may not have yet, in the order they were started.
 SELECT coalesce(json_agg(run ORDER BY started_at), '[]') FROM (
     SELECT r.run_id, r.schedule_id, r.origin, r.scheduled_for, r.attempt, r.started_at,
-        r.abort_requested, r.parameters,
-        (SELECT full_command FROM schedule_log WHERE schedule_log_id = r.run_id),
-        (SELECT json_strip_nulls(row_to_json(d)) FROM schedule_definitions d
-            WHERE d.schedule_id = r.schedule_id) AS definition
+        r.abort_requested, r.command, r.parameters,
+        concat_ws(' ', r.command, nullif(r.parameters, '')) AS full_command
     FROM active_runs r
     WHERE r.server_id = %(node)s AND r.started_at IS NOT NULL AND NOT r.is_launched
         AND r.boot_id = %(boot_id)s

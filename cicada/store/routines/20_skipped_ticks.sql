@@ -8,9 +8,12 @@ CREATE OR REPLACE FUNCTION cicada_skip(
 BEGIN
     UPDATE skipped_ticks SET last_tick = last, tick_count = tick_count + how_many
     WHERE skip_id = (
-        SELECT skip_id FROM skipped_ticks
-        WHERE schedule_id = schedule AND slot = in_slot AND first_tick <= previous
-        ORDER BY first_tick DESC LIMIT 1
+        SELECT skip_id FROM skipped_ticks WHERE skip_id = (
+            SELECT skip_id FROM skipped_ticks
+            WHERE schedule_id = schedule AND slot = in_slot AND first_tick <= previous
+            ORDER BY first_tick DESC LIMIT 1
+        )
+        FOR NO KEY UPDATE SKIP LOCKED  -- A second row is better than a wait.
     ) AND last_tick = previous AND reason = why AND server_id IS NOT DISTINCT FROM node;
     IF NOT FOUND THEN
         INSERT INTO skipped_ticks

@@ -76,8 +76,8 @@ BEGIN
 
         -- Another node may have taken the slot since the choice was made.
         UPDATE active_runs SET
-            started_at = clock_timestamp(), boot_id = boot,
-            parameters = coalesce(run.parameters, run.adhoc_parameters)
+            started_at = clock_timestamp(), boot_id = boot, command = run.exec_command,
+            parameters = coalesce(run.parameters, run.adhoc_parameters, run.usual_parameters)
         WHERE run_id = run.run_id AND NOT EXISTS (
             SELECT FROM active_runs
             WHERE (schedule_id, slot) = (run.schedule_id, run.slot) AND started_at IS NOT NULL

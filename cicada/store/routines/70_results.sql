@@ -5,6 +5,8 @@ CREATE OR REPLACE FUNCTION cicada_reset_flags(schedule_ids varchar[]) RETURNS in
 LANGUAGE plpgsql AS $$
 DECLARE
     flagged record;
+    has_run boolean;
+    has_abort boolean;
     reset integer := 0;
 BEGIN
     FOR flagged IN
@@ -15,15 +17,16 @@ BEGIN
         ) s
     LOOP
         reset := reset + 1;
-        UPDATE schedules s SET is_running = 0
-        WHERE schedule_id = flagged.schedule_id AND is_running = 1 AND NOT EXISTS (
-            SELECT FROM active_runs WHERE schedule_id = s.schedule_id AND started_at IS NOT NULL
-        );
-        CONTINUE WHEN flagged.abort_running <> 1;
-        UPDATE schedules s SET abort_running = 0
-        WHERE schedule_id = flagged.schedule_id AND NOT EXISTS (
-            SELECT FROM active_runs WHERE schedule_id = s.schedule_id AND abort_requested
-        );
+        SELECT count(started_at) > 0, count(*) FILTER (WHERE abort_requested) > 0
+        INTO has_run, has_abort FROM active_runs WHERE schedule_id = flagged.schedule_id;
+        -- One update a row: a second would check its foreign key, and wait for a locked server.
+        IF flagged.abort_running = 1 AND NOT has_abort THEN
+            UPDATE schedules SET abort_running = 0, is_running = has_run::integer
+            WHERE schedule_id = flagged.schedule_id;
+        ELSIF NOT has_run THEN
+            UPDATE schedules SET is_running = 0
+            WHERE schedule_id = flagged.schedule_id AND is_running = 1;
+        END IF;
     END LOOP;
     RETURN reset;
 END $$;
@@ -81,6 +84,7 @@ DECLARE
 BEGIN
     FOR chunk IN SELECT * FROM unnest(run_ids, offsets, chunks) AS c (id, start, data) LOOP
         CONTINUE WHEN NOT EXISTS (SELECT FROM active_runs WHERE run_id = chunk.id);
+        CONTINUE WHEN NOT cicada_lock_output(chunk.id);  -- The result will bring it all again.
         -- A new agent sends everything again, cut at other places.
         DELETE FROM run_output
         WHERE run_id = chunk.id AND byte_offset >= chunk.start
@@ -106,7 +110,9 @@ DECLARE
     put_off varchar[] := '{}';
 BEGIN
     FOR result IN SELECT * FROM json_populate_recordset(NULL::schedule_log, results) LOOP
-        IF NOT cicada_lock_run(result.schedule_log_id) THEN
+        IF NOT cicada_lock_run(result.schedule_log_id)
+            OR result.output_bytes > 0 AND NOT cicada_lock_output(result.schedule_log_id)
+        THEN
             put_off := put_off || result.schedule_log_id;
             CONTINUE;
         END IF;
@@ -156,6 +162,14 @@ BEGIN
     END IF;
     PERFORM FROM schedule_log WHERE schedule_log_id = id FOR UPDATE SKIP LOCKED;
     RETURN FOUND OR NOT EXISTS (SELECT FROM schedule_log WHERE schedule_log_id = id);
+END $$;
+
+-- False if somebody else has locked any of the run's output.
+CREATE OR REPLACE FUNCTION cicada_lock_output(id varchar) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (SELECT count(*) FROM run_output WHERE run_id = id) = (
+        SELECT count(*) FROM (SELECT FROM run_output WHERE run_id = id FOR UPDATE SKIP LOCKED) ours
+    );
 END $$;
 
 -- Frees the slots of runs that are known to be dead, though nobody saw them end.
