@@ -6,7 +6,7 @@ import socket
 import sys
 
 from cicada.keeper.folder import NodeFolder
-from cicada.keeper.lock import ProcessLock
+from cicada.keeper.lock import ProcessLock, lock_folder
 from cicada.keeper.loop import Keeper
 from cicada.keeper.spawn import raise_file_limit
 
@@ -21,8 +21,10 @@ def main() -> None:
     first_agent = socket.socket(fileno=os.dup(0))
     os.dup2(1, 0)
     folder = NodeFolder(sys.argv[1])
-    if ProcessLock(folder.keeper_lock).acquire():
-        Keeper(folder).run(first_agent)
+    lock = ProcessLock(folder.keeper_lock)
+    # A second keeper could not learn the exit codes of the first one's jobs.
+    if lock_folder(folder.runs) and lock.acquire():
+        Keeper(folder, lock).run(first_agent)
 
 
 if __name__ == "__main__":

@@ -41,6 +41,9 @@ class NodeFolder:
         listener.setblocking(False)
         return listener
 
+    def has_socket(self, role: str) -> bool:
+        return os.path.exists(f"{self.path}/{role}.sock")
+
     def connect(self, role: str) -> socket.socket | None:
         """A connection to the agent or the keeper, or None if it takes none."""
         connection = socket.socket(socket.AF_UNIX)

@@ -80,6 +80,8 @@ class Jobs:
             if not record.has_ended:
                 self._adopt(job, has_pipe=run_id in piped)
                 piped.discard(run_id)
+        for run_id in set(self._folder.run_ids(".out")) - self.all.keys():
+            remove(self._folder.spool(run_id))  # A power cut took its record.
         for run_id in piped:
             self._pipes.reopen(run_id, None)
         self._find_unrecorded_pids()

@@ -5,12 +5,14 @@ import select
 import signal
 import socket
 from collections import deque
+from contextlib import suppress
 
 from cicada.keeper.channel import PROTOCOL_VERSION, Channel, Message
 from cicada.keeper.clock import uptime
 from cicada.keeper.folder import NodeFolder
 from cicada.keeper.jobs import Jobs
 from cicada.keeper.launch import Launch, Surroundings
+from cicada.keeper.lock import ProcessLock
 from cicada.keeper.pipes import Pipes
 
 TEND_SECONDS = 0.2
@@ -20,7 +22,9 @@ BURST_NEWS_SECONDS = 1.0
 
 
 class Keeper:
-    def __init__(self, folder: NodeFolder) -> None:
+    def __init__(self, folder: NodeFolder, lock: ProcessLock) -> None:
+        self._folder = folder
+        self._lock = lock
         self._poller = select.epoll()
         self._pipes = Pipes(folder, self._poller)
         self._jobs = Jobs(folder, self._pipes)
@@ -43,8 +47,18 @@ class Keeper:
             is_time_to_tend = uptime() >= self._tend_at
             if is_time_to_tend:
                 self._jobs.tend()
+                self._stay_reachable()
                 self._tend_at = uptime() + TEND_SECONDS
             self._tell_agent(with_output=is_time_to_tend)
+
+    def _stay_reachable(self) -> None:
+        """Put back a deleted lock or socket."""
+        if self._lock.acquire() and not self._folder.has_socket("keeper"):
+            with suppress(OSError):
+                deleted, self._listener = self._listener, self._folder.listen("keeper")
+                self._poller.unregister(deleted)
+                deleted.close()
+                self._poller.register(self._listener, select.EPOLLIN)
 
     def _patience(self) -> float | None:
         if self._launches:
@@ -75,6 +89,7 @@ class Keeper:
         self._agent.send(
             "hello",
             version=PROTOCOL_VERSION,
+            lingering=self._pipes.lingering,
             records=[job.record._asdict() for job in jobs],
             output={job.run_id: job.output_size for job in jobs if job.output_size},
         )
@@ -104,7 +119,7 @@ class Keeper:
             case "forget":
                 self._jobs.forget(message["run_ids"])
             case "ping":
-                agent.send("pong")
+                agent.send("pong", lingering=self._pipes.lingering)
 
     def _start_some(self) -> None:
         until = uptime() + SPAWN_SLICE_SECONDS
@@ -120,6 +135,7 @@ class Keeper:
         if (jobs.changed or (with_output and jobs.grown)) and not (agent.has_unsent or is_in_burst):
             agent.send(
                 "news",
+                lingering=self._pipes.lingering,
                 records=[jobs.all[run_id].record._asdict() for run_id in jobs.changed],
                 output={run_id: jobs.all[run_id].output_size for run_id in jobs.grown},
             )

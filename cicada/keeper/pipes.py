@@ -29,6 +29,11 @@ class Pipes:
     def __len__(self) -> int:
         return len(self._open)
 
+    @property
+    def lingering(self) -> int:
+        """How many are held open by children whose runs have ended."""
+        return sum(pipe.sink is None for pipe in self._open.values())
+
     def create(self, run_id: str, sink: Sink) -> Pipe:
         path = self._folder.pipe(run_id)
         os.mkfifo(path, 0o600)

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 RUN_ID_VARIABLE = "CICADA_RUN_ID"
@@ -58,7 +59,7 @@ class ProcessTable:
                 self._add(process)
 
     def marked(self, run_id: str) -> list[Process]:
-        """Those that inherited the run's id, wherever they have gone since."""
+        """Those that inherited the run's id or its pipe, wherever they have gone since."""
         return self._marked.get(run_id, [])
 
     def tree(self, run_id: str, known: Iterable[tuple[int, int]]) -> list[Process]:
@@ -87,6 +88,17 @@ class ProcessTable:
         after_name = (b"\0" + _read(process.pid, "environ")).partition(_RUN_ID_ENTRY)[2]
         if after_name:
             self._marked[os.fsdecode(after_name.partition(b"\0")[0])].append(process)
+        elif run_id := _run_written_to(process.pid):
+            self._marked[run_id].append(process)
+
+
+def _run_written_to(pid: int) -> str | None:
+    for descriptor in (1, 2):
+        with suppress(OSError):
+            target = os.readlink(f"/proc/{pid}/fd/{descriptor}")
+            if target.endswith(".pipe"):
+                return os.path.basename(target).removesuffix(".pipe")
+    return None
 
 
 def _read(pid: int, name: str) -> bytes:
