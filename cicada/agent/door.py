@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from cicada.keeper.channel import PROTOCOL_VERSION, Channel, Message
 from cicada.keeper.folder import NodeFolder
+from cicada.keeper.lock import ProcessLock
 
 
 class Credentials(NamedTuple):
@@ -17,7 +18,7 @@ class Credentials(NamedTuple):
 
 
 class Door:
-    def __init__(self, folder: NodeFolder, own: Credentials) -> None:
+    def __init__(self, folder: NodeFolder, lock: ProcessLock, own: Credentials) -> None:
         self.is_knocked = False
         # The uptime at which the latest `exec_server_schedules` began, until a round has served it.
         self.invoked_at: float | None = None
@@ -25,12 +26,22 @@ class Door:
         # Why the agent can't work, for callers to pass on.
         self.trouble: str | None = None
         self._own = own
+        self._folder = folder
+        self._lock = lock
         self._listener: socket.socket = folder.listen("agent")
         self._callers: list[Channel] = []
 
     @property
     def descriptors(self) -> list[int]:
         return [self._listener.fileno(), *(caller.fileno() for caller in self._callers)]
+
+    def stay_reachable(self) -> None:
+        """Put back a deleted lock or socket, or give way to an agent that was quicker."""
+        if not self._lock.acquire():
+            self.must_leave = True
+        elif not self._folder.has_socket("agent"):
+            self._listener.close()
+            self._listener = self._folder.listen("agent")
 
     def answer(self) -> None:
         try:

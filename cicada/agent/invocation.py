@@ -16,7 +16,13 @@ from cicada.keeper.channel import PROTOCOL_VERSION, Channel, Message
 from cicada.keeper.folder import NodeFolder
 from cicada.keeper.lock import ProcessLock
 from cicada.keeper.processes import own_start_uptime
-from cicada.node.state import open_node_folder, state_folder_errors
+from cicada.node.state import (
+    machine_key,
+    open_node_folder,
+    other_machine_error,
+    state_folder_errors,
+    unregistered_error,
+)
 
 # With neither an answer nor the lock by then, the holder is taken to be stuck.
 ANSWER_SECONDS = 10.0
@@ -36,7 +42,7 @@ def invoke(config: Config, *, only_exec: bool = False) -> None:
         if _Caller(config, folder, lock, credentials, invoked_at).get_lock_or_wake():
             from cicada.agent.loop import Agent  # Only the one that works pays for psycopg2.
 
-            Agent(config, folder, credentials).run(invoked_at)
+            Agent(config, folder, lock, credentials).run(invoked_at)
 
 
 class _Caller:
@@ -100,9 +106,16 @@ class _Caller:
         """A config that does not work must not displace one that does."""
         from cicada.store.database import Database
         from cicada.store.schema import check_schema
+        from cicada.store.servers import registration_of
 
+        name = self._config.node.name
         with Database(self._config.database, statement_seconds=5) as database:
             check_schema(database)
+            registration = registration_of(database, name)
+        if registration is None:
+            raise unregistered_error(name)
+        if registration.machine_key not in (None, machine_key(self._folder)):
+            raise other_machine_error(name)
 
     def _bear_with(self, trouble: str) -> None:
         if time.monotonic() > self._began + TROUBLE_SECONDS:

@@ -32,6 +32,8 @@ class KeeperLink:
         # Runs whose record, or whose output, the database has yet to hear of.
         self.unreported: set[str] = set()
         self.grown: set[str] = set()
+        # Pipes that it holds for children that have outlived their runs.
+        self.lingering = 0
         # Counts connections. What was read from the database before one says nothing about it.
         self.generation = 0
         self.channel: Channel | None = None
@@ -58,6 +60,9 @@ class KeeperLink:
 
     def knows(self, run_id: str) -> bool:
         return run_id in self.records or run_id in self.handed
+
+    def schedules_with_results(self) -> set[str]:
+        return {each.ticket["schedule_id"] for each in self.records.values() if each.has_ended}
 
     def is_over(self, run_id: str) -> bool:
         """Whether it has ended, or is being stopped."""
@@ -90,6 +95,7 @@ class KeeperLink:
         self._is_greeted = False
         self._asked_at = None
         self._pongs_owed = 0
+        self.lingering = 0
         self.handed.clear()
 
     def listen(self) -> bool:
@@ -151,6 +157,7 @@ class KeeperLink:
             self._accept_greeting(message["version"])
         elif message["kind"] == "pong":
             self._pongs_owed -= 1
+        self.lingering = message.get("lingering", 0)
         records = [record_from(each) for each in message.get("records", ())]
         # Another database's runs are left for an agent of that database.
         records = [record for record in records if record.ticket["fleet_id"] == self.fleet_id]

@@ -11,6 +11,7 @@ from cicada.config import Config
 from cicada.core.errors import DatabaseUnavailableError
 from cicada.keeper.clock import uptime
 from cicada.keeper.folder import NodeFolder
+from cicada.keeper.lock import ProcessLock
 from cicada.node.surroundings import own_surroundings
 from cicada.store.database import Database
 
@@ -32,10 +33,12 @@ DATABASE_SETTINGS = {
 
 
 class Agent:
-    def __init__(self, config: Config, folder: NodeFolder, credentials: Credentials) -> None:
+    def __init__(
+        self, config: Config, folder: NodeFolder, lock: ProcessLock, credentials: Credentials
+    ) -> None:
         surroundings = own_surroundings()
         self._poll_interval = config.node.poll_interval
-        self._door = Door(folder, credentials)
+        self._door = Door(folder, lock, credentials)
         self._database = Database(
             config.database,
             statement_seconds=15,
@@ -72,6 +75,7 @@ class Agent:
 
     def _play_round(self) -> Outlook:
         door = self._door
+        door.stay_reachable()
         door.answer()
         door.is_knocked = False
         self._database.take_notifications()

@@ -34,7 +34,7 @@ class Reports:
         ended = self._unreported(has_ended=True)
         for record in sorted(ended, key=lambda each: self._put_off_at.get(each.run_id, 0)):
             size, kept = read_output(self._folder.spool(record.run_id))
-            results.append(result_of(record, size, kept[-1][1] if kept else b""))
+            results.append(result_of(record, size, b"".join(data for _, data in kept)))
             chunks += ((record.run_id, offset, data) for offset, data in kept)
             room -= sum(len(data) for _, data in kept) + len(record.ticket["full_command"])
             if room <= 0:

@@ -72,7 +72,12 @@ class Rounds:
         poll = self._poll(invoked_at, generation)
         if not poll.is_ours:
             raise other_machine_error(self._config.node.name)
-        reconciled = self._reconcile(poll, generation)
+        if generation is None and poll.started:
+            # The keeper must speak first. A run that it lacks is then known not to have started,
+            # and no tick is skipped for overlap with a run that is dead.
+            keeper.connect()
+            return Outlook(made_progress=True, is_blocked=True, has_work=True, next_due_at=None)
+        reconciled = generation is not None and self._reconcile(poll, generation)
         claimed = self._claim_and_start(poll)
         if not claimed:
             self._reports.send_progress()
@@ -122,17 +127,11 @@ class Rounds:
         return poll
 
     def _room(self) -> int:
-        return max(0, self._capacity - self._keeper.load)
+        return max(0, self._capacity - self._keeper.load - self._keeper.lingering)
 
-    def _reconcile(self, poll: Poll, generation: int | None) -> bool:
+    def _reconcile(self, poll: Poll, generation: int) -> bool:
         """Nothing is stuck: whatever the database calls running, the keeper has or is given."""
         keeper = self._keeper
-        if generation is None:
-            # The keeper must speak first. A run that it lacks is then known not to have started.
-            if poll.started:
-                keeper.connect()
-            return bool(poll.started)
-
         aborted = [
             run.run_id
             for run in poll.started
@@ -156,7 +155,10 @@ class Rounds:
         if not (poll.due or may_start):
             return False
         plans = []
+        unlogged = self._keeper.schedules_with_results()
         for schedule, cursor in poll.due:
+            if schedule.schedule_id in unlogged:
+                continue  # Its last run still has the slot, but is no overlap.
             plan = plan_ticks(schedule, cursor, poll.occasion)
             plans.append((schedule, cursor, plan))
             if plan.tick and not may_start:
