@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import signal
 import subprocess
 import sys
 from contextlib import closing, suppress
@@ -102,6 +103,11 @@ class Fleet:
             return [run for run in self.runs(schedule_id) if run.end_time][count - 1 :]
 
         return wait_until(find, f"run {count} of {schedule_id} to end")[0]
+
+    def wait_for_launches(self, count=1):
+        """Until the database has heard that the keeper has so many runs."""
+        launched = "SELECT count(*) FROM active_runs WHERE is_launched"
+        wait_until(lambda: self.value(launched) == count, f"{count} launches to be confirmed")
 
     def output(self, run):
         rows = self.sql(
@@ -203,6 +209,15 @@ class Node:
         self.fleet.backdate(schedule_id, tick)
         return tick
 
+    def hold(self, schedule_id="held", then="true", **columns):
+        """Starts a pass whose job stays at a gate. Returns the pass and the gate."""
+        gate = self.fleet.gate(schedule_id)
+        self.add_due(schedule_id, f"{gate.script}; {then}", **columns)
+        agent = self.start()
+        gate.wait_for()
+        self.fleet.wait_for_launches()
+        return agent, gate
+
     def agent(self):
         """The process that holds the agent's lock, if any."""
         return _holder_of(self.folder.agent_lock)
@@ -245,6 +260,15 @@ def is_alive(pid):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def kill(*processes):
+    """SIGKILL, with all of them stopped first so that none sees another die."""
+    for process in processes:
+        process.send_signal(signal.SIGSTOP)
+    for process in processes:
+        process.kill()
+    wait_until(lambda: not any(is_alive(each.pid) for each in processes), "them to die")
 
 
 def _holder_of(lock_path):

@@ -1,0 +1,88 @@
+"""Plans over any series of passes, against a plain list of the ticks."""
+
+from datetime import UTC, datetime, timedelta
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cicada.core.cursor import Cursor, OldTiming
+from cicada.core.plan import Occasion, plan_ticks
+from cicada.core.schedule import Schedule
+
+START = datetime(2027, 3, 1, tzinfo=UTC)
+MINUTE = timedelta(minutes=1)
+PERIODS = st.sampled_from([1, 2, 5, 15])
+
+
+def every(minutes, command="true"):
+    return Schedule(
+        schedule_id="job",
+        server_id=1,
+        is_enabled=1,
+        interval_mask=f"*/{minutes} * * * *",
+        exec_command=command,
+    )
+
+
+def ticks(period, since, until):
+    minutes = range(0, int((until - START) / MINUTE) + 1, period)
+    return [tick for minute in minutes if since <= (tick := START + minute * MINUTE) <= until]
+
+
+def spans(plan):
+    run = [(plan.tick, plan.tick, 1)] if plan.tick else []
+    return [skip[:3] for skip in plan.skips] + run
+
+
+def assert_partition(parts, expected):
+    for first, last, count in parts:
+        taken, expected = expected[:count], expected[count:]
+        assert (taken[0], taken[-1], len(taken)) == (first, last, count)
+    assert expected == []
+
+
+@given(
+    PERIODS,
+    st.integers(0, 120),
+    # The clock may step back.
+    st.lists(st.tuples(st.integers(-120, 1200), st.booleans(), st.booleans()), max_size=20),
+)
+def test_each_tick_is_a_run_or_in_one_skipped_range_in_order(period, offset, passes):
+    now = since = START + timedelta(seconds=offset)
+    cursor, latest, parts = Cursor(ticks_from=since), START - MINUTE, []
+    for seconds, is_valid, server_is_enabled in passes:
+        now += timedelta(seconds=seconds)
+        latest = max(latest, now)
+        schedule = every(period, "true" if is_valid else "'")
+        plan = plan_ticks(schedule, cursor, Occasion(now, "UTC", server_is_enabled))
+        newest = [tick for tick in ticks(period, since, now)[-1:] if now - tick <= 5 * MINUTE]
+        is_new = newest and newest[0] > (cursor.last_tick or START - MINUTE)
+        assert plan.tick == (newest[0] if is_new and is_valid and server_is_enabled else None)
+        assert plan.next_tick > max(now, plan.last_tick or now)
+        parts += spans(plan)
+        cursor = cursor._replace(last_tick=plan.last_tick)
+    assert_partition(parts, ticks(period, since, latest))
+
+
+@given(st.lists(st.tuples(PERIODS, st.integers(1, 1800)), min_size=1, max_size=5))
+def test_the_ticks_of_earlier_timings_are_accounted_for_once(timings):
+    since, superseded, expected = START, [], []
+    for period, seconds in timings[:-1]:
+        until = since + timedelta(seconds=seconds)
+        superseded.append(OldTiming(f"*/{period} * * * *", "UTC", None, None, since, until))
+        expected += [tick for tick in ticks(period, since, until) if tick < until]
+        since = until
+    period, seconds = timings[-1]
+    now = since + timedelta(seconds=seconds)
+    cursor = Cursor(ticks_from=since, superseded=tuple(superseded))
+    plan = plan_ticks(every(period), cursor, Occasion(now, "UTC"))
+    assert_partition(spans(plan), expected + ticks(period, since, now))
+    assert sum(skip.tick_count for skip in plan.skips if skip.reason == "changed") == len(expected)
+
+
+def test_only_an_invocation_in_the_minute_of_creation_runs_that_minutes_tick():
+    cursor = Cursor(ticks_from=START + MINUTE / 3, grace_minute=START)
+    for invoked_minute, tick in [(None, None), (START - MINUTE, None), (START, START)]:
+        occasion = Occasion(START + MINUTE / 2, "UTC", True, invoked_minute)
+        plan = plan_ticks(every(1), cursor, occasion)
+        assert (plan.tick, plan.keeps_grace) == (tick, tick is None)

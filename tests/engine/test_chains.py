@@ -1,0 +1,54 @@
+"""Sync schedules that are due together run one at a time."""
+
+import pytest
+
+from tests.support.fleet import finish, kill
+
+
+@pytest.fixture
+def chain(fleet, node):
+    """Its first step is at the gate, and two more wait."""
+    node.add_due("second", is_async=0, schedule_order=2)
+    node.add_due("third", is_async=0, schedule_order=3)
+    return node.hold("first", is_async=0)
+
+
+def started(fleet):
+    return [run.schedule_id for run in fleet.runs()]
+
+
+def test_a_chain_does_not_hold_up_later_ticks(fleet, node, chain):
+    node.add_due("later", is_async=0, schedule_order=9, minutes_ago=0)
+    fleet.ended("later")
+    assert started(fleet) == ["first", "later"]
+    assert fleet.schedule("second").is_running == 0
+
+
+def test_a_step_that_has_waited_ten_minutes_still_runs(fleet, chain):
+    agent, gate = chain
+    fleet.sql(
+        "UPDATE active_runs SET not_before = not_before - interval '10 min',"
+        " scheduled_for = scheduled_for - interval '10 min'"
+    )
+    gate.open()
+    finish(agent)
+    assert started(fleet) == ["first", "second", "third"]
+
+
+def test_a_chain_survives_its_agent(fleet, node, chain):
+    agent, gate = chain
+    kill(agent)
+    gate.open()
+    node.run_pass()
+    assert started(fleet) == ["first", "second", "third"]
+    assert {run.status for run in fleet.runs()} == {"succeeded"}
+
+
+@pytest.mark.parametrize("change", ["UPDATE schedules SET is_enabled = 0", "DELETE FROM schedules"])
+def test_a_step_withdrawn_while_it_waits_is_recorded(fleet, chain, change):
+    agent, gate = chain
+    fleet.sql(f"{change} WHERE schedule_id = 'second'")
+    gate.open()
+    finish(agent)
+    assert started(fleet) == ["first", "third"]
+    assert [skip.reason for skip in fleet.skips("second")] == ["changed"]
