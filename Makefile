@@ -36,7 +36,7 @@ demo: all postgresql
 	venv/bin/python -m tests.demo
 
 bench: dev postgresql
-	venv/bin/python -m tests.bench
+	venv/bin/python -m tests.bench $(args)
 
 lock: venv/pyvenv.cfg
 	$(pip_install) uv

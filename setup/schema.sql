@@ -447,7 +447,7 @@ CREATE TRIGGER edited AFTER UPDATE ON servers
 -- An agent's standing with the database.
 
 -- Finds the node, and notes that it is alive. The first machine to come takes a node that was
--- made by SQL. No row: it is not registered.
+-- made by SQL. No row: it is not registered. With no zone it is not a pass, but `exec_schedule`.
 CREATE OR REPLACE FUNCTION cicada_check_in(name text, key text, zone text, release text)
 RETURNS TABLE (node integer, is_ours boolean) LANGUAGE plpgsql AS $$
 DECLARE
@@ -458,8 +458,9 @@ BEGIN
         RETURN;
     END IF;
     INSERT INTO agents AS a (server_id, machine_key, last_seen, version)
-    VALUES (node, key, now(), release)
-    ON CONFLICT (server_id) DO UPDATE SET last_seen = now(), version = release
+    VALUES (node, key, CASE WHEN zone IS NOT NULL THEN now() END, release)
+    ON CONFLICT (server_id) DO UPDATE
+    SET last_seen = coalesce(excluded.last_seen, a.last_seen), version = release
     WHERE a.machine_key = key;
     is_ours := FOUND;
     IF is_ours AND zone IS NOT NULL AND zone IS DISTINCT FROM known_zone THEN
@@ -488,11 +489,15 @@ END $$;
 CREATE OR REPLACE FUNCTION cicada_claim_ticks(node integer, plans json, new_chain uuid)
 RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
-    plan record;
-    applied integer := 0;
+    applied integer;
+    skips json;
 BEGIN
-    FOR plan IN
-        SELECT p.*
+    WITH moved AS (
+        UPDATE schedule_cursors c SET
+            last_tick = greatest(c.last_tick, p.last_tick),
+            next_tick = p.next_tick, due_at = p.due_at, stay_seconds = p.stay_seconds,
+            grace_minute = CASE WHEN p.keeps_grace THEN c.grace_minute END,
+            superseded = '[]', problem = p.problem, revision = DEFAULT
         FROM json_to_recordset(plans) AS p (
             schedule_id varchar, slot integer, revision bigint, skips json,
             tick timestamptz, tick_before timestamptz, is_async boolean,
@@ -500,48 +505,42 @@ BEGIN
             stay_seconds smallint, keeps_grace boolean, problem text
         )
         CROSS JOIN LATERAL (
-            SELECT FROM schedule_cursors
+            SELECT schedule_id, slot FROM schedule_cursors
             WHERE (schedule_id, slot, revision) = (p.schedule_id, p.slot, p.revision)
             FOR NO KEY UPDATE SKIP LOCKED
         ) unchanged
-    LOOP
-        UPDATE schedule_cursors SET
-            last_tick = greatest(last_tick, plan.last_tick),
-            next_tick = plan.next_tick, due_at = plan.due_at, stay_seconds = plan.stay_seconds,
-            grace_minute = CASE WHEN plan.keeps_grace THEN grace_minute END,
-            superseded = '[]', problem = plan.problem, revision = DEFAULT
-        WHERE schedule_id = plan.schedule_id AND slot = plan.slot;
-        applied := applied + 1;
-
-        IF plan.skips IS NOT NULL THEN
-            PERFORM cicada_skip(
-                plan.schedule_id, plan.slot, node, first, last, tick_count, reason, previous
-            )
-            FROM json_to_recordset(plan.skips) AS (
-                first timestamptz, last timestamptz, tick_count bigint, reason text,
-                previous timestamptz
-            );
-        END IF;
-        CONTINUE WHEN plan.tick IS NULL;
-
+        WHERE (c.schedule_id, c.slot) = (unchanged.schedule_id, unchanged.slot)
         -- A request that only waits is no reason to lose a tick: they take turns.
-        IF EXISTS (
-            SELECT FROM active_runs
-            WHERE schedule_id = plan.schedule_id AND slot = plan.slot
-                AND (started_at IS NOT NULL OR origin = 'tick')
-        ) THEN
-            PERFORM cicada_skip(
-                plan.schedule_id, plan.slot, node, plan.tick, plan.tick, 1, 'overlap',
-                plan.tick_before
-            );
-        ELSE
-            INSERT INTO active_runs (schedule_id, slot, server_id, origin, scheduled_for, chain)
-            VALUES (
-                plan.schedule_id, plan.slot, node, 'tick', plan.tick,
-                CASE WHEN NOT plan.is_async THEN new_chain END
-            );
-        END IF;
-    END LOOP;
+        RETURNING p.*, p.tick IS NOT NULL AND EXISTS (
+            SELECT FROM active_runs r
+            WHERE (r.schedule_id, r.slot) = (p.schedule_id, p.slot)
+                AND (r.started_at IS NOT NULL OR r.origin = 'tick')
+            OFFSET 0
+        ) AS is_overlap
+    ), entered AS (
+        INSERT INTO active_runs (schedule_id, slot, server_id, origin, scheduled_for, chain)
+        SELECT schedule_id, slot, node, 'tick', tick, CASE WHEN NOT is_async THEN new_chain END
+        FROM moved WHERE tick IS NOT NULL AND NOT is_overlap
+    )
+    SELECT count(*), json_agg(moved) FILTER (WHERE moved.skips IS NOT NULL OR is_overlap)
+    INTO applied, skips FROM moved;
+
+    PERFORM cicada_skip(
+        m.schedule_id, m.slot, node, s.first, s.last, s.tick_count, s.reason, s.previous
+    )
+    FROM json_to_recordset(skips) AS m (
+        schedule_id varchar, slot integer, skips json, tick timestamptz, tick_before timestamptz,
+        is_overlap boolean
+    )
+    CROSS JOIN LATERAL (
+        SELECT * FROM json_to_recordset(m.skips) AS (
+            first timestamptz, last timestamptz, tick_count bigint, reason text,
+            previous timestamptz
+        )
+        UNION ALL
+        SELECT m.tick, m.tick, 1, 'overlap', m.tick_before WHERE m.is_overlap
+    ) s
+    ORDER BY s.first;
     RETURN applied;
 END $$;
 
@@ -556,6 +555,9 @@ RETURNS TABLE (schedule_id varchar, is_async smallint) LANGUAGE sql STABLE AS $$
             SELECT FROM active_runs r
             WHERE r.schedule_id = s.schedule_id
                 AND (r.started_at IS NOT NULL OR r.origin IN ('tick', 'flag'))
+        )
+        AND NOT EXISTS (
+            SELECT FROM schedule_cursors c WHERE c.schedule_id = s.schedule_id AND c.due_at <= now()
         )
 $$;
 
@@ -579,6 +581,9 @@ BEGIN
 END $$;
 
 -- From waiting runs to running ones.
+--
+-- Here and in the other routines, OFFSET 0 keeps a subquery as it is written: one probe of one
+-- index for each row, whatever the statistics say.
 
 -- The runs that wait on a node and that nobody has put on hold.
 CREATE OR REPLACE FUNCTION cicada_waiting(node integer, only_exec boolean)
@@ -604,7 +609,7 @@ BEGIN
                     SELECT FROM active_runs r
                     WHERE (r.schedule_id, r.slot) = (w.schedule_id, w.slot)
                         AND r.started_at IS NOT NULL
-                    OFFSET 0  -- One index probe a row, whatever the statistics say.
+                    OFFSET 0
                 )
                 AND (w.chain IS NULL OR NOT EXISTS (
                     SELECT FROM active_runs r WHERE r.chain = w.chain AND r.started_at IS NOT NULL
@@ -624,64 +629,63 @@ CREATE OR REPLACE FUNCTION cicada_start(
     node integer, key text, boot text, only_exec boolean, room integer
 ) RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
-    run record;
-    handled integer := 0;
+    chosen varchar[];
+    held varchar[];
+    void varchar[];
+    handled integer;
 BEGIN
     IF NOT cicada_holds_node(node, key) THEN
         RETURN 0;
     END IF;
-    FOR run IN
-        SELECT r.*, s.*, r.origin IN ('tick', 'flag') AS serves_flag
-        FROM unnest(cicada_startable(node, only_exec, room)) AS chosen (id)
-        CROSS JOIN LATERAL (
-            SELECT * FROM active_runs
-            WHERE run_id = chosen.id AND started_at IS NULL AND server_id = node
-            FOR UPDATE SKIP LOCKED
-        ) r
-        -- A schedule that somebody is editing waits for the edit, and holds up no other.
-        LEFT JOIN LATERAL (
-            SELECT exec_command, parameters AS usual_parameters, adhoc_parameters, adhoc_execute
-            FROM schedules WHERE schedule_id = r.schedule_id
-            FOR NO KEY UPDATE SKIP LOCKED
-        ) s ON true
-    LOOP
-        IF run.exec_command IS NULL THEN
-            CONTINUE WHEN EXISTS (SELECT FROM schedules WHERE schedule_id = run.schedule_id);
-        END IF;
-        handled := handled + 1;
-        IF run.exec_command IS NULL OR run.origin = 'flag' AND run.adhoc_execute <> 1 THEN
-            PERFORM cicada_withdraw(ARRAY[run.run_id], 'changed');
-            CONTINUE;
-        END IF;
+    chosen := cicada_startable(node, only_exec, room);
+    -- A schedule that somebody is editing waits for the edit, and holds up no other.
+    SELECT
+        array_agg(r.run_id) FILTER (
+            WHERE s.adhoc_execute = 1 OR r.origin <> 'flag' AND s.adhoc_execute IS NOT NULL
+        ),
+        array_agg(r.run_id) FILTER (WHERE CASE
+            WHEN s.adhoc_execute IS NOT NULL THEN r.origin = 'flag' AND s.adhoc_execute <> 1
+            ELSE NOT EXISTS (SELECT FROM schedules WHERE schedule_id = r.schedule_id OFFSET 0)
+        END)
+    INTO held, void
+    FROM unnest(chosen) AS given (id)
+    CROSS JOIN LATERAL (
+        SELECT * FROM active_runs WHERE run_id = given.id OFFSET 0 FOR UPDATE SKIP LOCKED
+    ) r
+    LEFT JOIN LATERAL (
+        SELECT adhoc_execute FROM schedules WHERE schedule_id = r.schedule_id
+        FOR NO KEY UPDATE SKIP LOCKED
+    ) s ON true
+    WHERE r.started_at IS NULL AND r.server_id = node;
 
+    WITH started AS (
+        UPDATE active_runs a SET
+            started_at = clock_timestamp(), boot_id = boot, command = s.exec_command,
+            parameters = coalesce(r.parameters, s.adhoc_parameters, s.parameters)
+        FROM unnest(held) AS given (id)
+        CROSS JOIN LATERAL (SELECT * FROM active_runs WHERE run_id = given.id OFFSET 0) r
+        CROSS JOIN LATERAL (SELECT * FROM schedules WHERE schedule_id = r.schedule_id OFFSET 0) s
         -- Another node may have taken the slot since the choice was made.
-        UPDATE active_runs SET
-            started_at = clock_timestamp(), boot_id = boot, command = run.exec_command,
-            parameters = coalesce(run.parameters, run.adhoc_parameters, run.usual_parameters)
-        WHERE run_id = run.run_id AND NOT EXISTS (
+        WHERE a.run_id = r.run_id AND NOT EXISTS (
             SELECT FROM active_runs
-            WHERE (schedule_id, slot) = (run.schedule_id, run.slot) AND started_at IS NOT NULL
-        );
-        CONTINUE WHEN NOT FOUND;
-
+            WHERE (schedule_id, slot) = (r.schedule_id, r.slot) AND started_at IS NOT NULL OFFSET 0
+        )
+        RETURNING a.*, r.parameters AS own_parameters,
+            concat_ws(' ', a.command, nullif(a.parameters, '')) AS line
+    ), logged AS (
         INSERT INTO schedule_log (
             schedule_log_id, server_id, schedule_id, full_command, start_time, scheduled_for,
             attempt
-        ) VALUES (
-            run.run_id, node, run.schedule_id,
-            concat_ws(
-                ' ', run.exec_command,
-                nullif(coalesce(run.parameters, run.adhoc_parameters, run.usual_parameters), '')
-            ),
-            clock_timestamp(), run.scheduled_for, run.attempt
-        );
-        UPDATE schedules SET
-            is_running = 1,
-            adhoc_execute = CASE WHEN run.serves_flag THEN 0 ELSE adhoc_execute END,
-            adhoc_parameters = CASE WHEN run.parameters IS NOT NULL THEN adhoc_parameters END
-        WHERE schedule_id = run.schedule_id;
-    END LOOP;
-    RETURN handled;
+        )
+        SELECT run_id, node, schedule_id, line, started_at, scheduled_for, attempt FROM started
+    )
+    UPDATE schedules s SET
+        is_running = 1,
+        adhoc_execute = CASE WHEN r.origin IN ('tick', 'flag') THEN 0 ELSE adhoc_execute END,
+        adhoc_parameters = CASE WHEN r.own_parameters IS NOT NULL THEN adhoc_parameters END
+    FROM started r WHERE s.schedule_id = r.schedule_id;
+    GET DIAGNOSTICS handled = ROW_COUNT;
+    RETURN handled + cicada_withdraw(void, 'changed');
 END $$;
 
 -- What nodes report about their runs. Each report is safe to repeat.

@@ -29,6 +29,8 @@ DATABASE_SETTINGS = {
     # so their statistics mislead. Every statement of ours has an index to use.
     "enable_seqscan": "off",
     "enable_bitmapscan": "off",
+    "enable_hashjoin": "off",
+    "enable_mergejoin": "off",
 }
 
 

@@ -3,6 +3,7 @@
 import os
 import resource
 import time
+from itertools import takewhile
 from typing import NamedTuple
 
 from cicada.agent.keeper_link import KeeperLink
@@ -16,7 +17,7 @@ from cicada.keeper.launch import Launch, Surroundings
 from cicada.node.state import machine_key, other_machine_error, unregistered_error
 from cicada.node.surroundings import end_loan, lent_surroundings
 from cicada.node.zone import local_zone_name
-from cicada.store.agent import AgentStore, Poll
+from cicada.store.agent import AgentStore, Due, Poll
 from cicada.store.database import Database
 from cicada.store.schema import check_schema
 
@@ -25,6 +26,7 @@ CHECK_IN_SECONDS = 20
 KEEPER_DESCRIPTORS = 16
 # Jobs go to the keeper in parts, so that it spawns the first while we prepare the rest.
 HANDOVER_PART = 50
+BURST_JOBS = 200
 
 
 class Outlook(NamedTuple):
@@ -151,14 +153,19 @@ class Rounds:
         return closed > 0
 
     def _claim_and_start(self, poll: Poll) -> bool:
-        may_start = poll.has_startable or poll.has_unserved_flags
-        if not (poll.due or may_start):
-            return False
-        plans = []
+        # A run whose result is not logged yet still has the slot, but is no overlap.
         unlogged = self._keeper.schedules_with_results()
-        for schedule, cursor in poll.due:
-            if schedule.schedule_id in unlogged:
-                continue  # Its last run still has the slot, but is no overlap.
+        due = [each for each in poll.due if each[0].schedule_id not in unlogged]
+        if len(due) >= BURST_JOBS:
+            self._keeper.begin_connecting()
+        if not (due or poll.has_startable or poll.has_unserved_flags):
+            return False
+        return sum(self._claim_part(poll, part) for part in _in_parts(due)) > 0
+
+    def _claim_part(self, poll: Poll, due: list[Due]) -> bool:
+        may_start = poll.has_startable or poll.has_unserved_flags
+        plans = []
+        for schedule, cursor in due:
             plan = plan_ticks(schedule, cursor, poll.occasion)
             plans.append((schedule, cursor, plan))
             if plan.tick and not may_start:
@@ -191,3 +198,13 @@ class Rounds:
                 part = []
         if part:
             keeper.start(part, self._surroundings)
+
+
+def _in_parts(due: list[Due]) -> list[list[Due]]:
+    """Of a burst, a first part gives the keeper work while the rest is claimed."""
+    if len(due) < BURST_JOBS:
+        return [due]
+    due = sorted(due, key=lambda each: each[0].schedule_order)
+    # Sync schedules stay together, since those of one claim make one chain.
+    first = list(takewhile(lambda each: each[0].is_async, due[: len(due) // 5]))
+    return [first, due[len(first) :]]

@@ -6,8 +6,10 @@ import shlex
 from cicada.core.errors import InvalidScheduleError
 from cicada.core.schedule import LONGEST_COMMAND
 
-_QUOTING = re.compile(r"""['"\\]""")
-_WORD = re.compile(r"[^ \t\r\n]+")
+_QUOTED = re.compile(r''''([^']*)'|"([^"]*)"''')
+_WORD = r"""(?:[^ \t\r\n'"]++|'[^']*+'|"[^"]*+")++"""
+_WORDS = re.compile(_WORD)
+_BALANCED = re.compile(rf"(?:{_WORD}|[ \t\r\n]++)*+")
 
 
 def split_words(text: str | None) -> list[str]:
@@ -18,8 +20,9 @@ def split_words(text: str | None) -> list[str]:
         raise InvalidScheduleError(
             f"it has {len(text)} characters. The limit is {LONGEST_COMMAND}."
         )
-    if not _QUOTING.search(text):
-        return _WORD.findall(text)  # The same words, thirty times sooner.
+    if "\\" not in text and _BALANCED.fullmatch(text):
+        # The same words as below. With a thousand jobs due, shlex would delay the last by 50 ms.
+        return ["".join(filter(None, _QUOTED.split(word))) for word in _WORDS.findall(text)]
     try:
         return shlex.split(text)
     except ValueError as error:

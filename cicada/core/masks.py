@@ -1,5 +1,6 @@
 """From a schedule's mask to its ticks."""
 
+from collections.abc import Hashable
 from datetime import datetime, tzinfo
 from functools import lru_cache
 from typing import Protocol
@@ -11,7 +12,7 @@ from cicada.core.errors import InvalidScheduleError
 LONGEST_MASK = 255
 
 
-class Ticks(Protocol):
+class Ticks(Hashable, Protocol):
     """The instants at which a schedule is due. Arguments are aware, and results are in UTC."""
 
     def first_from(self, instant: datetime) -> datetime | None:

@@ -1,7 +1,7 @@
 """A schedule's ticks: its mask, read in its zone, within its dates."""
 
 from datetime import UTC, datetime, timedelta, tzinfo
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from cicada.core.masks import Ticks, ticks_of
@@ -35,7 +35,7 @@ class Timing(NamedTuple):
     end: datetime = END_OF_TIME
 
     def first_from(self, instant: datetime) -> datetime | None:
-        tick = self.ticks.first_from(max(instant, self.start))
+        tick = _first_from(self.ticks, max(instant, self.start).astimezone(UTC))
         return tick if tick and tick <= self.end else None
 
     def upcoming(self, after: datetime, count: int) -> list[datetime]:
@@ -49,8 +49,19 @@ class Timing(NamedTuple):
         first = self.first_from(start)
         if first is None or first > end:
             return None
-        last = self.ticks.last_until(min(end, self.end)) or first
+        last = _last_until(self.ticks, min(end, self.end).astimezone(UTC)) or first
         return Stretch(first, last, 1 if last == first else self.ticks.count(first, last))
+
+
+# Schedules that are due together mostly share a mask, and ask the same of it.
+@lru_cache(maxsize=256)
+def _first_from(ticks: Ticks, instant: datetime) -> datetime | None:
+    return ticks.first_from(instant)
+
+
+@lru_cache(maxsize=256)
+def _last_until(ticks: Ticks, instant: datetime) -> datetime | None:
+    return ticks.last_until(instant)
 
 
 def timing_from(

@@ -32,6 +32,7 @@ class Jobs:
         self._folder = folder
         self._pipes = pipes
         self._children: dict[int, Job] = {}
+        self._unnoted: dict[int, Job] = {}
         self._adopted: dict[str, Job] = {}
         self._stopping: dict[str, Job] = {}
         self._sync_at: dict[str, float] = {}
@@ -63,9 +64,15 @@ class Jobs:
             self._end(job, {"exit_code": error.code, "failure": str(error)})
             return
         self._children[pid] = job
-        process = processes.describe(pid)
-        job.note(pid=pid, pid_started=process and process.started)
-        self.changed.add(job.run_id)
+        self._unnoted[pid] = job
+
+    def note_pids(self) -> None:
+        """Apart from `start`, since reading about a process waits for its exec to finish."""
+        for pid, job in self._unnoted.items():
+            process = processes.describe(pid)
+            job.note(pid=pid, pid_started=process and process.started)
+            self.changed.add(job.run_id)
+        self._unnoted.clear()
 
     def adopt_all(self) -> None:
         """Take up what an earlier keeper left in the state folder."""
@@ -89,6 +96,7 @@ class Jobs:
 
     def stop(self, run_ids: list[str], cause: str) -> None:
         self.reap()  # A job that has already ended keeps its own result.
+        self.note_pids()
         for run_id in run_ids:
             job = self.live.get(run_id)
             if job and not job.record.stop_cause:
@@ -113,6 +121,7 @@ class Jobs:
             if not pid:
                 break
             if job := self._children.pop(pid, None):
+                self._unnoted.pop(pid, None)
                 own_peak = own_peak or processes.peak_memory(os.getpid()) or 0
                 self._main_ended(job, _outcome(job, status, usage, own_peak))
 

@@ -125,12 +125,19 @@ class Keeper:
         until = uptime() + SPAWN_SLICE_SECONDS
         while self._launches and uptime() < until:
             self._jobs.start(*self._launches.popleft())
+        if not self._is_in_burst():
+            self._jobs.note_pids()
+        if not self._launches:
+            self._pipes.watch_new()
+
+    def _is_in_burst(self) -> bool:
+        return bool(self._launches) and uptime() < self._burst_news_at
 
     def _tell_agent(self, with_output: bool) -> None:
         agent, jobs = self._agent, self._jobs
         if agent is None:
             return
-        is_in_burst = self._launches and uptime() < self._burst_news_at
+        is_in_burst = self._is_in_burst()
         # Nothing is added while the agent is not reading, so a frozen one costs no memory.
         if (jobs.changed or (with_output and jobs.grown)) and not (agent.has_unsent or is_in_burst):
             agent.send(

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import select
+import socket
 from collections.abc import Callable
 
 from cicada.keeper.folder import NodeFolder, remove
@@ -11,23 +12,37 @@ from cicada.keeper.spool import MAX_WRITE_BYTES
 Sink = Callable[[bytes], None]
 
 
+SET_ASIDE_AT_ONCE = 64
+_READING = os.O_RDONLY | os.O_NONBLOCK
+_SHELF_KIND = socket.SOCK_STREAM | socket.SOCK_NONBLOCK
+
+
 class Pipe:
     def __init__(self, path: str, sink: Sink | None) -> None:
         self.path = path
         # Without a sink, what is read is dropped.
         self.sink = sink
-        self.descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        self.descriptor = -1
         self.is_open = True
 
 
 class Pipes:
+    """Each spawn copies and then closes all our descriptors, so n starts in a row would cost n².
+
+    In a burst, new pipes are therefore set aside: sent to a socket of our own and never received,
+    which keeps them and their contents alive outside our table until `watch_new` opens them again.
+    """
+
     def __init__(self, folder: NodeFolder, poller: select.epoll) -> None:
         self._folder = folder
         self._poller = poller
         self._open: dict[int, Pipe] = {}
+        self._new: list[Pipe] = []
+        self._aside: set[Pipe] = set()
+        self._shelf: tuple[socket.socket, socket.socket] | None = None
 
     def __len__(self) -> int:
-        return len(self._open)
+        return len(self._open) + len(self._new) + len(self._aside)
 
     @property
     def lingering(self) -> int:
@@ -35,14 +50,25 @@ class Pipes:
         return sum(pipe.sink is None for pipe in self._open.values())
 
     def create(self, run_id: str, sink: Sink) -> Pipe:
-        path = self._folder.pipe(run_id)
-        os.mkfifo(path, 0o600)
-        return self._watch(Pipe(path, sink))
+        """It is not read until `watch_new` or `drain`."""
+        if len(self._new) == SET_ASIDE_AT_ONCE:
+            self._set_new_aside()
+        pipe = Pipe(self._folder.pipe(run_id), sink)
+        os.mkfifo(pipe.path, 0o600)
+        pipe.descriptor = os.open(pipe.path, _READING)
+        self._new.append(pipe)
+        return pipe
+
+    def watch_new(self) -> None:
+        for pipe in [*self._new, *self._aside]:
+            self.drain(pipe)
+        for end in self._shelf or ():
+            end.close()
+        self._shelf = None
 
     def reopen(self, run_id: str, sink: Sink | None) -> Pipe:
         """Take over a pipe from an earlier keeper."""
-        pipe = self._watch(Pipe(self._folder.pipe(run_id), sink))
-        # A pipe that has had no writer since it was opened never polls as ended.
+        pipe = Pipe(self._folder.pipe(run_id), sink)
         self.drain(pipe)
         return pipe
 
@@ -52,15 +78,37 @@ class Pipes:
 
     def drain(self, pipe: Pipe) -> None:
         """Read what is there now, and no more: a child may go on writing for ever."""
-        if pipe.is_open:
-            left = fcntl.fcntl(pipe.descriptor, fcntl.F_GETPIPE_SZ)
-            while left >= 0 and (count := self._read(pipe)):
-                left -= count
+        if pipe.is_open and pipe.descriptor not in self._open:
+            self._watch(pipe)
+        # A pipe that has had no writer since it was opened never polls as ended, so read it once.
+        left = fcntl.fcntl(pipe.descriptor, fcntl.F_GETPIPE_SZ) if pipe.is_open else -1
+        while left >= 0 and (count := self._read(pipe)):
+            left -= count
 
-    def _watch(self, pipe: Pipe) -> Pipe:
+    def _set_new_aside(self) -> None:
+        try:
+            self._shelf = self._shelf or socket.socketpair(type=_SHELF_KIND)
+            socket.send_fds(self._shelf[0], [b"."], [pipe.descriptor for pipe in self._new])
+        except OSError:
+            return  # The shelf is full, which only makes the burst slower.
+        for pipe in self._new:
+            os.close(pipe.descriptor)
+            pipe.descriptor = -1
+        self._aside.update(self._new)
+        self._new.clear()
+
+    def _watch(self, pipe: Pipe) -> None:
+        if pipe.descriptor < 0:
+            self._aside.discard(pipe)
+            try:
+                pipe.descriptor = os.open(pipe.path, _READING)
+            except FileNotFoundError:
+                pipe.is_open = False
+                return
+        else:
+            self._new.remove(pipe)
         self._open[pipe.descriptor] = pipe
         self._poller.register(pipe.descriptor, select.EPOLLIN)
-        return pipe
 
     def _read(self, pipe: Pipe) -> int:
         try:

@@ -1,6 +1,7 @@
 """The IANA name of this machine's time zone."""
 
 import os
+import time
 
 from cicada.core.errors import BadInputError, ConfigError
 from cicada.core.timing import zone_of
@@ -30,17 +31,20 @@ def _name_of_file(path: str) -> str:
         name = os.readlink(path).rpartition("/zoneinfo/")[2]
     elif not is_in_zone_folder:
         return _name_of_copy(path)
-    return name
+    # A container that mounts the host's zone on /etc/localtime has it behind a link to UTC.
+    is_mounted_over = name in _NAMES_FOR_UTC and (time.timezone or time.daylight)
+    return _name_of_copy(path, other_than=os.path.realpath(path)) if is_mounted_over else name
 
 
-def _name_of_copy(path: str) -> str:
+def _name_of_copy(path: str, other_than: str | None = None) -> str:
     from filecmp import cmp
     from zoneinfo import TZPATH, available_timezones
 
     for name in ["UTC", *sorted(available_timezones() - {"localtime"})]:
         for folder in TZPATH:
             original = os.path.join(folder, name)
-            if os.path.isfile(original) and cmp(path, original, shallow=False):
+            is_candidate = os.path.isfile(original) and os.path.realpath(original) != other_than
+            if is_candidate and cmp(path, original, shallow=False):
                 return name
     raise ConfigError(
         f"Can't tell which time zone {path} is. Make it a link into /usr/share/zoneinfo, or set TZ."

@@ -13,6 +13,7 @@ from cicada.store.database import Database
 
 # Run id, position in its output, bytes.
 OutputChunk = tuple[str, int, bytes]
+Due = tuple[Schedule, Cursor]
 
 
 class StartedRun(NamedTuple):
@@ -25,7 +26,7 @@ class StartedRun(NamedTuple):
 class Poll(NamedTuple):
     is_ours: bool
     occasion: Occasion
-    due: list[tuple[Schedule, Cursor]]
+    due: list[Due]
     has_unserved_flags: bool
     has_startable: bool
     stale_flags: list[str]

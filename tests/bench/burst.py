@@ -70,7 +70,11 @@ def add_due_jobs(fleet, node, jobs):
         f"-c '{JOB}'",
         jobs,
     )
-    fleet.sql("UPDATE schedule_cursors SET ticks_from = date_trunc('minute', now())")
+    # As on any day after the first: the tick before was the last one accounted for.
+    fleet.sql(
+        "UPDATE schedule_cursors SET ticks_from = now() - interval '1 day', grace_minute = NULL,"
+        " last_tick = date_trunc('minute', now()) - interval '1 minute'"
+    )
 
 
 def seconds_to_last_start(fleet, jobs, begin):

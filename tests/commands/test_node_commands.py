@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -151,3 +153,12 @@ def test_without_tz_the_zone_is_that_of_the_link_or_the_copy(monkeypatch, tmp_pa
     localtime.write_text("no zone")
     with pytest.raises(ConfigError, match="set TZ"):
         zone.local_zone_name()
+
+
+@pytest.mark.root
+def test_a_zone_mounted_over_a_link_to_utc_is_not_taken_for_utc(tmp_path):
+    link = tmp_path / "localtime"
+    link.symlink_to(ZONES / "Etc/UTC")
+    ask = "from cicada.node.zone import local_zone_name; print(local_zone_name())"
+    script = f"mount --bind {ZONES}/Asia/Tokyo {link} && TZ=:{link} {sys.executable} -c '{ask}'"
+    assert subprocess.check_output(["unshare", "-m", "sh", "-c", script]) == b"Asia/Tokyo\n"

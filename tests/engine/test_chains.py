@@ -52,3 +52,11 @@ def test_a_step_withdrawn_while_it_waits_is_recorded(fleet, chain, change):
     finish(agent)
     assert started(fleet) == ["first", "third"]
     assert [skip.reason for skip in fleet.skips("second")] == ["changed"]
+
+
+def test_a_chain_stays_one_chain_in_a_burst(fleet, node):
+    for number in range(250):
+        script = "mkdir turn && sleep 0.02 && rmdir turn" if number % 25 == 24 else "true"
+        node.add_due(f"job-{number}", script, schedule_order=number, is_async=int(script == "true"))
+    node.run_pass()
+    assert [run.status for run in fleet.runs()] == ["succeeded"] * 250

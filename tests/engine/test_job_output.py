@@ -60,3 +60,15 @@ def test_a_lingering_child_is_left_alone_and_its_output_dropped(fleet, node):
     wait_until(lambda: not fleet.processes(), "the keeper to leave after the child")
     assert (fleet.folder / "survived").exists()
     assert fleet.output(run) == b"main\n"
+
+
+def test_in_a_burst_every_job_keeps_its_output_however_soon_it_ends(fleet, node):
+    for number in range(300):
+        filler = "head -c 100000 /dev/zero" if number % 50 == 0 else "true"
+        node.add(f"job-{number}", f"{filler}; echo {number}", adhoc_execute=1)
+    node.run_pass()
+    runs = fleet.runs()
+    assert len(runs) == 300
+    for run in runs:
+        number = int(run.schedule_id.removeprefix("job-"))
+        assert fleet.output(run) == bytes(100000 * (number % 50 == 0)) + b"%d\n" % number

@@ -1,7 +1,7 @@
 -- An agent's standing with the database.
 
 -- Finds the node, and notes that it is alive. The first machine to come takes a node that was
--- made by SQL. No row: it is not registered.
+-- made by SQL. No row: it is not registered. With no zone it is not a pass, but `exec_schedule`.
 CREATE OR REPLACE FUNCTION cicada_check_in(name text, key text, zone text, release text)
 RETURNS TABLE (node integer, is_ours boolean) LANGUAGE plpgsql AS $$
 DECLARE
@@ -12,8 +12,9 @@ BEGIN
         RETURN;
     END IF;
     INSERT INTO agents AS a (server_id, machine_key, last_seen, version)
-    VALUES (node, key, now(), release)
-    ON CONFLICT (server_id) DO UPDATE SET last_seen = now(), version = release
+    VALUES (node, key, CASE WHEN zone IS NOT NULL THEN now() END, release)
+    ON CONFLICT (server_id) DO UPDATE
+    SET last_seen = coalesce(excluded.last_seen, a.last_seen), version = release
     WHERE a.machine_key = key;
     is_ours := FOUND;
     IF is_ours AND zone IS NOT NULL AND zone IS DISTINCT FROM known_zone THEN

@@ -5,11 +5,15 @@
 CREATE OR REPLACE FUNCTION cicada_claim_ticks(node integer, plans json, new_chain uuid)
 RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
-    plan record;
-    applied integer := 0;
+    applied integer;
+    skips json;
 BEGIN
-    FOR plan IN
-        SELECT p.*
+    WITH moved AS (
+        UPDATE schedule_cursors c SET
+            last_tick = greatest(c.last_tick, p.last_tick),
+            next_tick = p.next_tick, due_at = p.due_at, stay_seconds = p.stay_seconds,
+            grace_minute = CASE WHEN p.keeps_grace THEN c.grace_minute END,
+            superseded = '[]', problem = p.problem, revision = DEFAULT
         FROM json_to_recordset(plans) AS p (
             schedule_id varchar, slot integer, revision bigint, skips json,
             tick timestamptz, tick_before timestamptz, is_async boolean,
@@ -17,48 +21,42 @@ BEGIN
             stay_seconds smallint, keeps_grace boolean, problem text
         )
         CROSS JOIN LATERAL (
-            SELECT FROM schedule_cursors
+            SELECT schedule_id, slot FROM schedule_cursors
             WHERE (schedule_id, slot, revision) = (p.schedule_id, p.slot, p.revision)
             FOR NO KEY UPDATE SKIP LOCKED
         ) unchanged
-    LOOP
-        UPDATE schedule_cursors SET
-            last_tick = greatest(last_tick, plan.last_tick),
-            next_tick = plan.next_tick, due_at = plan.due_at, stay_seconds = plan.stay_seconds,
-            grace_minute = CASE WHEN plan.keeps_grace THEN grace_minute END,
-            superseded = '[]', problem = plan.problem, revision = DEFAULT
-        WHERE schedule_id = plan.schedule_id AND slot = plan.slot;
-        applied := applied + 1;
-
-        IF plan.skips IS NOT NULL THEN
-            PERFORM cicada_skip(
-                plan.schedule_id, plan.slot, node, first, last, tick_count, reason, previous
-            )
-            FROM json_to_recordset(plan.skips) AS (
-                first timestamptz, last timestamptz, tick_count bigint, reason text,
-                previous timestamptz
-            );
-        END IF;
-        CONTINUE WHEN plan.tick IS NULL;
-
+        WHERE (c.schedule_id, c.slot) = (unchanged.schedule_id, unchanged.slot)
         -- A request that only waits is no reason to lose a tick: they take turns.
-        IF EXISTS (
-            SELECT FROM active_runs
-            WHERE schedule_id = plan.schedule_id AND slot = plan.slot
-                AND (started_at IS NOT NULL OR origin = 'tick')
-        ) THEN
-            PERFORM cicada_skip(
-                plan.schedule_id, plan.slot, node, plan.tick, plan.tick, 1, 'overlap',
-                plan.tick_before
-            );
-        ELSE
-            INSERT INTO active_runs (schedule_id, slot, server_id, origin, scheduled_for, chain)
-            VALUES (
-                plan.schedule_id, plan.slot, node, 'tick', plan.tick,
-                CASE WHEN NOT plan.is_async THEN new_chain END
-            );
-        END IF;
-    END LOOP;
+        RETURNING p.*, p.tick IS NOT NULL AND EXISTS (
+            SELECT FROM active_runs r
+            WHERE (r.schedule_id, r.slot) = (p.schedule_id, p.slot)
+                AND (r.started_at IS NOT NULL OR r.origin = 'tick')
+            OFFSET 0
+        ) AS is_overlap
+    ), entered AS (
+        INSERT INTO active_runs (schedule_id, slot, server_id, origin, scheduled_for, chain)
+        SELECT schedule_id, slot, node, 'tick', tick, CASE WHEN NOT is_async THEN new_chain END
+        FROM moved WHERE tick IS NOT NULL AND NOT is_overlap
+    )
+    SELECT count(*), json_agg(moved) FILTER (WHERE moved.skips IS NOT NULL OR is_overlap)
+    INTO applied, skips FROM moved;
+
+    PERFORM cicada_skip(
+        m.schedule_id, m.slot, node, s.first, s.last, s.tick_count, s.reason, s.previous
+    )
+    FROM json_to_recordset(skips) AS m (
+        schedule_id varchar, slot integer, skips json, tick timestamptz, tick_before timestamptz,
+        is_overlap boolean
+    )
+    CROSS JOIN LATERAL (
+        SELECT * FROM json_to_recordset(m.skips) AS (
+            first timestamptz, last timestamptz, tick_count bigint, reason text,
+            previous timestamptz
+        )
+        UNION ALL
+        SELECT m.tick, m.tick, 1, 'overlap', m.tick_before WHERE m.is_overlap
+    ) s
+    ORDER BY s.first;
     RETURN applied;
 END $$;
 
@@ -73,6 +71,9 @@ RETURNS TABLE (schedule_id varchar, is_async smallint) LANGUAGE sql STABLE AS $$
             SELECT FROM active_runs r
             WHERE r.schedule_id = s.schedule_id
                 AND (r.started_at IS NOT NULL OR r.origin IN ('tick', 'flag'))
+        )
+        AND NOT EXISTS (
+            SELECT FROM schedule_cursors c WHERE c.schedule_id = s.schedule_id AND c.due_at <= now()
         )
 $$;
 

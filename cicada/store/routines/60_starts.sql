@@ -1,4 +1,7 @@
 -- From waiting runs to running ones.
+--
+-- Here and in the other routines, OFFSET 0 keeps a subquery as it is written: one probe of one
+-- index for each row, whatever the statistics say.
 
 -- The runs that wait on a node and that nobody has put on hold.
 CREATE OR REPLACE FUNCTION cicada_waiting(node integer, only_exec boolean)
@@ -24,7 +27,7 @@ BEGIN
                     SELECT FROM active_runs r
                     WHERE (r.schedule_id, r.slot) = (w.schedule_id, w.slot)
                         AND r.started_at IS NOT NULL
-                    OFFSET 0  -- One index probe a row, whatever the statistics say.
+                    OFFSET 0
                 )
                 AND (w.chain IS NULL OR NOT EXISTS (
                     SELECT FROM active_runs r WHERE r.chain = w.chain AND r.started_at IS NOT NULL
@@ -44,62 +47,61 @@ CREATE OR REPLACE FUNCTION cicada_start(
     node integer, key text, boot text, only_exec boolean, room integer
 ) RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
-    run record;
-    handled integer := 0;
+    chosen varchar[];
+    held varchar[];
+    void varchar[];
+    handled integer;
 BEGIN
     IF NOT cicada_holds_node(node, key) THEN
         RETURN 0;
     END IF;
-    FOR run IN
-        SELECT r.*, s.*, r.origin IN ('tick', 'flag') AS serves_flag
-        FROM unnest(cicada_startable(node, only_exec, room)) AS chosen (id)
-        CROSS JOIN LATERAL (
-            SELECT * FROM active_runs
-            WHERE run_id = chosen.id AND started_at IS NULL AND server_id = node
-            FOR UPDATE SKIP LOCKED
-        ) r
-        -- A schedule that somebody is editing waits for the edit, and holds up no other.
-        LEFT JOIN LATERAL (
-            SELECT exec_command, parameters AS usual_parameters, adhoc_parameters, adhoc_execute
-            FROM schedules WHERE schedule_id = r.schedule_id
-            FOR NO KEY UPDATE SKIP LOCKED
-        ) s ON true
-    LOOP
-        IF run.exec_command IS NULL THEN
-            CONTINUE WHEN EXISTS (SELECT FROM schedules WHERE schedule_id = run.schedule_id);
-        END IF;
-        handled := handled + 1;
-        IF run.exec_command IS NULL OR run.origin = 'flag' AND run.adhoc_execute <> 1 THEN
-            PERFORM cicada_withdraw(ARRAY[run.run_id], 'changed');
-            CONTINUE;
-        END IF;
+    chosen := cicada_startable(node, only_exec, room);
+    -- A schedule that somebody is editing waits for the edit, and holds up no other.
+    SELECT
+        array_agg(r.run_id) FILTER (
+            WHERE s.adhoc_execute = 1 OR r.origin <> 'flag' AND s.adhoc_execute IS NOT NULL
+        ),
+        array_agg(r.run_id) FILTER (WHERE CASE
+            WHEN s.adhoc_execute IS NOT NULL THEN r.origin = 'flag' AND s.adhoc_execute <> 1
+            ELSE NOT EXISTS (SELECT FROM schedules WHERE schedule_id = r.schedule_id OFFSET 0)
+        END)
+    INTO held, void
+    FROM unnest(chosen) AS given (id)
+    CROSS JOIN LATERAL (
+        SELECT * FROM active_runs WHERE run_id = given.id OFFSET 0 FOR UPDATE SKIP LOCKED
+    ) r
+    LEFT JOIN LATERAL (
+        SELECT adhoc_execute FROM schedules WHERE schedule_id = r.schedule_id
+        FOR NO KEY UPDATE SKIP LOCKED
+    ) s ON true
+    WHERE r.started_at IS NULL AND r.server_id = node;
 
+    WITH started AS (
+        UPDATE active_runs a SET
+            started_at = clock_timestamp(), boot_id = boot, command = s.exec_command,
+            parameters = coalesce(r.parameters, s.adhoc_parameters, s.parameters)
+        FROM unnest(held) AS given (id)
+        CROSS JOIN LATERAL (SELECT * FROM active_runs WHERE run_id = given.id OFFSET 0) r
+        CROSS JOIN LATERAL (SELECT * FROM schedules WHERE schedule_id = r.schedule_id OFFSET 0) s
         -- Another node may have taken the slot since the choice was made.
-        UPDATE active_runs SET
-            started_at = clock_timestamp(), boot_id = boot, command = run.exec_command,
-            parameters = coalesce(run.parameters, run.adhoc_parameters, run.usual_parameters)
-        WHERE run_id = run.run_id AND NOT EXISTS (
+        WHERE a.run_id = r.run_id AND NOT EXISTS (
             SELECT FROM active_runs
-            WHERE (schedule_id, slot) = (run.schedule_id, run.slot) AND started_at IS NOT NULL
-        );
-        CONTINUE WHEN NOT FOUND;
-
+            WHERE (schedule_id, slot) = (r.schedule_id, r.slot) AND started_at IS NOT NULL OFFSET 0
+        )
+        RETURNING a.*, r.parameters AS own_parameters,
+            concat_ws(' ', a.command, nullif(a.parameters, '')) AS line
+    ), logged AS (
         INSERT INTO schedule_log (
             schedule_log_id, server_id, schedule_id, full_command, start_time, scheduled_for,
             attempt
-        ) VALUES (
-            run.run_id, node, run.schedule_id,
-            concat_ws(
-                ' ', run.exec_command,
-                nullif(coalesce(run.parameters, run.adhoc_parameters, run.usual_parameters), '')
-            ),
-            clock_timestamp(), run.scheduled_for, run.attempt
-        );
-        UPDATE schedules SET
-            is_running = 1,
-            adhoc_execute = CASE WHEN run.serves_flag THEN 0 ELSE adhoc_execute END,
-            adhoc_parameters = CASE WHEN run.parameters IS NOT NULL THEN adhoc_parameters END
-        WHERE schedule_id = run.schedule_id;
-    END LOOP;
-    RETURN handled;
+        )
+        SELECT run_id, node, schedule_id, line, started_at, scheduled_for, attempt FROM started
+    )
+    UPDATE schedules s SET
+        is_running = 1,
+        adhoc_execute = CASE WHEN r.origin IN ('tick', 'flag') THEN 0 ELSE adhoc_execute END,
+        adhoc_parameters = CASE WHEN r.own_parameters IS NOT NULL THEN adhoc_parameters END
+    FROM started r WHERE s.schedule_id = r.schedule_id;
+    GET DIAGNOSTICS handled = ROW_COUNT;
+    RETURN handled + cicada_withdraw(void, 'changed');
 END $$;
