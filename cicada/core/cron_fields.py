@@ -62,7 +62,7 @@ _WEEKDAY = _Field("weekday", lowest=0, highest=7, cycle=7, names=_WEEKDAY_NAMES)
 
 def parse_cron(mask: str) -> CronFields:
     """Raises InvalidScheduleError with the cause and the remedy, for the caller to introduce."""
-    minute, hour, day, month, weekday = _five_fields(mask)
+    minute, hour, day, month, weekday = five_fields(mask)
     weekday_terms = weekday.split(",")
     # Debian's cron looks only at a field's first character: `*/2` is a star, and `1-31` is not.
     return CronFields(
@@ -77,7 +77,7 @@ def parse_cron(mask: str) -> CronFields:
     )
 
 
-def _five_fields(mask: str) -> list[str]:
+def five_fields(mask: str) -> list[str]:
     if not mask.isascii():
         stranger = next(character for character in mask if not character.isascii())
         raise InvalidScheduleError(
@@ -87,7 +87,8 @@ def _five_fields(mask: str) -> list[str]:
     fields = _NICKNAMES.get(mask.strip().lower(), mask).upper().split()
     if fields and fields[0].startswith("@"):
         raise InvalidScheduleError(
-            f"there is no such nickname. Write one of {', '.join(_NICKNAMES)}, or {_FIVE_FIELDS}."
+            f"there is no such nickname. Write one of {', '.join(_NICKNAMES)}, @reboot, @manual, "
+            f"or {_FIVE_FIELDS}."
         )
     if len(fields) == 6:
         raise InvalidScheduleError(

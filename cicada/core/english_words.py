@@ -1,0 +1,51 @@
+"""The English for times of day and weekdays, which masks and dates share."""
+
+import re
+from collections.abc import Iterable
+from datetime import time
+
+# In cron's order.
+WEEKDAYS = ("sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday")
+
+_NAMED_TIMES = {"midnight": time(0), "noon": time(12), "midday": time(12)}
+_CLOCK = r"(?a)(\d\d?)(?:[:.](\d\d)(?::(\d\d))?)? ?(?:([ap])\.?m\.?)?"
+
+
+def weekday_named(word: str) -> int | None:
+    """Sunday is 0. Takes a name, its plural, or at least its first three letters."""
+    for number, name in enumerate(WEEKDAYS):
+        if len(word) >= 3 and f"{name}s".startswith(word):
+            return number
+    return None
+
+
+def time_named(text: str) -> time | None:
+    """The time of day in lower-case text, unless it has none or more than one reading."""
+    readings = readings_of_time(text)
+    return readings[0] if len(readings) == 1 else None
+
+
+def readings_of_time(text: str) -> list[time]:
+    if text in _NAMED_TIMES:
+        return [_NAMED_TIMES[text]]
+    parts = re.fullmatch(_CLOCK, text)
+    if parts is None:
+        return []
+    hour, minute, second = (int(number or 0) for number in parts.groups()[:3])
+    if hour > 23 or minute > 59 or second > 59:
+        return []
+    morning, afternoon = time(hour % 12, minute, second), time(hour % 12 + 12, minute, second)
+    if parts[4]:
+        return [morning if parts[4] == "a" else afternoon] if 1 <= hour <= 12 else []
+    if parts[2] is None and 1 <= hour <= 12:
+        return [morning, afternoon]
+    return [time(hour, minute, second)]
+
+
+def clock_of(moment: time) -> str:
+    return moment.isoformat("seconds" if moment.second else "minutes")
+
+
+def listed(words: Iterable[str], conjunction: str = "and") -> str:
+    *others, last = words
+    return f"{', '.join(others)} {conjunction} {last}" if others else last
