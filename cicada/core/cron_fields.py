@@ -62,7 +62,7 @@ _WEEKDAY = _Field("weekday", lowest=0, highest=7, cycle=7, names=_WEEKDAY_NAMES)
 
 def parse_cron(mask: str) -> CronFields:
     """Raises InvalidScheduleError with the cause and the remedy, for the caller to introduce."""
-    minute, hour, day, month, weekday = five_fields(mask)
+    minute, hour, day, month, weekday = _five_fields(mask)
     weekday_terms = weekday.split(",")
     # Debian's cron looks only at a field's first character: `*/2` is a star, and `1-31` is not.
     return CronFields(
@@ -77,7 +77,7 @@ def parse_cron(mask: str) -> CronFields:
     )
 
 
-def five_fields(mask: str) -> list[str]:
+def _five_fields(mask: str) -> list[str]:
     if not mask.isascii():
         stranger = next(character for character in mask if not character.isascii())
         raise InvalidScheduleError(

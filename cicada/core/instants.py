@@ -21,7 +21,7 @@ _INSTANT = r"""(?aix)
 """
 _YEAR_LAST = r"(?a)(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d?)(?!\d)(.*)"
 _EXAMPLES = "'2027-01-31', '2027-01-31 09:30' or '2027-01-31T09:30:00+01:00'"
-_LONGEST_TEXT = 100
+LONGEST_TEXT = 100
 
 
 def is_unset_date(text: str) -> bool:
@@ -30,15 +30,22 @@ def is_unset_date(text: str) -> bool:
     return parts is not None and not 1000 < int(parts["year"]) < 9999
 
 
-def parse_instant(text: str, zone: tzinfo, *, end_of_day: bool = False) -> datetime:
+def parse_instant(
+    text: str, zone: tzinfo, *, end_of_day: bool = False, now: datetime | None = None
+) -> datetime:
     """The instant in UTC. Text with no offset is read in the zone.
 
-    A bare date is that day's start, or with `end_of_day` its last microsecond.
+    A bare date is that day's start, or with `end_of_day` its last microsecond. Given `now`, it
+    also reads English, such as `tomorrow 6:00`.
     """
     text = text.strip()
-    parts = re.fullmatch(_INSTANT, text) if len(text) <= _LONGEST_TEXT else None
+    parts = re.fullmatch(_INSTANT, text) if len(text) <= LONGEST_TEXT else None
+    if parts is None and now is not None:
+        from cicada.core.relative_dates import parse_relative
+
+        return parse_relative(text, zone, now, end_of_day=end_of_day)
     if parts is None:
-        raise BadInputError(_why_unreadable(text[:_LONGEST_TEXT]))
+        raise BadInputError(why_unreadable(text))
     try:
         day = date(int(parts["year"]), int(parts["month"]), int(parts["day"]))
         clock = parts["clock"] or parts["packed_clock"]
@@ -104,7 +111,8 @@ def _first_second(midnight: int, zone: tzinfo) -> int:
     return midnight - old if midnight - old < change else max(midnight - new, change)
 
 
-def _why_unreadable(text: str) -> str:
+def why_unreadable(text: str) -> str:
+    text = text[:LONGEST_TEXT]
     parts = re.fullmatch(_YEAR_LAST, text)
     if parts is None:
         return f"Can't read {text!r} as a date or time. Write one like {_EXAMPLES}."

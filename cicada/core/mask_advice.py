@@ -95,6 +95,7 @@ def _respelled(text: str) -> str:
     words = re.sub(r"[a-z]+", lambda word: _nearest_word(word[0]), text)
     words = " ".join(re.sub(r"^every(?=\d)", "every ", words).split())
     words = re.sub(r"^(?:every )?(at .+?)(?: every (.+))?$", _days_first, words)
+    words = re.sub(r"\b2 (second|minute|hour|day|week)\b", r"2 \1s", words)
     words = "every " + words.removeprefix("every ")
     if " at " not in words:
         return re.sub(r" (\d+(?:[:.]\d\d ?(?:[ap]m)?| ?[ap]m)|noon|midnight)$", r" at \1", words)
