@@ -35,7 +35,9 @@ CREATE TABLE servers (
     ip4_address varchar(255) NOT NULL,
     is_enabled smallint NOT NULL DEFAULT 0,
     -- As the node last reported it.
-    timezone text
+    timezone text,
+    tags text[] NOT NULL DEFAULT '{}',
+    max_jobs integer CHECK (max_jobs > 0)
 );
 
 -- Apart from `servers`, so that a person's lock or edit never meets a heartbeat.
@@ -43,7 +45,11 @@ CREATE TABLE agents (
     server_id integer PRIMARY KEY REFERENCES servers ON DELETE CASCADE,
     machine_key text NOT NULL,
     last_seen timestamptz,
-    version text
+    version text,
+    boot_id text,
+    booted_at timestamptz,
+    -- It concerns only an agent that was at work by then.
+    stop_requested_at timestamptz
 ) WITH (fillfactor = 50);
 
 -- No CHECK constraints: a value that SQL got wrong is reported on its own schedule.
@@ -58,14 +64,34 @@ CREATE TABLE schedules (
     adhoc_execute smallint NOT NULL DEFAULT 0,
     is_running smallint NOT NULL DEFAULT 0,
     abort_running smallint NOT NULL DEFAULT 0,
-    interval_mask varchar(255) NOT NULL,
+    interval_mask varchar(255),
     smart_interval_mask varchar(255),
     first_run_date timestamptz NOT NULL DEFAULT '1000-01-01 00:00:00+00',
     last_run_date timestamptz NOT NULL DEFAULT '9999-12-31 23:59:59.999+00',
     exec_command varchar NOT NULL,
     parameters varchar,
     adhoc_parameters varchar,
-    schedule_group_id integer
+    schedule_group_id integer,
+    timezone text,
+    delay interval NOT NULL DEFAULT '0',
+    first_run_at timestamptz,
+    catch_up text NOT NULL DEFAULT 'skip',
+    overlap text NOT NULL DEFAULT 'skip',
+    timeout interval,
+    retries integer NOT NULL DEFAULT 0,
+    retry_wait interval NOT NULL DEFAULT '5 minutes',
+    run_after text[],
+    shell text,
+    env jsonb,
+    env_file text,
+    working_dir text,
+    run_as text,
+    stdin text,
+    tags text[],
+    paused_at timestamptz,
+    paused_until timestamptz,
+    paused_by text,
+    pause_reason text
 );
 CREATE INDEX schedules_by_server ON schedules (server_id);
 CREATE INDEX schedules_flagged ON schedules (server_id)
@@ -87,7 +113,9 @@ CREATE TABLE schedule_log (
     cpu_seconds double precision,
     max_rss_bytes bigint,
     -- All that the job wrote, kept or not.
-    output_bytes bigint
+    output_bytes bigint,
+    -- What it was given in place of the schedule's parameters, for `retry_run`.
+    adhoc_parameters varchar
 );
 CREATE INDEX schedule_log_by_schedule ON schedule_log (schedule_id, start_time);
 CREATE INDEX schedule_log_by_start ON schedule_log (start_time);
@@ -130,12 +158,16 @@ CREATE TABLE schedule_cursors (
     grace_minute timestamptz,
     -- Earlier timings that may have ticks nobody has accounted for yet.
     superseded jsonb NOT NULL DEFAULT '[]',
+    -- Pauses that have ended, as [from, until], until the cursor has passed them.
+    pauses jsonb NOT NULL DEFAULT '[]',
     last_tick timestamptz,
     next_tick timestamptz,
     -- When its agent next has to look at it.
     due_at timestamptz DEFAULT '-infinity',
     -- How long before that an agent started by cron stays for it.
     stay_seconds smallint NOT NULL DEFAULT 0,
+    -- A backlog waits here, not in `active_runs`: it is not due while one of its ticks waits there.
+    holds_back boolean NOT NULL DEFAULT false,
     problem text,
     PRIMARY KEY (schedule_id, slot)
 );
@@ -149,14 +181,19 @@ CREATE TABLE active_runs (
     schedule_id varchar(255) NOT NULL,
     slot integer NOT NULL DEFAULT 0,
     server_id integer,
-    -- Why it runs: 'tick', 'flag' (adhoc_execute), 'request' (run_schedule), 'exec' (exec_schedule).
+    -- Why it runs: 'tick', 'flag' (adhoc_execute), 'request' (run_schedule),
+    -- 'exec' (exec_schedule), 'redo' (a past tick again). A retry keeps its first attempt's.
     origin text NOT NULL,
     scheduled_for timestamptz,
     attempt integer NOT NULL DEFAULT 1,
-    -- Both are fixed as it starts, so what runs is what the log says. Until then, parameters
-    -- that are set stand in for the schedule's.
+    retries_used integer NOT NULL DEFAULT 0,
+    -- If set, in place of the schedule's parameters.
+    adhoc_parameters varchar,
+    -- What to run and how, fixed as it starts, so that what runs is what the log says.
     command varchar,
     parameters varchar,
+    options json,
+    is_exclusive boolean NOT NULL DEFAULT true,
     -- The sync runs that one pass entered share this, and run one at a time.
     chain uuid,
     not_before timestamptz NOT NULL DEFAULT now(),
@@ -165,14 +202,38 @@ CREATE TABLE active_runs (
     boot_id text,
     -- The keeper is known to have a record of it.
     is_launched boolean NOT NULL DEFAULT false,
-    abort_requested boolean NOT NULL DEFAULT false
+    -- Why its job is to be stopped: 'aborted' or 'replaced'.
+    stop_cause text
 );
 -- No overlap.
 CREATE UNIQUE INDEX active_runs_one_a_slot ON active_runs (schedule_id, slot)
-    WHERE started_at IS NOT NULL;
-CREATE INDEX active_runs_by_schedule ON active_runs (schedule_id, slot);
+    WHERE started_at IS NOT NULL AND is_exclusive;
+CREATE INDEX active_runs_by_schedule ON active_runs (schedule_id, started_at);
 CREATE INDEX active_runs_by_server ON active_runs (server_id, started_at);
 CREATE INDEX active_runs_by_chain ON active_runs (chain, started_at) WHERE chain IS NOT NULL;
+
+-- `schedules.run_after` as rows, kept by a trigger.
+CREATE TABLE schedule_dependencies (
+    schedule_id varchar(255) NOT NULL REFERENCES schedules ON DELETE CASCADE ON UPDATE CASCADE,
+    upstream_id varchar(255) NOT NULL,
+    PRIMARY KEY (schedule_id, upstream_id),
+    -- Deferred, so that one transaction can make or delete a whole graph in any order.
+    CONSTRAINT run_after_must_name_a_schedule FOREIGN KEY (upstream_id) REFERENCES schedules
+        DEFERRABLE INITIALLY DEFERRED
+);
+CREATE INDEX schedule_dependencies_by_upstream ON schedule_dependencies (upstream_id);
+
+-- Successes that a dependant has yet to follow. Its own node reads and removes them.
+CREATE TABLE upstream_successes (
+    success_id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    schedule_id varchar(255) NOT NULL,
+    server_id integer,
+    upstream_id varchar(255) NOT NULL,
+    tick timestamptz,
+    is_redo boolean NOT NULL
+);
+CREATE INDEX upstream_successes_by_schedule ON upstream_successes (schedule_id, upstream_id);
+CREATE INDEX upstream_successes_by_server ON upstream_successes (server_id);
 
 -- How programs read a schedule.
 
@@ -182,6 +243,21 @@ LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE WHEN instant >= '1001-01-01+00' AND instant < '9999-01-01+00' THEN instant END
 $$;
 
+-- Bounded, so that no sum with it overflows. A value at a bound shows as invalid.
+CREATE OR REPLACE FUNCTION cicada_seconds(duration interval) RETURNS double precision
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE
+        WHEN duration < '0' THEN -1
+        WHEN duration > '200 years' THEN 200 * 365.25 * 86400
+        ELSE extract(epoch FROM duration)
+    END::double precision
+$$;
+
+CREATE OR REPLACE FUNCTION cicada_is_paused(since timestamptz, until timestamptz) RETURNS boolean
+LANGUAGE sql STABLE AS $$
+    SELECT (since <= now() AND (until > now() OR until IS NULL)) IS TRUE
+$$;
+
 CREATE OR REPLACE VIEW schedule_definitions AS
 SELECT
     auto_update_time, schedule_id, schedule_description, server_id, schedule_order, is_async,
@@ -189,7 +265,12 @@ SELECT
     -- A start at the end of time, or an end at its start, still means "never".
     cicada_date(least(first_run_date, '9998-12-31+00')) AS first_run_date,
     cicada_date(greatest(last_run_date, '1001-01-01+00')) AS last_run_date,
-    exec_command, parameters, adhoc_parameters, schedule_group_id
+    exec_command, parameters, adhoc_parameters, schedule_group_id,
+    timezone, cicada_seconds(delay) AS delay, cicada_date(first_run_at) AS first_run_at, catch_up,
+    overlap, cicada_seconds(timeout) AS timeout, retries, cicada_seconds(retry_wait) AS retry_wait,
+    run_after, shell, env, env_file, working_dir, run_as, stdin, tags,
+    cicada_date(paused_at) AS paused_at, cicada_date(paused_until) AS paused_until, paused_by,
+    pause_reason
 FROM schedules;
 
 -- Recording ticks that did not run.
@@ -227,7 +308,7 @@ BEGIN
         DELETE FROM active_runs WHERE run_id = ANY (run_ids) AND started_at IS NULL RETURNING *
     LOOP
         withdrawn := withdrawn + 1;
-        IF run.origin = 'tick' AND run.attempt = 1 THEN
+        IF run.origin = 'tick' AND run.attempt = 1 AND run.scheduled_for IS NOT NULL THEN
             PERFORM cicada_skip(
                 run.schedule_id, run.slot, run.server_id,
                 run.scheduled_for, run.scheduled_for, 1, why, NULL
@@ -255,18 +336,30 @@ BEGIN
     ));
 END $$;
 
+-- With catch_up=all, a schedule that has had no tick yet begins at its first_run_date.
+CREATE OR REPLACE FUNCTION cicada_backlog_from(schedule schedules) RETURNS timestamptz
+LANGUAGE sql STABLE AS $$
+    SELECT CASE WHEN schedule.catch_up = 'all' AND schedule.first_run_date < now()
+        THEN cicada_date(schedule.first_run_date)
+    END
+$$;
+
 -- Ends the timing that `was` describes. Every tick is accounted for: SQL can't read a mask, so
 -- the old timing is kept until an agent has recorded whatever ticks it left overdue.
-CREATE OR REPLACE FUNCTION cicada_retime(was schedules, zone text, stays_enabled boolean)
+CREATE OR REPLACE FUNCTION cicada_retime(was schedules, zone text, becomes schedules)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     -- Locked first, so that "now" is later than any tick that an agent has claimed.
     PERFORM FROM schedule_cursors WHERE schedule_id = was.schedule_id FOR NO KEY UPDATE;
     UPDATE schedule_cursors SET
         superseded = CASE
+            -- A backlog that has not begun is only being put differently.
+            WHEN last_tick IS NULL
+                AND coalesce(cicada_backlog_from(was), cicada_backlog_from(becomes)) IS NOT NULL
+                THEN '[]'
             WHEN ticks_from IS NULL OR next_tick > clock_timestamp() THEN superseded
             ELSE superseded || jsonb_build_object(
-                'mask', coalesce(nullif(was.smart_interval_mask, ''), was.interval_mask),
+                'mask', coalesce(was.smart_interval_mask, was.interval_mask, '@manual'),
                 'zone', zone,
                 'first_run_date', cicada_date(least(was.first_run_date, '9998-12-31+00')),
                 'last_run_date', cicada_date(greatest(was.last_run_date, '1001-01-01+00')),
@@ -274,9 +367,25 @@ BEGIN
                 'until', clock_timestamp()
             )
         END,
-        ticks_from = CASE WHEN stays_enabled THEN clock_timestamp() END,
+        ticks_from = CASE WHEN becomes.is_enabled <> 0 THEN coalesce(
+            CASE WHEN last_tick IS NULL THEN cicada_backlog_from(becomes) END, clock_timestamp()
+        ) END,
         next_tick = NULL, due_at = '-infinity', revision = DEFAULT
     WHERE schedule_id = was.schedule_id;
+END $$;
+
+-- One spelling for each value, so that SQL and Python read it alike.
+CREATE OR REPLACE FUNCTION cicada_tidy_schedule() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    NEW.interval_mask := nullif(NEW.interval_mask, '');
+    NEW.smart_interval_mask := nullif(NEW.smart_interval_mask, '');
+    NEW.timezone := nullif(btrim(NEW.timezone), '');
+    NEW.catch_up := lower(btrim(NEW.catch_up));
+    NEW.overlap := lower(btrim(NEW.overlap));
+    NEW.run_after := nullif(NEW.run_after, '{}');
+    NEW.tags := nullif(NEW.tags, '{}');
+    NEW.env := nullif(nullif(NEW.env, '{}'), 'null');
+    RETURN NEW;
 END $$;
 
 CREATE OR REPLACE FUNCTION cicada_schedule_created() RETURNS trigger LANGUAGE plpgsql AS $$
@@ -285,39 +394,67 @@ BEGIN
     VALUES (
         NEW.schedule_id,
         NEW.server_id,
-        CASE WHEN NEW.is_enabled <> 0 THEN clock_timestamp() END,
+        CASE WHEN NEW.is_enabled <> 0 THEN coalesce(cicada_backlog_from(NEW), clock_timestamp()) END,
         CASE WHEN NEW.is_enabled <> 0 THEN cicada_grace_minute(NEW.schedule_id) END
     );
     PERFORM cicada_wake(NEW.server_id);
     RETURN NULL;
 END $$;
 
+CREATE OR REPLACE FUNCTION cicada_zone(schedule schedules) RETURNS text LANGUAGE sql STABLE AS $$
+    SELECT coalesce(
+        schedule.timezone, (SELECT timezone FROM servers WHERE server_id = schedule.server_id), 'UTC'
+    )
+$$;
+
+CREATE OR REPLACE FUNCTION cicada_is_retimed(was schedules, becomes schedules) RETURNS boolean
+LANGUAGE sql AS $$
+    SELECT (
+        was.is_enabled <> 0, cicada_zone(was), was.interval_mask, was.smart_interval_mask,
+        was.first_run_date
+    ) IS DISTINCT FROM (
+        becomes.is_enabled <> 0, cicada_zone(becomes), becomes.interval_mask,
+        becomes.smart_interval_mask, becomes.first_run_date
+    )
+    -- Extending dates that have run out does not bring back the ticks in between.
+    OR was.last_run_date < clock_timestamp() AND becomes.last_run_date > was.last_run_date
+    -- The new node's last boot is none of this schedule's.
+    OR was.interval_mask ILIKE '%@reboot%' AND becomes.server_id IS DISTINCT FROM was.server_id
+    OR cicada_backlog_from(was) IS DISTINCT FROM cicada_backlog_from(becomes) AND EXISTS (
+        SELECT FROM schedule_cursors WHERE schedule_id = was.schedule_id AND last_tick IS NULL
+    )
+$$;
+
 CREATE OR REPLACE FUNCTION cicada_schedule_edited() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
-    old_zone text := (SELECT timezone FROM servers WHERE server_id = OLD.server_id);
-    new_zone text := (SELECT timezone FROM servers WHERE server_id = NEW.server_id);
     was_enabled boolean := OLD.is_enabled <> 0;
     now_enabled boolean := NEW.is_enabled <> 0;
+    is_moved boolean := NEW.server_id IS DISTINCT FROM OLD.server_id;
+    pause_changed boolean :=
+        (OLD.paused_at, OLD.paused_until) IS DISTINCT FROM (NEW.paused_at, NEW.paused_until);
 BEGIN
     IF NEW.schedule_id <> OLD.schedule_id THEN
         UPDATE active_runs SET schedule_id = NEW.schedule_id WHERE schedule_id = OLD.schedule_id;
+        UPDATE upstream_successes SET schedule_id = NEW.schedule_id
+        WHERE schedule_id = OLD.schedule_id;
         OLD.schedule_id := NEW.schedule_id;
     END IF;
-
-    IF (was_enabled, old_zone, OLD.interval_mask, OLD.smart_interval_mask, OLD.first_run_date)
-        IS DISTINCT FROM
-        (now_enabled, new_zone, NEW.interval_mask, NEW.smart_interval_mask, NEW.first_run_date)
-        -- Extending dates that have run out does not bring back the ticks in between.
-        OR (OLD.last_run_date < clock_timestamp() AND NEW.last_run_date > OLD.last_run_date)
-    THEN
-        PERFORM cicada_retime(OLD, old_zone, now_enabled);
+    IF cicada_is_retimed(OLD, NEW) THEN
+        PERFORM cicada_retime(OLD, cicada_zone(OLD), NEW);
     END IF;
 
     UPDATE schedule_cursors SET
         server_id = NEW.server_id,
         grace_minute = CASE
             WHEN now_enabled AND NOT was_enabled THEN cicada_grace_minute(NEW.schedule_id)
-            WHEN now_enabled AND NEW.server_id = OLD.server_id THEN grace_minute
+            WHEN now_enabled AND NOT is_moved AND NOT pause_changed THEN grace_minute
+        END,
+        -- Time spent paused is never caught up.
+        pauses = CASE WHEN pause_changed AND cicada_date(OLD.paused_at) < clock_timestamp()
+            THEN pauses || jsonb_build_array(jsonb_build_array(
+                OLD.paused_at, greatest(OLD.paused_at, least(OLD.paused_until, clock_timestamp()))
+            ))
+            ELSE pauses
         END,
         due_at = '-infinity', revision = DEFAULT
     WHERE schedule_id = NEW.schedule_id;
@@ -330,10 +467,21 @@ BEGIN
             ),
             'changed'
         );
+        DELETE FROM upstream_successes WHERE schedule_id = NEW.schedule_id;
+    ELSIF pause_changed AND NEW.paused_at <= clock_timestamp() AND NEW.catch_up = 'skip' THEN
+        -- Retries, and ticks that are to be caught up, wait for the pause to end.
+        PERFORM cicada_withdraw(
+            ARRAY(
+                SELECT run_id FROM active_runs
+                WHERE schedule_id = NEW.schedule_id AND origin = 'tick' AND attempt = 1
+            ),
+            'paused'
+        );
     END IF;
-    IF NEW.server_id <> OLD.server_id THEN
+    IF is_moved THEN
         UPDATE active_runs SET server_id = NEW.server_id, chain = NULL
         WHERE schedule_id = NEW.schedule_id AND started_at IS NULL AND origin <> 'exec';
+        UPDATE upstream_successes SET server_id = NEW.server_id WHERE schedule_id = NEW.schedule_id;
     END IF;
     PERFORM cicada_wake(NEW.server_id);
     RETURN NULL;
@@ -344,6 +492,7 @@ BEGIN
     PERFORM cicada_withdraw(
         ARRAY(SELECT run_id FROM active_runs WHERE schedule_id = OLD.schedule_id), 'changed'
     );
+    DELETE FROM upstream_successes WHERE schedule_id = OLD.schedule_id;
     RETURN NULL;
 END $$;
 
@@ -356,12 +505,20 @@ END $$;
 -- The flag is aimed here and now, at the runs that are going, so it never hits a later one.
 CREATE OR REPLACE FUNCTION cicada_abort_requested() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    UPDATE active_runs SET abort_requested = true
+    UPDATE active_runs SET stop_cause = 'aborted'
     WHERE schedule_id = NEW.schedule_id AND started_at IS NOT NULL;
+    -- Second, so that it also finds the retry of a run that ended a moment ago.
+    DELETE FROM active_runs
+    WHERE schedule_id = NEW.schedule_id AND started_at IS NULL AND (attempt > 1 OR origin = 'redo');
     PERFORM cicada_wake(server_id) FROM active_runs WHERE schedule_id = NEW.schedule_id;
     PERFORM cicada_wake(NEW.server_id);
     RETURN NULL;
 END $$;
+
+DROP TRIGGER IF EXISTS tidy ON schedules;
+CREATE TRIGGER tidy BEFORE INSERT OR UPDATE OF
+    interval_mask, smart_interval_mask, timezone, catch_up, overlap, run_after, tags, env
+    ON schedules FOR EACH ROW EXECUTE FUNCTION cicada_tidy_schedule();
 
 DROP TRIGGER IF EXISTS created ON schedules;
 CREATE TRIGGER created AFTER INSERT ON schedules
@@ -371,7 +528,9 @@ CREATE TRIGGER created AFTER INSERT ON schedules
 DROP TRIGGER IF EXISTS edited ON schedules;
 CREATE TRIGGER edited AFTER UPDATE OF
     schedule_id, server_id, is_async, is_enabled, interval_mask, smart_interval_mask,
-    first_run_date, last_run_date, exec_command, parameters
+    first_run_date, last_run_date, exec_command, parameters, timezone, delay, first_run_at,
+    catch_up, overlap, timeout, retries, retry_wait, run_after, shell, env, env_file, working_dir,
+    run_as, stdin, tags, paused_at, paused_until
     ON schedules FOR EACH ROW EXECUTE FUNCTION cicada_schedule_edited();
 
 DROP TRIGGER IF EXISTS deleted ON schedules;
@@ -421,15 +580,17 @@ CREATE OR REPLACE FUNCTION cicada_server_edited() RETURNS trigger LANGUAGE plpgs
 BEGIN
     -- Before its first zone is known, no agent has read the server's masks in another.
     IF NEW.timezone <> OLD.timezone THEN
-        PERFORM cicada_retime(s, OLD.timezone, s.is_enabled <> 0)
-        FROM schedules s WHERE server_id = NEW.server_id;
+        PERFORM cicada_retime(s, OLD.timezone, s)
+        FROM schedules s WHERE server_id = NEW.server_id AND timezone IS NULL;
     END IF;
     UPDATE schedule_cursors SET due_at = '-infinity', revision = DEFAULT
     WHERE server_id = NEW.server_id;
     IF NEW.is_enabled <> 1 THEN
         PERFORM cicada_withdraw(
             ARRAY(
-                SELECT run_id FROM active_runs WHERE server_id = NEW.server_id AND origin = 'tick'
+                SELECT run_id FROM active_runs r JOIN schedules s USING (schedule_id)
+                WHERE r.server_id = NEW.server_id AND origin = 'tick' AND attempt = 1
+                    AND catch_up = 'skip'
             ),
             'server_disabled'
         );
@@ -441,15 +602,40 @@ END $$;
 DROP TRIGGER IF EXISTS edited ON servers;
 CREATE TRIGGER edited AFTER UPDATE ON servers
     FOR EACH ROW
-    WHEN ((OLD.is_enabled, OLD.timezone) IS DISTINCT FROM (NEW.is_enabled, NEW.timezone))
+    WHEN (
+        (OLD.is_enabled, OLD.timezone, OLD.max_jobs)
+        IS DISTINCT FROM (NEW.is_enabled, NEW.timezone, NEW.max_jobs)
+    )
     EXECUTE FUNCTION cicada_server_edited();
 
 -- An agent's standing with the database.
 
+-- The start of a new boot is the tick of the node's @reboot schedules.
+CREATE OR REPLACE FUNCTION cicada_note_boot(node integer, boot text, uptime double precision)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    began timestamptz := now() - make_interval(secs => uptime);
+BEGIN
+    -- A container has its host's uptime, so a boot never begins before the last one was seen.
+    UPDATE agents SET
+        boot_id = boot,
+        booted_at = CASE WHEN began <= greatest(last_seen, booted_at) THEN now() ELSE began END
+    WHERE server_id = node AND boot_id IS DISTINCT FROM boot;
+    IF FOUND THEN
+        UPDATE schedule_cursors SET due_at = '-infinity', revision = DEFAULT
+        WHERE (schedule_id, slot) IN (
+            SELECT schedule_id, slot FROM schedule_cursors
+            WHERE server_id = node AND due_at IS NULL AND ticks_from IS NOT NULL
+            FOR NO KEY UPDATE SKIP LOCKED  -- Whoever edits one marks it too.
+        );
+    END IF;
+END $$;
+
 -- Finds the node, and notes that it is alive. The first machine to come takes a node that was
 -- made by SQL. No row: it is not registered. With no zone it is not a pass, but `exec_schedule`.
-CREATE OR REPLACE FUNCTION cicada_check_in(name text, key text, zone text, release text)
-RETURNS TABLE (node integer, is_ours boolean) LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION cicada_check_in(
+    name text, key text, zone text, release text, boot text, uptime double precision
+) RETURNS TABLE (node integer, is_ours boolean) LANGUAGE plpgsql AS $$
 DECLARE
     known_zone text;
 BEGIN
@@ -457,12 +643,14 @@ BEGIN
     IF NOT FOUND THEN
         RETURN;
     END IF;
-    INSERT INTO agents AS a (server_id, machine_key, last_seen, version)
-    VALUES (node, key, CASE WHEN zone IS NOT NULL THEN now() END, release)
-    ON CONFLICT (server_id) DO UPDATE
-    SET last_seen = coalesce(excluded.last_seen, a.last_seen), version = release
-    WHERE a.machine_key = key;
-    is_ours := FOUND;
+    INSERT INTO agents (server_id, machine_key) VALUES (node, key) ON CONFLICT DO NOTHING;
+    is_ours := cicada_holds_node(node, key);
+    IF is_ours THEN
+        PERFORM cicada_note_boot(node, boot, uptime);
+        UPDATE agents SET
+            last_seen = CASE WHEN zone IS NULL THEN last_seen ELSE now() END, version = release
+        WHERE server_id = node;
+    END IF;
     IF is_ours AND zone IS NOT NULL AND zone IS DISTINCT FROM known_zone THEN
         BEGIN
             UPDATE servers SET timezone = zone WHERE server_id = node;
@@ -484,6 +672,38 @@ END $$;
 
 -- From ticks and requests to waiting runs.
 
+-- A tick has found the schedule's last run going, or waiting. `policy` is the schedule's overlap,
+-- or 'wait' for a tick that is to be caught up. True if the tick is to wait its turn.
+CREATE OR REPLACE FUNCTION cicada_admits(schedule varchar, in_slot integer, policy text)
+RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    IF policy = 'replace' THEN
+        PERFORM cicada_withdraw(
+            ARRAY(
+                SELECT run_id FROM active_runs
+                WHERE schedule_id = schedule AND slot = in_slot AND origin = 'tick'
+                FOR UPDATE SKIP LOCKED
+            ),
+            'overlap'
+        );
+        UPDATE active_runs SET stop_cause = 'replaced' WHERE run_id = ANY (ARRAY(
+            SELECT run_id FROM active_runs
+            WHERE schedule_id = schedule AND slot = in_slot AND started_at IS NOT NULL
+                AND stop_cause IS NULL AND origin <> 'redo'
+            FOR UPDATE SKIP LOCKED
+        ));
+        RETURN true;
+    END IF;
+    -- With 'skip' too, one tick may wait for a past one that a person has asked for again.
+    RETURN policy IN ('wait', 'allow') OR NOT EXISTS (
+        SELECT FROM active_runs
+        WHERE schedule_id = schedule AND slot = in_slot AND CASE
+            WHEN started_at IS NULL THEN origin = 'tick' AND (attempt = 1 OR policy = 'skip')
+            ELSE policy = 'skip' AND origin <> 'redo'
+        END
+    );
+END $$;
+
 -- No tick starts twice, and every tick is accounted for: a cursor moves only from the revision
 -- that the plan was made from, and in the transaction that records what became of its ticks.
 CREATE OR REPLACE FUNCTION cicada_claim_ticks(node integer, plans json, new_chain uuid)
@@ -497,12 +717,17 @@ BEGIN
             last_tick = greatest(c.last_tick, p.last_tick),
             next_tick = p.next_tick, due_at = p.due_at, stay_seconds = p.stay_seconds,
             grace_minute = CASE WHEN p.keeps_grace THEN c.grace_minute END,
-            superseded = '[]', problem = p.problem, revision = DEFAULT
+            ticks_from = CASE
+                WHEN p.uses_grace THEN least(c.ticks_from, c.grace_minute) ELSE c.ticks_from
+            END,
+            pauses = CASE WHEN p.keeps_pauses THEN c.pauses ELSE '[]' END,
+            superseded = '[]', holds_back = p.holds_back, problem = p.problem, revision = DEFAULT
         FROM json_to_recordset(plans) AS p (
             schedule_id varchar, slot integer, revision bigint, skips json,
             tick timestamptz, tick_before timestamptz, is_async boolean,
             last_tick timestamptz, next_tick timestamptz, due_at timestamptz,
-            stay_seconds smallint, keeps_grace boolean, problem text
+            policy text, stay_seconds smallint, holds_back boolean, uses_grace boolean,
+            keeps_grace boolean, keeps_pauses boolean, problem text
         )
         CROSS JOIN LATERAL (
             SELECT schedule_id, slot FROM schedule_cursors
@@ -510,13 +735,12 @@ BEGIN
             FOR NO KEY UPDATE SKIP LOCKED
         ) unchanged
         WHERE (c.schedule_id, c.slot) = (unchanged.schedule_id, unchanged.slot)
-        -- A request that only waits is no reason to lose a tick: they take turns.
-        RETURNING p.*, p.tick IS NOT NULL AND EXISTS (
-            SELECT FROM active_runs r
-            WHERE (r.schedule_id, r.slot) = (p.schedule_id, p.slot)
-                AND (r.started_at IS NOT NULL OR r.origin = 'tick')
-            OFFSET 0
-        ) AS is_overlap
+        RETURNING p.*, CASE
+            WHEN p.tick IS NOT NULL
+                AND EXISTS (SELECT FROM active_runs WHERE schedule_id = p.schedule_id OFFSET 0)
+            THEN NOT cicada_admits(p.schedule_id, p.slot, p.policy)
+            ELSE false
+        END AS is_overlap
     ), entered AS (
         INSERT INTO active_runs (schedule_id, slot, server_id, origin, scheduled_for, chain)
         SELECT schedule_id, slot, node, 'tick', tick, CASE WHEN NOT is_async THEN new_chain END
@@ -553,8 +777,12 @@ RETURNS TABLE (schedule_id varchar, is_async smallint) LANGUAGE sql STABLE AS $$
         AND (SELECT is_enabled = 1 FROM servers WHERE server_id = node)
         AND NOT EXISTS (
             SELECT FROM active_runs r
-            WHERE r.schedule_id = s.schedule_id
-                AND (r.started_at IS NOT NULL OR r.origin IN ('tick', 'flag'))
+            WHERE r.schedule_id = s.schedule_id AND CASE
+                WHEN r.started_at IS NOT NULL THEN s.overlap <> 'allow'
+                WHEN r.origin = 'tick'
+                    THEN r.attempt = 1 AND NOT cicada_is_paused(s.paused_at, s.paused_until)
+                ELSE r.origin = 'flag' AND r.attempt = 1
+            END
         )
         AND NOT EXISTS (
             SELECT FROM schedule_cursors c WHERE c.schedule_id = s.schedule_id AND c.due_at <= now()
@@ -577,7 +805,163 @@ BEGIN
     SELECT schedule_id, node, 'flag', CASE WHEN is_async = 0 THEN new_chain END
     FROM cicada_unserved_flags(node);
     GET DIAGNOSTICS flags = ROW_COUNT;
-    RETURN ticks + flags;
+    RETURN ticks + flags + cicada_claim_dependants(node, new_chain);
+END $$;
+
+-- `run_after`. An upstream's end leaves a note for each dependant, whose own node acts on the
+-- notes. So no run's result waits for another schedule's lock, and a join is judged in one place.
+
+CREATE OR REPLACE FUNCTION cicada_run_after_edited() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    culprit varchar;
+BEGIN
+    -- Two edits at once could each close half of a cycle. The number spells "after".
+    PERFORM pg_advisory_xact_lock(418330928498);
+    DELETE FROM schedule_dependencies WHERE schedule_id = NEW.schedule_id;
+    DELETE FROM upstream_successes
+    WHERE schedule_id = NEW.schedule_id AND (upstream_id = ANY (NEW.run_after)) IS NOT TRUE;
+    INSERT INTO schedule_dependencies
+    SELECT DISTINCT NEW.schedule_id, upstream FROM unnest(NEW.run_after) AS upstream;
+
+    WITH RECURSIVE above (upstream_id, through) AS (
+        SELECT upstream_id, upstream_id FROM schedule_dependencies
+        WHERE schedule_id = NEW.schedule_id
+        UNION
+        SELECT d.upstream_id, above.through
+        FROM above JOIN schedule_dependencies d ON d.schedule_id = above.upstream_id
+    )
+    SELECT through INTO culprit FROM above WHERE upstream_id = NEW.schedule_id LIMIT 1;
+    IF FOUND THEN
+        RAISE check_violation USING MESSAGE = format(
+            'run_after: %L would wait for itself, by way of %L. That is a cycle',
+            NEW.schedule_id, culprit
+        );
+    END IF;
+    RETURN NULL;
+END $$;
+
+DROP TRIGGER IF EXISTS run_after_given ON schedules;
+CREATE TRIGGER run_after_given AFTER INSERT ON schedules
+    FOR EACH ROW WHEN (NEW.run_after IS NOT NULL) EXECUTE FUNCTION cicada_run_after_edited();
+
+DROP TRIGGER IF EXISTS run_after_edited ON schedules;
+CREATE TRIGGER run_after_edited AFTER UPDATE OF run_after ON schedules
+    FOR EACH ROW WHEN (NEW.run_after IS DISTINCT FROM OLD.run_after)
+    EXECUTE FUNCTION cicada_run_after_edited();
+
+-- Of one upstream, or with null of all. A locked note is being acted on, or moved.
+CREATE OR REPLACE FUNCTION cicada_forget_successes(
+    dependant varchar, upstream varchar, with_redone boolean
+) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM upstream_successes WHERE success_id = ANY (ARRAY(
+        SELECT success_id FROM upstream_successes
+        WHERE schedule_id = dependant AND upstream_id = coalesce(upstream, upstream_id)
+            AND (with_redone OR NOT is_redo)
+        FOR UPDATE SKIP LOCKED
+    ));
+    RETURN FOUND;
+END $$;
+
+-- A result takes the place of that upstream's earlier one, so a failure undoes a success.
+CREATE OR REPLACE FUNCTION cicada_tell_dependants(run active_runs, has_succeeded boolean)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    dependant record;
+BEGIN
+    FOR dependant IN
+        SELECT s.schedule_id, s.server_id FROM schedule_dependencies d
+        CROSS JOIN LATERAL (SELECT * FROM schedules WHERE schedule_id = d.schedule_id OFFSET 0) s
+        WHERE d.upstream_id = run.schedule_id AND s.is_enabled <> 0
+    LOOP
+        PERFORM cicada_forget_successes(dependant.schedule_id, run.schedule_id, run.origin <> 'redo');
+        CONTINUE WHEN NOT has_succeeded;
+        INSERT INTO upstream_successes (schedule_id, server_id, upstream_id, tick, is_redo)
+        VALUES (
+            dependant.schedule_id, dependant.server_id, run.schedule_id, run.scheduled_for,
+            run.origin = 'redo'
+        );
+        PERFORM cicada_wake(dependant.server_id);
+    END LOOP;
+END $$;
+
+-- The node's dependants that are to run now, and the notes that say so.
+CREATE OR REPLACE FUNCTION cicada_ready_dependants(node integer)
+RETURNS TABLE (dependant varchar, newest_tick timestamptz, is_for_redo boolean, notes bigint[])
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    upstreams varchar[];
+BEGIN
+    FOR dependant IN SELECT DISTINCT schedule_id FROM upstream_successes WHERE server_id = node LOOP
+        upstreams := ARRAY(
+            SELECT upstream_id FROM schedule_dependencies WHERE schedule_id = dependant
+        );
+        -- A past tick that is done again is followed by itself, however many there are.
+        RETURN QUERY
+            SELECT dependant, tick, true, array_agg(success_id) FROM upstream_successes
+            WHERE schedule_id = dependant AND tick IS NOT NULL GROUP BY tick
+            HAVING bool_or(is_redo) AND array_agg(upstream_id) @> upstreams;
+        CONTINUE WHEN FOUND OR EXISTS (
+            SELECT FROM active_runs
+            WHERE schedule_id = ANY (upstreams)
+                AND (started_at IS NOT NULL OR attempt > 1 OR origin = 'redo')
+        ) OR EXISTS (
+            SELECT FROM active_runs
+            WHERE schedule_id = dependant
+                AND CASE WHEN started_at IS NULL THEN origin = 'tick' ELSE is_exclusive END
+        );
+        RETURN QUERY
+            SELECT dependant, max(tick), false, array_agg(success_id) FROM upstream_successes
+            WHERE schedule_id = dependant HAVING array_agg(upstream_id) @> upstreams;
+    END LOOP;
+END $$;
+
+-- A join runs once: its notes are removed in the transaction that enters its run.
+CREATE OR REPLACE FUNCTION cicada_claim_dependants(node integer, new_chain uuid) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    ready record;
+    schedule schedules;
+    hindrance text;
+    handled integer := 0;
+BEGIN
+    FOR ready IN
+        SELECT * FROM cicada_ready_dependants(node)
+        WHERE (SELECT is_enabled = 1 FROM servers WHERE server_id = node)
+    LOOP
+        SELECT * INTO schedule FROM schedules WHERE schedule_id = ready.dependant
+        FOR NO KEY UPDATE SKIP LOCKED;
+        CONTINUE WHEN NOT FOUND AND EXISTS (SELECT FROM schedules WHERE schedule_id = ready.dependant);
+        CONTINUE WHEN cardinality(ready.notes) > (SELECT count(*) FROM (
+            SELECT FROM upstream_successes WHERE success_id = ANY (ready.notes) FOR UPDATE SKIP LOCKED
+        ) ours);
+        DELETE FROM upstream_successes WHERE success_id = ANY (ready.notes);
+        handled := handled + 1;
+        CONTINUE WHEN (schedule.is_enabled <> 0 AND coalesce(ready.newest_tick, now())
+            BETWEEN schedule.first_run_date AND schedule.last_run_date) IS NOT TRUE;
+
+        hindrance := CASE
+            WHEN cicada_is_paused(schedule.paused_at, schedule.paused_until) THEN 'paused'
+            WHEN EXISTS (
+                SELECT FROM schedule_cursors
+                WHERE schedule_id = ready.dependant AND problem IS NOT NULL
+            ) THEN 'invalid'
+        END;
+        IF hindrance IS NOT NULL THEN
+            PERFORM cicada_skip(ready.dependant, 0, node, tick, tick, 1, hindrance, NULL)
+            FROM coalesce(ready.newest_tick, now()) AS tick;
+        ELSIF ready.is_for_redo THEN
+            PERFORM cicada_redo(ready.dependant, ARRAY[ready.newest_tick], NULL);
+        ELSE
+            INSERT INTO active_runs (schedule_id, server_id, origin, scheduled_for, chain, not_before)
+            VALUES (
+                ready.dependant, schedule.server_id, 'tick', ready.newest_tick,
+                CASE WHEN schedule.is_async = 0 THEN new_chain END,
+                now() + make_interval(secs => cicada_seconds(schedule.delay))
+            );
+        END IF;
+    END LOOP;
+    RETURN handled;
 END $$;
 
 -- From waiting runs to running ones.
@@ -587,40 +971,69 @@ END $$;
 
 -- The runs that wait on a node and that nobody has put on hold.
 CREATE OR REPLACE FUNCTION cicada_waiting(node integer, only_exec boolean)
-RETURNS SETOF active_runs LANGUAGE sql STABLE AS $$
-    SELECT * FROM active_runs r
+RETURNS TABLE (run active_runs, place integer, may_overlap boolean) LANGUAGE sql STABLE AS $$
+    SELECT r, s.schedule_order, (s.overlap = 'allow') IS TRUE FROM active_runs r
+    LEFT JOIN LATERAL (
+        SELECT schedule_order, overlap, paused_at, paused_until FROM schedules
+        WHERE schedule_id = r.schedule_id OFFSET 0
+    ) s ON true
     WHERE r.server_id = node AND r.started_at IS NULL AND (
         r.origin = 'exec'
         OR NOT only_exec AND (SELECT is_enabled = 1 FROM servers WHERE server_id = node)
+            AND NOT (r.origin = 'tick' AND cicada_is_paused(s.paused_at, s.paused_until))
     )
 $$;
 
--- Those that may start now, in order: the oldest of each free slot, and the next of each idle chain.
+CREATE OR REPLACE FUNCTION cicada_is_taken(schedule varchar, in_slot integer) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM active_runs
+        WHERE schedule_id = schedule AND started_at IS NOT NULL AND slot = in_slot
+    );
+END $$;
+
+-- Those that may start now, in order: the oldest of each free slot, and the next of each idle
+-- chain, up to the node's max_jobs.
 CREATE OR REPLACE FUNCTION cicada_startable(node integer, only_exec boolean, room integer)
 RETURNS varchar[] LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    places integer := (
+        SELECT max_jobs - (
+            SELECT count(*) FROM active_runs WHERE server_id = node AND started_at IS NOT NULL
+        )
+        FROM servers WHERE server_id = node AND max_jobs IS NOT NULL
+    );
 BEGIN
     RETURN ARRAY(
-        WITH first_in_slot AS (
-            SELECT DISTINCT ON (w.schedule_id, w.slot) w.*,
-                (SELECT schedule_order FROM schedules WHERE schedule_id = w.schedule_id) AS place
-            FROM cicada_waiting(node, only_exec) w
-            WHERE w.not_before <= now()
-                AND NOT EXISTS (
-                    SELECT FROM active_runs r
-                    WHERE (r.schedule_id, r.slot) = (w.schedule_id, w.slot)
-                        AND r.started_at IS NOT NULL
-                    OFFSET 0
-                )
-                AND (w.chain IS NULL OR NOT EXISTS (
+        WITH oldest_tick AS (
+            -- Ticks keep their order, so a later one also waits for an earlier one's retry.
+            SELECT DISTINCT ON (schedule_id, slot, line) *
+            FROM (
+                SELECT (run).*, place, may_overlap, CASE
+                    WHEN (run).origin IN ('tick', 'redo') AND NOT may_overlap THEN (run).origin
+                    ELSE (run).run_id
+                END AS line
+                FROM cicada_waiting(node, only_exec OR (places <= 0) IS TRUE)
+            ) w
+            ORDER BY schedule_id, slot, line, scheduled_for
+        ), first_in_slot AS (
+            SELECT DISTINCT ON (schedule_id, slot) * FROM oldest_tick w
+            WHERE not_before <= now()
+                AND (may_overlap OR NOT cicada_is_taken(schedule_id, slot))
+                AND (chain IS NULL OR NOT EXISTS (
                     SELECT FROM active_runs r WHERE r.chain = w.chain AND r.started_at IS NOT NULL
                     OFFSET 0
                 ))
-            ORDER BY w.schedule_id, w.slot, w.not_before, w.scheduled_for
+            ORDER BY schedule_id, slot, origin <> 'exec', origin = 'redo', not_before, scheduled_for
         ), next_in_chain AS (
             SELECT DISTINCT ON (coalesce(chain::text, run_id)) * FROM first_in_slot
             ORDER BY coalesce(chain::text, run_id), place, schedule_id
         )
-        SELECT run_id FROM next_in_chain ORDER BY place, not_before, schedule_id LIMIT room
+        SELECT run_id FROM next_in_chain
+        ORDER BY origin <> 'exec', place, not_before, schedule_id
+        -- `exec_schedule` means now, so it starts on a full node too.
+        LIMIT least(room, CASE WHEN places <= 0 THEN 1 ELSE places END)
     );
 END $$;
 
@@ -641,16 +1054,17 @@ BEGIN
     -- A schedule that somebody is editing waits for the edit, and holds up no other.
     SELECT
         array_agg(r.run_id) FILTER (
-            WHERE s.adhoc_execute = 1 OR r.origin <> 'flag' AND s.adhoc_execute IS NOT NULL
+            WHERE s.adhoc_execute = 1 OR NOT r.needs_flag AND s.adhoc_execute IS NOT NULL
         ),
         array_agg(r.run_id) FILTER (WHERE CASE
-            WHEN s.adhoc_execute IS NOT NULL THEN r.origin = 'flag' AND s.adhoc_execute <> 1
+            WHEN s.adhoc_execute IS NOT NULL THEN r.needs_flag AND s.adhoc_execute <> 1
             ELSE NOT EXISTS (SELECT FROM schedules WHERE schedule_id = r.schedule_id OFFSET 0)
         END)
     INTO held, void
     FROM unnest(chosen) AS given (id)
     CROSS JOIN LATERAL (
-        SELECT * FROM active_runs WHERE run_id = given.id OFFSET 0 FOR UPDATE SKIP LOCKED
+        SELECT *, origin = 'flag' AND attempt = 1 AS needs_flag FROM active_runs
+        WHERE run_id = given.id OFFSET 0 FOR UPDATE SKIP LOCKED
     ) r
     LEFT JOIN LATERAL (
         SELECT adhoc_execute FROM schedules WHERE schedule_id = r.schedule_id
@@ -661,31 +1075,117 @@ BEGIN
     WITH started AS (
         UPDATE active_runs a SET
             started_at = clock_timestamp(), boot_id = boot, command = s.exec_command,
-            parameters = coalesce(r.parameters, s.adhoc_parameters, s.parameters)
+            adhoc_parameters = coalesce(
+                r.adhoc_parameters, CASE WHEN r.retries_used = 0 THEN s.adhoc_parameters END
+            ),
+            parameters = coalesce(
+                r.adhoc_parameters, CASE WHEN r.retries_used = 0 THEN s.adhoc_parameters END,
+                s.parameters
+            ),
+            is_exclusive = s.overlap <> 'allow',
+            options = CASE WHEN num_nonnulls(
+                s.timeout, s.shell, s.env, s.env_file, s.working_dir, s.run_as, s.stdin
+            ) > 0 THEN json_build_object(
+                'timeout', cicada_seconds(s.timeout), 'shell', s.shell, 'env', s.env,
+                'env_file', s.env_file, 'working_dir', s.working_dir, 'run_as', s.run_as,
+                'stdin', s.stdin
+            ) END
         FROM unnest(held) AS given (id)
         CROSS JOIN LATERAL (SELECT * FROM active_runs WHERE run_id = given.id OFFSET 0) r
         CROSS JOIN LATERAL (SELECT * FROM schedules WHERE schedule_id = r.schedule_id OFFSET 0) s
         -- Another node may have taken the slot since the choice was made.
-        WHERE a.run_id = r.run_id AND NOT EXISTS (
-            SELECT FROM active_runs
-            WHERE (schedule_id, slot) = (r.schedule_id, r.slot) AND started_at IS NOT NULL OFFSET 0
-        )
-        RETURNING a.*, r.parameters AS own_parameters,
-            concat_ws(' ', a.command, nullif(a.parameters, '')) AS line
+        WHERE a.run_id = r.run_id
+            AND (s.overlap = 'allow' OR NOT cicada_is_taken(r.schedule_id, r.slot))
+        RETURNING a.*, r.adhoc_parameters IS NULL AND r.retries_used = 0 AS takes_adhoc_parameters,
+            s.run_after IS NOT NULL AS is_dependant
     ), logged AS (
         INSERT INTO schedule_log (
             schedule_log_id, server_id, schedule_id, full_command, start_time, scheduled_for,
-            attempt
+            attempt, adhoc_parameters
         )
-        SELECT run_id, node, schedule_id, line, started_at, scheduled_for, attempt FROM started
+        SELECT run_id, node, schedule_id, concat_ws(' ', command, nullif(parameters, '')),
+            started_at, scheduled_for, attempt, adhoc_parameters
+        FROM started
+    ), served AS (
+        -- A dependant that a person starts has had its turn.
+        SELECT count(cicada_forget_successes(schedule_id, NULL, false)) FROM started
+        WHERE is_dependant AND origin NOT IN ('tick', 'redo') AND retries_used = 0
     )
     UPDATE schedules s SET
         is_running = 1,
-        adhoc_execute = CASE WHEN r.origin IN ('tick', 'flag') THEN 0 ELSE adhoc_execute END,
-        adhoc_parameters = CASE WHEN r.own_parameters IS NOT NULL THEN adhoc_parameters END
-    FROM started r WHERE s.schedule_id = r.schedule_id;
+        adhoc_execute = CASE
+            WHEN r.origin IN ('tick', 'flag') AND r.attempt = 1 THEN 0 ELSE adhoc_execute
+        END,
+        adhoc_parameters = CASE WHEN NOT r.takes_adhoc_parameters THEN s.adhoc_parameters END
+    FROM started r, served WHERE s.schedule_id = r.schedule_id;
     GET DIAGNOSTICS handled = ROW_COUNT;
     RETURN handled + cicada_withdraw(void, 'changed');
+END $$;
+
+-- Further attempts at a tick: those that its schedule asks for, and those that a person does.
+
+-- Derived, so that whoever follows a run can find its retry.
+CREATE OR REPLACE FUNCTION cicada_next_attempt_id(run_id varchar) RETURNS varchar
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT md5(run_id)::uuid::varchar
+$$;
+
+-- Ends an active run, and enters what follows from its status. The caller has locked its row.
+-- Returns its schedule, or null if the run was no longer active: a stale holder changes nothing.
+CREATE OR REPLACE FUNCTION cicada_free_slot(id varchar, status text) RETURNS varchar
+LANGUAGE plpgsql AS $$
+DECLARE
+    run active_runs;
+BEGIN
+    DELETE FROM active_runs WHERE run_id = id RETURNING * INTO run;
+    IF NOT FOUND THEN
+        RETURN NULL;
+    END IF;
+    IF status IN ('failed', 'timed_out') AND run.stop_cause IS NULL AND run.origin <> 'exec' THEN
+        INSERT INTO active_runs (
+            run_id, schedule_id, slot, server_id, origin, scheduled_for, attempt, retries_used,
+            adhoc_parameters, chain, not_before
+        )
+        SELECT cicada_next_attempt_id(id), run.schedule_id, run.slot, s.server_id, run.origin,
+            run.scheduled_for, run.attempt + 1, run.retries_used + 1, run.adhoc_parameters,
+            run.chain, clock_timestamp() + make_interval(secs => cicada_seconds(s.retry_wait))
+        FROM schedules s
+        WHERE s.schedule_id = run.schedule_id AND s.retries > run.retries_used
+            AND (s.is_enabled <> 0 OR run.origin <> 'tick')
+        ON CONFLICT DO NOTHING;
+    END IF;
+    PERFORM cicada_tell_dependants(run, status = 'succeeded');
+    RETURN run.schedule_id;
+END $$;
+
+-- Enters past ticks again, each as its next attempt, but for those that are waiting or running.
+-- A null tick stands for an adhoc run. The caller has locked the schedule.
+CREATE OR REPLACE FUNCTION cicada_redo(schedule varchar, ticks timestamptz[], own_parameters varchar)
+RETURNS SETOF varchar LANGUAGE plpgsql AS $$
+DECLARE
+    node integer := (SELECT server_id FROM schedules WHERE schedule_id = schedule);
+    -- A run starts before its tick only by first_run_at.
+    earliest timestamptz := least(
+        (SELECT min(tick) FROM unnest(ticks) AS tick),
+        (SELECT first_run_at FROM schedules WHERE schedule_id = schedule)
+    );
+BEGIN
+    RETURN QUERY
+        INSERT INTO active_runs
+            (schedule_id, server_id, origin, scheduled_for, attempt, adhoc_parameters)
+        SELECT schedule, node, 'redo', tick, max(attempt) + 1, own_parameters
+        FROM (
+            SELECT tick, 0 AS attempt, true AS is_asked, false AS is_active FROM unnest(ticks) AS tick
+            UNION ALL
+            SELECT scheduled_for, attempt, false, false FROM schedule_log
+            WHERE schedule_id = schedule AND start_time >= earliest AND scheduled_for IS NOT NULL
+            UNION ALL
+            SELECT scheduled_for, attempt, false, true FROM active_runs
+            WHERE schedule_id = schedule AND scheduled_for IS NOT NULL
+        ) known
+        GROUP BY tick HAVING bool_or(is_asked) AND NOT bool_or(is_active) ORDER BY tick
+        RETURNING run_id;
+    PERFORM cicada_wake(node);
 END $$;
 
 -- What nodes report about their runs. Each report is safe to repeat.
@@ -707,7 +1207,7 @@ BEGIN
         ) s
     LOOP
         reset := reset + 1;
-        SELECT count(started_at) > 0, count(*) FILTER (WHERE abort_requested) > 0
+        SELECT count(started_at) > 0, count(*) FILTER (WHERE stop_cause = 'aborted') > 0
         INTO has_run, has_abort FROM active_runs WHERE schedule_id = flagged.schedule_id;
         -- One update a row: a second would check its foreign key, and wait for a locked server.
         IF flagged.abort_running = 1 AND NOT has_abort THEN
@@ -733,7 +1233,7 @@ BEGIN
             )
             OR abort_running = 1 AND NOT EXISTS (
                 SELECT FROM active_runs
-                WHERE schedule_id = s.schedule_id AND abort_requested OFFSET 0
+                WHERE schedule_id = s.schedule_id AND stop_cause = 'aborted' OFFSET 0
             )
         )
     );
@@ -794,7 +1294,6 @@ CREATE OR REPLACE FUNCTION cicada_finish(
 ) RETURNS varchar[] LANGUAGE plpgsql AS $$
 DECLARE
     result schedule_log;
-    schedule varchar;
     freed varchar[] := '{}';
     logged varchar[] := '{}';
     put_off varchar[] := '{}';
@@ -806,9 +1305,7 @@ BEGIN
             put_off := put_off || result.schedule_log_id;
             CONTINUE;
         END IF;
-        DELETE FROM active_runs WHERE run_id = result.schedule_log_id
-        RETURNING schedule_id INTO schedule;
-        freed := freed || schedule;
+        freed := freed || cicada_free_slot(result.schedule_log_id, result.status);
 
         result.start_time := least(result.start_time, clock_timestamp());
         result.end_time := least(result.end_time, clock_timestamp());
@@ -872,8 +1369,8 @@ DECLARE
 BEGIN
     FOREACH id IN ARRAY run_ids LOOP
         CONTINUE WHEN NOT cicada_lock_run(id);
-        DELETE FROM active_runs WHERE run_id = id RETURNING schedule_id INTO schedule;
-        CONTINUE WHEN NOT FOUND;
+        schedule := cicada_free_slot(id, 'lost');
+        CONTINUE WHEN schedule IS NULL;
         freed := freed || schedule;
         UPDATE schedule_log
         SET status = 'lost', returncode = 999, end_time = clock_timestamp(), error_detail = detail
@@ -896,15 +1393,18 @@ CREATE OR REPLACE FUNCTION cicada_poll(
     node integer, key text, only_exec boolean, room integer,
     invoked_seconds_ago double precision, with_launched boolean,
     OUT is_ours boolean, OUT server_is_enabled boolean, OUT server_zone text,
+    OUT booted_at double precision, OUT stop_requested_at double precision,
     OUT read_at double precision, OUT invoked_minute double precision,
-    OUT due json, OUT has_unserved_flags boolean, OUT stale_flags varchar[],
+    OUT due json, OUT has_requests boolean, OUT stale_flags varchar[],
     OUT has_startable boolean, OUT started json, OUT has_work boolean,
     OUT next_due_at double precision, OUT clock double precision
 ) LANGUAGE plpgsql STABLE AS $$
 DECLARE
     minute timestamptz := date_trunc('minute', now() - make_interval(secs => invoked_seconds_ago));
 BEGIN
-    is_ours := EXISTS (SELECT FROM agents WHERE server_id = node AND machine_key = key);
+    SELECT extract(epoch FROM a.booted_at), extract(epoch FROM a.stop_requested_at)
+    INTO booted_at, stop_requested_at FROM agents a WHERE server_id = node AND machine_key = key;
+    is_ours := FOUND;
     SELECT is_enabled = 1, timezone INTO server_is_enabled, server_zone
     FROM servers WHERE server_id = node;
     read_at := extract(epoch FROM now());
@@ -912,7 +1412,7 @@ BEGIN
 
     SELECT json_strip_nulls(json_agg(due_cursor)) INTO due FROM (
         SELECT c.slot, c.revision, c.ticks_from, c.grace_minute, c.last_tick,
-            nullif(c.superseded, '[]') AS superseded,
+            nullif(c.superseded, '[]') AS superseded, nullif(c.pauses, '[]') AS pauses,
             (SELECT row_to_json(d) FROM schedule_definitions d WHERE d.schedule_id = c.schedule_id)
                 AS definition
         FROM (
@@ -921,18 +1421,26 @@ BEGIN
             SELECT * FROM schedule_cursors
             WHERE server_id = node AND grace_minute = minute AND (due_at <= now()) IS NOT TRUE
         ) c
-        WHERE NOT only_exec
+        WHERE NOT only_exec AND NOT (c.holds_back AND c.due_at > '-infinity' AND EXISTS (
+            SELECT FROM active_runs
+            WHERE schedule_id = c.schedule_id AND slot = c.slot AND started_at IS NULL
+                AND origin = 'tick'
+            OFFSET 0
+        ))
     ) due_cursor;
 
-    has_unserved_flags := NOT only_exec AND EXISTS (SELECT FROM cicada_unserved_flags(node));
+    has_requests := NOT only_exec AND (
+        EXISTS (SELECT FROM cicada_unserved_flags(node))
+        OR server_is_enabled AND EXISTS (SELECT FROM cicada_ready_dependants(node))
+    );
     stale_flags := cicada_stale_flags(node);
     has_startable := cardinality(cicada_startable(node, only_exec, least(room, 1))) > 0;
 
-    SELECT json_agg(run) INTO started FROM (
-        SELECT run_id, boot_id, is_launched, abort_requested FROM active_runs
+    SELECT json_agg(going) INTO started FROM (
+        SELECT run_id, boot_id, is_launched, stop_cause FROM active_runs
         WHERE server_id = node AND started_at IS NOT NULL
-            AND (with_launched OR NOT is_launched OR abort_requested)
-    ) run;
+            AND (with_launched OR NOT is_launched OR stop_cause IS NOT NULL)
+    ) going;
 
     -- What could start now is left out: if it has not, it is locked, and need not be waited for.
     has_work := EXISTS (
@@ -949,7 +1457,8 @@ BEGIN
     next_due_at := extract(epoch FROM least(
         (SELECT min(due_at) FROM schedule_cursors
             WHERE server_id = node AND due_at > now() AND NOT only_exec),
-        (SELECT min(not_before) FROM cicada_waiting(node, only_exec) WHERE not_before > now())
+        (SELECT min((run).not_before) FROM cicada_waiting(node, only_exec)
+            WHERE (run).not_before > now())
     ));
     clock := extract(epoch FROM clock_timestamp());
 END $$;
@@ -964,7 +1473,10 @@ BEGIN
         SELECT oid::regprocedure AS name, prorettype = 'trigger'::regtype AS is_trigger
         FROM pg_proc
         WHERE pronamespace = 'public'::regnamespace AND proname LIKE 'cicada\_%'
-            AND proname NOT IN ('cicada_date', 'cicada_stamp', 'cicada_derive_status')
+            AND proname NOT IN (
+                'cicada_date', 'cicada_seconds', 'cicada_is_paused', 'cicada_stamp',
+                'cicada_tidy_schedule', 'cicada_derive_status'
+            )
     LOOP
         EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', routine.name);
         IF routine.is_trigger THEN

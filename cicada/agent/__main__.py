@@ -1,4 +1,4 @@
-"""`python -m cicada.agent [CONFIG]`: the agent that `exec_schedule` calls on."""
+"""`python -m cicada.agent CONFIG ENVIRONMENT`: the agent that `exec_schedule` calls on."""
 
 import sys
 
@@ -8,6 +8,6 @@ from cicada.core.errors import CicadaError
 
 if __name__ == "__main__":
     try:
-        invoke(load_config(*sys.argv[1:]), only_exec=True)
+        invoke(load_config(*sys.argv[1:]), "exec")
     except CicadaError as error:
         sys.exit(str(error))

@@ -1,11 +1,14 @@
 """Where the agent at work hears from later invocations."""
 
 import socket
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from cicada.keeper.channel import PROTOCOL_VERSION, Channel, Message
 from cicada.keeper.folder import NodeFolder
 from cicada.keeper.lock import ProcessLock
+
+# "exec" starts only what `exec_schedule` asks for, "pass" is cron's, and "resident" is `run_agent`.
+Role = Literal["exec", "pass", "resident"]
 
 
 class Credentials(NamedTuple):
@@ -14,15 +17,26 @@ class Credentials(NamedTuple):
     # The version's numbers, then when the code was installed.
     code: list[int]
     config: str
-    only_exec: bool
+    role: Role
+
+
+class Office(NamedTuple):
+    """What makes a process its node's agent."""
+
+    folder: NodeFolder
+    lock: ProcessLock
+    credentials: Credentials
 
 
 class Door:
-    def __init__(self, folder: NodeFolder, lock: ProcessLock, own: Credentials) -> None:
+    def __init__(self, office: Office) -> None:
+        folder, lock, own = office
         self.is_knocked = False
         # The uptime at which the latest `exec_server_schedules` began, until a round has served it.
         self.invoked_at: float | None = None
         self.must_leave = False
+        # It claims no more, so anybody who would may take over.
+        self.is_stopping = False
         # Why the agent can't work, for callers to pass on.
         self.trouble: str | None = None
         self._own = own
@@ -78,7 +92,10 @@ class Door:
         )
 
     def _yields_to(self, caller: Message) -> bool:
-        if caller["only_exec"]:
-            return False
         own = self._own
-        return bool(own.only_exec or caller["code"] > own.code or caller["config"] != own.config)
+        if caller["role"] == "exec":
+            return False
+        if own.role == "exec" or self.is_stopping:
+            return True
+        is_newer = caller["code"] > own.code or caller["config"] != own.config
+        return own.role == "pass" and bool(is_newer or caller["role"] == "resident")

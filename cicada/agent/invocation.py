@@ -5,11 +5,12 @@ import os
 import select
 import signal
 import time
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from hashlib import blake2s
 
 import cicada
-from cicada.agent.door import Credentials
+from cicada.agent.door import Credentials, Office, Role
 from cicada.config import Config
 from cicada.core.errors import CicadaError
 from cicada.keeper.channel import PROTOCOL_VERSION, Channel, Message
@@ -31,32 +32,48 @@ TROUBLE_SECONDS = 12.0
 RETRY_SECONDS = 0.02
 
 
-def invoke(config: Config, *, only_exec: bool = False) -> None:
-    """`only_exec`: start only what `exec_schedule` has asked for, and claim nothing."""
+def invoke(config: Config, role: Role = "pass") -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    _hide_inherited_descriptors()
-    folder = open_node_folder(config.node)
-    credentials = Credentials(_code_stamp(), _config_stamp(config), only_exec)
-    invoked_at = None if only_exec else own_start_uptime()
-    with state_folder_errors(config.node), closing(ProcessLock(folder.agent_lock)) as lock:
-        if _Caller(config, folder, lock, credentials, invoked_at).get_lock_or_wake():
+    invoked_at = own_start_uptime() if role == "pass" else None
+    with taking_office(config, role, invoked_at) as office:
+        if office:
             from cicada.agent.loop import Agent  # Only the one that works pays for psycopg2.
 
-            Agent(config, folder, lock, credentials).run(invoked_at)
+            Agent(config, office).run(invoked_at)
+
+
+@contextmanager
+def taking_office(
+    config: Config, role: Role, invoked_at: float | None = None
+) -> Iterator[Office | None]:
+    """None if another agent is at work, and has promised a round."""
+    _hide_inherited_descriptors()
+    folder = open_node_folder(config.node)
+    with state_folder_errors(config.node), closing(ProcessLock(folder.agent_lock)) as lock:
+        office = Office(folder, lock, Credentials(_code_stamp(), _config_stamp(config), role))
+        yield office if _Caller(config, office, invoked_at).get_lock_or_wake() else None
+
+
+def check_config(config: Config, folder: NodeFolder) -> None:
+    """A config that does not work must not displace one that does."""
+    from cicada.store.database import Database
+    from cicada.store.schema import check_schema
+    from cicada.store.servers import registration_of
+
+    name = config.node.name
+    with Database(config.database, statement_seconds=5) as database:
+        check_schema(database)
+        registration = registration_of(database, name)
+    if registration is None:
+        raise unregistered_error(name)
+    if registration.machine_key not in (None, machine_key(folder)):
+        raise other_machine_error(name)
 
 
 class _Caller:
-    def __init__(
-        self,
-        config: Config,
-        folder: NodeFolder,
-        lock: ProcessLock,
-        credentials: Credentials,
-        invoked_at: float | None,
-    ) -> None:
+    def __init__(self, config: Config, office: Office, invoked_at: float | None) -> None:
         self._config = config
-        self._folder = folder
-        self._lock = lock
+        self._folder, self._lock, credentials = office
         self._greeting = {
             **credentials._asdict(),
             "version": PROTOCOL_VERSION,
@@ -80,7 +97,7 @@ class _Caller:
             if answer and answer["kind"] == "awake":
                 deadline = time.monotonic() + ANSWER_SECONDS
                 if answer["would_yield"]:
-                    self._check_own_config()
+                    check_config(self._config, self._folder)
                     request = "leave"
                 elif answer["trouble"]:
                     self._bear_with(answer["trouble"])
@@ -101,21 +118,6 @@ class _Caller:
                 for message in channel.receive():
                     return message
         return None
-
-    def _check_own_config(self) -> None:
-        """A config that does not work must not displace one that does."""
-        from cicada.store.database import Database
-        from cicada.store.schema import check_schema
-        from cicada.store.servers import registration_of
-
-        name = self._config.node.name
-        with Database(self._config.database, statement_seconds=5) as database:
-            check_schema(database)
-            registration = registration_of(database, name)
-        if registration is None:
-            raise unregistered_error(name)
-        if registration.machine_key not in (None, machine_key(self._folder)):
-            raise other_machine_error(name)
 
     def _bear_with(self, trouble: str) -> None:
         if time.monotonic() > self._began + TROUBLE_SECONDS:

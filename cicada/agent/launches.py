@@ -2,15 +2,24 @@
 
 from datetime import UTC
 
+from cicada.agent.job_setting import SettingError, with_setting
+from cicada.config import NodeConfig
 from cicada.core.command import arguments_of
 from cicada.core.errors import InvalidScheduleError
-from cicada.keeper.launch import Launch
+from cicada.keeper.launch import Launch, Surroundings
 from cicada.store.agent import UnlaunchedRun
 
 INVALID_RETURNCODE = 2
 
 
-def launch_of(run: UnlaunchedRun, fleet_id: str, clock_offset: float, kill_after: float) -> Launch:
+def launch_of(
+    run: UnlaunchedRun,
+    node: NodeConfig,
+    surroundings: Surroundings,
+    fleet_id: str,
+    clock_offset: float,
+) -> Launch:
+    schedule = run.schedule
     tick = run.scheduled_for.astimezone(UTC).isoformat() if run.scheduled_for else None
     launch = Launch(
         run_id=run.run_id,
@@ -22,7 +31,7 @@ def launch_of(run: UnlaunchedRun, fleet_id: str, clock_offset: float, kill_after
             "attempt": run.attempt,
         },
         clock_offset=clock_offset,
-        kill_after=kill_after,
+        kill_after=node.kill_after,
         arguments=[],
         variables={
             "CICADA_SCHEDULE_ID": run.schedule_id,
@@ -31,9 +40,12 @@ def launch_of(run: UnlaunchedRun, fleet_id: str, clock_offset: float, kill_after
             "CICADA_ATTEMPT": str(run.attempt),
         },
     )
-    if run.abort_requested:
-        return launch._replace(refusal={"stop_cause": "aborted"})
+    if run.stop_cause:
+        return launch._replace(refusal={"stop_cause": run.stop_cause})
     try:
-        return launch._replace(arguments=arguments_of(run.command, run.parameters))
+        arguments = arguments_of(schedule.exec_command, schedule.parameters, schedule.shell)
+        return with_setting(launch._replace(arguments=arguments), schedule, node, surroundings)
     except InvalidScheduleError as error:
         return launch._replace(refusal={"exit_code": INVALID_RETURNCODE, "failure": str(error)})
+    except SettingError as error:
+        return launch._replace(refusal={"exit_code": error.returncode, "failure": str(error)})

@@ -4,14 +4,13 @@ import os
 import select
 import time
 
-from cicada.agent.door import Credentials, Door
+from cicada.agent.door import Door, Office
+from cicada.agent.events import Log, say_nothing
 from cicada.agent.keeper_link import KeeperLink, reap_children
 from cicada.agent.round import Outlook, Rounds
 from cicada.config import Config
-from cicada.core.errors import DatabaseUnavailableError
+from cicada.core.errors import CicadaError, DatabaseUnavailableError
 from cicada.keeper.clock import uptime
-from cicada.keeper.folder import NodeFolder
-from cicada.keeper.lock import ProcessLock
 from cicada.node.surroundings import own_surroundings
 from cicada.store.database import Database
 
@@ -35,12 +34,12 @@ DATABASE_SETTINGS = {
 
 
 class Agent:
-    def __init__(
-        self, config: Config, folder: NodeFolder, lock: ProcessLock, credentials: Credentials
-    ) -> None:
+    def __init__(self, config: Config, office: Office, log: Log = say_nothing) -> None:
         surroundings = own_surroundings()
+        folder, role = office.folder, office.credentials.role
+        self._log = log
         self._poll_interval = config.node.poll_interval
-        self._door = Door(folder, lock, credentials)
+        self._door = Door(office)
         self._database = Database(
             config.database,
             statement_seconds=15,
@@ -50,17 +49,19 @@ class Agent:
         )
         self._keeper = KeeperLink(folder, surroundings.environment, self._wait_for)
         self._rounds = Rounds(
-            config, folder, self._database, self._keeper, surroundings, credentials.only_exec
+            config, folder, self._database, self._keeper, surroundings, role == "exec", log
         )
         self._progress_at = time.monotonic()
         self._failures = 0
         self._give_up_at = 0.0
+        self._order_descriptors: list[int] = []
 
     def run(self, invoked_at: float | None) -> None:
         self._door.invoked_at = invoked_at
         try:
             while not self._door.must_leave:
                 try:
+                    self._take_orders()
                     outlook = self._play_round()
                     if outlook.made_progress:
                         continue
@@ -68,12 +69,25 @@ class Agent:
                         return
                     if not self._rounds.listen_for_changes():
                         self._rest(self._rest_seconds(outlook))
-                except DatabaseUnavailableError as error:
+                except (CicadaError, OSError) as error:
                     self._sit_out(error)
         finally:
             self._door.close()
             self._database.close()
             self._keeper.disconnect()
+
+    def _take_orders(self) -> None:
+        if self._rounds.is_stop_requested:
+            self._begin_stopping()
+
+    def _has_orders(self) -> bool:
+        return self._rounds.is_stop_requested and not self._door.is_stopping
+
+    def _begin_stopping(self) -> None:
+        if not self._door.is_stopping:
+            self._log("stopping", running=self._keeper.load)
+            self._door.is_stopping = True
+            self._rounds.stop_claiming()
 
     def _play_round(self) -> Outlook:
         door = self._door
@@ -88,10 +102,14 @@ class Agent:
             door.invoked_at = None
         if outlook.made_progress:
             self._progress_at = time.monotonic()
+        if door.trouble:
+            self._log("recovered")
         door.trouble, self._failures = None, 0
         return outlook
 
     def _has_reason_to_stay(self, outlook: Outlook) -> bool:
+        if self._door.is_stopping:
+            return self._keeper.load > 0
         is_patient = time.monotonic() < self._progress_at + LOCK_PATIENCE_SECONDS
         return outlook.has_work or self._door.is_knocked or (outlook.is_blocked and is_patient)
 
@@ -106,13 +124,18 @@ class Agent:
             self._keeper.begin_connecting()
         return min(seconds, until_due)
 
-    def _sit_out(self, error: DatabaseUnavailableError) -> None:
-        """Jobs go on without the database, and their results wait in the state folder."""
-        self._keeper.listen()
+    def _can_bear(self, error: Exception) -> bool:
         if not self._failures or self._keeper.has_live_jobs:
             self._give_up_at = time.monotonic() + OUTAGE_PATIENCE_SECONDS
-        elif time.monotonic() >= self._give_up_at:
+        return isinstance(error, DatabaseUnavailableError) and time.monotonic() < self._give_up_at
+
+    def _sit_out(self, error: Exception) -> None:
+        """Jobs go on without the database, and their results wait in the state folder."""
+        self._keeper.listen()
+        if not self._can_bear(error):
             raise error
+        if str(error) != self._door.trouble:
+            self._log("trouble", cause=str(error))
         self._door.trouble = str(error)
         self._failures += 1
         if self._keeper.load:
@@ -122,6 +145,7 @@ class Agent:
         until = time.monotonic() + longest * (0.5 + os.urandom(1)[0] / 510)
         while not self._door.must_leave and (left := until - time.monotonic()) > 0:
             self._door.is_knocked = False
+            self._take_orders()
             self._rest(left)
 
     def _rest(self, seconds: float) -> None:
@@ -132,11 +156,12 @@ class Agent:
         while not (
             self._door.is_knocked
             or self._door.must_leave
+            or self._has_orders()
             or self._keeper.listen()
             or self._database.take_notifications()
             or (left := until - time.monotonic()) <= 0
         ):
-            watched = {}
+            watched = dict.fromkeys(self._order_descriptors, select.POLLIN)
             if self._database.descriptor is not None:
                 watched[self._database.descriptor] = select.POLLIN
             if channel := self._keeper.channel:

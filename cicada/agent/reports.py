@@ -2,6 +2,7 @@
 
 import time
 
+from cicada.agent.events import Log
 from cicada.agent.keeper_link import KeeperLink
 from cicada.agent.results import result_of, start_time_of
 from cicada.keeper.folder import NodeFolder
@@ -17,7 +18,8 @@ LIVE_PAUSE_SECONDS = 0.5
 
 
 class Reports:
-    def __init__(self, store: AgentStore, keeper: KeeperLink, folder: NodeFolder) -> None:
+    def __init__(self, store: AgentStore, keeper: KeeperLink, folder: NodeFolder, log: Log) -> None:
+        self._log = log
         self._store = store
         self._keeper = keeper
         self._folder = folder
@@ -43,10 +45,19 @@ class Reports:
             return False
         put_off = self._store.finish(results, chunks)
         self._put_off_at.update(dict.fromkeys(put_off, time.monotonic()))
-        logged = {result.schedule_log_id for result in results}.difference(put_off)
-        for run_id in logged:
+        logged = {
+            each.schedule_log_id: each for each in results if each.schedule_log_id not in put_off
+        }
+        for run_id, result in logged.items():
             self._uploads.pop(run_id, None)
             self._put_off_at.pop(run_id, None)
+            self._log(
+                "run_ended",
+                run_id=run_id,
+                schedule_id=result.schedule_id,
+                status=result.status,
+                returncode=result.returncode,
+            )
         self._keeper.forget(logged)
         return bool(logged)
 

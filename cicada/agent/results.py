@@ -1,8 +1,9 @@
 """From the keeper's record of a run that has ended to its row in the log."""
 
 import signal
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
+from cicada.core.durations import format_duration
 from cicada.core.runs import ABORTED_DETAIL, ABORTED_RETURNCODE, UNKNOWN_RETURNCODE
 from cicada.keeper.record import Record
 from cicada.store.agent import Result
@@ -40,6 +41,11 @@ def _verdict(record: Record, last_output: bytes) -> tuple[str, int, str | None]:
     code = record.exit_code
     if record.stop_cause == "aborted":
         return "aborted", ABORTED_RETURNCODE, ABORTED_DETAIL
+    if record.stop_cause == "replaced":
+        return "aborted", ABORTED_RETURNCODE, "Replaced by a newer tick"
+    if record.stop_cause == "timed_out":
+        timeout = format_duration(timedelta(seconds=record.timeout or 0))
+        return "timed_out", ABORTED_RETURNCODE, f"Timed out after {timeout}"
     if code is None:
         return "lost", UNKNOWN_RETURNCODE, record.failure
     if code == 0:

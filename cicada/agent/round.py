@@ -3,9 +3,11 @@
 import os
 import resource
 import time
+from collections import defaultdict
 from itertools import takewhile
 from typing import NamedTuple
 
+from cicada.agent.events import Log
 from cicada.agent.keeper_link import KeeperLink
 from cicada.agent.launches import launch_of
 from cicada.agent.reports import Reports
@@ -17,7 +19,7 @@ from cicada.keeper.launch import Launch, Surroundings
 from cicada.node.state import machine_key, other_machine_error, unregistered_error
 from cicada.node.surroundings import end_loan, lent_surroundings
 from cicada.node.zone import local_zone_name
-from cicada.store.agent import AgentStore, Due, Poll
+from cicada.store.agent import AgentStore, Due, Poll, UnlaunchedRun
 from cicada.store.database import Database
 from cicada.store.schema import check_schema
 
@@ -49,7 +51,9 @@ class Rounds:
         keeper: KeeperLink,
         surroundings: Surroundings,
         only_exec: bool,
+        log: Log,
     ) -> None:
+        self._log = log
         self._config = config
         self._folder = folder
         self._database = database
@@ -57,12 +61,17 @@ class Rounds:
         self._surroundings = surroundings
         self._only_exec = only_exec
         self._store = AgentStore(database, machine_key(folder), boot_id(), only_exec)
-        self._reports = Reports(self._store, keeper, folder)
+        self._reports = Reports(self._store, keeper, folder, log)
         self._capacity = resource.getrlimit(resource.RLIMIT_NOFILE)[1] - KEEPER_DESCRIPTORS
         self._check_in_at = 0.0
         self._listening_on: int | None = None
         self._reconciled_generation: int | None = None
         self._clock_offset = 0.0
+        self._began_at = uptime()
+        self.is_stop_requested = False
+
+    def stop_claiming(self) -> None:
+        self._store.stop_claiming()
 
     def play(self, invoked_at: float | None) -> Outlook:
         self._check_in()
@@ -88,7 +97,7 @@ class Rounds:
         return Outlook(
             made_progress=reported or reconciled or claimed,
             is_blocked=bool(
-                poll.due or poll.has_startable or poll.has_unserved_flags or keeper.unreported
+                poll.due or poll.has_startable or poll.has_requests or keeper.unreported
             ),
             has_work=poll.has_work,
             next_due_at=poll.next_due_at and poll.next_due_at - self._clock_offset,
@@ -108,7 +117,7 @@ class Rounds:
         self._keeper.fleet_id = check_schema(self._database)
         # `exec_schedule` comes from a terminal, whose TZ is not the node's.
         zone = None if self._only_exec else local_zone_name()
-        if not self._store.check_in(self._config.node.name, zone):
+        if not self._store.check_in(self._config.node.name, zone, uptime()):
             raise unregistered_error(self._config.node.name)
         self._check_in_at = time.monotonic() + CHECK_IN_SECONDS
         self._reconciled_generation = None
@@ -126,6 +135,8 @@ class Rounds:
         )
         # This errs on the early side, so a wait for a tick never ends before the tick.
         self._clock_offset = poll.clock - uptime()
+        requested_at = poll.stop_requested_at or 0
+        self.is_stop_requested = requested_at > self._began_at + self._clock_offset
         return poll
 
     def _room(self) -> int:
@@ -134,13 +145,12 @@ class Rounds:
     def _reconcile(self, poll: Poll, generation: int) -> bool:
         """Nothing is stuck: whatever the database calls running, the keeper has or is given."""
         keeper = self._keeper
-        aborted = [
-            run.run_id
-            for run in poll.started
-            if run.abort_requested and keeper.knows(run.run_id) and not keeper.is_over(run.run_id)
-        ]
-        if aborted:
-            keeper.stop(aborted, "aborted")
+        stops = defaultdict(list)
+        for run in poll.started:
+            if run.stop_cause and keeper.knows(run.run_id) and not keeper.is_over(run.run_id):
+                stops[run.stop_cause].append(run.run_id)
+        for cause, run_ids in stops.items():
+            keeper.stop(run_ids, cause)
         unknown = [run for run in poll.started if not keeper.knows(run.run_id)]
         lost = [run.run_id for run in unknown if run.is_launched or run.boot_id != boot_id()]
         if lost and not keeper.catch_up():
@@ -158,12 +168,12 @@ class Rounds:
         due = [each for each in poll.due if each[0].schedule_id not in unlogged]
         if len(due) >= BURST_JOBS:
             self._keeper.begin_connecting()
-        if not (due or poll.has_startable or poll.has_unserved_flags):
+        if not (due or poll.has_startable or poll.has_requests):
             return False
         return sum(self._claim_part(poll, part) for part in _in_parts(due)) > 0
 
     def _claim_part(self, poll: Poll, due: list[Due]) -> bool:
-        may_start = poll.has_startable or poll.has_unserved_flags
+        may_start = poll.has_startable or poll.has_requests
         plans = []
         for schedule, cursor in due:
             plan = plan_ticks(schedule, cursor, poll.occasion)
@@ -184,20 +194,24 @@ class Rounds:
         for run in self._store.unlaunched_runs():
             if keeper.knows(run.run_id) or (self._only_exec and run.origin != "exec"):
                 continue
-            launch = launch_of(
-                run, keeper.fleet_id, self._clock_offset, self._config.node.kill_after
-            )
             if run.origin == "exec":
-                lent = lent_surroundings(self._folder, run.run_id)
-                keeper.start([launch], lent or self._surroundings)
+                lent = lent_surroundings(self._folder, run.run_id) or self._surroundings
+                keeper.start([self._launch_of(run, lent)], lent)
                 end_loan(self._folder, run.run_id)
                 continue
-            part.append(launch)
+            part.append(self._launch_of(run, self._surroundings))
             if len(part) == HANDOVER_PART:
                 keeper.start(part, self._surroundings)
                 part = []
         if part:
             keeper.start(part, self._surroundings)
+
+    def _launch_of(self, run: UnlaunchedRun, surroundings: Surroundings) -> Launch:
+        self._log(
+            "run_started", run_id=run.run_id, schedule_id=run.schedule_id, attempt=run.attempt
+        )
+        node, fleet_id = self._config.node, self._keeper.fleet_id
+        return launch_of(run, node, surroundings, fleet_id, self._clock_offset)
 
 
 def _in_parts(due: list[Due]) -> list[list[Due]]:

@@ -6,12 +6,12 @@ from typing import Any
 
 import typer
 
-from cicada.cli import runs, schedules, servers, setup
+from cicada.cli import agents, runs, schedules, servers, setup
 from cicada.cli.app import app
 from cicada.core.errors import BadInputError
 
 # Importing them registers their commands.
-MODULES = (setup, servers, schedules, runs)
+MODULES = (setup, servers, agents, schedules, runs)
 
 # Typer exports only this subclass, and its versions keep the base in different packages.
 _UsageError: Any = typer.BadParameter.__base__

@@ -11,8 +11,8 @@ from cicada.core.durations import parse_duration
 from cicada.core.errors import BadInputError
 from cicada.core.instants import parse_instant
 from cicada.core.runs import STATUSES, Run
-from cicada.core.timing import zone_of
 from cicada.core.values import count_up_to
+from cicada.core.zones import zone_of
 from cicada.node.zone import local_zone_name
 from cicada.operations import local_run, runs
 from cicada.operations.output import OutputReader

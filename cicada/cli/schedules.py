@@ -18,8 +18,9 @@ from cicada.cli.app import (
 )
 from cicada.cli.render import print_details, print_json, print_table, shown, shown_instant
 from cicada.core.schedule import FIELDS
-from cicada.core.timing import timing_from, zone_of
+from cicada.core.timing import timing_from
 from cicada.core.values import count_up_to, read_instant, read_integer
+from cicada.core.zones import zone_of
 from cicada.node.zone import local_zone_name
 from cicada.operations import reports, schedules, servers
 from cicada.operations.reports import Summary

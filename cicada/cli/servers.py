@@ -5,7 +5,6 @@ from typing import Annotated
 
 from cicada import crontab
 from cicada.cli.app import AsJson, Session, command, option
-from cicada.cli.main import run_pass
 from cicada.cli.render import print_json, print_table, shown
 from cicada.operations import servers
 from cicada.store.servers import Server
@@ -59,12 +58,6 @@ def list_servers(session: Session, as_json: AsJson = False) -> None:
             for each in found
         ),
     )
-
-
-@command
-def exec_server_schedules(session: Session) -> None:
-    """Run what is due on this node. Cron calls this every minute."""
-    run_pass(session.config_path)
 
 
 def _state_of(server: Server) -> str:

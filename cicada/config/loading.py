@@ -16,6 +16,8 @@ class NodeConfig(NamedTuple):
     state_dir: str
     poll_interval: float = 1.0
     kill_after: float = 10.0
+    # None: whoever the agent may become.
+    allow_run_as: list[str] | None = None
 
 
 class Config(NamedTuple):
@@ -23,6 +25,12 @@ class Config(NamedTuple):
     database: dict[str, str]
     node: NodeConfig
     slack: dict[str, Any]
+    environment: str | None = None
+
+    @property
+    def source(self) -> tuple[str, str]:
+        """What another process gives `load_config` to get the same."""
+        return self.path or "", self.environment or ""
 
 
 class _SecretSettings(dict[str, Any]):
@@ -30,7 +38,7 @@ class _SecretSettings(dict[str, Any]):
         return repr({key: "***" if key in _SECRET_KEYS else self[key] for key in self})
 
 
-def load_config(path: str | None = None) -> Config:
+def load_config(path: str | None = None, environment: str | None = None) -> Config:
     path = find_config(path)
     sections = read_sections(path) if path else {}
     return Config(
@@ -38,6 +46,7 @@ def load_config(path: str | None = None) -> Config:
         database=_SecretSettings(_database(sections, path)),
         node=_node(sections, path),
         slack=_SecretSettings(sections.get("slack", {})),
+        environment=environment,
     )
 
 

@@ -81,6 +81,7 @@ SECTIONS: dict[str, Any] = {
         "state_dir": _text,
         "poll_interval": _positive_seconds,
         "kill_after": _seconds,
+        "allow_run_as": _list,
     },
     "slack": {
         "token": _text,

@@ -4,7 +4,7 @@ import re
 import shlex
 
 from cicada.core.errors import InvalidScheduleError
-from cicada.core.schedule import LONGEST_COMMAND
+from cicada.core.kinds import LONGEST_COMMAND
 
 _QUOTED = re.compile(r''''([^']*)'|"([^"]*)"''')
 _WORD = r"""(?:[^ \t\r\n'"]++|'[^']*+'|"[^"]*+")++"""
@@ -39,7 +39,9 @@ def program_words(command: str) -> list[str]:
     return words
 
 
-def arguments_of(command: str, parameters: str | None) -> list[str]:
+def arguments_of(command: str, parameters: str | None, shell: str | None = None) -> list[str]:
+    if shell:
+        return [shell, "-c", f"{command} {parameters}" if parameters else command]
     try:
         return program_words(command) + split_words(parameters)
     except InvalidScheduleError as error:

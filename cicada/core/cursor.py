@@ -16,6 +16,12 @@ class OldTiming(NamedTuple):
     until: datetime
 
 
+class Pause(NamedTuple):
+    since: datetime
+    # Not included.
+    until: datetime
+
+
 class Cursor(NamedTuple):
     slot: int = 0
     revision: int = 0
@@ -25,6 +31,8 @@ class Cursor(NamedTuple):
     grace_minute: datetime | None = None
     last_tick: datetime | None = None
     superseded: tuple[OldTiming, ...] = ()
+    # Those that have ended, and that the cursor may not have passed yet.
+    pauses: tuple[Pause, ...] = ()
 
 
 def load_cursor(row: Mapping[str, Any]) -> Cursor:
@@ -36,6 +44,7 @@ def load_cursor(row: Mapping[str, Any]) -> Cursor:
         _instant(row, "grace_minute"),
         _instant(row, "last_tick"),
         tuple(map(_old_timing, row.get("superseded") or ())),
+        tuple(Pause(*map(datetime.fromisoformat, each)) for each in row.get("pauses") or ()),
     )
 
 

@@ -11,6 +11,10 @@ class NotFoundError(CicadaError):
     """No such schedule, server or run."""
 
 
+class NotThisMachineError(CicadaError):
+    """The node is not registered, or another machine holds it."""
+
+
 class DatabaseError(CicadaError):
     """The database refused a statement."""
 

@@ -4,16 +4,28 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from cicada.core.cursor import Cursor
+from cicada.core.cursor import Cursor, Pause
 from cicada.core.errors import BadInputError
+from cicada.core.ledger import Ledger, Skip
+from cicada.core.masks import kind_of
 from cicada.core.schedule import Schedule
-from cicada.core.timing import BEGINNING, INSTANT, Stretch, Timing, timing_from, timing_of
+from cicada.core.timing import (
+    END_OF_TIME,
+    INSTANT,
+    Stretch,
+    Timing,
+    timing_from,
+    timing_of,
+)
 from cicada.core.validation import ONE_RUN_FIELDS, problems_of
 
 LATEST_START = timedelta(minutes=5)
 # The cause may be on the node, such as a missing zone file, and be mended with no edit.
 RECHECK_INVALID_AFTER = timedelta(minutes=5)
-STAY_FOR_CRON_TICK_SECONDS = 10
+# Ticks that can't run are written down this often, however close together they are.
+ACCOUNT_EVERY = timedelta(seconds=30)
+# An agent that cron started stays for a tick this near. An interval's may fall between two passes.
+STAY_SECONDS = {"cron": 10, "interval": 75}
 
 
 class Occasion(NamedTuple):
@@ -24,122 +36,203 @@ class Occasion(NamedTuple):
     server_is_enabled: bool = True
     # The minute in which `exec_server_schedules` was invoked, if that is why we are looking.
     invoked_minute: datetime | None = None
-
-
-class Skip(NamedTuple):
-    first: datetime
-    last: datetime
-    tick_count: int
-    reason: str
-    # The tick just before, so that a row for the same reason can grow.
-    previous: datetime | None
+    booted_at: datetime | None = None
 
 
 class Plan(NamedTuple):
     skips: list[Skip]
     tick: datetime | None
     tick_before: datetime | None
+    # What the tick does if the last run is going: the schedule's overlap, or 'wait'.
+    policy: str
     last_tick: datetime | None
     next_tick: datetime | None
     due_at: datetime | None
     stay_seconds: int
+    holds_back: bool
+    uses_grace: bool
     keeps_grace: bool
+    keeps_pauses: bool
     problem: str | None
 
 
-class _Ledger:
-    """Takes ticks in order, and never one that is already accounted for."""
-
-    def __init__(self, last_tick: datetime | None) -> None:
-        self.last_tick = last_tick
-        self.skips: list[Skip] = []
-        self.tick: datetime | None = None
-        self.tick_before: datetime | None = None
-        self._start = BEGINNING
-
-    def begin(self, start: datetime) -> None:
-        self._start = start
-
-    @property
-    def position(self) -> datetime:
-        return max(self._start, self.last_tick + INSTANT) if self.last_tick else self._start
-
-    def skip(self, stretch: Stretch | None, reason: str) -> None:
-        if stretch:
-            self.skips.append(Skip(*stretch, reason, self._previous()))
-            self.last_tick = stretch.last
-
-    def run(self, tick: datetime) -> None:
-        self.tick_before = self._previous()
-        self.tick = self.last_tick = tick
-
-    def _previous(self) -> datetime | None:
-        """A tick of an earlier timing is not a neighbour."""
-        return self.last_tick if self.last_tick and self.last_tick >= self._start else None
-
-
 def plan_ticks(schedule: Schedule, cursor: Cursor, occasion: Occasion) -> Plan:
-    ledger = _Ledger(cursor.last_tick)
-    _close_old_timings(ledger, cursor)
-    problem = _problem_of(schedule, occasion)
-    hindrance = "invalid" if problem else None if occasion.server_is_enabled else "server_disabled"
-    uses_grace = cursor.grace_minute is not None and cursor.grace_minute == occasion.invoked_minute
-
-    next_tick = None
-    timing = _timing_if_readable(schedule, occasion)
-    if timing and cursor.ticks_from:
-        ledger.begin((uses_grace and cursor.grace_minute) or cursor.ticks_from)
-        _take_due_ticks(ledger, timing, occasion.now, hindrance)
-        next_tick = timing.first_from(ledger.position)
-
-    recheck_at = occasion.now + RECHECK_INVALID_AFTER if problem else None
-    return Plan(
-        skips=ledger.skips,
-        tick=ledger.tick,
-        tick_before=ledger.tick_before,
-        last_tick=ledger.last_tick,
-        next_tick=next_tick,
-        due_at=next_tick or recheck_at,
-        stay_seconds=0 if hindrance else STAY_FOR_CRON_TICK_SECONDS,
-        keeps_grace=not uses_grace and _is_in_grace(cursor, occasion.now),
-        problem=problem,
-    )
+    """At most one tick runs. A backlog takes one plan for each."""
+    return _Planner(schedule, cursor, occasion).plan()
 
 
-def _close_old_timings(ledger: _Ledger, cursor: Cursor) -> None:
-    for old in cursor.superseded:
-        with suppress(BadInputError):  # A mask that can't be read had no ticks.
-            timing = timing_from(old.mask, old.zone, old.first_run_date, old.last_run_date)
-            ledger.begin(old.since)
-            ledger.skip(timing.between(ledger.position, old.until - INSTANT), "changed")
+def backlog_of(schedule: Schedule, cursor: Cursor, occasion: Occasion) -> int:
+    """How many past ticks catch_up=all has yet to run, or would have if it were enabled."""
+    if schedule.catch_up != "all":
+        return 0
+    if cursor.ticks_from is None and cursor.last_tick is None:
+        cursor = cursor._replace(ticks_from=schedule.first_run_date)
+    return _Planner(schedule, cursor, occasion).backlog()
 
 
-def _take_due_ticks(ledger: _Ledger, timing: Timing, now: datetime, hindrance: str | None) -> None:
-    due = timing.between(ledger.position, now)
-    if due is None:
-        return
-    if hindrance:
-        ledger.skip(due, hindrance)
-    elif now - due.last > LATEST_START:
-        ledger.skip(due, "late")
-    else:
-        if due.tick_count > 1:
-            ledger.skip(timing.between(due.first, due.last - INSTANT), "late")
-        ledger.run(due.last)
+class _Planner:
+    def __init__(self, schedule: Schedule, cursor: Cursor, occasion: Occasion) -> None:
+        self._schedule = schedule
+        self._cursor = cursor
+        self._occasion = occasion
+        self._ledger = Ledger(cursor.last_tick)
+        problems = problems_of(schedule, occasion.server_zone)
+        lasting = [text for name, text in problems.items() if name not in ONE_RUN_FIELDS]
+        self._problem = " ".join(lasting) or None
+        self._delay = timedelta(0) if "delay" in problems else schedule.delay
+        self._timing, self._kind = _readable_timing(schedule, cursor, occasion)
+        self._pauses = list(cursor.pauses)
+        if schedule.paused_at:
+            self._pauses.append(Pause(schedule.paused_at, schedule.paused_until or END_OF_TIME))
+        self._hindrance = self._find_hindrance()
+        self._catches_up = schedule.catch_up in ("latest", "all")
+        self._is_waiting = False
+        self._is_backlog = False
+
+    def plan(self) -> Plan:
+        cursor, ledger, timing = self._cursor, self._ledger, self._timing
+        self._close_old_timings()
+        grace = cursor.grace_minute if self._kind == "cron" else None
+        uses_grace = grace is not None and grace == self._occasion.invoked_minute
+        next_tick = None
+        if timing and cursor.ticks_from:
+            ledger.begin(
+                min(grace, cursor.ticks_from) if grace and uses_grace else cursor.ticks_from
+            )
+            if not self._take_first_tick(timing):
+                self._take_due_ticks(timing)
+            next_tick = timing.first_from(ledger.position)
+        takes_each = self._schedule.catch_up == "all"
+        keeps_order = takes_each and self._schedule.overlap != "allow"
+        replaces = self._schedule.overlap == "replace" and not self._is_backlog
+        return Plan(
+            skips=ledger.skips,
+            tick=ledger.tick,
+            tick_before=ledger.tick_before,
+            policy="wait" if keeps_order and not replaces else self._schedule.overlap,
+            last_tick=ledger.last_tick,
+            next_tick=next_tick,
+            due_at=self._due_at(next_tick),
+            stay_seconds=0 if self._hindrance else STAY_SECONDS.get(self._kind, 0),
+            holds_back=takes_each,
+            uses_grace=uses_grace,
+            # Longer than the minute, since an invocation may take a while to reach the database.
+            keeps_grace=grace is not None
+            and not uses_grace
+            and self._occasion.now < grace + timedelta(minutes=2),
+            keeps_pauses=any(ledger.position < pause.until for pause in cursor.pauses),
+            problem=self._problem,
+        )
+
+    def backlog(self) -> int:
+        if not (self._timing and self._cursor.ticks_from):
+            return 0
+        self._ledger.begin(self._cursor.ticks_from)
+        return sum(due.tick_count for due, is_paused in self._due(self._timing) if not is_paused)
+
+    def _find_hindrance(self) -> str | None:
+        if self._problem:
+            return "invalid"
+        if self._schedule.is_paused(self._occasion.now):
+            return "paused"
+        return None if self._occasion.server_is_enabled else "server_disabled"
+
+    def _close_old_timings(self) -> None:
+        for old in self._cursor.superseded:
+            with suppress(BadInputError):  # A mask that can't be read had no ticks.
+                timing = timing_from(
+                    old.mask, old.zone, old.first_run_date, old.last_run_date, old.since
+                )
+                self._ledger.begin(old.since)
+                overdue = timing.between(self._ledger.position, old.until - INSTANT)
+                self._ledger.skip(overdue, "changed")
+
+    def _first_start(self) -> datetime | None:
+        """When the very first tick starts, if the schedule says so and it is yet to come."""
+        start, since = self._schedule.first_run_at, self._cursor.ticks_from
+        return max(start, since) if start and since and self._ledger.last_tick is None else None
+
+    def _take_first_tick(self, timing: Timing) -> bool:
+        """True if first_run_at has settled what happens now."""
+        start, now = self._first_start(), self._occasion.now
+        tick = timing.first_from(self._ledger.position)
+        if start is None or tick is None:
+            return False
+        if now < start:
+            return True
+        is_late = now - start > LATEST_START and not self._catches_up
+        if self._hindrance or is_late or self._pause_at(tick):
+            return False
+        self._ledger.run(tick)
+        return True
+
+    def _take_due_ticks(self, timing: Timing) -> None:
+        ledger = self._ledger
+        stretches = self._due(timing)
+        newest = max((due.last for due, is_paused in stretches if not is_paused), default=None)
+        for due, is_paused in stretches:
+            if is_paused:
+                ledger.skip(due, "paused")
+            elif self._hindrance and self._catches_up:
+                self._is_waiting = True
+                return
+            elif self._hindrance:
+                ledger.skip(due, self._hindrance)
+            elif self._schedule.catch_up == "all":
+                self._is_backlog = due.first != newest
+                ledger.run(due.first)
+                return
+            elif due.last == newest and not self._is_too_late(due.last):
+                if due.tick_count > 1:
+                    ledger.skip(timing.between(due.first, due.last - INSTANT), "late")
+                ledger.run(due.last)
+            else:
+                ledger.skip(due, "late")
+
+    def _due(self, timing: Timing) -> list[tuple[Stretch, bool]]:
+        """The ticks whose time has come, cut where pauses begin and end. True: within one."""
+        stretches = []
+        position, horizon = self._ledger.position, self._occasion.now - self._delay
+        while (first := timing.first_from(position)) and first <= horizon:
+            pause = self._pause_at(first)
+            edges = [pause.until] if pause else [p.since for p in self._pauses if p.since > first]
+            due = timing.between(first, min([horizon, *(edge - INSTANT for edge in edges)]))
+            assert due is not None
+            stretches.append((due, pause is not None))
+            position = due.last + INSTANT
+        return stretches
+
+    def _pause_at(self, tick: datetime) -> Pause | None:
+        return next((each for each in self._pauses if each.since <= tick < each.until), None)
+
+    def _is_too_late(self, tick: datetime) -> bool:
+        if self._catches_up or self._kind == "reboot":
+            return False
+        return self._occasion.now - self._delay - tick > LATEST_START
+
+    def _due_at(self, next_tick: datetime | None) -> datetime | None:
+        now = self._occasion.now
+        start = None
+        if next_tick and not self._is_waiting:
+            start = min(next_tick, END_OF_TIME - self._delay) + self._delay
+            if (first_start := self._first_start()) and first_start > now:
+                start = first_start
+            if self._hindrance:
+                start = max(start, now + ACCOUNT_EVERY)
+        # A hindrance that an edit ends marks the cursor itself. These two end without one.
+        recheck_at = now + RECHECK_INVALID_AFTER if self._problem else None
+        resume_at = self._schedule.paused_until if self._hindrance == "paused" else None
+        return min(filter(None, [start, recheck_at, resume_at]), default=None)
 
 
-def _problem_of(schedule: Schedule, occasion: Occasion) -> str | None:
-    problems = problems_of(schedule, occasion.server_zone)
-    return " ".join(text for name, text in problems.items() if name not in ONE_RUN_FIELDS) or None
-
-
-def _timing_if_readable(schedule: Schedule, occasion: Occasion) -> Timing | None:
+def _readable_timing(
+    schedule: Schedule, cursor: Cursor, occasion: Occasion
+) -> tuple[Timing | None, str]:
     try:
-        return timing_of(schedule, occasion.server_zone)
+        timing = timing_of(schedule, occasion.server_zone, cursor.ticks_from)
+        kind = kind_of(schedule.mask)
     except BadInputError:
-        return None
-
-
-def _is_in_grace(cursor: Cursor, now: datetime) -> bool:
-    # Longer than the minute itself, since an invocation may take a while to reach the database.
-    return cursor.grace_minute is not None and now < cursor.grace_minute + timedelta(minutes=2)
+        return None, ""
+    if kind == "reboot" and occasion.booted_at:
+        timing = timing.only_at(occasion.booted_at)
+    return timing, kind

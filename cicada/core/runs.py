@@ -27,6 +27,7 @@ class Run(NamedTuple):
     cpu_seconds: float | None
     max_rss_bytes: int | None
     output_bytes: int | None
+    adhoc_parameters: str | None
 
     @property
     def exit_status(self) -> int:

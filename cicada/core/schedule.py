@@ -1,43 +1,34 @@
 """A schedule's fields, declared once. Flags, JSON, validation and the reference come from here."""
 
-from collections.abc import Callable, Mapping
-from datetime import datetime, tzinfo
+from collections.abc import Mapping
+from datetime import datetime, timedelta, tzinfo
 from typing import Annotated, Any, NamedTuple
 
 from cicada.core.errors import BadInputError, InvalidScheduleError
-from cicada.core.masks import LONGEST_MASK
-from cicada.core.values import read_date, read_flag, read_integer, text_of_at_most
+from cicada.core.kinds import (
+    COMMAND,
+    DESCRIPTION,
+    DURATION,
+    END,
+    FLAG,
+    ID,
+    INPUT,
+    INSTANT,
+    INTEGER,
+    LIMIT,
+    MASK,
+    NAMES,
+    PATH,
+    START,
+    TALLY,
+    VARIABLES,
+    WORD,
+    ZONE,
+    Kind,
+    choice,
+)
 
-LONGEST_COMMAND = 100_000
-
-
-class Kind(NamedTuple):
-    name: str
-    # From what a person gave, in the schedule's zone.
-    read: Callable[[object, tzinfo], Any]
-    # From the database's JSON.
-    load: Callable[[Any], Any] | None = None
-
-
-def _kind(name: str, read: Callable[[object], Any]) -> Kind:
-    return Kind(name, lambda value, _zone: read(value))
-
-
-def _load_instant(text: str) -> datetime | None:
-    try:
-        return datetime.fromisoformat(text)
-    except ValueError:
-        return None  # SQL can write instants that Python can't hold, such as 'infinity'.
-
-
-FLAG = _kind("0|1", read_flag)
-INTEGER = _kind("INTEGER", read_integer)
-ID = _kind("ID", text_of_at_most(255))
-MASK = _kind("MASK", text_of_at_most(LONGEST_MASK))
-DESCRIPTION = _kind("TEXT", text_of_at_most(1024))
-COMMAND = _kind("TEXT", text_of_at_most(LONGEST_COMMAND))
-START = Kind("DATE", read_date, _load_instant)
-END = Kind("DATE", lambda value, zone: read_date(value, zone, end_of_day=True), START.load)
+HIDDEN = "***"
 
 
 class Field(NamedTuple):
@@ -77,7 +68,9 @@ class Schedule(NamedTuple):
     ] = 0
     is_running: Annotated[int, _derived(FLAG, "Whether a run is going.")] = 0
     abort_running: Annotated[int, _needed(FLAG, "Stop the run that is going. Resets itself.")] = 0
-    interval_mask: Annotated[str, _needed(MASK, "When it is due, as in a crontab.")] = ""
+    interval_mask: Annotated[
+        str | None, Field(MASK, "When it is due: cron fields, an interval or plain English.")
+    ] = None
     smart_interval_mask: Annotated[
         str | None, _derived(MASK, "If set, in place of interval_mask.")
     ] = None
@@ -91,10 +84,68 @@ class Schedule(NamedTuple):
         str | None, Field(COMMAND, "In place of parameters for the next run. Resets itself.")
     ] = None
     schedule_group_id: Annotated[int | None, Field(INTEGER, "For grouping schedules.")] = None
+    timezone: Annotated[
+        str | None, Field(ZONE, "The zone of its mask and dates. Default: its node's.")
+    ] = None
+    delay: Annotated[timedelta, Field(DURATION, "Start this long after the tick.")] = timedelta(0)
+    first_run_at: Annotated[
+        datetime | None, Field(INSTANT, "When the first tick starts, in place of tick plus delay.")
+    ] = None
+    catch_up: Annotated[str, Field(choice("skip", "latest", "all"), "Which late ticks run.")] = (
+        "skip"
+    )
+    overlap: Annotated[
+        str,
+        Field(
+            choice("skip", "queue", "replace", "allow"),
+            "What a tick does if the last run is going.",
+        ),
+    ] = "skip"
+    timeout: Annotated[timedelta | None, Field(LIMIT, "Stop a run that takes longer.")] = None
+    retries: Annotated[int, Field(TALLY, "More attempts after a failure or a timeout.")] = 0
+    retry_wait: Annotated[timedelta, Field(DURATION, "The wait before each.")] = timedelta(
+        minutes=5
+    )
+    run_after: Annotated[
+        tuple[str, ...] | None,
+        Field(NAMES, "In place of a mask: run when these schedules have succeeded."),
+    ] = None
+    shell: Annotated[
+        str | None, Field(WORD, "Give the command line to this shell, such as /bin/sh.")
+    ] = None
+    env: Annotated[
+        dict[str, str] | None, Field(VARIABLES, "Its variables. Repeat the flag for each.")
+    ] = None
+    env_file: Annotated[
+        str | None, Field(PATH, "A file of variables on the node, read at each start.")
+    ] = None
+    working_dir: Annotated[str | None, Field(PATH, "The folder to start in.")] = None
+    run_as: Annotated[str | None, Field(WORD, "The Unix user to run as.")] = None
+    stdin: Annotated[str | None, Field(INPUT, "Its standard input.")] = None
+    tags: Annotated[tuple[str, ...] | None, Field(NAMES, "For selecting schedules.")] = None
+    paused_at: Annotated[datetime | None, _derived(INSTANT, "When it was paused.")] = None
+    paused_until: Annotated[
+        datetime | None, _derived(INSTANT, "When the pause ends by itself.")
+    ] = None
+    paused_by: Annotated[str | None, _derived(DESCRIPTION, "Who paused it.")] = None
+    pause_reason: Annotated[str | None, _derived(DESCRIPTION, "Why.")] = None
 
     @property
     def mask(self) -> str:
-        return self.smart_interval_mask or self.interval_mask
+        return self.smart_interval_mask or self.interval_mask or "@manual"
+
+    def zone_name(self, server_zone: str | None) -> str | None:
+        return self.timezone or server_zone
+
+    def is_paused(self, now: datetime) -> bool:
+        has_begun = self.paused_at is not None and self.paused_at <= now
+        return has_begun and (self.paused_until is None or now < self.paused_until)
+
+    def with_env_hidden(self) -> "Schedule":
+        if self.env is None:
+            return self
+        names = self.env if isinstance(self.env, dict) else [HIDDEN]
+        return self._replace(env=dict.fromkeys(names, HIDDEN))
 
     @property
     def line(self) -> str:
@@ -117,16 +168,16 @@ def load_schedule(row: Mapping[str, Any]) -> Schedule:
     return Schedule(**values)
 
 
-def read_field(name: str, value: object, zone: tzinfo) -> Any:
-    """A value that a person gave for a field. None clears the field."""
+def read_field(name: str, value: object, zone: tzinfo, now: datetime | None = None) -> Any:
+    """A value that a person gave for a field. An empty one gives the field's default."""
     field = FIELDS.get(name)
     if field is None or not field.is_settable:
         raise InvalidScheduleError(f"{name} is not a field that can be set.")
     try:
         if value is not None and value != "":
-            return field.kind.read(value, zone)
+            return field.kind.read(value, zone, now)
         if not field.is_optional:
             raise BadInputError("it can't be empty.")
     except BadInputError as error:
         raise InvalidScheduleError(f"{name}: {error}") from None
-    return None
+    return Schedule._field_defaults[name]

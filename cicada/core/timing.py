@@ -1,24 +1,16 @@
 """A schedule's ticks: its mask, read in its zone, within its dates."""
 
-from datetime import UTC, datetime, timedelta, tzinfo
-from functools import cache, lru_cache
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import NamedTuple
 
 from cicada.core.masks import Ticks, ticks_of
 from cicada.core.schedule import Schedule
+from cicada.core.zones import zone_of
 
 INSTANT = timedelta(microseconds=1)
 BEGINNING = datetime.min.replace(tzinfo=UTC)
 END_OF_TIME = datetime.max.replace(tzinfo=UTC)
-
-
-@cache
-def zone_of(name: str | None) -> tzinfo:
-    if name in (None, "UTC", "Etc/UTC"):
-        return UTC
-    from cicada.core.zones import zone_named
-
-    return zone_named(str(name))
 
 
 class Stretch(NamedTuple):
@@ -38,6 +30,15 @@ class Timing(NamedTuple):
         tick = _first_from(self.ticks, max(instant, self.start).astimezone(UTC))
         return tick if tick and tick <= self.end else None
 
+    def last_until(self, instant: datetime) -> datetime | None:
+        tick = _last_until(self.ticks, min(instant, self.end).astimezone(UTC))
+        return tick if tick and tick >= self.start else None
+
+    def only_at(self, instant: datetime) -> "Timing":
+        """One tick, if it is within the dates: that of an @reboot schedule in one boot."""
+        second = instant.replace(microsecond=0) + timedelta(seconds=1)
+        return Timing(ticks_of("every 1s", UTC), max(self.start, second), min(self.end, second))
+
     def upcoming(self, after: datetime, count: int) -> list[datetime]:
         ticks: list[datetime] = []
         while len(ticks) < count and (tick := self.first_from(after + INSTANT)):
@@ -49,7 +50,7 @@ class Timing(NamedTuple):
         first = self.first_from(start)
         if first is None or first > end:
             return None
-        last = _last_until(self.ticks, min(end, self.end).astimezone(UTC)) or first
+        last = self.last_until(end) or first
         return Stretch(first, last, 1 if last == first else self.ticks.count(first, last))
 
 
@@ -65,12 +66,17 @@ def _last_until(ticks: Ticks, instant: datetime) -> datetime | None:
 
 
 def timing_from(
-    mask: str, zone: str | None, first_run_date: datetime | None, last_run_date: datetime | None
+    mask: str,
+    zone: str | None,
+    first_run_date: datetime | None = None,
+    last_run_date: datetime | None = None,
+    since: datetime | None = None,
 ) -> Timing:
-    return Timing(
-        ticks_of(mask, zone_of(zone)), first_run_date or BEGINNING, last_run_date or END_OF_TIME
-    )
+    """`since` is when it came into force, which only a mask with `first at` depends on."""
+    ticks = ticks_of(mask, zone_of(zone), first_run_date, since)
+    return Timing(ticks, first_run_date or BEGINNING, last_run_date or END_OF_TIME)
 
 
-def timing_of(schedule: Schedule, server_zone: str | None) -> Timing:
-    return timing_from(schedule.mask, server_zone, schedule.first_run_date, schedule.last_run_date)
+def timing_of(schedule: Schedule, server_zone: str | None, since: datetime | None) -> Timing:
+    zone = schedule.zone_name(server_zone)
+    return timing_from(schedule.mask, zone, schedule.first_run_date, schedule.last_run_date, since)

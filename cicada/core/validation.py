@@ -1,32 +1,62 @@
 """What is wrong with a schedule, whether a command or plain SQL made it so."""
 
 from collections.abc import Callable
+from datetime import UTC
 
 from cicada.core.command import program_words, split_words
 from cicada.core.errors import BadInputError
-from cicada.core.masks import ticks_of
-from cicada.core.schedule import Schedule
-from cicada.core.timing import zone_of
-from cicada.core.values import read_flag
+from cicada.core.masks import kind_of, ticks_of
+from cicada.core.schedule import FIELDS, Schedule
+from cicada.core.zones import zone_of
 
 # These concern one run. The schedule's ticks go on in spite of them.
 ONE_RUN_FIELDS = frozenset({"adhoc_execute", "adhoc_parameters", "abort_running"})
+
+# The fields whose columns take more than their flags do.
+_READ_AGAIN = (
+    *("is_async", "is_enabled", "adhoc_execute", "abort_running", "timezone", "delay", "catch_up"),
+    *("overlap", "timeout", "retries", "retry_wait", "shell", "env", "env_file", "working_dir"),
+    *("run_as", "stdin"),
+)
+_DEFAULTS = Schedule()
 
 
 def problems_of(schedule: Schedule, server_zone: str | None) -> dict[str, str]:
     """A message for each field that is wrong."""
     problems = {}
+    for name in _READ_AGAIN:
+        value = getattr(schedule, name)
+        try:
+            if value != getattr(_DEFAULTS, name) and value != "":
+                FIELDS[name].kind.read(value, UTC, None)
+        except BadInputError as error:
+            problems[name] = f"{name}: {error}"
+    zone = None if "timezone" in problems else schedule.zone_name(server_zone)
     for name, check in _CHECKS.items():
         try:
-            check(schedule, server_zone)
+            check(schedule, zone)
         except BadInputError as error:
             problems[name] = f"{name}: {error}"
     return problems
 
 
-def _check_mask(mask: str | None, server_zone: str | None) -> None:
-    if mask is not None:
-        ticks_of(mask, zone_of(server_zone))
+def _check_mask(schedule: Schedule, zone: str | None) -> None:
+    if schedule.interval_mask:
+        ticks_of(schedule.interval_mask, zone_of(zone))
+    elif not schedule.run_after:
+        raise BadInputError("it needs one, or run_after. To run only on request, write @manual.")
+
+
+def _check_shifted_mask(schedule: Schedule, zone: str | None) -> None:
+    if schedule.smart_interval_mask:
+        ticks_of(schedule.smart_interval_mask, zone_of(zone))
+
+
+def _check_run_after(schedule: Schedule, _zone: str | None) -> None:
+    if schedule.run_after and kind_of(schedule.mask) != "manual":
+        raise BadInputError(
+            "it takes the place of a mask. Clear one of the two with an empty value."
+        )
 
 
 def _check_dates(schedule: Schedule, _zone: str | None) -> None:
@@ -35,17 +65,20 @@ def _check_dates(schedule: Schedule, _zone: str | None) -> None:
         raise BadInputError("it is before first_run_date, so the schedule would never run.")
 
 
+def _check_command(schedule: Schedule, _zone: str | None) -> None:
+    # A shell has rules of its own, and reports what breaks them.
+    if not (schedule.shell and schedule.exec_command.strip()):
+        program_words(schedule.exec_command)
+
+
 _CHECKS: dict[str, Callable[[Schedule, str | None], object]] = {
-    "interval_mask": lambda schedule, zone: _check_mask(schedule.interval_mask, zone),
-    "smart_interval_mask": lambda schedule, zone: _check_mask(
-        schedule.smart_interval_mask or None, zone
-    ),
+    "interval_mask": _check_mask,
+    "smart_interval_mask": _check_shifted_mask,
+    "run_after": _check_run_after,
     "last_run_date": _check_dates,
-    "exec_command": lambda schedule, _: program_words(schedule.exec_command),
-    "parameters": lambda schedule, _: split_words(schedule.parameters),
-    "adhoc_parameters": lambda schedule, _: split_words(schedule.adhoc_parameters),
-    "is_async": lambda schedule, _: read_flag(schedule.is_async),
-    "is_enabled": lambda schedule, _: read_flag(schedule.is_enabled),
-    "adhoc_execute": lambda schedule, _: read_flag(schedule.adhoc_execute),
-    "abort_running": lambda schedule, _: read_flag(schedule.abort_running),
+    "exec_command": _check_command,
+    "parameters": lambda schedule, _: schedule.shell or split_words(schedule.parameters),
+    "adhoc_parameters": lambda schedule, _: (
+        schedule.shell or split_words(schedule.adhoc_parameters)
+    ),
 }

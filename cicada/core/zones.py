@@ -1,10 +1,14 @@
 """Time zones by their IANA names."""
 
 import re
+from datetime import UTC, tzinfo
 from functools import cache
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
+from typing import TYPE_CHECKING
 
 from cicada.core.errors import BadInputError
+
+if TYPE_CHECKING:
+    from zoneinfo import ZoneInfo
 
 # The capitals keep out the other files of the zone folder, such as `localtime` and `right/UTC`,
 # whose meaning differs from one machine to the next.
@@ -13,8 +17,16 @@ _PLACEHOLDER_ZONE = "Factory"
 _LONGEST_QUOTED = 60
 
 
-def zone_named(name: str) -> ZoneInfo:
+@cache
+def zone_of(name: str | None) -> tzinfo:
+    """UTC needs no zone files, so most passes never import `zoneinfo`."""
+    return UTC if name is None or name in ("UTC", "Etc/UTC") else zone_named(name)
+
+
+def zone_named(name: str) -> "ZoneInfo":
     """The zone of that name in any letter case. Its `key` is the canonical spelling."""
+    from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
     if _looks_like_a_zone(name):
         try:
             return ZoneInfo(name)
@@ -40,6 +52,8 @@ def _looks_like_a_zone(name: str) -> bool:
 @cache
 def _keys_by_lower_case() -> dict[str, str]:
     """Slow the first time, as listing the zones opens every file."""
+    from zoneinfo import available_timezones
+
     return {key.lower(): key for key in sorted(available_timezones()) if _looks_like_a_zone(key)}
 
 

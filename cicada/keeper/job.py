@@ -70,6 +70,10 @@ class Job:
             self.sampled_memory = processes.peak_memory(self.record.pid) or self.sampled_memory
             self._sample_at = now + min(now - self.record.started_at, LONGEST_SAMPLE_SECONDS)
 
+    def is_overdue(self, now: float) -> bool:
+        record = self.record
+        return not record.stop_cause and now - record.started_at >= (record.timeout or float("inf"))
+
     def has_main_process(self) -> bool:
         if self.record.pid is None:
             # An earlier keeper died as it spawned. Whatever it started holds the pipe.

@@ -52,6 +52,7 @@ class Jobs:
             launch.clock_offset,
             launch.kill_after,
             uptime(),
+            launch.timeout,
         )
         job = self.all[record.run_id] = self.live[record.run_id] = Job(self._folder, record)
         try:
@@ -128,8 +129,11 @@ class Jobs:
     def tend(self) -> None:
         """The checks that no event announces."""
         self._watch_adopted()
-        self._press_stops()
         now = uptime()
+        if overdue := [run_id for run_id, job in self.live.items() if job.is_overdue(now)]:
+            self.stop(overdue, "timed_out")
+        else:
+            self._press_stops()
         for job in self.live.values():
             job.sample_memory(now)
         self._sync_results(now)

@@ -21,5 +21,11 @@ class Launch(NamedTuple):
     kill_after: float
     arguments: list[str]
     variables: dict[str, str]
+    timeout: float | None = None
+    stdin: str | None = None
+    # In place of that of the surroundings.
+    directory: str | None = None
+    # The user id, the group id, then the other groups. Such a job inherits no variables.
+    account: list[int] | None = None
     # If set, nothing is started and the run ends with these values in its record.
     refusal: dict[str, Any] | None = None

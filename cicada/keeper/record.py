@@ -19,6 +19,7 @@ class Record(NamedTuple):
     kill_after: float
     # Times are uptimes of the boot above.
     started_at: float
+    timeout: float | None = None
     pid: int | None = None
     pid_started: int | None = None
     stop_cause: str | None = None

@@ -4,6 +4,10 @@ import errno
 import os
 import resource
 import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
 
 from cicada.keeper.launch import Launch, Surroundings
 
@@ -19,31 +23,49 @@ class SpawnError(Exception):
 
 def raise_file_limit() -> None:
     """The keeper holds a pipe for each job, and cron's soft limit is 1,024."""
-    hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
+    _limit_files(sys.maxsize)
 
 
 def spawn(launch: Launch, surroundings: Surroundings, pipe_path: str) -> int:
-    environment = surroundings.environment | launch.variables
-    # posix_spawn can't set these four for the child alone. The keeper has one thread,
-    # so it takes them on for a moment.
     try:
-        os.chdir(surroundings.directory)
+        with _standard_input(launch.stdin) as input_path:
+            start = _fork_as_account if launch.account else _spawn_as_ourselves
+            return start(launch, surroundings, input_path, pipe_path)
     except OSError as error:
-        raise SpawnError(error, f"Working folder {surroundings.directory}") from error
+        raise SpawnError(error) from error
+    except ValueError as error:
+        raise SpawnError(OSError(errno.EINVAL, str(error))) from error
+
+
+@contextmanager
+def _standard_input(text: str | None) -> Iterator[str]:
+    """A path to open it by. It is a file in memory, so nobody has to feed it or clear it away."""
+    if not text:
+        yield os.devnull
+        return
+    with open(os.memfd_create("stdin"), "w", encoding="utf-8", newline="") as file:
+        file.write(text)
+        file.flush()
+        yield f"/proc/self/fd/{file.fileno()}"
+
+
+def _spawn_as_ourselves(
+    launch: Launch, surroundings: Surroundings, input_path: str, pipe_path: str
+) -> int:
+    environment = surroundings.environment | launch.variables
+    # posix_spawn can't set the folder, search path, umask or limit for the child alone.
+    # The keeper has one thread, so it takes them on for a moment.
+    _enter(launch.directory or surroundings.directory)
     os.putenv("PATH", environment.get("PATH", os.defpath))
     own_umask = os.umask(surroundings.umask)
-    own_limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(
-        resource.RLIMIT_NOFILE, (min(surroundings.file_limit, own_limits[1]), own_limits[1])
-    )
+    _limit_files(surroundings.file_limit)
     try:
         return os.posix_spawnp(
             launch.arguments[0],
             launch.arguments,
             environment,
             file_actions=[
-                (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+                (os.POSIX_SPAWN_OPEN, 0, input_path, os.O_RDONLY, 0),
                 # Read-write, so that the job gets no SIGPIPE if the keeper dies.
                 (os.POSIX_SPAWN_OPEN, 1, pipe_path, os.O_RDWR, 0),
                 (os.POSIX_SPAWN_DUP2, 1, 2),
@@ -52,11 +74,66 @@ def spawn(launch: Launch, surroundings: Surroundings, pipe_path: str) -> int:
             setsigdef=_ALL_SIGNALS,
             setsigmask=(),
         )
-    except OSError as error:
-        raise SpawnError(error) from error
-    except ValueError as error:
-        raise SpawnError(OSError(errno.EINVAL, str(error))) from error
     finally:
-        resource.setrlimit(resource.RLIMIT_NOFILE, own_limits)
+        raise_file_limit()
         os.umask(own_umask)
         os.chdir("/")
+
+
+def _fork_as_account(
+    launch: Launch, surroundings: Surroundings, input_path: str, pipe_path: str
+) -> int:
+    """posix_spawn can't change user, and `subprocess` would enter the folder before it did."""
+    reader, writer = os.pipe()
+    with open(reader, encoding="utf-8") as complaints:
+        try:
+            pid = os.fork()
+            if pid == 0:
+                _become_job(launch, surroundings, input_path, pipe_path, writer)
+        finally:
+            os.close(writer)
+        code, _, reason = complaints.read().partition(" ")
+    if code:
+        os.waitpid(pid, 0)
+        raise OSError(int(code), reason)
+    return pid
+
+
+def _become_job(
+    launch: Launch, surroundings: Surroundings, input_path: str, pipe_path: str, complaints: int
+) -> NoReturn:
+    try:
+        assert launch.account
+        user, group, *groups = launch.account
+        os.setsid()
+        for signal_number in _ALL_SIGNALS:
+            signal.signal(signal_number, signal.SIG_DFL)
+        os.dup2(os.open(input_path, os.O_RDONLY), 0)
+        os.dup2(os.open(pipe_path, os.O_RDWR), 1)
+        os.dup2(1, 2)
+        os.fchown(1, user, group)  # So that the job can open /dev/stderr.
+        os.setgroups(groups)
+        os.setgid(group)
+        os.setuid(user)
+        os.umask(surroundings.umask)
+        _enter(launch.directory or "/")
+        _limit_files(surroundings.file_limit)
+        os.execvpe(launch.arguments[0], launch.arguments, launch.variables)
+    except OSError as error:
+        os.write(complaints, f"{error.errno} {error.strerror}".encode(errors="replace"))
+    except ValueError as error:
+        os.write(complaints, f"{errno.EINVAL} {error}".encode(errors="replace"))
+    finally:
+        os._exit(1)
+
+
+def _enter(directory: str) -> None:
+    try:
+        os.chdir(directory)
+    except OSError as error:
+        raise OSError(error.errno, f"Working folder {directory}: {error.strerror}") from error
+
+
+def _limit_files(soft_limit: int) -> None:
+    hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(soft_limit, hard_limit), hard_limit))

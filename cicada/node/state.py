@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from hashlib import blake2s
 
 from cicada.config import NodeConfig
-from cicada.core.errors import CicadaError
+from cicada.core.errors import CicadaError, NotThisMachineError
 from cicada.keeper.folder import NodeFolder, remove, sync
 
 MACHINE_ID = "/etc/machine-id"
@@ -75,11 +75,11 @@ def _create_once(path: str, text: str) -> None:
 
 
 def unregistered_error(name: str) -> CicadaError:
-    return CicadaError(f"No node is registered as {name!r}. Run: cicada register_server")
+    return NotThisMachineError(f"No node is registered as {name!r}. Run: cicada register_server")
 
 
 def other_machine_error(name: str) -> CicadaError:
-    return CicadaError(
+    return NotThisMachineError(
         f"The node {name!r} belongs to another machine, user or state folder. Give this one its "
         "own name (node.name in the config), or take over with: cicada register_server --replace"
     )

@@ -78,8 +78,7 @@ class _Summons:
     """Wakes the node's agent, or stands in with one that starts nothing else."""
 
     def __init__(self, config: Config) -> None:
-        self._command = [sys.executable, "-P", "-m", "cicada.agent"]
-        self._command += [config.path] if config.path else []
+        self._command = [sys.executable, "-P", "-m", "cicada.agent", *config.source]
         self._process: subprocess.Popen[str] | None = None
         self._again_at = 0.0
 

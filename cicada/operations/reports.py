@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from cicada.core.errors import BadInputError
 from cicada.core.schedule import Schedule
-from cicada.core.timing import timing_of, zone_of
+from cicada.core.timing import Timing, timing_of
 from cicada.core.validation import ONE_RUN_FIELDS, problems_of
+from cicada.core.zones import zone_of
 from cicada.operations.schedules import get_schedule
 from cicada.operations.servers import get_server
 from cicada.store import runs, schedules
@@ -65,12 +66,17 @@ def _summary(stored: StoredSchedule, tick_count: int) -> Summary:
     zone: tzinfo = UTC
     ticks = []
     with suppress(BadInputError):
-        zone = zone_of(occasion.server_zone)
-        ticks = timing_of(schedule, occasion.server_zone).upcoming(occasion.now, tick_count)
+        zone = zone_of(schedule.zone_name(occasion.server_zone))
+        ticks = _timing(stored).upcoming(occasion.now, tick_count)
     problems = problems_of(schedule, occasion.server_zone)
     next_tick = ticks[0] if ticks and _ticks_run(stored, problems) else None
     problem = " ".join(problems.values()) or stored.problem
     return Summary(schedule, zone, problem, ticks, next_tick, stored.last_run)
+
+
+def _timing(stored: StoredSchedule) -> Timing:
+    since = stored.cursor.ticks_from or stored.occasion.now
+    return timing_of(stored.schedule, stored.occasion.server_zone, since)
 
 
 def _ticks_run(stored: StoredSchedule, problems: dict[str, str]) -> bool:
@@ -88,4 +94,4 @@ def _is_due(stored: StoredSchedule) -> bool:
         return False
     minute = occasion.now.replace(second=0, microsecond=0)
     end = minute.replace(second=59, microsecond=999_999)
-    return timing_of(schedule, occasion.server_zone).between(minute, end) is not None
+    return _timing(stored).between(minute, end) is not None

@@ -5,8 +5,8 @@ from typing import Any
 
 from cicada.core.errors import BadInputError, InvalidScheduleError, NotFoundError
 from cicada.core.schedule import Schedule, read_field
-from cicada.core.timing import zone_of
 from cicada.core.validation import problems_of
+from cicada.core.zones import zone_of
 from cicada.operations.servers import get_server
 from cicada.store import schedules, servers
 from cicada.store.database import Database

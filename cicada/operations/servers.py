@@ -6,6 +6,7 @@ import psutil
 
 from cicada.config import NodeConfig
 from cicada.core.errors import NotFoundError
+from cicada.keeper.clock import boot_id, uptime
 from cicada.node.state import (
     machine_key,
     open_node_folder,
@@ -42,6 +43,7 @@ def register_server(database: Database, node: NodeConfig, *, replace: bool) -> t
                 raise other_machine_error(node.name)
             servers.replace_machine(database, server_id, machine)
             outcome = "replaced"
+        servers.note_boot(database, server_id, boot_id(), uptime())
         return get_server(database, server_id), outcome
 
 

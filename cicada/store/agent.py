@@ -20,20 +20,22 @@ class StartedRun(NamedTuple):
     run_id: str
     boot_id: str
     is_launched: bool
-    abort_requested: bool
+    stop_cause: str | None
 
 
 class Poll(NamedTuple):
     is_ours: bool
     occasion: Occasion
     due: list[Due]
-    has_unserved_flags: bool
+    # An adhoc_execute, or a dependant whose turn has come.
+    has_requests: bool
     has_startable: bool
     stale_flags: list[str]
     started: list[StartedRun]
     # A run is going or waiting, or a tick is near.
     has_work: bool
-    # Both in seconds since the epoch, by the database's clock.
+    # These three in seconds since the epoch, by the database's clock.
+    stop_requested_at: float | None
     next_due_at: float | None
     clock: float
 
@@ -44,10 +46,10 @@ class UnlaunchedRun(NamedTuple):
     origin: str
     scheduled_for: datetime | None
     attempt: int
-    abort_requested: bool
-    command: str
-    parameters: str | None
+    stop_cause: str | None
     full_command: str
+    # The fields that say what to run and how, as they were when it started.
+    schedule: Schedule
 
 
 class Result(NamedTuple):
@@ -74,13 +76,22 @@ class AgentStore:
         self._boot_id = boot_id
         self._who: dict[str, Any] = {"node": None, "key": machine_key, "only_exec": only_exec}
 
-    def check_in(self, name: str, zone: str | None) -> bool:
+    def check_in(self, name: str, zone: str | None, uptime: float) -> bool:
         """False if no node has this name."""
         row = self._database.row(
-            "agent.check_in", **self._who, name=name, zone=zone, version=__version__
+            "agent.check_in",
+            **self._who,
+            name=name,
+            zone=zone,
+            version=__version__,
+            boot_id=self._boot_id,
+            uptime=uptime,
         )
         self._who["node"] = row and row["node"]
         return row is not None
+
+    def stop_claiming(self) -> None:
+        self._who["only_exec"] = True
 
     def listen(self) -> None:
         self._ask("listen", backend_pid=self._database.backend_pid)
@@ -93,17 +104,17 @@ class AgentStore:
             invoked_seconds_ago=invoked_seconds_ago,
             with_launched=with_launched,
         )
-        minute = row["invoked_minute"]
         return Poll(
             is_ours=row["is_ours"],
             occasion=Occasion(
                 datetime.fromtimestamp(row["read_at"], UTC),
                 row["server_zone"],
                 row["server_is_enabled"],
-                datetime.fromtimestamp(minute, UTC) if minute else None,
+                _instant(row["invoked_minute"]),
+                _instant(row["booted_at"]),
             ),
             due=[(load_schedule(due["definition"]), load_cursor(due)) for due in row["due"] or ()],
-            has_unserved_flags=row["has_unserved_flags"],
+            has_requests=row["has_requests"],
             has_startable=row["has_startable"],
             stale_flags=row["stale_flags"],
             started=[
@@ -111,6 +122,7 @@ class AgentStore:
                 for run in row["started"] or ()
             ],
             has_work=row["has_work"],
+            stop_requested_at=row["stop_requested_at"],
             next_due_at=row["next_due_at"],
             clock=row["clock"],
         )
@@ -154,6 +166,10 @@ class AgentStore:
         return self._database.value(f"agent.{query}", **self._who, **values)
 
 
+def _instant(seconds: float | None) -> datetime | None:
+    return datetime.fromtimestamp(seconds, UTC) if seconds else None
+
+
 def _plan_row(schedule: Schedule, cursor: Cursor, plan: Plan) -> dict[str, Any]:
     return plan._asdict() | {
         "schedule_id": schedule.schedule_id,
@@ -171,10 +187,15 @@ def _unlaunched(row: dict[str, Any]) -> UnlaunchedRun:
         row["origin"],
         row["scheduled_for"] and datetime.fromisoformat(row["scheduled_for"]),
         row["attempt"],
-        row["abort_requested"],
-        row["command"],
-        row["parameters"],
+        row["stop_cause"],
         row["full_command"],
+        load_schedule(
+            {
+                "exec_command": row["command"],
+                "parameters": row["parameters"],
+                **(row["options"] or {}),
+            }
+        ),
     )
 
 

@@ -1,5 +1,6 @@
 """Reading and writing schedules."""
 
+import json
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -71,7 +72,13 @@ def _write(database: Database, query: str, values: Mapping[str, Any], **keys: st
         columns=", ".join(columns),
         values=", ".join("DEFAULT" if values[name] is None else f"%({name})s" for name in columns),
     )
-    return database.execute(sql, {**values, **keys})
+    return database.execute(sql, {name: _for_sql(values[name]) for name in columns} | keys)
+
+
+def _for_sql(value: object) -> object:
+    if isinstance(value, dict):
+        return json.dumps(value, ensure_ascii=False)
+    return list(value) if isinstance(value, tuple) else value
 
 
 def _stored(row: Row) -> StoredSchedule:

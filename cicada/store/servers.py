@@ -64,3 +64,7 @@ def take_unheld_node(database: Database, server_id: int, machine: Machine) -> No
 
 def replace_machine(database: Database, server_id: int, machine: Machine) -> None:
     database.rows("servers.replace_machine", server_id=server_id, **machine._asdict())
+
+
+def note_boot(database: Database, server_id: int, boot_id: str, uptime: float) -> None:
+    database.rows("servers.note_boot", server_id=server_id, boot_id=boot_id, uptime=uptime)

@@ -98,7 +98,7 @@ def test_a_second_signal_leaves_a_job_that_will_not_stop(fleet):
     process = node.start(*EXEC)
     gate.wait_for()
     process.terminate()
-    wait_until(lambda: fleet.value("SELECT abort_requested FROM active_runs"))
+    wait_until(lambda: fleet.value("SELECT stop_cause FROM active_runs"))
     process.terminate()
     finish(process, -signal.SIGTERM)
     gate.open()

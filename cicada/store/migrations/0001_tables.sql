@@ -27,7 +27,9 @@ CREATE TABLE servers (
     ip4_address varchar(255) NOT NULL,
     is_enabled smallint NOT NULL DEFAULT 0,
     -- As the node last reported it.
-    timezone text
+    timezone text,
+    tags text[] NOT NULL DEFAULT '{}',
+    max_jobs integer CHECK (max_jobs > 0)
 );
 
 -- Apart from `servers`, so that a person's lock or edit never meets a heartbeat.
@@ -35,7 +37,11 @@ CREATE TABLE agents (
     server_id integer PRIMARY KEY REFERENCES servers ON DELETE CASCADE,
     machine_key text NOT NULL,
     last_seen timestamptz,
-    version text
+    version text,
+    boot_id text,
+    booted_at timestamptz,
+    -- It concerns only an agent that was at work by then.
+    stop_requested_at timestamptz
 ) WITH (fillfactor = 50);
 
 -- No CHECK constraints: a value that SQL got wrong is reported on its own schedule.
@@ -50,14 +56,34 @@ CREATE TABLE schedules (
     adhoc_execute smallint NOT NULL DEFAULT 0,
     is_running smallint NOT NULL DEFAULT 0,
     abort_running smallint NOT NULL DEFAULT 0,
-    interval_mask varchar(255) NOT NULL,
+    interval_mask varchar(255),
     smart_interval_mask varchar(255),
     first_run_date timestamptz NOT NULL DEFAULT '1000-01-01 00:00:00+00',
     last_run_date timestamptz NOT NULL DEFAULT '9999-12-31 23:59:59.999+00',
     exec_command varchar NOT NULL,
     parameters varchar,
     adhoc_parameters varchar,
-    schedule_group_id integer
+    schedule_group_id integer,
+    timezone text,
+    delay interval NOT NULL DEFAULT '0',
+    first_run_at timestamptz,
+    catch_up text NOT NULL DEFAULT 'skip',
+    overlap text NOT NULL DEFAULT 'skip',
+    timeout interval,
+    retries integer NOT NULL DEFAULT 0,
+    retry_wait interval NOT NULL DEFAULT '5 minutes',
+    run_after text[],
+    shell text,
+    env jsonb,
+    env_file text,
+    working_dir text,
+    run_as text,
+    stdin text,
+    tags text[],
+    paused_at timestamptz,
+    paused_until timestamptz,
+    paused_by text,
+    pause_reason text
 );
 CREATE INDEX schedules_by_server ON schedules (server_id);
 CREATE INDEX schedules_flagged ON schedules (server_id)
@@ -79,7 +105,9 @@ CREATE TABLE schedule_log (
     cpu_seconds double precision,
     max_rss_bytes bigint,
     -- All that the job wrote, kept or not.
-    output_bytes bigint
+    output_bytes bigint,
+    -- What it was given in place of the schedule's parameters, for `retry_run`.
+    adhoc_parameters varchar
 );
 CREATE INDEX schedule_log_by_schedule ON schedule_log (schedule_id, start_time);
 CREATE INDEX schedule_log_by_start ON schedule_log (start_time);
@@ -122,12 +150,16 @@ CREATE TABLE schedule_cursors (
     grace_minute timestamptz,
     -- Earlier timings that may have ticks nobody has accounted for yet.
     superseded jsonb NOT NULL DEFAULT '[]',
+    -- Pauses that have ended, as [from, until], until the cursor has passed them.
+    pauses jsonb NOT NULL DEFAULT '[]',
     last_tick timestamptz,
     next_tick timestamptz,
     -- When its agent next has to look at it.
     due_at timestamptz DEFAULT '-infinity',
     -- How long before that an agent started by cron stays for it.
     stay_seconds smallint NOT NULL DEFAULT 0,
+    -- A backlog waits here, not in `active_runs`: it is not due while one of its ticks waits there.
+    holds_back boolean NOT NULL DEFAULT false,
     problem text,
     PRIMARY KEY (schedule_id, slot)
 );
@@ -141,14 +173,19 @@ CREATE TABLE active_runs (
     schedule_id varchar(255) NOT NULL,
     slot integer NOT NULL DEFAULT 0,
     server_id integer,
-    -- Why it runs: 'tick', 'flag' (adhoc_execute), 'request' (run_schedule), 'exec' (exec_schedule).
+    -- Why it runs: 'tick', 'flag' (adhoc_execute), 'request' (run_schedule),
+    -- 'exec' (exec_schedule), 'redo' (a past tick again). A retry keeps its first attempt's.
     origin text NOT NULL,
     scheduled_for timestamptz,
     attempt integer NOT NULL DEFAULT 1,
-    -- Both are fixed as it starts, so what runs is what the log says. Until then, parameters
-    -- that are set stand in for the schedule's.
+    retries_used integer NOT NULL DEFAULT 0,
+    -- If set, in place of the schedule's parameters.
+    adhoc_parameters varchar,
+    -- What to run and how, fixed as it starts, so that what runs is what the log says.
     command varchar,
     parameters varchar,
+    options json,
+    is_exclusive boolean NOT NULL DEFAULT true,
     -- The sync runs that one pass entered share this, and run one at a time.
     chain uuid,
     not_before timestamptz NOT NULL DEFAULT now(),
@@ -157,11 +194,35 @@ CREATE TABLE active_runs (
     boot_id text,
     -- The keeper is known to have a record of it.
     is_launched boolean NOT NULL DEFAULT false,
-    abort_requested boolean NOT NULL DEFAULT false
+    -- Why its job is to be stopped: 'aborted' or 'replaced'.
+    stop_cause text
 );
 -- No overlap.
 CREATE UNIQUE INDEX active_runs_one_a_slot ON active_runs (schedule_id, slot)
-    WHERE started_at IS NOT NULL;
-CREATE INDEX active_runs_by_schedule ON active_runs (schedule_id, slot);
+    WHERE started_at IS NOT NULL AND is_exclusive;
+CREATE INDEX active_runs_by_schedule ON active_runs (schedule_id, started_at);
 CREATE INDEX active_runs_by_server ON active_runs (server_id, started_at);
 CREATE INDEX active_runs_by_chain ON active_runs (chain, started_at) WHERE chain IS NOT NULL;
+
+-- `schedules.run_after` as rows, kept by a trigger.
+CREATE TABLE schedule_dependencies (
+    schedule_id varchar(255) NOT NULL REFERENCES schedules ON DELETE CASCADE ON UPDATE CASCADE,
+    upstream_id varchar(255) NOT NULL,
+    PRIMARY KEY (schedule_id, upstream_id),
+    -- Deferred, so that one transaction can make or delete a whole graph in any order.
+    CONSTRAINT run_after_must_name_a_schedule FOREIGN KEY (upstream_id) REFERENCES schedules
+        DEFERRABLE INITIALLY DEFERRED
+);
+CREATE INDEX schedule_dependencies_by_upstream ON schedule_dependencies (upstream_id);
+
+-- Successes that a dependant has yet to follow. Its own node reads and removes them.
+CREATE TABLE upstream_successes (
+    success_id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    schedule_id varchar(255) NOT NULL,
+    server_id integer,
+    upstream_id varchar(255) NOT NULL,
+    tick timestamptz,
+    is_redo boolean NOT NULL
+);
+CREATE INDEX upstream_successes_by_schedule ON upstream_successes (schedule_id, upstream_id);
+CREATE INDEX upstream_successes_by_server ON upstream_successes (server_id);

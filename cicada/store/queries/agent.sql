@@ -3,7 +3,7 @@
 
 -- name: check_in
 -- Find this machine's node and note that it is alive.
-SELECT * FROM cicada_check_in(%(name)s, %(key)s, %(zone)s, %(version)s)
+SELECT * FROM cicada_check_in(%(name)s, %(key)s, %(zone)s, %(version)s, %(boot_id)s, %(uptime)s)
 
 -- name: listen
 -- Hear of changes at once. Not through a pooler, where the session is somebody else's next.
@@ -26,7 +26,7 @@ SELECT CASE WHEN %(only_exec)s THEN 0 ELSE cicada_claim(%(node)s, %(key)s, %(pla
 -- Runs that have their slot and that the keeper may not have yet, in the order they were started.
 SELECT coalesce(json_agg(run ORDER BY started_at), '[]') FROM (
     SELECT r.run_id, r.schedule_id, r.origin, r.scheduled_for, r.attempt, r.started_at,
-        r.abort_requested, r.command, r.parameters,
+        r.stop_cause, r.command, r.parameters, r.options,
         concat_ws(' ', r.command, nullif(r.parameters, '')) AS full_command
     FROM active_runs r
     WHERE r.server_id = %(node)s AND r.started_at IS NOT NULL AND NOT r.is_launched

@@ -2,7 +2,7 @@
 -- Newest first.
 SELECT schedule_log_id, auto_update_time, server_id, schedule_id, full_command, start_time,
     end_time, returncode, error_detail, scheduled_for, attempt, status, cpu_seconds,
-    max_rss_bytes, output_bytes
+    max_rss_bytes, output_bytes, adhoc_parameters
 FROM schedule_log
 WHERE (%(run_id)s::varchar IS NULL OR schedule_log_id = %(run_id)s)
     AND (%(schedule_id)s::varchar IS NULL OR schedule_id = %(schedule_id)s)
@@ -25,7 +25,7 @@ WHERE schedule_id = %(schedule_id)s ORDER BY first_tick DESC LIMIT %(limit)s
 
 -- name: request_run
 -- Enter a run that a person asked for.
-INSERT INTO active_runs (run_id, schedule_id, server_id, origin, parameters)
+INSERT INTO active_runs (run_id, schedule_id, server_id, origin, adhoc_parameters)
 VALUES (%(run_id)s, %(schedule_id)s, %(server_id)s, %(origin)s, %(parameters)s);
 SELECT cicada_wake(%(server_id)s)
 
@@ -35,7 +35,7 @@ SELECT cicada_withdraw(ARRAY[%(run_id)s], 'aborted')
 
 -- name: abort_run
 -- Stop one run.
-UPDATE active_runs SET abort_requested = true WHERE run_id = %(run_id)s
+UPDATE active_runs SET stop_cause = 'aborted' WHERE run_id = %(run_id)s
 RETURNING cicada_wake(server_id)
 
 -- name: output_after

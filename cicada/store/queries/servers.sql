@@ -50,3 +50,7 @@ SELECT cicada_close_lost(
     ),
     'The machine was replaced'
 )
+
+-- name: note_boot
+-- The boot in which a machine registers is not a reboot.
+SELECT cicada_note_boot(%(server_id)s, %(boot_id)s, %(uptime)s)

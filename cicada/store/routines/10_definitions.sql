@@ -6,6 +6,21 @@ LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE WHEN instant >= '1001-01-01+00' AND instant < '9999-01-01+00' THEN instant END
 $$;
 
+-- Bounded, so that no sum with it overflows. A value at a bound shows as invalid.
+CREATE OR REPLACE FUNCTION cicada_seconds(duration interval) RETURNS double precision
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE
+        WHEN duration < '0' THEN -1
+        WHEN duration > '200 years' THEN 200 * 365.25 * 86400
+        ELSE extract(epoch FROM duration)
+    END::double precision
+$$;
+
+CREATE OR REPLACE FUNCTION cicada_is_paused(since timestamptz, until timestamptz) RETURNS boolean
+LANGUAGE sql STABLE AS $$
+    SELECT (since <= now() AND (until > now() OR until IS NULL)) IS TRUE
+$$;
+
 CREATE OR REPLACE VIEW schedule_definitions AS
 SELECT
     auto_update_time, schedule_id, schedule_description, server_id, schedule_order, is_async,
@@ -13,5 +28,10 @@ SELECT
     -- A start at the end of time, or an end at its start, still means "never".
     cicada_date(least(first_run_date, '9998-12-31+00')) AS first_run_date,
     cicada_date(greatest(last_run_date, '1001-01-01+00')) AS last_run_date,
-    exec_command, parameters, adhoc_parameters, schedule_group_id
+    exec_command, parameters, adhoc_parameters, schedule_group_id,
+    timezone, cicada_seconds(delay) AS delay, cicada_date(first_run_at) AS first_run_at, catch_up,
+    overlap, cicada_seconds(timeout) AS timeout, retries, cicada_seconds(retry_wait) AS retry_wait,
+    run_after, shell, env, env_file, working_dir, run_as, stdin, tags,
+    cicada_date(paused_at) AS paused_at, cicada_date(paused_until) AS paused_until, paused_by,
+    pause_reason
 FROM schedules;

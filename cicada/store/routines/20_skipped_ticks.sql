@@ -33,7 +33,7 @@ BEGIN
         DELETE FROM active_runs WHERE run_id = ANY (run_ids) AND started_at IS NULL RETURNING *
     LOOP
         withdrawn := withdrawn + 1;
-        IF run.origin = 'tick' AND run.attempt = 1 THEN
+        IF run.origin = 'tick' AND run.attempt = 1 AND run.scheduled_for IS NOT NULL THEN
             PERFORM cicada_skip(
                 run.schedule_id, run.slot, run.server_id,
                 run.scheduled_for, run.scheduled_for, 1, why, NULL

@@ -16,18 +16,30 @@ BEGIN
     ));
 END $$;
 
+-- With catch_up=all, a schedule that has had no tick yet begins at its first_run_date.
+CREATE OR REPLACE FUNCTION cicada_backlog_from(schedule schedules) RETURNS timestamptz
+LANGUAGE sql STABLE AS $$
+    SELECT CASE WHEN schedule.catch_up = 'all' AND schedule.first_run_date < now()
+        THEN cicada_date(schedule.first_run_date)
+    END
+$$;
+
 -- Ends the timing that `was` describes. Every tick is accounted for: SQL can't read a mask, so
 -- the old timing is kept until an agent has recorded whatever ticks it left overdue.
-CREATE OR REPLACE FUNCTION cicada_retime(was schedules, zone text, stays_enabled boolean)
+CREATE OR REPLACE FUNCTION cicada_retime(was schedules, zone text, becomes schedules)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     -- Locked first, so that "now" is later than any tick that an agent has claimed.
     PERFORM FROM schedule_cursors WHERE schedule_id = was.schedule_id FOR NO KEY UPDATE;
     UPDATE schedule_cursors SET
         superseded = CASE
+            -- A backlog that has not begun is only being put differently.
+            WHEN last_tick IS NULL
+                AND coalesce(cicada_backlog_from(was), cicada_backlog_from(becomes)) IS NOT NULL
+                THEN '[]'
             WHEN ticks_from IS NULL OR next_tick > clock_timestamp() THEN superseded
             ELSE superseded || jsonb_build_object(
-                'mask', coalesce(nullif(was.smart_interval_mask, ''), was.interval_mask),
+                'mask', coalesce(was.smart_interval_mask, was.interval_mask, '@manual'),
                 'zone', zone,
                 'first_run_date', cicada_date(least(was.first_run_date, '9998-12-31+00')),
                 'last_run_date', cicada_date(greatest(was.last_run_date, '1001-01-01+00')),
@@ -35,9 +47,25 @@ BEGIN
                 'until', clock_timestamp()
             )
         END,
-        ticks_from = CASE WHEN stays_enabled THEN clock_timestamp() END,
+        ticks_from = CASE WHEN becomes.is_enabled <> 0 THEN coalesce(
+            CASE WHEN last_tick IS NULL THEN cicada_backlog_from(becomes) END, clock_timestamp()
+        ) END,
         next_tick = NULL, due_at = '-infinity', revision = DEFAULT
     WHERE schedule_id = was.schedule_id;
+END $$;
+
+-- One spelling for each value, so that SQL and Python read it alike.
+CREATE OR REPLACE FUNCTION cicada_tidy_schedule() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    NEW.interval_mask := nullif(NEW.interval_mask, '');
+    NEW.smart_interval_mask := nullif(NEW.smart_interval_mask, '');
+    NEW.timezone := nullif(btrim(NEW.timezone), '');
+    NEW.catch_up := lower(btrim(NEW.catch_up));
+    NEW.overlap := lower(btrim(NEW.overlap));
+    NEW.run_after := nullif(NEW.run_after, '{}');
+    NEW.tags := nullif(NEW.tags, '{}');
+    NEW.env := nullif(nullif(NEW.env, '{}'), 'null');
+    RETURN NEW;
 END $$;
 
 CREATE OR REPLACE FUNCTION cicada_schedule_created() RETURNS trigger LANGUAGE plpgsql AS $$
@@ -46,39 +74,67 @@ BEGIN
     VALUES (
         NEW.schedule_id,
         NEW.server_id,
-        CASE WHEN NEW.is_enabled <> 0 THEN clock_timestamp() END,
+        CASE WHEN NEW.is_enabled <> 0 THEN coalesce(cicada_backlog_from(NEW), clock_timestamp()) END,
         CASE WHEN NEW.is_enabled <> 0 THEN cicada_grace_minute(NEW.schedule_id) END
     );
     PERFORM cicada_wake(NEW.server_id);
     RETURN NULL;
 END $$;
 
+CREATE OR REPLACE FUNCTION cicada_zone(schedule schedules) RETURNS text LANGUAGE sql STABLE AS $$
+    SELECT coalesce(
+        schedule.timezone, (SELECT timezone FROM servers WHERE server_id = schedule.server_id), 'UTC'
+    )
+$$;
+
+CREATE OR REPLACE FUNCTION cicada_is_retimed(was schedules, becomes schedules) RETURNS boolean
+LANGUAGE sql AS $$
+    SELECT (
+        was.is_enabled <> 0, cicada_zone(was), was.interval_mask, was.smart_interval_mask,
+        was.first_run_date
+    ) IS DISTINCT FROM (
+        becomes.is_enabled <> 0, cicada_zone(becomes), becomes.interval_mask,
+        becomes.smart_interval_mask, becomes.first_run_date
+    )
+    -- Extending dates that have run out does not bring back the ticks in between.
+    OR was.last_run_date < clock_timestamp() AND becomes.last_run_date > was.last_run_date
+    -- The new node's last boot is none of this schedule's.
+    OR was.interval_mask ILIKE '%@reboot%' AND becomes.server_id IS DISTINCT FROM was.server_id
+    OR cicada_backlog_from(was) IS DISTINCT FROM cicada_backlog_from(becomes) AND EXISTS (
+        SELECT FROM schedule_cursors WHERE schedule_id = was.schedule_id AND last_tick IS NULL
+    )
+$$;
+
 CREATE OR REPLACE FUNCTION cicada_schedule_edited() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
-    old_zone text := (SELECT timezone FROM servers WHERE server_id = OLD.server_id);
-    new_zone text := (SELECT timezone FROM servers WHERE server_id = NEW.server_id);
     was_enabled boolean := OLD.is_enabled <> 0;
     now_enabled boolean := NEW.is_enabled <> 0;
+    is_moved boolean := NEW.server_id IS DISTINCT FROM OLD.server_id;
+    pause_changed boolean :=
+        (OLD.paused_at, OLD.paused_until) IS DISTINCT FROM (NEW.paused_at, NEW.paused_until);
 BEGIN
     IF NEW.schedule_id <> OLD.schedule_id THEN
         UPDATE active_runs SET schedule_id = NEW.schedule_id WHERE schedule_id = OLD.schedule_id;
+        UPDATE upstream_successes SET schedule_id = NEW.schedule_id
+        WHERE schedule_id = OLD.schedule_id;
         OLD.schedule_id := NEW.schedule_id;
     END IF;
-
-    IF (was_enabled, old_zone, OLD.interval_mask, OLD.smart_interval_mask, OLD.first_run_date)
-        IS DISTINCT FROM
-        (now_enabled, new_zone, NEW.interval_mask, NEW.smart_interval_mask, NEW.first_run_date)
-        -- Extending dates that have run out does not bring back the ticks in between.
-        OR (OLD.last_run_date < clock_timestamp() AND NEW.last_run_date > OLD.last_run_date)
-    THEN
-        PERFORM cicada_retime(OLD, old_zone, now_enabled);
+    IF cicada_is_retimed(OLD, NEW) THEN
+        PERFORM cicada_retime(OLD, cicada_zone(OLD), NEW);
     END IF;
 
     UPDATE schedule_cursors SET
         server_id = NEW.server_id,
         grace_minute = CASE
             WHEN now_enabled AND NOT was_enabled THEN cicada_grace_minute(NEW.schedule_id)
-            WHEN now_enabled AND NEW.server_id = OLD.server_id THEN grace_minute
+            WHEN now_enabled AND NOT is_moved AND NOT pause_changed THEN grace_minute
+        END,
+        -- Time spent paused is never caught up.
+        pauses = CASE WHEN pause_changed AND cicada_date(OLD.paused_at) < clock_timestamp()
+            THEN pauses || jsonb_build_array(jsonb_build_array(
+                OLD.paused_at, greatest(OLD.paused_at, least(OLD.paused_until, clock_timestamp()))
+            ))
+            ELSE pauses
         END,
         due_at = '-infinity', revision = DEFAULT
     WHERE schedule_id = NEW.schedule_id;
@@ -91,10 +147,21 @@ BEGIN
             ),
             'changed'
         );
+        DELETE FROM upstream_successes WHERE schedule_id = NEW.schedule_id;
+    ELSIF pause_changed AND NEW.paused_at <= clock_timestamp() AND NEW.catch_up = 'skip' THEN
+        -- Retries, and ticks that are to be caught up, wait for the pause to end.
+        PERFORM cicada_withdraw(
+            ARRAY(
+                SELECT run_id FROM active_runs
+                WHERE schedule_id = NEW.schedule_id AND origin = 'tick' AND attempt = 1
+            ),
+            'paused'
+        );
     END IF;
-    IF NEW.server_id <> OLD.server_id THEN
+    IF is_moved THEN
         UPDATE active_runs SET server_id = NEW.server_id, chain = NULL
         WHERE schedule_id = NEW.schedule_id AND started_at IS NULL AND origin <> 'exec';
+        UPDATE upstream_successes SET server_id = NEW.server_id WHERE schedule_id = NEW.schedule_id;
     END IF;
     PERFORM cicada_wake(NEW.server_id);
     RETURN NULL;
@@ -105,6 +172,7 @@ BEGIN
     PERFORM cicada_withdraw(
         ARRAY(SELECT run_id FROM active_runs WHERE schedule_id = OLD.schedule_id), 'changed'
     );
+    DELETE FROM upstream_successes WHERE schedule_id = OLD.schedule_id;
     RETURN NULL;
 END $$;
 
@@ -117,12 +185,20 @@ END $$;
 -- The flag is aimed here and now, at the runs that are going, so it never hits a later one.
 CREATE OR REPLACE FUNCTION cicada_abort_requested() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    UPDATE active_runs SET abort_requested = true
+    UPDATE active_runs SET stop_cause = 'aborted'
     WHERE schedule_id = NEW.schedule_id AND started_at IS NOT NULL;
+    -- Second, so that it also finds the retry of a run that ended a moment ago.
+    DELETE FROM active_runs
+    WHERE schedule_id = NEW.schedule_id AND started_at IS NULL AND (attempt > 1 OR origin = 'redo');
     PERFORM cicada_wake(server_id) FROM active_runs WHERE schedule_id = NEW.schedule_id;
     PERFORM cicada_wake(NEW.server_id);
     RETURN NULL;
 END $$;
+
+DROP TRIGGER IF EXISTS tidy ON schedules;
+CREATE TRIGGER tidy BEFORE INSERT OR UPDATE OF
+    interval_mask, smart_interval_mask, timezone, catch_up, overlap, run_after, tags, env
+    ON schedules FOR EACH ROW EXECUTE FUNCTION cicada_tidy_schedule();
 
 DROP TRIGGER IF EXISTS created ON schedules;
 CREATE TRIGGER created AFTER INSERT ON schedules
@@ -132,7 +208,9 @@ CREATE TRIGGER created AFTER INSERT ON schedules
 DROP TRIGGER IF EXISTS edited ON schedules;
 CREATE TRIGGER edited AFTER UPDATE OF
     schedule_id, server_id, is_async, is_enabled, interval_mask, smart_interval_mask,
-    first_run_date, last_run_date, exec_command, parameters
+    first_run_date, last_run_date, exec_command, parameters, timezone, delay, first_run_at,
+    catch_up, overlap, timeout, retries, retry_wait, run_after, shell, env, env_file, working_dir,
+    run_as, stdin, tags, paused_at, paused_until
     ON schedules FOR EACH ROW EXECUTE FUNCTION cicada_schedule_edited();
 
 DROP TRIGGER IF EXISTS deleted ON schedules;

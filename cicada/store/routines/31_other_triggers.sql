@@ -33,15 +33,17 @@ CREATE OR REPLACE FUNCTION cicada_server_edited() RETURNS trigger LANGUAGE plpgs
 BEGIN
     -- Before its first zone is known, no agent has read the server's masks in another.
     IF NEW.timezone <> OLD.timezone THEN
-        PERFORM cicada_retime(s, OLD.timezone, s.is_enabled <> 0)
-        FROM schedules s WHERE server_id = NEW.server_id;
+        PERFORM cicada_retime(s, OLD.timezone, s)
+        FROM schedules s WHERE server_id = NEW.server_id AND timezone IS NULL;
     END IF;
     UPDATE schedule_cursors SET due_at = '-infinity', revision = DEFAULT
     WHERE server_id = NEW.server_id;
     IF NEW.is_enabled <> 1 THEN
         PERFORM cicada_withdraw(
             ARRAY(
-                SELECT run_id FROM active_runs WHERE server_id = NEW.server_id AND origin = 'tick'
+                SELECT run_id FROM active_runs r JOIN schedules s USING (schedule_id)
+                WHERE r.server_id = NEW.server_id AND origin = 'tick' AND attempt = 1
+                    AND catch_up = 'skip'
             ),
             'server_disabled'
         );
@@ -53,5 +55,8 @@ END $$;
 DROP TRIGGER IF EXISTS edited ON servers;
 CREATE TRIGGER edited AFTER UPDATE ON servers
     FOR EACH ROW
-    WHEN ((OLD.is_enabled, OLD.timezone) IS DISTINCT FROM (NEW.is_enabled, NEW.timezone))
+    WHEN (
+        (OLD.is_enabled, OLD.timezone, OLD.max_jobs)
+        IS DISTINCT FROM (NEW.is_enabled, NEW.timezone, NEW.max_jobs)
+    )
     EXECUTE FUNCTION cicada_server_edited();

@@ -1,9 +1,31 @@
 -- An agent's standing with the database.
 
+-- The start of a new boot is the tick of the node's @reboot schedules.
+CREATE OR REPLACE FUNCTION cicada_note_boot(node integer, boot text, uptime double precision)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    began timestamptz := now() - make_interval(secs => uptime);
+BEGIN
+    -- A container has its host's uptime, so a boot never begins before the last one was seen.
+    UPDATE agents SET
+        boot_id = boot,
+        booted_at = CASE WHEN began <= greatest(last_seen, booted_at) THEN now() ELSE began END
+    WHERE server_id = node AND boot_id IS DISTINCT FROM boot;
+    IF FOUND THEN
+        UPDATE schedule_cursors SET due_at = '-infinity', revision = DEFAULT
+        WHERE (schedule_id, slot) IN (
+            SELECT schedule_id, slot FROM schedule_cursors
+            WHERE server_id = node AND due_at IS NULL AND ticks_from IS NOT NULL
+            FOR NO KEY UPDATE SKIP LOCKED  -- Whoever edits one marks it too.
+        );
+    END IF;
+END $$;
+
 -- Finds the node, and notes that it is alive. The first machine to come takes a node that was
 -- made by SQL. No row: it is not registered. With no zone it is not a pass, but `exec_schedule`.
-CREATE OR REPLACE FUNCTION cicada_check_in(name text, key text, zone text, release text)
-RETURNS TABLE (node integer, is_ours boolean) LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION cicada_check_in(
+    name text, key text, zone text, release text, boot text, uptime double precision
+) RETURNS TABLE (node integer, is_ours boolean) LANGUAGE plpgsql AS $$
 DECLARE
     known_zone text;
 BEGIN
@@ -11,12 +33,14 @@ BEGIN
     IF NOT FOUND THEN
         RETURN;
     END IF;
-    INSERT INTO agents AS a (server_id, machine_key, last_seen, version)
-    VALUES (node, key, CASE WHEN zone IS NOT NULL THEN now() END, release)
-    ON CONFLICT (server_id) DO UPDATE
-    SET last_seen = coalesce(excluded.last_seen, a.last_seen), version = release
-    WHERE a.machine_key = key;
-    is_ours := FOUND;
+    INSERT INTO agents (server_id, machine_key) VALUES (node, key) ON CONFLICT DO NOTHING;
+    is_ours := cicada_holds_node(node, key);
+    IF is_ours THEN
+        PERFORM cicada_note_boot(node, boot, uptime);
+        UPDATE agents SET
+            last_seen = CASE WHEN zone IS NULL THEN last_seen ELSE now() END, version = release
+        WHERE server_id = node;
+    END IF;
     IF is_ours AND zone IS NOT NULL AND zone IS DISTINCT FROM known_zone THEN
         BEGIN
             UPDATE servers SET timezone = zone WHERE server_id = node;

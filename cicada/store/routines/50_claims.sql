@@ -1,5 +1,37 @@
 -- From ticks and requests to waiting runs.
 
+-- A tick has found the schedule's last run going, or waiting. `policy` is the schedule's overlap,
+-- or 'wait' for a tick that is to be caught up. True if the tick is to wait its turn.
+CREATE OR REPLACE FUNCTION cicada_admits(schedule varchar, in_slot integer, policy text)
+RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    IF policy = 'replace' THEN
+        PERFORM cicada_withdraw(
+            ARRAY(
+                SELECT run_id FROM active_runs
+                WHERE schedule_id = schedule AND slot = in_slot AND origin = 'tick'
+                FOR UPDATE SKIP LOCKED
+            ),
+            'overlap'
+        );
+        UPDATE active_runs SET stop_cause = 'replaced' WHERE run_id = ANY (ARRAY(
+            SELECT run_id FROM active_runs
+            WHERE schedule_id = schedule AND slot = in_slot AND started_at IS NOT NULL
+                AND stop_cause IS NULL AND origin <> 'redo'
+            FOR UPDATE SKIP LOCKED
+        ));
+        RETURN true;
+    END IF;
+    -- With 'skip' too, one tick may wait for a past one that a person has asked for again.
+    RETURN policy IN ('wait', 'allow') OR NOT EXISTS (
+        SELECT FROM active_runs
+        WHERE schedule_id = schedule AND slot = in_slot AND CASE
+            WHEN started_at IS NULL THEN origin = 'tick' AND (attempt = 1 OR policy = 'skip')
+            ELSE policy = 'skip' AND origin <> 'redo'
+        END
+    );
+END $$;
+
 -- No tick starts twice, and every tick is accounted for: a cursor moves only from the revision
 -- that the plan was made from, and in the transaction that records what became of its ticks.
 CREATE OR REPLACE FUNCTION cicada_claim_ticks(node integer, plans json, new_chain uuid)
@@ -13,12 +45,17 @@ BEGIN
             last_tick = greatest(c.last_tick, p.last_tick),
             next_tick = p.next_tick, due_at = p.due_at, stay_seconds = p.stay_seconds,
             grace_minute = CASE WHEN p.keeps_grace THEN c.grace_minute END,
-            superseded = '[]', problem = p.problem, revision = DEFAULT
+            ticks_from = CASE
+                WHEN p.uses_grace THEN least(c.ticks_from, c.grace_minute) ELSE c.ticks_from
+            END,
+            pauses = CASE WHEN p.keeps_pauses THEN c.pauses ELSE '[]' END,
+            superseded = '[]', holds_back = p.holds_back, problem = p.problem, revision = DEFAULT
         FROM json_to_recordset(plans) AS p (
             schedule_id varchar, slot integer, revision bigint, skips json,
             tick timestamptz, tick_before timestamptz, is_async boolean,
             last_tick timestamptz, next_tick timestamptz, due_at timestamptz,
-            stay_seconds smallint, keeps_grace boolean, problem text
+            policy text, stay_seconds smallint, holds_back boolean, uses_grace boolean,
+            keeps_grace boolean, keeps_pauses boolean, problem text
         )
         CROSS JOIN LATERAL (
             SELECT schedule_id, slot FROM schedule_cursors
@@ -26,13 +63,12 @@ BEGIN
             FOR NO KEY UPDATE SKIP LOCKED
         ) unchanged
         WHERE (c.schedule_id, c.slot) = (unchanged.schedule_id, unchanged.slot)
-        -- A request that only waits is no reason to lose a tick: they take turns.
-        RETURNING p.*, p.tick IS NOT NULL AND EXISTS (
-            SELECT FROM active_runs r
-            WHERE (r.schedule_id, r.slot) = (p.schedule_id, p.slot)
-                AND (r.started_at IS NOT NULL OR r.origin = 'tick')
-            OFFSET 0
-        ) AS is_overlap
+        RETURNING p.*, CASE
+            WHEN p.tick IS NOT NULL
+                AND EXISTS (SELECT FROM active_runs WHERE schedule_id = p.schedule_id OFFSET 0)
+            THEN NOT cicada_admits(p.schedule_id, p.slot, p.policy)
+            ELSE false
+        END AS is_overlap
     ), entered AS (
         INSERT INTO active_runs (schedule_id, slot, server_id, origin, scheduled_for, chain)
         SELECT schedule_id, slot, node, 'tick', tick, CASE WHEN NOT is_async THEN new_chain END
@@ -69,8 +105,12 @@ RETURNS TABLE (schedule_id varchar, is_async smallint) LANGUAGE sql STABLE AS $$
         AND (SELECT is_enabled = 1 FROM servers WHERE server_id = node)
         AND NOT EXISTS (
             SELECT FROM active_runs r
-            WHERE r.schedule_id = s.schedule_id
-                AND (r.started_at IS NOT NULL OR r.origin IN ('tick', 'flag'))
+            WHERE r.schedule_id = s.schedule_id AND CASE
+                WHEN r.started_at IS NOT NULL THEN s.overlap <> 'allow'
+                WHEN r.origin = 'tick'
+                    THEN r.attempt = 1 AND NOT cicada_is_paused(s.paused_at, s.paused_until)
+                ELSE r.origin = 'flag' AND r.attempt = 1
+            END
         )
         AND NOT EXISTS (
             SELECT FROM schedule_cursors c WHERE c.schedule_id = s.schedule_id AND c.due_at <= now()
@@ -93,5 +133,5 @@ BEGIN
     SELECT schedule_id, node, 'flag', CASE WHEN is_async = 0 THEN new_chain END
     FROM cicada_unserved_flags(node);
     GET DIAGNOSTICS flags = ROW_COUNT;
-    RETURN ticks + flags;
+    RETURN ticks + flags + cicada_claim_dependants(node, new_chain);
 END $$;

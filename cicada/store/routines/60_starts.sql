@@ -5,40 +5,69 @@
 
 -- The runs that wait on a node and that nobody has put on hold.
 CREATE OR REPLACE FUNCTION cicada_waiting(node integer, only_exec boolean)
-RETURNS SETOF active_runs LANGUAGE sql STABLE AS $$
-    SELECT * FROM active_runs r
+RETURNS TABLE (run active_runs, place integer, may_overlap boolean) LANGUAGE sql STABLE AS $$
+    SELECT r, s.schedule_order, (s.overlap = 'allow') IS TRUE FROM active_runs r
+    LEFT JOIN LATERAL (
+        SELECT schedule_order, overlap, paused_at, paused_until FROM schedules
+        WHERE schedule_id = r.schedule_id OFFSET 0
+    ) s ON true
     WHERE r.server_id = node AND r.started_at IS NULL AND (
         r.origin = 'exec'
         OR NOT only_exec AND (SELECT is_enabled = 1 FROM servers WHERE server_id = node)
+            AND NOT (r.origin = 'tick' AND cicada_is_paused(s.paused_at, s.paused_until))
     )
 $$;
 
--- Those that may start now, in order: the oldest of each free slot, and the next of each idle chain.
+CREATE OR REPLACE FUNCTION cicada_is_taken(schedule varchar, in_slot integer) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM active_runs
+        WHERE schedule_id = schedule AND started_at IS NOT NULL AND slot = in_slot
+    );
+END $$;
+
+-- Those that may start now, in order: the oldest of each free slot, and the next of each idle
+-- chain, up to the node's max_jobs.
 CREATE OR REPLACE FUNCTION cicada_startable(node integer, only_exec boolean, room integer)
 RETURNS varchar[] LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    places integer := (
+        SELECT max_jobs - (
+            SELECT count(*) FROM active_runs WHERE server_id = node AND started_at IS NOT NULL
+        )
+        FROM servers WHERE server_id = node AND max_jobs IS NOT NULL
+    );
 BEGIN
     RETURN ARRAY(
-        WITH first_in_slot AS (
-            SELECT DISTINCT ON (w.schedule_id, w.slot) w.*,
-                (SELECT schedule_order FROM schedules WHERE schedule_id = w.schedule_id) AS place
-            FROM cicada_waiting(node, only_exec) w
-            WHERE w.not_before <= now()
-                AND NOT EXISTS (
-                    SELECT FROM active_runs r
-                    WHERE (r.schedule_id, r.slot) = (w.schedule_id, w.slot)
-                        AND r.started_at IS NOT NULL
-                    OFFSET 0
-                )
-                AND (w.chain IS NULL OR NOT EXISTS (
+        WITH oldest_tick AS (
+            -- Ticks keep their order, so a later one also waits for an earlier one's retry.
+            SELECT DISTINCT ON (schedule_id, slot, line) *
+            FROM (
+                SELECT (run).*, place, may_overlap, CASE
+                    WHEN (run).origin IN ('tick', 'redo') AND NOT may_overlap THEN (run).origin
+                    ELSE (run).run_id
+                END AS line
+                FROM cicada_waiting(node, only_exec OR (places <= 0) IS TRUE)
+            ) w
+            ORDER BY schedule_id, slot, line, scheduled_for
+        ), first_in_slot AS (
+            SELECT DISTINCT ON (schedule_id, slot) * FROM oldest_tick w
+            WHERE not_before <= now()
+                AND (may_overlap OR NOT cicada_is_taken(schedule_id, slot))
+                AND (chain IS NULL OR NOT EXISTS (
                     SELECT FROM active_runs r WHERE r.chain = w.chain AND r.started_at IS NOT NULL
                     OFFSET 0
                 ))
-            ORDER BY w.schedule_id, w.slot, w.not_before, w.scheduled_for
+            ORDER BY schedule_id, slot, origin <> 'exec', origin = 'redo', not_before, scheduled_for
         ), next_in_chain AS (
             SELECT DISTINCT ON (coalesce(chain::text, run_id)) * FROM first_in_slot
             ORDER BY coalesce(chain::text, run_id), place, schedule_id
         )
-        SELECT run_id FROM next_in_chain ORDER BY place, not_before, schedule_id LIMIT room
+        SELECT run_id FROM next_in_chain
+        ORDER BY origin <> 'exec', place, not_before, schedule_id
+        -- `exec_schedule` means now, so it starts on a full node too.
+        LIMIT least(room, CASE WHEN places <= 0 THEN 1 ELSE places END)
     );
 END $$;
 
@@ -59,16 +88,17 @@ BEGIN
     -- A schedule that somebody is editing waits for the edit, and holds up no other.
     SELECT
         array_agg(r.run_id) FILTER (
-            WHERE s.adhoc_execute = 1 OR r.origin <> 'flag' AND s.adhoc_execute IS NOT NULL
+            WHERE s.adhoc_execute = 1 OR NOT r.needs_flag AND s.adhoc_execute IS NOT NULL
         ),
         array_agg(r.run_id) FILTER (WHERE CASE
-            WHEN s.adhoc_execute IS NOT NULL THEN r.origin = 'flag' AND s.adhoc_execute <> 1
+            WHEN s.adhoc_execute IS NOT NULL THEN r.needs_flag AND s.adhoc_execute <> 1
             ELSE NOT EXISTS (SELECT FROM schedules WHERE schedule_id = r.schedule_id OFFSET 0)
         END)
     INTO held, void
     FROM unnest(chosen) AS given (id)
     CROSS JOIN LATERAL (
-        SELECT * FROM active_runs WHERE run_id = given.id OFFSET 0 FOR UPDATE SKIP LOCKED
+        SELECT *, origin = 'flag' AND attempt = 1 AS needs_flag FROM active_runs
+        WHERE run_id = given.id OFFSET 0 FOR UPDATE SKIP LOCKED
     ) r
     LEFT JOIN LATERAL (
         SELECT adhoc_execute FROM schedules WHERE schedule_id = r.schedule_id
@@ -79,29 +109,49 @@ BEGIN
     WITH started AS (
         UPDATE active_runs a SET
             started_at = clock_timestamp(), boot_id = boot, command = s.exec_command,
-            parameters = coalesce(r.parameters, s.adhoc_parameters, s.parameters)
+            adhoc_parameters = coalesce(
+                r.adhoc_parameters, CASE WHEN r.retries_used = 0 THEN s.adhoc_parameters END
+            ),
+            parameters = coalesce(
+                r.adhoc_parameters, CASE WHEN r.retries_used = 0 THEN s.adhoc_parameters END,
+                s.parameters
+            ),
+            is_exclusive = s.overlap <> 'allow',
+            options = CASE WHEN num_nonnulls(
+                s.timeout, s.shell, s.env, s.env_file, s.working_dir, s.run_as, s.stdin
+            ) > 0 THEN json_build_object(
+                'timeout', cicada_seconds(s.timeout), 'shell', s.shell, 'env', s.env,
+                'env_file', s.env_file, 'working_dir', s.working_dir, 'run_as', s.run_as,
+                'stdin', s.stdin
+            ) END
         FROM unnest(held) AS given (id)
         CROSS JOIN LATERAL (SELECT * FROM active_runs WHERE run_id = given.id OFFSET 0) r
         CROSS JOIN LATERAL (SELECT * FROM schedules WHERE schedule_id = r.schedule_id OFFSET 0) s
         -- Another node may have taken the slot since the choice was made.
-        WHERE a.run_id = r.run_id AND NOT EXISTS (
-            SELECT FROM active_runs
-            WHERE (schedule_id, slot) = (r.schedule_id, r.slot) AND started_at IS NOT NULL OFFSET 0
-        )
-        RETURNING a.*, r.parameters AS own_parameters,
-            concat_ws(' ', a.command, nullif(a.parameters, '')) AS line
+        WHERE a.run_id = r.run_id
+            AND (s.overlap = 'allow' OR NOT cicada_is_taken(r.schedule_id, r.slot))
+        RETURNING a.*, r.adhoc_parameters IS NULL AND r.retries_used = 0 AS takes_adhoc_parameters,
+            s.run_after IS NOT NULL AS is_dependant
     ), logged AS (
         INSERT INTO schedule_log (
             schedule_log_id, server_id, schedule_id, full_command, start_time, scheduled_for,
-            attempt
+            attempt, adhoc_parameters
         )
-        SELECT run_id, node, schedule_id, line, started_at, scheduled_for, attempt FROM started
+        SELECT run_id, node, schedule_id, concat_ws(' ', command, nullif(parameters, '')),
+            started_at, scheduled_for, attempt, adhoc_parameters
+        FROM started
+    ), served AS (
+        -- A dependant that a person starts has had its turn.
+        SELECT count(cicada_forget_successes(schedule_id, NULL, false)) FROM started
+        WHERE is_dependant AND origin NOT IN ('tick', 'redo') AND retries_used = 0
     )
     UPDATE schedules s SET
         is_running = 1,
-        adhoc_execute = CASE WHEN r.origin IN ('tick', 'flag') THEN 0 ELSE adhoc_execute END,
-        adhoc_parameters = CASE WHEN r.own_parameters IS NOT NULL THEN adhoc_parameters END
-    FROM started r WHERE s.schedule_id = r.schedule_id;
+        adhoc_execute = CASE
+            WHEN r.origin IN ('tick', 'flag') AND r.attempt = 1 THEN 0 ELSE adhoc_execute
+        END,
+        adhoc_parameters = CASE WHEN NOT r.takes_adhoc_parameters THEN s.adhoc_parameters END
+    FROM started r, served WHERE s.schedule_id = r.schedule_id;
     GET DIAGNOSTICS handled = ROW_COUNT;
     RETURN handled + cicada_withdraw(void, 'changed');
 END $$;

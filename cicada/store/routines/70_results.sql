@@ -17,7 +17,7 @@ BEGIN
         ) s
     LOOP
         reset := reset + 1;
-        SELECT count(started_at) > 0, count(*) FILTER (WHERE abort_requested) > 0
+        SELECT count(started_at) > 0, count(*) FILTER (WHERE stop_cause = 'aborted') > 0
         INTO has_run, has_abort FROM active_runs WHERE schedule_id = flagged.schedule_id;
         -- One update a row: a second would check its foreign key, and wait for a locked server.
         IF flagged.abort_running = 1 AND NOT has_abort THEN
@@ -43,7 +43,7 @@ BEGIN
             )
             OR abort_running = 1 AND NOT EXISTS (
                 SELECT FROM active_runs
-                WHERE schedule_id = s.schedule_id AND abort_requested OFFSET 0
+                WHERE schedule_id = s.schedule_id AND stop_cause = 'aborted' OFFSET 0
             )
         )
     );
@@ -104,7 +104,6 @@ CREATE OR REPLACE FUNCTION cicada_finish(
 ) RETURNS varchar[] LANGUAGE plpgsql AS $$
 DECLARE
     result schedule_log;
-    schedule varchar;
     freed varchar[] := '{}';
     logged varchar[] := '{}';
     put_off varchar[] := '{}';
@@ -116,9 +115,7 @@ BEGIN
             put_off := put_off || result.schedule_log_id;
             CONTINUE;
         END IF;
-        DELETE FROM active_runs WHERE run_id = result.schedule_log_id
-        RETURNING schedule_id INTO schedule;
-        freed := freed || schedule;
+        freed := freed || cicada_free_slot(result.schedule_log_id, result.status);
 
         result.start_time := least(result.start_time, clock_timestamp());
         result.end_time := least(result.end_time, clock_timestamp());
@@ -182,8 +179,8 @@ DECLARE
 BEGIN
     FOREACH id IN ARRAY run_ids LOOP
         CONTINUE WHEN NOT cicada_lock_run(id);
-        DELETE FROM active_runs WHERE run_id = id RETURNING schedule_id INTO schedule;
-        CONTINUE WHEN NOT FOUND;
+        schedule := cicada_free_slot(id, 'lost');
+        CONTINUE WHEN schedule IS NULL;
         freed := freed || schedule;
         UPDATE schedule_log
         SET status = 'lost', returncode = 999, end_time = clock_timestamp(), error_detail = detail

@@ -11,15 +11,18 @@ CREATE OR REPLACE FUNCTION cicada_poll(
     node integer, key text, only_exec boolean, room integer,
     invoked_seconds_ago double precision, with_launched boolean,
     OUT is_ours boolean, OUT server_is_enabled boolean, OUT server_zone text,
+    OUT booted_at double precision, OUT stop_requested_at double precision,
     OUT read_at double precision, OUT invoked_minute double precision,
-    OUT due json, OUT has_unserved_flags boolean, OUT stale_flags varchar[],
+    OUT due json, OUT has_requests boolean, OUT stale_flags varchar[],
     OUT has_startable boolean, OUT started json, OUT has_work boolean,
     OUT next_due_at double precision, OUT clock double precision
 ) LANGUAGE plpgsql STABLE AS $$
 DECLARE
     minute timestamptz := date_trunc('minute', now() - make_interval(secs => invoked_seconds_ago));
 BEGIN
-    is_ours := EXISTS (SELECT FROM agents WHERE server_id = node AND machine_key = key);
+    SELECT extract(epoch FROM a.booted_at), extract(epoch FROM a.stop_requested_at)
+    INTO booted_at, stop_requested_at FROM agents a WHERE server_id = node AND machine_key = key;
+    is_ours := FOUND;
     SELECT is_enabled = 1, timezone INTO server_is_enabled, server_zone
     FROM servers WHERE server_id = node;
     read_at := extract(epoch FROM now());
@@ -27,7 +30,7 @@ BEGIN
 
     SELECT json_strip_nulls(json_agg(due_cursor)) INTO due FROM (
         SELECT c.slot, c.revision, c.ticks_from, c.grace_minute, c.last_tick,
-            nullif(c.superseded, '[]') AS superseded,
+            nullif(c.superseded, '[]') AS superseded, nullif(c.pauses, '[]') AS pauses,
             (SELECT row_to_json(d) FROM schedule_definitions d WHERE d.schedule_id = c.schedule_id)
                 AS definition
         FROM (
@@ -36,18 +39,26 @@ BEGIN
             SELECT * FROM schedule_cursors
             WHERE server_id = node AND grace_minute = minute AND (due_at <= now()) IS NOT TRUE
         ) c
-        WHERE NOT only_exec
+        WHERE NOT only_exec AND NOT (c.holds_back AND c.due_at > '-infinity' AND EXISTS (
+            SELECT FROM active_runs
+            WHERE schedule_id = c.schedule_id AND slot = c.slot AND started_at IS NULL
+                AND origin = 'tick'
+            OFFSET 0
+        ))
     ) due_cursor;
 
-    has_unserved_flags := NOT only_exec AND EXISTS (SELECT FROM cicada_unserved_flags(node));
+    has_requests := NOT only_exec AND (
+        EXISTS (SELECT FROM cicada_unserved_flags(node))
+        OR server_is_enabled AND EXISTS (SELECT FROM cicada_ready_dependants(node))
+    );
     stale_flags := cicada_stale_flags(node);
     has_startable := cardinality(cicada_startable(node, only_exec, least(room, 1))) > 0;
 
-    SELECT json_agg(run) INTO started FROM (
-        SELECT run_id, boot_id, is_launched, abort_requested FROM active_runs
+    SELECT json_agg(going) INTO started FROM (
+        SELECT run_id, boot_id, is_launched, stop_cause FROM active_runs
         WHERE server_id = node AND started_at IS NOT NULL
-            AND (with_launched OR NOT is_launched OR abort_requested)
-    ) run;
+            AND (with_launched OR NOT is_launched OR stop_cause IS NOT NULL)
+    ) going;
 
     -- What could start now is left out: if it has not, it is locked, and need not be waited for.
     has_work := EXISTS (
@@ -64,7 +75,8 @@ BEGIN
     next_due_at := extract(epoch FROM least(
         (SELECT min(due_at) FROM schedule_cursors
             WHERE server_id = node AND due_at > now() AND NOT only_exec),
-        (SELECT min(not_before) FROM cicada_waiting(node, only_exec) WHERE not_before > now())
+        (SELECT min((run).not_before) FROM cicada_waiting(node, only_exec)
+            WHERE (run).not_before > now())
     ));
     clock := extract(epoch FROM clock_timestamp());
 END $$;

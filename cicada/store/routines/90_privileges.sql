@@ -8,7 +8,10 @@ BEGIN
         SELECT oid::regprocedure AS name, prorettype = 'trigger'::regtype AS is_trigger
         FROM pg_proc
         WHERE pronamespace = 'public'::regnamespace AND proname LIKE 'cicada\_%'
-            AND proname NOT IN ('cicada_date', 'cicada_stamp', 'cicada_derive_status')
+            AND proname NOT IN (
+                'cicada_date', 'cicada_seconds', 'cicada_is_paused', 'cicada_stamp',
+                'cicada_tidy_schedule', 'cicada_derive_status'
+            )
     LOOP
         EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', routine.name);
         IF routine.is_trigger THEN

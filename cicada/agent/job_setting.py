@@ -1,0 +1,112 @@
+"""A job's user, folder, variables, input and timeout, as this node resolves them."""
+
+import errno
+import os
+import pwd
+import stat
+from datetime import UTC
+from typing import Any
+
+from cicada.config import NodeConfig
+from cicada.core.schedule import Schedule, read_field
+from cicada.keeper.launch import Launch, Surroundings
+
+LARGEST_ENV_FILE_BYTES = 1 << 20
+_FIELDS = ("timeout", "env", "env_file", "working_dir", "run_as", "stdin")
+# All that another user's job inherits. The rest of the agent's variables may hold its secrets.
+_HARMLESS_VARIABLES = ("PATH", "TZ", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE")
+
+
+class SettingError(Exception):
+    def __init__(self, returncode: int, message: str) -> None:
+        super().__init__(message)
+        self.returncode = returncode
+
+
+def with_setting(
+    launch: Launch, schedule: Schedule, node: NodeConfig, surroundings: Surroundings
+) -> Launch:
+    # Read again, because SQL may have written anything and an adhoc run is not checked before.
+    given: dict[str, Any] = {
+        name: read_field(name, value, UTC)
+        for name in _FIELDS
+        if (value := getattr(schedule, name)) not in (None, "")
+    }
+    if not given:
+        return launch
+    variables: dict[str, str] = {}
+    home = surroundings.environment.get("HOME", "/")
+    if "run_as" in given:
+        user = _permitted_user(given["run_as"], node)
+        launch = _as_user(launch, user)
+        home = user.pw_dir
+        variables = _variables_of(user, surroundings)
+    if "env_file" in given:
+        variables |= _read_env_file(_from_home(given["env_file"], home))
+    return launch._replace(
+        variables=variables | (given.get("env") or {}) | launch.variables,
+        timeout=given["timeout"].total_seconds() if "timeout" in given else None,
+        stdin=given.get("stdin"),
+        directory=_from_home(given.get("working_dir", ""), home) or launch.directory,
+    )
+
+
+def _permitted_user(name: str, node: NodeConfig) -> pwd.struct_passwd:
+    if node.allow_run_as is not None and name not in node.allow_run_as:
+        raise SettingError(errno.EPERM, f"run_as: {name} is not in this node's allow_run_as")
+    try:
+        return pwd.getpwnam(name)
+    except KeyError:
+        raise SettingError(errno.EPERM, f"run_as: this node has no user {name}") from None
+
+
+def _as_user(launch: Launch, user: pwd.struct_passwd) -> Launch:
+    launch = launch._replace(directory=user.pw_dir if os.path.isdir(user.pw_dir) else "/")
+    if user.pw_uid == os.geteuid():
+        return launch
+    if os.geteuid() != 0:
+        raise SettingError(
+            errno.EPERM, f"run_as: only an agent run by root can become {user.pw_name}"
+        )
+    groups = os.getgrouplist(user.pw_name, user.pw_gid)
+    return launch._replace(account=[user.pw_uid, user.pw_gid, *groups])
+
+
+def _variables_of(user: pwd.struct_passwd, surroundings: Surroundings) -> dict[str, str]:
+    inherited = surroundings.environment
+    return {name: inherited[name] for name in _HARMLESS_VARIABLES if name in inherited} | {
+        "HOME": user.pw_dir,
+        "USER": user.pw_name,
+        "LOGNAME": user.pw_name,
+    }
+
+
+def _from_home(path: str, home: str) -> str:
+    return home + path[1:] if path.startswith("~") else path
+
+
+def _read_env_file(path: str) -> dict[str, str]:
+    """No message quotes the file, which is there to hold secrets."""
+    from dotenv.parser import parse_stream
+
+    try:
+        # Opening a pipe or a device could hold up the agent, and with it every other job.
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode) or status.st_size > LARGEST_ENV_FILE_BYTES:
+            raise OSError(errno.EINVAL, "It must be a plain file of at most 1 MiB")
+        with open(path, encoding="utf-8-sig") as file:
+            bindings = list(parse_stream(file))
+    except OSError as error:
+        raise SettingError(error.errno or errno.EIO, f"env_file {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise SettingError(errno.EINVAL, f"env_file {path}: It is not UTF-8 text") from None
+    for binding in bindings:
+        if (
+            binding.error
+            or (binding.key and binding.value is None)
+            or "\0" in binding.original.string
+        ):
+            text = binding.original.string
+            line = binding.original.line + text[: len(text) - len(text.lstrip())].count("\n")
+            raise SettingError(errno.EINVAL, f"env_file {path}: Line {line} is not NAME=VALUE")
+    return {each.key: each.value or "" for each in bindings if each.key}

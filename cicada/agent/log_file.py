@@ -1,0 +1,52 @@
+"""The resident agent's log: a line for each event, as text or JSON."""
+
+import json
+import os
+import re
+import sys
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from cicada.core.errors import BadInputError
+
+_LEVELS = {"trouble": "error", "restart_refused": "error", "reopen_failed": "error"}
+
+
+class AgentLog:
+    def __init__(self, path: str | None, as_json: bool) -> None:
+        self._path = path
+        self._as_json = as_json
+        try:
+            self._descriptor = self._open()
+        except OSError as error:
+            raise BadInputError(f"Can't write the log file {path}: {error.strerror}.") from None
+
+    def __call__(self, event: str, /, **facts: object) -> None:
+        time = datetime.now(UTC).isoformat(timespec="milliseconds")
+        level = _LEVELS.get(event, "info")
+        if self._as_json:
+            line = json.dumps({"time": time, "level": level, "event": event, **facts})
+        else:
+            pairs = (f"{name}={_as_word(value)}" for name, value in facts.items())
+            line = " ".join([time, level, event, *pairs])
+        with suppress(OSError):  # A full disk must not stop the jobs.
+            os.write(self._descriptor, f"{line}\n".encode(errors="replace"))
+
+    def reopen(self) -> None:
+        try:
+            rotated, self._descriptor = self._descriptor, self._open()
+        except OSError as error:
+            self("reopen_failed", cause=str(error))
+        else:
+            os.close(rotated)
+
+    def _open(self) -> int:
+        if self._path is None:
+            return os.dup(sys.stderr.fileno())
+        return os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o640)
+
+
+def _as_word(value: object) -> str:
+    """Quoted unless it is plain, so that a schedule's id can't forge a line."""
+    text = str(value)
+    return text if re.fullmatch(r"[\w.:/-]+", text) else json.dumps(text)

@@ -1,0 +1,46 @@
+"""The account of a schedule's ticks that one plan makes."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from cicada.core.timing import BEGINNING, INSTANT, Stretch
+
+
+class Skip(NamedTuple):
+    first: datetime
+    last: datetime
+    tick_count: int
+    reason: str
+    # The tick just before, so that a row for the same reason can grow.
+    previous: datetime | None
+
+
+class Ledger:
+    """Takes ticks in order, and never one that is already accounted for."""
+
+    def __init__(self, last_tick: datetime | None) -> None:
+        self.last_tick = last_tick
+        self.skips: list[Skip] = []
+        self.tick: datetime | None = None
+        self.tick_before: datetime | None = None
+        self._start = BEGINNING
+
+    def begin(self, start: datetime) -> None:
+        self._start = start
+
+    @property
+    def position(self) -> datetime:
+        return max(self._start, self.last_tick + INSTANT) if self.last_tick else self._start
+
+    def skip(self, stretch: Stretch | None, reason: str) -> None:
+        if stretch:
+            self.skips.append(Skip(*stretch, reason, self._previous()))
+            self.last_tick = stretch.last
+
+    def run(self, tick: datetime) -> None:
+        self.tick_before = self._previous()
+        self.tick = self.last_tick = tick
+
+    def _previous(self) -> datetime | None:
+        """A tick of an earlier timing is not a neighbour."""
+        return self.last_tick if self.last_tick and self.last_tick >= self._start else None

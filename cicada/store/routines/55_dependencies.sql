@@ -1,0 +1,155 @@
+-- `run_after`. An upstream's end leaves a note for each dependant, whose own node acts on the
+-- notes. So no run's result waits for another schedule's lock, and a join is judged in one place.
+
+CREATE OR REPLACE FUNCTION cicada_run_after_edited() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    culprit varchar;
+BEGIN
+    -- Two edits at once could each close half of a cycle. The number spells "after".
+    PERFORM pg_advisory_xact_lock(418330928498);
+    DELETE FROM schedule_dependencies WHERE schedule_id = NEW.schedule_id;
+    DELETE FROM upstream_successes
+    WHERE schedule_id = NEW.schedule_id AND (upstream_id = ANY (NEW.run_after)) IS NOT TRUE;
+    INSERT INTO schedule_dependencies
+    SELECT DISTINCT NEW.schedule_id, upstream FROM unnest(NEW.run_after) AS upstream;
+
+    WITH RECURSIVE above (upstream_id, through) AS (
+        SELECT upstream_id, upstream_id FROM schedule_dependencies
+        WHERE schedule_id = NEW.schedule_id
+        UNION
+        SELECT d.upstream_id, above.through
+        FROM above JOIN schedule_dependencies d ON d.schedule_id = above.upstream_id
+    )
+    SELECT through INTO culprit FROM above WHERE upstream_id = NEW.schedule_id LIMIT 1;
+    IF FOUND THEN
+        RAISE check_violation USING MESSAGE = format(
+            'run_after: %L would wait for itself, by way of %L. That is a cycle',
+            NEW.schedule_id, culprit
+        );
+    END IF;
+    RETURN NULL;
+END $$;
+
+DROP TRIGGER IF EXISTS run_after_given ON schedules;
+CREATE TRIGGER run_after_given AFTER INSERT ON schedules
+    FOR EACH ROW WHEN (NEW.run_after IS NOT NULL) EXECUTE FUNCTION cicada_run_after_edited();
+
+DROP TRIGGER IF EXISTS run_after_edited ON schedules;
+CREATE TRIGGER run_after_edited AFTER UPDATE OF run_after ON schedules
+    FOR EACH ROW WHEN (NEW.run_after IS DISTINCT FROM OLD.run_after)
+    EXECUTE FUNCTION cicada_run_after_edited();
+
+-- Of one upstream, or with null of all. A locked note is being acted on, or moved.
+CREATE OR REPLACE FUNCTION cicada_forget_successes(
+    dependant varchar, upstream varchar, with_redone boolean
+) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM upstream_successes WHERE success_id = ANY (ARRAY(
+        SELECT success_id FROM upstream_successes
+        WHERE schedule_id = dependant AND upstream_id = coalesce(upstream, upstream_id)
+            AND (with_redone OR NOT is_redo)
+        FOR UPDATE SKIP LOCKED
+    ));
+    RETURN FOUND;
+END $$;
+
+-- A result takes the place of that upstream's earlier one, so a failure undoes a success.
+CREATE OR REPLACE FUNCTION cicada_tell_dependants(run active_runs, has_succeeded boolean)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    dependant record;
+BEGIN
+    FOR dependant IN
+        SELECT s.schedule_id, s.server_id FROM schedule_dependencies d
+        CROSS JOIN LATERAL (SELECT * FROM schedules WHERE schedule_id = d.schedule_id OFFSET 0) s
+        WHERE d.upstream_id = run.schedule_id AND s.is_enabled <> 0
+    LOOP
+        PERFORM cicada_forget_successes(dependant.schedule_id, run.schedule_id, run.origin <> 'redo');
+        CONTINUE WHEN NOT has_succeeded;
+        INSERT INTO upstream_successes (schedule_id, server_id, upstream_id, tick, is_redo)
+        VALUES (
+            dependant.schedule_id, dependant.server_id, run.schedule_id, run.scheduled_for,
+            run.origin = 'redo'
+        );
+        PERFORM cicada_wake(dependant.server_id);
+    END LOOP;
+END $$;
+
+-- The node's dependants that are to run now, and the notes that say so.
+CREATE OR REPLACE FUNCTION cicada_ready_dependants(node integer)
+RETURNS TABLE (dependant varchar, newest_tick timestamptz, is_for_redo boolean, notes bigint[])
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    upstreams varchar[];
+BEGIN
+    FOR dependant IN SELECT DISTINCT schedule_id FROM upstream_successes WHERE server_id = node LOOP
+        upstreams := ARRAY(
+            SELECT upstream_id FROM schedule_dependencies WHERE schedule_id = dependant
+        );
+        -- A past tick that is done again is followed by itself, however many there are.
+        RETURN QUERY
+            SELECT dependant, tick, true, array_agg(success_id) FROM upstream_successes
+            WHERE schedule_id = dependant AND tick IS NOT NULL GROUP BY tick
+            HAVING bool_or(is_redo) AND array_agg(upstream_id) @> upstreams;
+        CONTINUE WHEN FOUND OR EXISTS (
+            SELECT FROM active_runs
+            WHERE schedule_id = ANY (upstreams)
+                AND (started_at IS NOT NULL OR attempt > 1 OR origin = 'redo')
+        ) OR EXISTS (
+            SELECT FROM active_runs
+            WHERE schedule_id = dependant
+                AND CASE WHEN started_at IS NULL THEN origin = 'tick' ELSE is_exclusive END
+        );
+        RETURN QUERY
+            SELECT dependant, max(tick), false, array_agg(success_id) FROM upstream_successes
+            WHERE schedule_id = dependant HAVING array_agg(upstream_id) @> upstreams;
+    END LOOP;
+END $$;
+
+-- A join runs once: its notes are removed in the transaction that enters its run.
+CREATE OR REPLACE FUNCTION cicada_claim_dependants(node integer, new_chain uuid) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    ready record;
+    schedule schedules;
+    hindrance text;
+    handled integer := 0;
+BEGIN
+    FOR ready IN
+        SELECT * FROM cicada_ready_dependants(node)
+        WHERE (SELECT is_enabled = 1 FROM servers WHERE server_id = node)
+    LOOP
+        SELECT * INTO schedule FROM schedules WHERE schedule_id = ready.dependant
+        FOR NO KEY UPDATE SKIP LOCKED;
+        CONTINUE WHEN NOT FOUND AND EXISTS (SELECT FROM schedules WHERE schedule_id = ready.dependant);
+        CONTINUE WHEN cardinality(ready.notes) > (SELECT count(*) FROM (
+            SELECT FROM upstream_successes WHERE success_id = ANY (ready.notes) FOR UPDATE SKIP LOCKED
+        ) ours);
+        DELETE FROM upstream_successes WHERE success_id = ANY (ready.notes);
+        handled := handled + 1;
+        CONTINUE WHEN (schedule.is_enabled <> 0 AND coalesce(ready.newest_tick, now())
+            BETWEEN schedule.first_run_date AND schedule.last_run_date) IS NOT TRUE;
+
+        hindrance := CASE
+            WHEN cicada_is_paused(schedule.paused_at, schedule.paused_until) THEN 'paused'
+            WHEN EXISTS (
+                SELECT FROM schedule_cursors
+                WHERE schedule_id = ready.dependant AND problem IS NOT NULL
+            ) THEN 'invalid'
+        END;
+        IF hindrance IS NOT NULL THEN
+            PERFORM cicada_skip(ready.dependant, 0, node, tick, tick, 1, hindrance, NULL)
+            FROM coalesce(ready.newest_tick, now()) AS tick;
+        ELSIF ready.is_for_redo THEN
+            PERFORM cicada_redo(ready.dependant, ARRAY[ready.newest_tick], NULL);
+        ELSE
+            INSERT INTO active_runs (schedule_id, server_id, origin, scheduled_for, chain, not_before)
+            VALUES (
+                ready.dependant, schedule.server_id, 'tick', ready.newest_tick,
+                CASE WHEN schedule.is_async = 0 THEN new_chain END,
+                now() + make_interval(secs => cicada_seconds(schedule.delay))
+            );
+        END IF;
+    END LOOP;
+    RETURN handled;
+END $$;
