@@ -608,6 +608,22 @@ CREATE TRIGGER edited AFTER UPDATE ON servers
     )
     EXECUTE FUNCTION cicada_server_edited();
 
+-- SQL_ASCII stores any bytes. A row that is not UTF-8 would fail the whole of its node's poll.
+CREATE OR REPLACE FUNCTION cicada_require_utf8() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM convert_from(convert_to(NEW::text, 'SQL_ASCII'), 'UTF8');
+    RETURN NEW;
+END $$;
+
+DO $$
+BEGIN
+    DROP TRIGGER IF EXISTS require_utf8 ON schedules;
+    IF getdatabaseencoding() = 'SQL_ASCII' THEN
+        CREATE TRIGGER require_utf8 BEFORE INSERT OR UPDATE ON schedules
+            FOR EACH ROW EXECUTE FUNCTION cicada_require_utf8();
+    END IF;
+END $$;
+
 -- An agent's standing with the database.
 
 -- The start of a new boot is the tick of the node's @reboot schedules.
@@ -632,9 +648,10 @@ BEGIN
 END $$;
 
 -- Finds the node, and notes that it is alive. The first machine to come takes a node that was
--- made by SQL. No row: it is not registered. With no zone it is not a pass, but `exec_schedule`.
+-- made by SQL. No row: it is not registered.
 CREATE OR REPLACE FUNCTION cicada_check_in(
-    name text, key text, zone text, release text, boot text, uptime double precision
+    name text, key text, only_exec boolean, zone text, release text, boot text,
+    uptime double precision
 ) RETURNS TABLE (node integer, is_ours boolean) LANGUAGE plpgsql AS $$
 DECLARE
     known_zone text;
@@ -648,7 +665,7 @@ BEGIN
     IF is_ours THEN
         PERFORM cicada_note_boot(node, boot, uptime);
         UPDATE agents SET
-            last_seen = CASE WHEN zone IS NULL THEN last_seen ELSE now() END, version = release
+            last_seen = CASE WHEN only_exec THEN last_seen ELSE now() END, version = release
         WHERE server_id = node;
     END IF;
     IF is_ours AND zone IS NOT NULL AND zone IS DISTINCT FROM known_zone THEN
@@ -789,11 +806,31 @@ RETURNS TABLE (schedule_id varchar, is_async smallint) LANGUAGE sql STABLE AS $$
         )
 $$;
 
--- Returns how many cursors and requests it dealt with.
-CREATE OR REPLACE FUNCTION cicada_claim(node integer, key text, plans json) RETURNS integer
+-- Whether these cursors are all as they were read, and now ours to move.
+CREATE OR REPLACE FUNCTION cicada_holds_cursors(cursors json) RETURNS boolean
 LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN json_array_length(cursors) = (
+        SELECT count(*)
+        FROM json_to_recordset(cursors) AS p (schedule_id varchar, slot integer, revision bigint)
+        CROSS JOIN LATERAL (
+            SELECT FROM schedule_cursors
+            WHERE (schedule_id, slot, revision) = (p.schedule_id, p.slot, p.revision)
+            FOR NO KEY UPDATE SKIP LOCKED
+        ) unchanged
+    );
+END $$;
+
+-- Returns how many cursors and requests it dealt with. The plans in `whole_chain` are applied all
+-- or none, so that a short edit of one step does not let the others go first.
+CREATE OR REPLACE FUNCTION cicada_claim(
+    node integer, key text, plans json, whole_chain json, chain_tick timestamptz
+) RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
-    new_chain uuid := gen_random_uuid();
+    -- Named after its newest tick, so that a step that is claimed late joins its chain.
+    new_chain uuid := coalesce(
+        md5(node || ' ' || extract(epoch FROM chain_tick))::uuid, gen_random_uuid()
+    );
     ticks integer;
     flags integer;
 BEGIN
@@ -801,6 +838,9 @@ BEGIN
         RETURN 0;
     END IF;
     ticks := cicada_claim_ticks(node, plans, new_chain);
+    IF whole_chain IS NOT NULL AND cicada_holds_cursors(whole_chain) THEN
+        ticks := ticks + cicada_claim_ticks(node, whole_chain, new_chain);
+    END IF;
     INSERT INTO active_runs (schedule_id, server_id, origin, chain)
     SELECT schedule_id, node, 'flag', CASE WHEN is_async = 0 THEN new_chain END
     FROM cicada_unserved_flags(node);

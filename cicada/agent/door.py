@@ -5,10 +5,21 @@ from typing import Literal, NamedTuple
 
 from cicada.keeper.channel import PROTOCOL_VERSION, Channel, Message
 from cicada.keeper.folder import NodeFolder
+from cicada.keeper.launch import Surroundings
 from cicada.keeper.lock import ProcessLock
 
 # "exec" starts only what `exec_schedule` asks for, "pass" is cron's, and "resident" is `run_agent`.
 Role = Literal["exec", "pass", "resident"]
+
+
+class Pass(NamedTuple):
+    """What an `exec_server_schedules` brings, whether it is the agent or only wakes it."""
+
+    # An uptime.
+    invoked_at: float
+    # Neither, from a terminal: a person's variables, folder and zone are not the node's.
+    surroundings: Surroundings | None
+    zone: str | None
 
 
 class Credentials(NamedTuple):
@@ -34,6 +45,8 @@ class Door:
         self.is_knocked = False
         # The uptime at which the latest `exec_server_schedules` began, until a round has served it.
         self.invoked_at: float | None = None
+        # The latest pass that cron, or a script, has made.
+        self.unattended_pass: Pass | None = None
         self.must_leave = False
         # It claims no more, so anybody who would may take over.
         self.is_stopping = False
@@ -70,6 +83,11 @@ class Door:
                 caller.close()
         self._callers = [caller for caller in self._callers if caller.is_open]
 
+    def admit(self, latest: Pass) -> None:
+        self.invoked_at = latest.invoked_at
+        if latest.surroundings and self._own.role != "resident":
+            self.unattended_pass = latest
+
     def close(self) -> None:
         self._listener.close()
         for caller in self._callers:
@@ -83,7 +101,9 @@ class Door:
             return
         # The promise that goes with this answer: one more round, at least.
         self.is_knocked = True
-        self.invoked_at = message["invoked_at"] or self.invoked_at
+        if message["pass"]:
+            invoked_at, surroundings, zone = message["pass"]
+            self.admit(Pass(invoked_at, surroundings and Surroundings(*surroundings), zone))
         caller.send(
             "awake",
             version=PROTOCOL_VERSION,

@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager, suppress
 from hashlib import blake2s
 
 import cicada
-from cicada.agent.door import Credentials, Office, Role
+from cicada.agent.door import Credentials, Office, Pass, Role
 from cicada.config import Config
 from cicada.core.errors import CicadaError
 from cicada.keeper.channel import PROTOCOL_VERSION, Channel, Message
@@ -24,6 +24,8 @@ from cicada.node.state import (
     state_folder_errors,
     unregistered_error,
 )
+from cicada.node.surroundings import own_surroundings
+from cicada.node.zone import local_zone_name
 
 # With neither an answer nor the lock by then, the holder is taken to be stuck.
 ANSWER_SECONDS = 10.0
@@ -34,24 +36,24 @@ RETRY_SECONDS = 0.02
 
 def invoke(config: Config, role: Role = "pass") -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    invoked_at = own_start_uptime() if role == "pass" else None
-    with taking_office(config, role, invoked_at) as office:
+    own_pass = _own_pass() if role == "pass" else None
+    with taking_office(config, role, own_pass) as office:
         if office:
             from cicada.agent.loop import Agent  # Only the one that works pays for psycopg2.
 
-            Agent(config, office).run(invoked_at)
+            Agent(config, office).run(own_pass)
 
 
 @contextmanager
 def taking_office(
-    config: Config, role: Role, invoked_at: float | None = None
+    config: Config, role: Role, own_pass: Pass | None = None
 ) -> Iterator[Office | None]:
     """None if another agent is at work, and has promised a round."""
     _hide_inherited_descriptors()
     folder = open_node_folder(config.node)
     with state_folder_errors(config.node), closing(ProcessLock(folder.agent_lock)) as lock:
         office = Office(folder, lock, Credentials(_code_stamp(), _config_stamp(config), role))
-        yield office if _Caller(config, office, invoked_at).get_lock_or_wake() else None
+        yield office if _Caller(config, office, own_pass).get_lock_or_wake() else None
 
 
 def check_config(config: Config, folder: NodeFolder) -> None:
@@ -71,13 +73,13 @@ def check_config(config: Config, folder: NodeFolder) -> None:
 
 
 class _Caller:
-    def __init__(self, config: Config, office: Office, invoked_at: float | None) -> None:
+    def __init__(self, config: Config, office: Office, own_pass: Pass | None) -> None:
         self._config = config
         self._folder, self._lock, credentials = office
         self._greeting = {
             **credentials._asdict(),
             "version": PROTOCOL_VERSION,
-            "invoked_at": invoked_at,
+            "pass": own_pass,
         }
         self._began = time.monotonic()
 
@@ -123,6 +125,12 @@ class _Caller:
         if time.monotonic() > self._began + TROUBLE_SECONDS:
             raise CicadaError(trouble)
         time.sleep(0.5)
+
+
+def _own_pass() -> Pass:
+    if any(map(os.isatty, (0, 1, 2))):
+        return Pass(own_start_uptime(), None, None)
+    return Pass(own_start_uptime(), own_surroundings(), local_zone_name())
 
 
 def _code_stamp() -> list[int]:

@@ -32,8 +32,8 @@ class KeeperLink:
         # Runs whose record, or whose output, the database has yet to hear of.
         self.unreported: set[str] = set()
         self.grown: set[str] = set()
-        # Pipes that it holds for children that have outlived their runs.
-        self.lingering = 0
+        # How many jobs it has descriptors for. Until it says, any start is worth asking it about.
+        self._capacity = 1
         # Counts connections. What was read from the database before one says nothing about it.
         self.generation = 0
         self.channel: Channel | None = None
@@ -53,6 +53,11 @@ class KeeperLink:
     def load(self) -> int:
         """How many runs it has whose results are not in the database."""
         return len(self.records) + len(self.handed)
+
+    @property
+    def room(self) -> int:
+        live = sum(not each.has_ended for each in self.records.values())
+        return max(0, self._capacity - live - len(self.handed))
 
     @property
     def has_live_jobs(self) -> bool:
@@ -95,7 +100,7 @@ class KeeperLink:
         self._is_greeted = False
         self._asked_at = None
         self._pongs_owed = 0
-        self.lingering = 0
+        self._capacity = 1
         self.handed.clear()
 
     def listen(self) -> bool:
@@ -157,7 +162,7 @@ class KeeperLink:
             self._accept_greeting(message["version"])
         elif message["kind"] == "pong":
             self._pongs_owed -= 1
-        self.lingering = message.get("lingering", 0)
+        self._capacity = message["capacity"]
         records = [record_from(each) for each in message.get("records", ())]
         # Another database's runs are left for an agent of that database.
         records = [record for record in records if record.ticket["fleet_id"] == self.fleet_id]

@@ -4,7 +4,7 @@ import os
 import select
 import time
 
-from cicada.agent.door import Door, Office
+from cicada.agent.door import Door, Office, Pass
 from cicada.agent.events import Log, say_nothing
 from cicada.agent.keeper_link import KeeperLink, reap_children
 from cicada.agent.round import Outlook, Rounds
@@ -56,8 +56,9 @@ class Agent:
         self._give_up_at = 0.0
         self._order_descriptors: list[int] = []
 
-    def run(self, invoked_at: float | None) -> None:
-        self._door.invoked_at = invoked_at
+    def run(self, own_pass: Pass | None) -> None:
+        if own_pass:
+            self._door.admit(own_pass)
         try:
             while not self._door.must_leave:
                 try:
@@ -96,6 +97,9 @@ class Agent:
         door.is_knocked = False
         self._database.take_notifications()
         self._keeper.listen()
+        if latest := door.unattended_pass:
+            door.unattended_pass = None
+            self._rounds.settle_in(latest.surroundings, latest.zone)
         invoked_at = door.invoked_at
         outlook = self._rounds.play(invoked_at)
         if door.invoked_at == invoked_at and not outlook.is_blocked:

@@ -15,6 +15,7 @@ from cicada.agent.round import Outlook
 from cicada.config import Config
 from cicada.core.errors import CicadaError, DatabaseUnavailableError, NotThisMachineError
 from cicada.node.surroundings import given_environment
+from cicada.node.zone import local_zone_name
 
 STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGQUIT}
 RESTART_SIGNALS = {signal.SIGHUP, signal.SIGUSR1}
@@ -37,6 +38,7 @@ def run_agent(config: Config, log: AgentLog) -> None:
 class _Resident(Agent):
     def __init__(self, config: Config, office: Office, log: AgentLog, signals: int) -> None:
         super().__init__(config, office, log)
+        self._rounds.settle_in(None, local_zone_name())
         self._config = config
         self._log_file = log
         self._signals = signals

@@ -1,7 +1,5 @@
 """One round of the agent's work: report, look, put right, claim, start."""
 
-import os
-import resource
 import time
 from collections import defaultdict
 from itertools import takewhile
@@ -18,17 +16,15 @@ from cicada.keeper.folder import NodeFolder
 from cicada.keeper.launch import Launch, Surroundings
 from cicada.node.state import machine_key, other_machine_error, unregistered_error
 from cicada.node.surroundings import end_loan, lent_surroundings
-from cicada.node.zone import local_zone_name
 from cicada.store.agent import AgentStore, Due, Poll, UnlaunchedRun
 from cicada.store.database import Database
 from cicada.store.schema import check_schema
 
 CHECK_IN_SECONDS = 20
-# The keeper holds one descriptor a job, and these for itself.
-KEEPER_DESCRIPTORS = 16
 # Jobs go to the keeper in parts, so that it spawns the first while we prepare the rest.
 HANDOVER_PART = 50
 BURST_JOBS = 200
+CHAIN_PATIENCE_SECONDS = 2.0
 
 
 class Outlook(NamedTuple):
@@ -62,13 +58,20 @@ class Rounds:
         self._only_exec = only_exec
         self._store = AgentStore(database, machine_key(folder), boot_id(), only_exec)
         self._reports = Reports(self._store, keeper, folder, log)
-        self._capacity = resource.getrlimit(resource.RLIMIT_NOFILE)[1] - KEEPER_DESCRIPTORS
         self._check_in_at = 0.0
         self._listening_on: int | None = None
         self._reconciled_generation: int | None = None
         self._clock_offset = 0.0
+        self._steps_due_since: dict[str, float] = {}
+        self._zone: str | None = None
         self._began_at = uptime()
         self.is_stop_requested = False
+
+    def settle_in(self, surroundings: Surroundings | None, zone: str | None) -> None:
+        """Jobs get what the latest pass had, however long ago this agent started."""
+        self._surroundings = surroundings or self._surroundings
+        if zone != self._zone:
+            self._zone, self._check_in_at = zone, 0.0
 
     def stop_claiming(self) -> None:
         self._store.stop_claiming()
@@ -76,7 +79,7 @@ class Rounds:
     def play(self, invoked_at: float | None) -> Outlook:
         self._check_in()
         keeper = self._keeper
-        if not keeper.is_connected and (keeper.load or os.listdir(self._folder.runs)):
+        if not keeper.is_connected and (keeper.load or self._folder.run_ids("")):
             self._connect_if_new()
         reported = self._reports.send_results()
         generation = keeper.generation if keeper.is_connected else None
@@ -115,9 +118,7 @@ class Rounds:
         if time.monotonic() < self._check_in_at and self._database.descriptor is not None:
             return
         self._keeper.fleet_id = check_schema(self._database)
-        # `exec_schedule` comes from a terminal, whose TZ is not the node's.
-        zone = None if self._only_exec else local_zone_name()
-        if not self._store.check_in(self._config.node.name, zone, uptime()):
+        if not self._store.check_in(self._config.node.name, self._zone, uptime()):
             raise unregistered_error(self._config.node.name)
         self._check_in_at = time.monotonic() + CHECK_IN_SECONDS
         self._reconciled_generation = None
@@ -129,7 +130,7 @@ class Rounds:
 
     def _poll(self, invoked_at: float | None, generation: int | None) -> Poll:
         poll = self._store.poll(
-            room=self._room(),
+            room=self._keeper.room,
             invoked_seconds_ago=None if invoked_at is None else uptime() - invoked_at,
             with_launched=generation is None or generation != self._reconciled_generation,
         )
@@ -138,9 +139,6 @@ class Rounds:
         requested_at = poll.stop_requested_at or 0
         self.is_stop_requested = requested_at > self._began_at + self._clock_offset
         return poll
-
-    def _room(self) -> int:
-        return max(0, self._capacity - self._keeper.load - self._keeper.lingering)
 
     def _reconcile(self, poll: Poll, generation: int) -> bool:
         """Nothing is stuck: whatever the database calls running, the keeper has or is given."""
@@ -166,11 +164,22 @@ class Rounds:
         # A run whose result is not logged yet still has the slot, but is no overlap.
         unlogged = self._keeper.schedules_with_results()
         due = [each for each in poll.due if each[0].schedule_id not in unlogged]
+        if self._is_patient_with_chain(poll) and any(
+            not schedule.is_async and schedule.schedule_id in unlogged for schedule, _ in poll.due
+        ):
+            due = [each for each in due if each[0].is_async]
         if len(due) >= BURST_JOBS:
             self._keeper.begin_connecting()
         if not (due or poll.has_startable or poll.has_requests):
             return False
         return sum(self._claim_part(poll, part) for part in _in_parts(due)) > 0
+
+    def _is_patient_with_chain(self, poll: Poll) -> bool:
+        """A chain waits a little for a step that can't be claimed yet, and then goes ahead."""
+        steps = {schedule.schedule_id for schedule, _ in poll.due if not schedule.is_async}
+        now = time.monotonic()
+        self._steps_due_since = {step: self._steps_due_since.get(step, now) for step in steps}
+        return now < min(self._steps_due_since.values(), default=now) + CHAIN_PATIENCE_SECONDS
 
     def _claim_part(self, poll: Poll, due: list[Due]) -> bool:
         may_start = poll.has_startable or poll.has_requests
@@ -183,7 +192,9 @@ class Rounds:
                 self._keeper.begin_connecting()
         if may_start:
             self._keeper.connect()
-        claimed, started = self._store.claim_and_start(plans, self._room() if may_start else 0)
+        claimed, started = self._store.claim_and_start(
+            plans, self._keeper.room if may_start else 0, self._is_patient_with_chain(poll)
+        )
         if started:
             self._hand_over()
         return claimed + started > 0

@@ -1,5 +1,6 @@
 """What becomes of a schedule's due ticks. Each is run, or lands in exactly one skipped range."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -40,25 +41,34 @@ class Occasion(NamedTuple):
 
 
 class Plan(NamedTuple):
-    skips: list[Skip]
-    tick: datetime | None
-    tick_before: datetime | None
+    skips: Sequence[Skip] = ()
+    tick: datetime | None = None
+    tick_before: datetime | None = None
     # What the tick does if the last run is going: the schedule's overlap, or 'wait'.
-    policy: str
-    last_tick: datetime | None
-    next_tick: datetime | None
-    due_at: datetime | None
-    stay_seconds: int
-    holds_back: bool
-    uses_grace: bool
-    keeps_grace: bool
-    keeps_pauses: bool
-    problem: str | None
+    policy: str = "skip"
+    last_tick: datetime | None = None
+    next_tick: datetime | None = None
+    due_at: datetime | None = None
+    stay_seconds: int = 0
+    holds_back: bool = False
+    uses_grace: bool = False
+    keeps_grace: bool = False
+    keeps_pauses: bool = True
+    problem: str | None = None
 
 
 def plan_ticks(schedule: Schedule, cursor: Cursor, occasion: Occasion) -> Plan:
     """At most one tick runs. A backlog takes one plan for each."""
-    return _Planner(schedule, cursor, occasion).plan()
+    try:
+        return _Planner(schedule, cursor, occasion).plan()
+    except Exception as error:
+        # One bad schedule stops no other, even if it is bad in a way that nobody foresaw.
+        # Its cursor stays where it is, so its ticks are still to be accounted for.
+        return Plan(
+            last_tick=cursor.last_tick,
+            due_at=occasion.now + RECHECK_INVALID_AFTER,
+            problem=f"Its ticks can't be worked out: {type(error).__name__}",
+        )
 
 
 def backlog_of(schedule: Schedule, cursor: Cursor, occasion: Occasion) -> int:

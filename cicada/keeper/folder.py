@@ -27,6 +27,7 @@ class NodeFolder:
 
     def run_ids(self, suffix: str) -> list[str]:
         """The runs that have a file of this kind."""
+        os.makedirs(self.runs, mode=0o700, exist_ok=True)
         return [
             name.removesuffix(suffix) for name in os.listdir(self.runs) if name.endswith(suffix)
         ]

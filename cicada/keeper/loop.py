@@ -89,7 +89,7 @@ class Keeper:
         self._agent.send(
             "hello",
             version=PROTOCOL_VERSION,
-            lingering=self._pipes.lingering,
+            capacity=self._pipes.capacity,
             records=[job.record._asdict() for job in jobs],
             output={job.run_id: job.output_size for job in jobs if job.output_size},
         )
@@ -111,6 +111,8 @@ class Keeper:
     def _obey(self, agent: Channel, message: Message) -> None:
         match message["kind"]:
             case "start":
+                with suppress(OSError):  # Each start then says why it can't be recorded.
+                    os.makedirs(self._folder.runs, mode=0o700, exist_ok=True)
                 surroundings = Surroundings(**message["surroundings"])
                 self._launches += ((Launch(**each), surroundings) for each in message["launches"])
                 self._burst_news_at = uptime() + BURST_NEWS_SECONDS
@@ -119,7 +121,7 @@ class Keeper:
             case "forget":
                 self._jobs.forget(message["run_ids"])
             case "ping":
-                agent.send("pong", lingering=self._pipes.lingering)
+                agent.send("pong", capacity=self._pipes.capacity)
 
     def _start_some(self) -> None:
         until = uptime() + SPAWN_SLICE_SECONDS
@@ -142,7 +144,7 @@ class Keeper:
         if (jobs.changed or (with_output and jobs.grown)) and not (agent.has_unsent or is_in_burst):
             agent.send(
                 "news",
-                lingering=self._pipes.lingering,
+                capacity=self._pipes.capacity,
                 records=[jobs.all[run_id].record._asdict() for run_id in jobs.changed],
                 output={run_id: jobs.all[run_id].output_size for run_id in jobs.grown},
             )

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import resource
 import select
 import socket
 from collections.abc import Callable
@@ -13,6 +14,8 @@ Sink = Callable[[bytes], None]
 
 
 SET_ASIDE_AT_ONCE = 64
+# What the keeper needs beside one for each pipe.
+OTHER_DESCRIPTORS = 16
 _READING = os.O_RDONLY | os.O_NONBLOCK
 _SHELF_KIND = socket.SOCK_STREAM | socket.SOCK_NONBLOCK
 
@@ -45,9 +48,10 @@ class Pipes:
         return len(self._open) + len(self._new) + len(self._aside)
 
     @property
-    def lingering(self) -> int:
-        """How many are held open by children whose runs have ended."""
-        return sum(pipe.sink is None for pipe in self._open.values())
+    def capacity(self) -> int:
+        """How many jobs may run. A child that has outlived its run still takes a place."""
+        lingering = sum(pipe.sink is None for pipe in self._open.values())
+        return resource.getrlimit(resource.RLIMIT_NOFILE)[1] - OTHER_DESCRIPTORS - lingering
 
     def create(self, run_id: str, sink: Sink) -> Pipe:
         """It is not read until `watch_new` or `drain`."""

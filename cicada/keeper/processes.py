@@ -1,13 +1,18 @@
 """What /proc says about processes, and which of them belong to a run."""
 
 import os
+import resource
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import NamedTuple
 
 RUN_ID_VARIABLE = "CICADA_RUN_ID"
 _RUN_ID_ENTRY = f"\0{RUN_ID_VARIABLE}=".encode()
+
+# Linux has not enforced this limit since 2.4, but every descendant inherits it, even one that
+# clears its environment and leaves its session and its parent. So it can carry a run's mark.
+_RLIMIT_LOCKS = 10
+_LOCKS_LINE = b"\nMax file locks"
 
 
 class Process(NamedTuple):
@@ -31,6 +36,17 @@ def describe(pid: int) -> Process | None:
 def is_alive(pid: int, started: int | None) -> bool:
     process = describe(pid)
     return process is not None and process.started == started and process.is_alive
+
+
+def set_mark(run_id: str | None) -> None:
+    """For the next child of ours."""
+    if resource.getrlimit(_RLIMIT_LOCKS)[1] == resource.RLIM_INFINITY:
+        soft_limit = _mark_of(run_id) if run_id else resource.RLIM_INFINITY
+        resource.setrlimit(_RLIMIT_LOCKS, (soft_limit, resource.RLIM_INFINITY))
+
+
+def _mark_of(run_id: str) -> int:
+    return 2**61 + int.from_bytes(run_id.encode()) % (2**61 - 1)
 
 
 def own_start_uptime() -> float:
@@ -59,8 +75,8 @@ class ProcessTable:
                 self._add(process)
 
     def marked(self, run_id: str) -> list[Process]:
-        """Those that inherited the run's id or its pipe, wherever they have gone since."""
-        return self._marked.get(run_id, [])
+        """Those that inherited the run's id or its mark, wherever they have gone since."""
+        return self._marked.get(run_id, []) + self._marked.get(str(_mark_of(run_id)), [])
 
     def tree(self, run_id: str, known: Iterable[tuple[int, int]]) -> list[Process]:
         """The known and the marked processes, with all their descendants and sessions."""
@@ -88,17 +104,9 @@ class ProcessTable:
         after_name = (b"\0" + _read(process.pid, "environ")).partition(_RUN_ID_ENTRY)[2]
         if after_name:
             self._marked[os.fsdecode(after_name.partition(b"\0")[0])].append(process)
-        elif run_id := _run_written_to(process.pid):
-            self._marked[run_id].append(process)
-
-
-def _run_written_to(pid: int) -> str | None:
-    for descriptor in (1, 2):
-        with suppress(OSError):
-            target = os.readlink(f"/proc/{pid}/fd/{descriptor}")
-            if target.endswith(".pipe"):
-                return os.path.basename(target).removesuffix(".pipe")
-    return None
+        limits = _read(process.pid, "limits").partition(_LOCKS_LINE)[2].split(maxsplit=1)
+        if limits and limits[0].isdigit():
+            self._marked[limits[0].decode()].append(process)
 
 
 def _read(pid: int, name: str) -> bytes:

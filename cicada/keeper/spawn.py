@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import NoReturn
 
 from cicada.keeper.launch import Launch, Surroundings
+from cicada.keeper.processes import set_mark
 
 _ALL_SIGNALS = [int(each) for each in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}]
 
@@ -29,12 +30,15 @@ def raise_file_limit() -> None:
 def spawn(launch: Launch, surroundings: Surroundings, pipe_path: str) -> int:
     try:
         with _standard_input(launch.stdin) as input_path:
+            set_mark(launch.run_id)
             start = _fork_as_account if launch.account else _spawn_as_ourselves
             return start(launch, surroundings, input_path, pipe_path)
     except OSError as error:
         raise SpawnError(error) from error
     except ValueError as error:
         raise SpawnError(OSError(errno.EINVAL, str(error))) from error
+    finally:
+        set_mark(None)
 
 
 @contextmanager
@@ -55,7 +59,7 @@ def _spawn_as_ourselves(
     environment = surroundings.environment | launch.variables
     # posix_spawn can't set the folder, search path, umask or limit for the child alone.
     # The keeper has one thread, so it takes them on for a moment.
-    _enter(launch.directory or surroundings.directory)
+    _enter(launch.directory or _inherited_directory(surroundings))
     os.putenv("PATH", environment.get("PATH", os.defpath))
     own_umask = os.umask(surroundings.umask)
     _limit_files(surroundings.file_limit)
@@ -125,6 +129,12 @@ def _become_job(
         os.write(complaints, f"{errno.EINVAL} {error}".encode(errors="replace"))
     finally:
         os._exit(1)
+
+
+def _inherited_directory(surroundings: Surroundings) -> str:
+    """A job that asks for no folder does not fail because its agent's has been deleted."""
+    choices = (surroundings.directory, surroundings.environment.get("HOME", "/"), "/")
+    return next(filter(os.path.isdir, choices))
 
 
 def _enter(directory: str) -> None:

@@ -1,7 +1,7 @@
 """What an agent reads and writes."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from cicada.store.database import Database
 # Run id, position in its output, bytes.
 OutputChunk = tuple[str, int, bytes]
 Due = tuple[Schedule, Cursor]
+Planned = tuple[Schedule, Cursor, Plan]
 
 
 class StartedRun(NamedTuple):
@@ -128,13 +129,18 @@ class AgentStore:
         )
 
     def claim_and_start(
-        self, plans: Iterable[tuple[Schedule, Cursor, Plan]], room: int
+        self, plans: Sequence[Planned], room: int, keeps_chain_whole: bool
     ) -> tuple[int, int]:
         """How many claims, and how many starts, went through."""
+        rows = [_plan_row(*plan) for plan in plans]
+        chain = [row for row in rows if row["tick"] and not row["is_async"]]
+        is_whole = keeps_chain_whole and len(chain) > 1
         (row,) = self._database.rows(
             "agent.claim_and_start",
             **self._who,
-            plans=_json([_plan_row(*plan) for plan in plans]),
+            plans=_json([r for r in rows if r["is_async"] or not r["tick"]] if is_whole else rows),
+            whole_chain=_json(chain) if is_whole else None,
+            chain_tick=max((row["tick"] for row in chain), default=None),
             boot_id=self._boot_id,
             room=room,
         )

@@ -234,7 +234,9 @@ class Gate:
         self._path = path
         self.script = (
             f"echo $$ >>{shlex.quote(str(self._arrivals))}; "
-            f"until [ -e {shlex.quote(str(path))} ]; do sleep 0.05; done"
+            # It also ends with the test's folder, so that no stray job can spin for ever.
+            f"until [ -e {shlex.quote(str(path))} -o ! -e {shlex.quote(str(path.parent))} ]; "
+            "do sleep 0.05; done"
         )
 
     def arrivals(self):

@@ -3,7 +3,9 @@
 
 -- name: check_in
 -- Find this machine's node and note that it is alive.
-SELECT * FROM cicada_check_in(%(name)s, %(key)s, %(zone)s, %(version)s, %(boot_id)s, %(uptime)s)
+SELECT * FROM cicada_check_in(
+    %(name)s, %(key)s, %(only_exec)s, %(zone)s, %(version)s, %(boot_id)s, %(uptime)s
+)
 
 -- name: listen
 -- Hear of changes at once. Not through a pooler, where the session is somebody else's next.
@@ -17,7 +19,10 @@ SELECT * FROM cicada_poll(
 
 -- name: claim_and_start
 -- Apply the plans, then start whatever may start.
-SELECT CASE WHEN %(only_exec)s THEN 0 ELSE cicada_claim(%(node)s, %(key)s, %(plans)s) END AS claimed,
+SELECT
+    CASE WHEN %(only_exec)s THEN 0
+        ELSE cicada_claim(%(node)s, %(key)s, %(plans)s, %(whole_chain)s, %(chain_tick)s)
+    END AS claimed,
     CASE WHEN %(room)s > 0
         THEN cicada_start(%(node)s, %(key)s, %(boot_id)s, %(only_exec)s, %(room)s) ELSE 0
     END AS started

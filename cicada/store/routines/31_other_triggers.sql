@@ -60,3 +60,19 @@ CREATE TRIGGER edited AFTER UPDATE ON servers
         IS DISTINCT FROM (NEW.is_enabled, NEW.timezone, NEW.max_jobs)
     )
     EXECUTE FUNCTION cicada_server_edited();
+
+-- SQL_ASCII stores any bytes. A row that is not UTF-8 would fail the whole of its node's poll.
+CREATE OR REPLACE FUNCTION cicada_require_utf8() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM convert_from(convert_to(NEW::text, 'SQL_ASCII'), 'UTF8');
+    RETURN NEW;
+END $$;
+
+DO $$
+BEGIN
+    DROP TRIGGER IF EXISTS require_utf8 ON schedules;
+    IF getdatabaseencoding() = 'SQL_ASCII' THEN
+        CREATE TRIGGER require_utf8 BEFORE INSERT OR UPDATE ON schedules
+            FOR EACH ROW EXECUTE FUNCTION cicada_require_utf8();
+    END IF;
+END $$;

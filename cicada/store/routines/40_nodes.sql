@@ -22,9 +22,10 @@ BEGIN
 END $$;
 
 -- Finds the node, and notes that it is alive. The first machine to come takes a node that was
--- made by SQL. No row: it is not registered. With no zone it is not a pass, but `exec_schedule`.
+-- made by SQL. No row: it is not registered.
 CREATE OR REPLACE FUNCTION cicada_check_in(
-    name text, key text, zone text, release text, boot text, uptime double precision
+    name text, key text, only_exec boolean, zone text, release text, boot text,
+    uptime double precision
 ) RETURNS TABLE (node integer, is_ours boolean) LANGUAGE plpgsql AS $$
 DECLARE
     known_zone text;
@@ -38,7 +39,7 @@ BEGIN
     IF is_ours THEN
         PERFORM cicada_note_boot(node, boot, uptime);
         UPDATE agents SET
-            last_seen = CASE WHEN zone IS NULL THEN last_seen ELSE now() END, version = release
+            last_seen = CASE WHEN only_exec THEN last_seen ELSE now() END, version = release
         WHERE server_id = node;
     END IF;
     IF is_ours AND zone IS NOT NULL AND zone IS DISTINCT FROM known_zone THEN

@@ -117,11 +117,31 @@ RETURNS TABLE (schedule_id varchar, is_async smallint) LANGUAGE sql STABLE AS $$
         )
 $$;
 
--- Returns how many cursors and requests it dealt with.
-CREATE OR REPLACE FUNCTION cicada_claim(node integer, key text, plans json) RETURNS integer
+-- Whether these cursors are all as they were read, and now ours to move.
+CREATE OR REPLACE FUNCTION cicada_holds_cursors(cursors json) RETURNS boolean
 LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN json_array_length(cursors) = (
+        SELECT count(*)
+        FROM json_to_recordset(cursors) AS p (schedule_id varchar, slot integer, revision bigint)
+        CROSS JOIN LATERAL (
+            SELECT FROM schedule_cursors
+            WHERE (schedule_id, slot, revision) = (p.schedule_id, p.slot, p.revision)
+            FOR NO KEY UPDATE SKIP LOCKED
+        ) unchanged
+    );
+END $$;
+
+-- Returns how many cursors and requests it dealt with. The plans in `whole_chain` are applied all
+-- or none, so that a short edit of one step does not let the others go first.
+CREATE OR REPLACE FUNCTION cicada_claim(
+    node integer, key text, plans json, whole_chain json, chain_tick timestamptz
+) RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
-    new_chain uuid := gen_random_uuid();
+    -- Named after its newest tick, so that a step that is claimed late joins its chain.
+    new_chain uuid := coalesce(
+        md5(node || ' ' || extract(epoch FROM chain_tick))::uuid, gen_random_uuid()
+    );
     ticks integer;
     flags integer;
 BEGIN
@@ -129,6 +149,9 @@ BEGIN
         RETURN 0;
     END IF;
     ticks := cicada_claim_ticks(node, plans, new_chain);
+    IF whole_chain IS NOT NULL AND cicada_holds_cursors(whole_chain) THEN
+        ticks := ticks + cicada_claim_ticks(node, whole_chain, new_chain);
+    END IF;
     INSERT INTO active_runs (schedule_id, server_id, origin, chain)
     SELECT schedule_id, node, 'flag', CASE WHEN is_async = 0 THEN new_chain END
     FROM cicada_unserved_flags(node);
