@@ -258,6 +258,15 @@ LANGUAGE sql STABLE AS $$
     SELECT (since <= now() AND (until > now() OR until IS NULL)) IS TRUE
 $$;
 
+-- Python can't parse very deep JSON or a very long number, and one such value would fail its
+-- node's whole poll. What stands in for it shows as invalid.
+CREATE OR REPLACE FUNCTION cicada_env(env jsonb) RETURNS jsonb LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE
+        WHEN env @? 'strict $.**{2}' OR env @? 'strict $.** ? (@ > 1e100 || @ < -1e100)'
+        THEN '{"": []}' ELSE env
+    END
+$$;
+
 CREATE OR REPLACE VIEW schedule_definitions AS
 SELECT
     auto_update_time, schedule_id, schedule_description, server_id, schedule_order, is_async,
@@ -268,7 +277,7 @@ SELECT
     exec_command, parameters, adhoc_parameters, schedule_group_id,
     timezone, cicada_seconds(delay) AS delay, cicada_date(first_run_at) AS first_run_at, catch_up,
     overlap, cicada_seconds(timeout) AS timeout, retries, cicada_seconds(retry_wait) AS retry_wait,
-    run_after, shell, env, env_file, working_dir, run_as, stdin, tags,
+    run_after, shell, cicada_env(env) AS env, env_file, working_dir, run_as, stdin, tags,
     cicada_date(paused_at) AS paused_at, cicada_date(paused_until) AS paused_until, paused_by,
     pause_reason
 FROM schedules;
@@ -340,6 +349,7 @@ END $$;
 CREATE OR REPLACE FUNCTION cicada_backlog_from(schedule schedules) RETURNS timestamptz
 LANGUAGE sql STABLE AS $$
     SELECT CASE WHEN schedule.catch_up = 'all' AND schedule.first_run_date < now()
+            AND (schedule.interval_mask ILIKE '%@reboot%') IS NOT TRUE
         THEN cicada_date(schedule.first_run_date)
     END
 $$;
@@ -385,6 +395,12 @@ BEGIN
     NEW.run_after := nullif(NEW.run_after, '{}');
     NEW.tags := nullif(NEW.tags, '{}');
     NEW.env := nullif(nullif(NEW.env, '{}'), 'null');
+    IF NEW.paused_at < '1001-01-01+00' THEN
+        NEW.paused_at := '1001-01-01+00';
+    END IF;
+    IF NEW.paused_until < '1001-01-01+00' THEN
+        NEW.paused_until := '1001-01-01+00';
+    END IF;
     RETURN NEW;
 END $$;
 
@@ -517,7 +533,8 @@ END $$;
 
 DROP TRIGGER IF EXISTS tidy ON schedules;
 CREATE TRIGGER tidy BEFORE INSERT OR UPDATE OF
-    interval_mask, smart_interval_mask, timezone, catch_up, overlap, run_after, tags, env
+    interval_mask, smart_interval_mask, timezone, catch_up, overlap, run_after, tags, env,
+    paused_at, paused_until
     ON schedules FOR EACH ROW EXECUTE FUNCTION cicada_tidy_schedule();
 
 DROP TRIGGER IF EXISTS created ON schedules;
@@ -721,6 +738,18 @@ BEGIN
     );
 END $$;
 
+-- Whether the schedule's run began, or is yet to begin, after this tick came due.
+CREATE OR REPLACE FUNCTION cicada_is_behind(schedule varchar, in_slot integer, tick timestamptz)
+RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM active_runs r JOIN schedules s USING (schedule_id)
+        WHERE r.schedule_id = schedule AND r.slot = in_slot AND r.origin = 'tick'
+            AND coalesce(r.started_at, 'infinity')
+                >= tick + make_interval(secs => cicada_seconds(s.delay))
+    );
+END $$;
+
 -- No tick starts twice, and every tick is accounted for: a cursor moves only from the revision
 -- that the plan was made from, and in the transaction that records what became of its ticks.
 CREATE OR REPLACE FUNCTION cicada_claim_ticks(node integer, plans json, new_chain uuid)
@@ -755,7 +784,11 @@ BEGIN
         RETURNING p.*, CASE
             WHEN p.tick IS NOT NULL
                 AND EXISTS (SELECT FROM active_runs WHERE schedule_id = p.schedule_id OFFSET 0)
-            THEN NOT cicada_admits(p.schedule_id, p.slot, p.policy)
+            THEN NOT cicada_admits(p.schedule_id, p.slot, CASE
+                -- The last tick of a backlog does not replace the one before it.
+                WHEN p.holds_back AND cicada_is_behind(p.schedule_id, p.slot, p.tick) THEN 'wait'
+                ELSE p.policy
+            END)
             ELSE false
         END AS is_overlap
     ), entered AS (
@@ -1126,7 +1159,7 @@ BEGIN
             options = CASE WHEN num_nonnulls(
                 s.timeout, s.shell, s.env, s.env_file, s.working_dir, s.run_as, s.stdin
             ) > 0 THEN json_build_object(
-                'timeout', cicada_seconds(s.timeout), 'shell', s.shell, 'env', s.env,
+                'timeout', cicada_seconds(s.timeout), 'shell', s.shell, 'env', cicada_env(s.env),
                 'env_file', s.env_file, 'working_dir', s.working_dir, 'run_as', s.run_as,
                 'stdin', s.stdin
             ) END

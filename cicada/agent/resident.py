@@ -55,8 +55,8 @@ class _Resident(Agent):
     def _take_orders(self) -> None:
         super()._take_orders()
         self._has_orders()
-        received, self._received = self._received, b""
-        for number in received:
+        while self._received:
+            number, self._received = self._received[0], self._received[1:]
             if number in STOP_SIGNALS and self._door.is_stopping:
                 self._log("aborting", running=self._keeper.load)
                 self._is_aborting = True
@@ -92,6 +92,9 @@ class _Resident(Agent):
         self._keeper.catch_up()
         # Held back until the new code has its handlers.
         signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
+        self._has_orders()
+        for number in self._received:  # Those not yet acted on stay pending across the exec.
+            signal.raise_signal(number)
         os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], given_environment())
 
     def _trial(self) -> str | None:

@@ -14,6 +14,7 @@ from cicada.core.plan import plan_ticks
 from cicada.keeper.clock import boot_id, uptime
 from cicada.keeper.folder import NodeFolder
 from cicada.keeper.launch import Launch, Surroundings
+from cicada.keeper.processes import own_start_uptime
 from cicada.node.state import machine_key, other_machine_error, unregistered_error
 from cicada.node.surroundings import end_loan, lent_surroundings
 from cicada.store.agent import AgentStore, Due, Poll, UnlaunchedRun
@@ -64,7 +65,8 @@ class Rounds:
         self._clock_offset = 0.0
         self._steps_due_since: dict[str, float] = {}
         self._zone: str | None = None
-        self._began_at = uptime()
+        # The process's, so that a restart in place does not shed a stop request.
+        self._began_at = own_start_uptime()
         self.is_stop_requested = False
 
     def settle_in(self, surroundings: Surroundings | None, zone: str | None) -> None:
@@ -92,6 +94,8 @@ class Rounds:
             keeper.connect()
             return Outlook(made_progress=True, is_blocked=True, has_work=True, next_due_at=None)
         reconciled = generation is not None and self._reconcile(poll, generation)
+        if self.is_stop_requested:
+            self.stop_claiming()
         claimed = self._claim_and_start(poll)
         if not claimed:
             self._reports.send_progress()
@@ -129,6 +133,7 @@ class Rounds:
             self._keeper.connect()
 
     def _poll(self, invoked_at: float | None, generation: int | None) -> Poll:
+        asked_at = uptime()
         poll = self._store.poll(
             room=self._keeper.room,
             invoked_seconds_ago=None if invoked_at is None else uptime() - invoked_at,
@@ -136,8 +141,9 @@ class Rounds:
         )
         # This errs on the early side, so a wait for a tick never ends before the tick.
         self._clock_offset = poll.clock - uptime()
-        requested_at = poll.stop_requested_at or 0
-        self.is_stop_requested = requested_at > self._began_at + self._clock_offset
+        # And this on the late side, so a slow answer never makes an old request seem ours.
+        began_at = poll.occasion.now.timestamp() - (asked_at - self._began_at)
+        self.is_stop_requested = (poll.stop_requested_at or 0) > began_at
         return poll
 
     def _reconcile(self, poll: Poll, generation: int) -> bool:

@@ -26,7 +26,7 @@ RECHECK_INVALID_AFTER = timedelta(minutes=5)
 # Ticks that can't run are written down this often, however close together they are.
 ACCOUNT_EVERY = timedelta(seconds=30)
 # An agent that cron started stays for a tick this near. An interval's may fall between two passes.
-STAY_SECONDS = {"cron": 10, "interval": 75}
+STAY_SECONDS = {"cron": 10, "reboot": 10, "interval": 75}
 
 
 class Occasion(NamedTuple):

@@ -21,6 +21,15 @@ LANGUAGE sql STABLE AS $$
     SELECT (since <= now() AND (until > now() OR until IS NULL)) IS TRUE
 $$;
 
+-- Python can't parse very deep JSON or a very long number, and one such value would fail its
+-- node's whole poll. What stands in for it shows as invalid.
+CREATE OR REPLACE FUNCTION cicada_env(env jsonb) RETURNS jsonb LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE
+        WHEN env @? 'strict $.**{2}' OR env @? 'strict $.** ? (@ > 1e100 || @ < -1e100)'
+        THEN '{"": []}' ELSE env
+    END
+$$;
+
 CREATE OR REPLACE VIEW schedule_definitions AS
 SELECT
     auto_update_time, schedule_id, schedule_description, server_id, schedule_order, is_async,
@@ -31,7 +40,7 @@ SELECT
     exec_command, parameters, adhoc_parameters, schedule_group_id,
     timezone, cicada_seconds(delay) AS delay, cicada_date(first_run_at) AS first_run_at, catch_up,
     overlap, cicada_seconds(timeout) AS timeout, retries, cicada_seconds(retry_wait) AS retry_wait,
-    run_after, shell, env, env_file, working_dir, run_as, stdin, tags,
+    run_after, shell, cicada_env(env) AS env, env_file, working_dir, run_as, stdin, tags,
     cicada_date(paused_at) AS paused_at, cicada_date(paused_until) AS paused_until, paused_by,
     pause_reason
 FROM schedules;

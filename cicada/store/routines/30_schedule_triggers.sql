@@ -20,6 +20,7 @@ END $$;
 CREATE OR REPLACE FUNCTION cicada_backlog_from(schedule schedules) RETURNS timestamptz
 LANGUAGE sql STABLE AS $$
     SELECT CASE WHEN schedule.catch_up = 'all' AND schedule.first_run_date < now()
+            AND (schedule.interval_mask ILIKE '%@reboot%') IS NOT TRUE
         THEN cicada_date(schedule.first_run_date)
     END
 $$;
@@ -65,6 +66,12 @@ BEGIN
     NEW.run_after := nullif(NEW.run_after, '{}');
     NEW.tags := nullif(NEW.tags, '{}');
     NEW.env := nullif(nullif(NEW.env, '{}'), 'null');
+    IF NEW.paused_at < '1001-01-01+00' THEN
+        NEW.paused_at := '1001-01-01+00';
+    END IF;
+    IF NEW.paused_until < '1001-01-01+00' THEN
+        NEW.paused_until := '1001-01-01+00';
+    END IF;
     RETURN NEW;
 END $$;
 
@@ -197,7 +204,8 @@ END $$;
 
 DROP TRIGGER IF EXISTS tidy ON schedules;
 CREATE TRIGGER tidy BEFORE INSERT OR UPDATE OF
-    interval_mask, smart_interval_mask, timezone, catch_up, overlap, run_after, tags, env
+    interval_mask, smart_interval_mask, timezone, catch_up, overlap, run_after, tags, env,
+    paused_at, paused_until
     ON schedules FOR EACH ROW EXECUTE FUNCTION cicada_tidy_schedule();
 
 DROP TRIGGER IF EXISTS created ON schedules;

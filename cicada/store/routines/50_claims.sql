@@ -32,6 +32,18 @@ BEGIN
     );
 END $$;
 
+-- Whether the schedule's run began, or is yet to begin, after this tick came due.
+CREATE OR REPLACE FUNCTION cicada_is_behind(schedule varchar, in_slot integer, tick timestamptz)
+RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM active_runs r JOIN schedules s USING (schedule_id)
+        WHERE r.schedule_id = schedule AND r.slot = in_slot AND r.origin = 'tick'
+            AND coalesce(r.started_at, 'infinity')
+                >= tick + make_interval(secs => cicada_seconds(s.delay))
+    );
+END $$;
+
 -- No tick starts twice, and every tick is accounted for: a cursor moves only from the revision
 -- that the plan was made from, and in the transaction that records what became of its ticks.
 CREATE OR REPLACE FUNCTION cicada_claim_ticks(node integer, plans json, new_chain uuid)
@@ -66,7 +78,11 @@ BEGIN
         RETURNING p.*, CASE
             WHEN p.tick IS NOT NULL
                 AND EXISTS (SELECT FROM active_runs WHERE schedule_id = p.schedule_id OFFSET 0)
-            THEN NOT cicada_admits(p.schedule_id, p.slot, p.policy)
+            THEN NOT cicada_admits(p.schedule_id, p.slot, CASE
+                -- The last tick of a backlog does not replace the one before it.
+                WHEN p.holds_back AND cicada_is_behind(p.schedule_id, p.slot, p.tick) THEN 'wait'
+                ELSE p.policy
+            END)
             ELSE false
         END AS is_overlap
     ), entered AS (

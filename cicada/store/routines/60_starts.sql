@@ -120,7 +120,7 @@ BEGIN
             options = CASE WHEN num_nonnulls(
                 s.timeout, s.shell, s.env, s.env_file, s.working_dir, s.run_as, s.stdin
             ) > 0 THEN json_build_object(
-                'timeout', cicada_seconds(s.timeout), 'shell', s.shell, 'env', s.env,
+                'timeout', cicada_seconds(s.timeout), 'shell', s.shell, 'env', cicada_env(s.env),
                 'env_file', s.env_file, 'working_dir', s.working_dir, 'run_as', s.run_as,
                 'stdin', s.stdin
             ) END
