@@ -10,7 +10,7 @@ from tabulate import tabulate
 from tests.bench.bench import bench_cluster
 from tests.support.postgres import query
 
-BENCHMARKS = ["burst", "idle_pass"]
+BENCHMARKS = ["burst", "idle_pass", "latency", "idle_agent"]
 
 
 def main(names):
