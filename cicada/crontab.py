@@ -12,13 +12,13 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from cicada.config.libpq import parse_database_url
-from cicada.config.loading import short_host_name
+from cicada.config.loading import Config, short_host_name
 from cicada.config.search import find_default_config
 from cicada.config.sections import read_sections
 from cicada.core.errors import BadInputError, CicadaError, ConfigError
 
 _COMMAND = "exec_server_schedules"
-_CARRIED_VARIABLES = ("CICADA_NODE", "CICADA_STATE_DIR", "XDG_STATE_HOME", "CICADA_ENV")
+_CARRIED_VARIABLES = ("CICADA_NODE", "CICADA_STATE_DIR", "XDG_STATE_HOME", "CICADA_ENV", "TZ")
 _PATIENCE_SECONDS = 30
 
 
@@ -37,7 +37,7 @@ def agent_line(config_path: str | None, environ: Mapping[str, str]) -> str:
     """The line that has cron run this installation as this node. Pass the loaded `Config.path`."""
     config_path = _absolute(config_path) if config_path else None
     if url := environ.get("CICADA_DB_URL"):
-        _check_file_names_database(config_path, url)
+        _check_file_names_database(config_path, environ.get("CICADA_ENV"), url)
     variables = {name: environ[name] for name in _CARRIED_VARIABLES if environ.get(name)}
     if "CICADA_STATE_DIR" in variables:
         variables["CICADA_STATE_DIR"] = _absolute(variables["CICADA_STATE_DIR"])
@@ -65,8 +65,14 @@ def install_line(line: str) -> bool:
     return True
 
 
-def _check_file_names_database(config_path: str | None, url: str) -> None:
-    in_file = read_sections(config_path).get("db_cicada") if config_path else None
+def has_line_for(config: Config) -> bool:
+    """Whether the user's crontab runs this config's node."""
+    ours = _Node(config.node.name, config.environment or "", _address(config.database))
+    return any(node.is_same_as(ours) for node in _nodes_run_by(os.fsdecode(_read_crontab())))
+
+
+def _check_file_names_database(config_path: str | None, environment: str | None, url: str) -> None:
+    in_file = read_sections(config_path, environment).get("db_cicada") if config_path else None
     if _address(in_file) != _address(parse_database_url(url)):
         raise ConfigError(
             "Cron won't see $CICADA_DB_URL, and its password must not go in a command line. Put "
@@ -143,15 +149,17 @@ def _runs_agent(words: list[str]) -> bool:
 
 def _node_of(words: list[str], variables: Mapping[str, str]) -> _Node:
     settings = {**variables, **dict(word.split("=", 1) for word in words if "=" in word)}
-    if "--config" in words[:-1]:
-        settings["--config"] = words[words.index("--config") + 1]
+    for flag in ("--config", "--environment"):
+        if flag in words[:-1]:
+            settings[flag] = words[words.index(flag) + 1]
+    environment = settings.get("--environment") or settings.get("CICADA_ENV", "")
     path = settings.get("--config") or settings.get("CICADA_CONFIG") or _config_found_by_cron()
     try:
-        sections = read_sections(os.path.expanduser(path)) if path else {}
+        sections = read_sections(os.path.expanduser(path), environment) if path else {}
     except ConfigError:
         sections = {}
     name = settings.get("CICADA_NODE") or sections.get("node", {}).get("name") or short_host_name()
-    return _Node(name, settings.get("CICADA_ENV", ""), _address(sections.get("db_cicada")))
+    return _Node(name, environment, _address(sections.get("db_cicada")))
 
 
 def _read_crontab() -> bytes:

@@ -18,6 +18,17 @@ node:
   # state_dir: ~/.local/state/cicada  # $CICADA_STATE_DIR overrides it.
   poll_interval: 1s
   kill_after: 10s  # from SIGTERM to SIGKILL
+  # allow_run_as: [etl, www-data]  # default: whoever the agent may become. [] is nobody.
+
+# Any schedule fields, for the schedules that are created through this config.
+# defaults:
+#   timezone: Europe/London
+#   timeout: 1h
+
+# Chosen by --environment or $CICADA_ENV. Each overrides the other sections key by key.
+# environments:
+#   staging:
+#     db_cicada: {dbname: db_cicada_staging}
 
 # slack:
 #   token: xoxb-...

@@ -281,3 +281,68 @@ def test_loading_imports_nothing_heavy():
     )
     imported = json.loads(subprocess.check_output([sys.executable, "-c", program, EXAMPLE]))
     assert not {"dataclasses", "difflib", "pathlib", "psutil", "typer"} & set(imported)
+
+
+ENVIRONMENTS = f"""{WISE}\
+node: {{name: a, state_dir: /state}}
+defaults: {{retries: 2, timeout: 1h}}
+environments:
+  staging:
+    db_cicada: {{host: db9}}
+    defaults: {{retries: 0}}
+  own:
+    node: {{state_dir: /own}}
+  bare:
+"""
+
+
+def test_an_environment_overrides_key_by_key(tmp_path, monkeypatch):
+    path = write(tmp_path / "my.yml", ENVIRONMENTS)
+    monkeypatch.setenv("CICADA_ENV", "staging")
+    config = load_config(path)
+    assert (config.database["host"], config.database["user"]) == ("db9", "cicada")
+    assert config.defaults == {"retries": "0", "timeout": "1h"}
+    assert load_config(path, "bare").database["host"] == "db1"
+    with pytest.raises(ConfigError, match="It has: staging, own, bare"):
+        load_config(path, "nope")
+
+
+def test_environments_never_share_a_state_folder(tmp_path, monkeypatch):
+    def folders():
+        return [load_config(path, name).node.state_dir for name in (None, "staging", "own")]
+
+    path = write(tmp_path / "my.yml", ENVIRONMENTS)
+    assert folders() == ["/state", "/state/env-staging", "/own"]
+    monkeypatch.setenv("CICADA_STATE_DIR", "/x")
+    assert folders() == ["/x", "/x/env-staging", "/x/env-own"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("defaults:\n  overlap: never", "defaults.overlap is not valid: 'never' is not one of"),
+        ("defaults:\n  interval_mask: 61 * * * *", "defaults.interval_mask is not valid"),
+        ("defaults:\n  env: [hunter2]", "defaults.env is not valid: write each as NAME=VALUE"),
+        ("defaults:\n  timezone: [UTC]", "defaults.timezone must be one value"),
+        (
+            "defaults:\n  retrys: 1",
+            "unknown key retrys in defaults. The nearest known key is retries",
+        ),
+        ("defaults:\n  paused_by: me", "unknown key paused_by"),
+        ("environments:\n  ../a: {}", "name an environment"),
+        ("environments:\n  a: {db_cicada: {sslmode: hunter2}}", "db_cicada.sslmode must be one of"),
+    ],
+)
+def test_bad_defaults_and_environments_name_their_line(text, cause):
+    assert f"line 12: {cause}" in refusal(WISE + text)
+
+
+def test_fixed_choices_are_checked_in_the_url_too(monkeypatch):
+    assert load("db_cicada: {sslmode: Verify-Full}").database == {"sslmode": "verify-full"}
+    monkeypatch.setenv("CICADA_DB_URL", "postgresql://cicada:hunter2@db1/db?sslmode=bogus")
+    assert "sslmode in $CICADA_DB_URL must be one of" in refusal("")
+
+
+def test_an_empty_allow_run_as_means_nobody():
+    assert load(WISE + "node: {allow_run_as: []}").node.allow_run_as == []
+    assert load(WISE).node.allow_run_as is None

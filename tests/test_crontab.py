@@ -140,6 +140,7 @@ def test_another_line_for_this_node_counts(table, present):
         "@reboot cicada exec_server_schedules",
         "* * * * * CICADA_NODE=another-node cicada exec_server_schedules",
         "* * * * * CICADA_ENV=staging cicada exec_server_schedules",
+        "* * * * * cicada exec_server_schedules --environment staging",
     ],
 )
 def test_a_line_that_does_not_run_this_node_does_not_count(table, present):

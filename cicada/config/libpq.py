@@ -16,6 +16,22 @@ KEYWORDS = (
     "ssl_max_protocol_version", "ssl_min_protocol_version",
 )  # fmt: skip
 
+_TLS_VERSIONS = ("TLSv1", "TLSv1.1", "TLSv1.2", "TLSv1.3")
+# libpq finds these out only as it connects, where they would pass for an outage.
+CHOICES = {
+    "sslmode": ("disable", "allow", "prefer", "require", "verify-ca", "verify-full"),
+    "sslcertmode": ("disable", "allow", "require"),
+    "sslnegotiation": ("postgres", "direct"),
+    "gssencmode": ("disable", "prefer", "require"),
+    "channel_binding": ("disable", "prefer", "require"),
+    "load_balance_hosts": ("disable", "random"),
+    "target_session_attrs": (
+        "any", "read-write", "read-only", "primary", "standby", "prefer-standby",
+    ),
+    "ssl_min_protocol_version": _TLS_VERSIONS,
+    "ssl_max_protocol_version": _TLS_VERSIONS,
+}  # fmt: skip
+
 # libpq would take part of such a password for the host or the database, and show it in errors.
 _UNESCAPED_PASSWORD = r"\w+://[^?]*[@/][^?]*@"
 
@@ -27,6 +43,14 @@ def parse_ports(text: str) -> str:
         if not (re.fullmatch("[0-9]{1,5}", port) and 0 < int(port) < 65536):
             raise BadInputError("must be a number from 1 to 65535, or one for each host")
     return ",".join(ports)
+
+
+def parse_choice(keyword: str, text: str) -> str:
+    """In the letter case that libpq wants."""
+    for choice in CHOICES[keyword]:
+        if choice.lower() == text.strip().lower():
+            return choice
+    raise BadInputError(f"must be one of {', '.join(CHOICES[keyword])}")
 
 
 def parse_database_url(url: str) -> dict[str, str]:
@@ -43,4 +67,9 @@ def parse_database_url(url: str) -> dict[str, str]:
             "$CICADA_DB_URL is not of the form postgresql://USER:PASSWORD@HOST:PORT/DBNAME. Check "
             "its port and keywords, and percent-encode any @, /, ? or % in the password."
         )
+    for keyword in CHOICES.keys() & settings.keys():
+        try:
+            settings[keyword] = parse_choice(keyword, settings[keyword])
+        except BadInputError as error:
+            raise ConfigError(f"{keyword} in $CICADA_DB_URL {error}.") from None
     return settings

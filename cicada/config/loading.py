@@ -8,7 +8,7 @@ from cicada.config.search import default_config_paths, find_config
 from cicada.config.sections import parse_node_name, read_sections
 from cicada.core.errors import BadInputError, ConfigError
 
-_SECRET_KEYS = ("password", "sslpassword", "token")
+_SECRET_KEYS = ("password", "sslpassword", "token", "env")
 
 
 class NodeConfig(NamedTuple):
@@ -16,7 +16,7 @@ class NodeConfig(NamedTuple):
     state_dir: str
     poll_interval: float = 1.0
     kill_after: float = 10.0
-    # None: whoever the agent may become.
+    # None: whoever the agent may become. Empty: nobody.
     allow_run_as: list[str] | None = None
 
 
@@ -25,6 +25,8 @@ class Config(NamedTuple):
     database: dict[str, str]
     node: NodeConfig
     slack: dict[str, Any]
+    # Fields for the schedules that are created through this config, as they were typed.
+    defaults: dict[str, Any]
     environment: str | None = None
 
     @property
@@ -40,20 +42,34 @@ class _SecretSettings(dict[str, Any]):
 
 def load_config(path: str | None = None, environment: str | None = None) -> Config:
     path = find_config(path)
-    sections = read_sections(path) if path else {}
+    environment = chosen_environment(environment)
+    sections = read_sections(path, environment)
     return Config(
         path=path,
         database=_SecretSettings(_database(sections, path)),
-        node=_node(sections, path),
+        node=_node(sections, path, environment),
         slack=_SecretSettings(sections.get("slack", {})),
+        defaults=_SecretSettings(sections.get("defaults", {})),
         environment=environment,
     )
 
 
-def load_node_config(path: str | None = None) -> NodeConfig:
+def load_node_config(path: str | None = None, environment: str | None = None) -> NodeConfig:
     """The node's own settings, which need neither a file nor a database."""
     path = find_config(path)
-    return _node(read_sections(path) if path else {}, path)
+    environment = chosen_environment(environment)
+    return _node(read_sections(path, environment), path, environment)
+
+
+def chosen_environment(named: str | None) -> str | None:
+    return named or os.environ.get("CICADA_ENV") or None
+
+
+def holds_secrets(path: str) -> bool:
+    """In any of its environments."""
+    sections = read_sections(path)
+    layers = [*sections.pop("environments", {}).values(), sections]
+    return any(key in _SECRET_KEYS for layer in layers for keys in layer.values() for key in keys)
 
 
 def short_host_name() -> str:
@@ -77,10 +93,15 @@ def _database(sections: dict[str, Any], path: str | None) -> dict[str, str]:
     return settings
 
 
-def _node(sections: dict[str, Any], path: str | None) -> NodeConfig:
+def _node(sections: dict[str, Any], path: str | None, environment: str | None) -> NodeConfig:
     settings = sections.get("node", {})
     name = _name_from_environment() or settings.get("name") or short_host_name()
     state_dir = _state_dir(settings.get("state_dir"), path)
+    if environment:
+        has_its_own = "state_dir" in sections["environments"][environment].get("node", {})
+        # Environments that shared a folder would share an agent, which serves one database.
+        if not has_its_own or os.environ.get("CICADA_STATE_DIR"):
+            state_dir = os.path.join(state_dir, f"env-{environment}")
     return NodeConfig(**settings | {"name": name, "state_dir": state_dir})
 
 

@@ -9,16 +9,27 @@ from cicada.config.document import LineError, Value, read_document
 from cicada.core.durations import parse_duration
 from cicada.core.errors import BadInputError, ConfigError
 
-# A reader's BadInputError completes a sentence that starts with the key, and never has the value.
+# A reader's BadInputError completes a sentence that starts with the key. It has no secret.
 Reader = Callable[[Value], Any]
 
 
-def read_sections(path: str) -> dict[str, Any]:
-    """What the file sets, by section. A key with an empty value is not set."""
+def read_sections(path: str | None, environment: str | None = None) -> dict[str, Any]:
+    """What the file sets, by section, in that environment. A key with an empty value is not set."""
     try:
-        return _read_mapping(read_document(path), SECTIONS, "the file")
+        sections = _read_mapping(read_document(path), _TOP_LEVEL, "the file") if path else {}
     except LineError as error:
         raise ConfigError(f"{path}, line {error.line}: {error}.") from None
+    if not environment:
+        return sections
+    environments = sections.get("environments", {})
+    if environment not in environments:
+        remedy = f"It has: {', '.join(environments)}" if environments else "Add it there"
+        raise ConfigError(
+            f"{environment!r} is not under environments in {path or 'a config file'}. {remedy}."
+        )
+    for name, overrides in environments[environment].items():
+        sections[name] = sections.get(name, {}) | overrides
+    return sections
 
 
 def parse_node_name(text: str) -> str:
@@ -69,9 +80,35 @@ def _return_codes(value: Value) -> str | list[int]:
     return [int(code) for code in codes]
 
 
+def _choice(keyword: str) -> Reader:
+    return lambda value: libpq.parse_choice(keyword, _text(value))
+
+
+def _defaults(value: Value) -> dict[str, Any]:
+    from cicada.config.defaults import default_readers
+
+    return _read_mapping(value, default_readers(), "defaults")
+
+
+def _environments(mapping: Value) -> dict[str, Any]:
+    if mapping.pairs is None and mapping.text not in _NOTHING:
+        raise BadInputError("must map each name to its sections")
+    environments: dict[str, Any] = {}
+    for key, sections in mapping.pairs or ():
+        name = key.text or ""
+        # It names a folder, and goes in a crontab line.
+        if not re.fullmatch(r"\w[\w.-]{0,39}", name, re.ASCII):
+            raise LineError(key.line, "name an environment with up to 40 of a-z, 0-9, _, . and -")
+        if name in environments:
+            raise LineError(key.line, f"the environment {name} is there twice. Keep one")
+        environments[name] = _read_mapping(sections, SECTIONS, f"environments.{name}")
+    return environments
+
+
 SECTIONS: dict[str, Any] = {
     "db_cicada": {
         **dict.fromkeys(libpq.KEYWORDS, _text),
+        **{keyword: _choice(keyword) for keyword in libpq.CHOICES},
         "host": _comma_separated,
         "hostaddr": _comma_separated,
         "port": lambda value: libpq.parse_ports(_comma_separated(value)),
@@ -88,11 +125,14 @@ SECTIONS: dict[str, Any] = {
         "channel": _text,
         "returncodes_alert": _return_codes,
     },
+    "defaults": _defaults,
 }
+_TOP_LEVEL = {**SECTIONS, "environments": _environments}
+_NOTHING = ("", "~", "null")
 
 
 def _read_mapping(mapping: Value, readers: Mapping[str, Any], where: str) -> dict[str, Any]:
-    if mapping.text in ("", "~", "null"):
+    if mapping.text in _NOTHING:
         return {}
     if mapping.pairs is None:
         raise LineError(
@@ -110,13 +150,16 @@ def _read_mapping(mapping: Value, readers: Mapping[str, Any], where: str) -> dic
         if isinstance(readers[name], Mapping):
             settings[name] = _read_mapping(value, readers[name], name)
         elif value.text != "":
-            settings[name] = _read_value(value, readers[name], f"{where}.{name}")
+            key_path = name if name in _TOP_LEVEL else f"{where}.{name}"
+            settings[name] = _read_value(value, readers[name], key_path)
     return settings
 
 
 def _read_value(value: Value, reader: Reader, where: str) -> Any:
     try:
         return reader(value)
+    except LineError:
+        raise
     except BadInputError as error:
         raise LineError(value.line, f"{where} {error}") from None
 
@@ -130,7 +173,7 @@ def _describe_unknown(name: str, value: Value, known: Collection[str], where: st
     for section, keys in SECTIONS.items():
         if isinstance(keys, Mapping) and name in keys:
             return f"{problem}. Indent it under {section}"
-    if name in SECTIONS:
+    if name in _TOP_LEVEL:
         return f"{problem}. It is a section, so don't indent it"
     (nearest,) = get_close_matches(name[:40], known, n=1, cutoff=0)
     return f"{problem}. The nearest known key is {nearest}"

@@ -1,0 +1,42 @@
+"""The `defaults` section. It is imported only for a file that has one."""
+
+from collections.abc import Callable
+from datetime import UTC
+from functools import partial
+
+from cicada.config.document import Value
+from cicada.core.errors import BadInputError
+from cicada.core.kinds import MASK, NAMES, VARIABLES, Kind
+from cicada.core.masks import kind_of
+from cicada.core.schedule import FIELDS
+
+
+def default_readers() -> dict[str, Callable[[Value], object]]:
+    return {
+        name: partial(_checked, field.kind)
+        for name, field in FIELDS.items()
+        if field.is_settable and name != "schedule_id"
+    }
+
+
+def _checked(kind: Kind, value: Value) -> object:
+    """As typed, since a date's meaning depends on the zone of the schedule that takes it."""
+    if value.text is None and kind not in (NAMES, VARIABLES):
+        raise BadInputError("must be one value. Quote it if it starts with [ or {")
+    if value.pairs is not None and kind is NAMES:
+        raise BadInputError("must be a list, such as [a, b]")
+    typed = _plain(value)
+    try:
+        # With no `now`, dates in words are refused: every pass would load the library for them.
+        kind.read(typed, UTC, None)
+        if kind is MASK:
+            kind_of(str(typed))
+    except BadInputError as error:
+        raise BadInputError(f"is not valid: {str(error).rstrip('.')}") from None
+    return typed
+
+
+def _plain(value: Value) -> object:
+    if value.pairs is not None:
+        return {key.text or "": _plain(each) for key, each in value.pairs}
+    return value.text if value.items is None else [_plain(each) for each in value.items]
