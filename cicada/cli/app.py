@@ -1,4 +1,4 @@
-"""What all commands share: their registration, `--config` and `--json`."""
+"""What all commands share: their registration, `--config`, `--environment` and `--json`."""
 
 import inspect
 from collections.abc import Callable
@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from cicada.cli import completion
 from cicada.config import Config, load_config
 from cicada.core.errors import BadInputError
 from cicada.operations.connection import open_database
@@ -31,42 +32,65 @@ def option(name: str, meaning: str, metavar: str | None = None) -> Any:
     return typer.Option(f"--{name}", help=meaning, metavar=metavar, show_default=False)
 
 
+def schedule_option(meaning: str = "The schedule.") -> Any:
+    return typer.Option(
+        "--schedule_id",
+        help=meaning,
+        metavar="ID",
+        show_default=False,
+        autocompletion=completion.schedule_ids,
+    )
+
+
 AsJson = Annotated[bool, option("json", "Print JSON.")]
-ScheduleId = Annotated[str, option("schedule_id", "The schedule.", "ID")]
+ScheduleId = Annotated[str, schedule_option()]
+ScheduleIds = Annotated[list[str] | None, schedule_option("This schedule. Repeat it for more.")]
+Tags = Annotated[list[str] | None, option("tag", "Those with this tag, or with all of A,B.", "TAG")]
+ShowEnv = Annotated[bool, option("show_env", "Show the values in env.")]
 _ConfigPath = Annotated[str | None, option("config", "The config file.", "FILE")]
+_Environment = Annotated[
+    str | None, option("environment", "One of the config's environments.", "NAME")
+]
 
 
 class Session:
     """One command's config and database, each loaded only if it is asked for."""
 
-    def __init__(self, config_path: str | None) -> None:
+    def __init__(self, config_path: str | None, environment: str | None) -> None:
         self.config_path = config_path
+        self.environment = environment
 
     @cached_property
     def config(self) -> Config:
-        return load_config(self.config_path)
+        return load_config(self.config_path, self.environment)
 
     def database(self) -> AbstractContextManager[Database]:
         return open_database(self.config)
 
 
 @app.callback()
-def _root(context: typer.Context, config: _ConfigPath = None) -> None:
+def _root(
+    context: typer.Context, config: _ConfigPath = None, environment: _Environment = None
+) -> None:
     """Cron for a fleet, on PostgreSQL."""
-    context.obj = config
+    context.obj = Session(config, environment)
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
     """Make a command of a function that takes a Session and then its flags."""
 
-    def call(context: typer.Context, config: str | None, **flags: object) -> None:
-        function(Session(config or context.obj), **flags)
+    def call(
+        context: typer.Context, config: str | None, environment: str | None, **flags: object
+    ) -> None:
+        root = context.obj
+        function(Session(config or root.config_path, environment or root.environment), **flags)
 
     _, *flags = inspect.signature(function).parameters.values()
     parameters = [
         parameter("context", typer.Context, inspect.Parameter.empty),
         *(flag.replace(kind=inspect.Parameter.KEYWORD_ONLY) for flag in flags),
         parameter("config", _ConfigPath),
+        parameter("environment", _Environment),
     ]
     set_parameters(call, parameters)
     meaning = inspect.getdoc(function) or ""
@@ -92,3 +116,7 @@ def read_flag_value(name: str, read: Callable[[Any], Any], text: str | None) -> 
         return None if text is None else read(text)
     except BadInputError as error:
         raise BadInputError(f"--{name}: {error}") from None
+
+
+def those_given(**flags: object) -> dict[str, object]:
+    return {name: value for name, value in flags.items() if value is not None}

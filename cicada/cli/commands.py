@@ -1,17 +1,29 @@
 """Every command, and running one."""
 
 import io
+import os
 import sys
 from typing import Any
 
 import typer
 
-from cicada.cli import agents, runs, schedules, servers, setup
+from cicada.cli import (
+    agents,
+    completion,
+    controls,
+    health,
+    listings,
+    redo,
+    runs,
+    schedules,
+    servers,
+    setup,
+)
 from cicada.cli.app import app
 from cicada.core.errors import BadInputError
 
 # Importing them registers their commands.
-MODULES = (setup, servers, agents, schedules, runs)
+MODULES = (setup, servers, agents, schedules, listings, controls, runs, redo, health)
 
 # Typer exports only this subclass, and its versions keep the base in different packages.
 _UsageError: Any = typer.BadParameter.__base__
@@ -22,6 +34,8 @@ def run(arguments: list[str]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A terminal that is not UTF-8 is no reason to fail after the work is done.
         sys.stdout.reconfigure(errors="backslashreplace")
+    if os.environ.get(completion.REQUEST_VARIABLE):
+        completion.prepare_to_complete()
     try:
         return int(app(arguments or ["--help"], prog_name="cicada", standalone_mode=False) or 0)
     except _UsageError as error:

@@ -32,6 +32,8 @@ def shown(value: object) -> str:
             return format_duration(value)
         case list() | tuple():
             return ", ".join(map(shown, value))
+        case dict():
+            return shown([f"{name}={each}" for name, each in value.items()])
         case _:
             # A job's output must not be able to drive the terminal.
             return "".join(

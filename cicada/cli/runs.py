@@ -5,7 +5,16 @@ import sys
 from datetime import datetime, timedelta
 from typing import Annotated, NoReturn
 
-from cicada.cli.app import AsJson, ScheduleId, Session, command, option, read_flag_value
+from cicada.cli.app import (
+    AsJson,
+    ScheduleId,
+    Session,
+    command,
+    option,
+    read_flag_value,
+    schedule_option,
+)
+from cicada.cli.phrases import server_name, warn_if_silent
 from cicada.cli.render import print_json, print_table, shown, shown_bytes, shown_seconds
 from cicada.core.durations import parse_duration
 from cicada.core.errors import BadInputError
@@ -15,11 +24,13 @@ from cicada.core.values import count_up_to
 from cicada.core.zones import zone_of
 from cicada.node.zone import local_zone_name
 from cicada.operations import local_run, runs
-from cicada.operations.output import OutputReader
+from cicada.operations.output import OutputReader, follow_attempts
+from cicada.operations.runs import Request
+from cicada.store.database import Database
 
 MOST_LISTED_RUNS = 1_000_000
 
-OneSchedule = Annotated[str | None, option("schedule_id", "The schedule.", "ID")]
+OneSchedule = Annotated[str | None, schedule_option()]
 Follow = Annotated[bool, option("follow", "Print the output until the run ends.")]
 
 
@@ -37,15 +48,9 @@ def run_schedule(
     parameters: Annotated[str | None, option("parameters", "For this run only.", "TEXT")] = None,
     follow: Follow = False,
 ) -> None:
-    """Ask a schedule's own node to run it. With --follow, exit with the job's status."""
+    """Ask a schedule's own node to run it. With --follow, exit with its last attempt's status."""
     with session.database() as database:
-        run_id, server = runs.request_run(database, schedule_id, parameters)
-        node = shown(server.hostname)
-        if server.is_silent:
-            print(f"cicada: {node} is silent. The run waits for its next pass.", file=sys.stderr)
-        if follow:
-            _exit_as(OutputReader(database, run_id, _write, was_seen=True).follow())
-    print(f"Asked {node} to run it. To watch: cicada show_output --run_id={run_id} --follow")
+        answer_request(database, runs.request_run(database, schedule_id, parameters), follow)
 
 
 @command
@@ -68,7 +73,10 @@ def list_runs(
         print_json([run._asdict() for run in found])
         return
     print_table(
-        ["Started", "Schedule ID", "Server", "Status", "Code", "Took", "CPU", "Memory", "Run ID"],
+        [
+            *("Started", "Schedule ID", "Server", "Status", "Code", "Took", "CPU", "Memory"),
+            *("Tick", "Attempt", "Run ID"),
+        ],
         map(_cells_of, found),
     )
 
@@ -91,6 +99,21 @@ def show_output(
             reader.follow()
         else:
             reader.read()
+
+
+def answer_request(database: Database, request: Request, follow: bool) -> None:
+    warn_if_silent(request.server)
+    if follow:
+        _exit_as(follow_attempts(database, request.run_id, _write, _announce_retry))
+    print(
+        f"Asked {server_name(request.server)} to run it. "
+        f"To watch: cicada show_output --run_id={request.run_id} --follow"
+    )
+
+
+def _announce_retry(failed: Run, start: datetime) -> None:
+    outcome = f"attempt {failed.attempt} {failed.status.replace('_', ' ')}"
+    print(f"cicada: {outcome}. The next is at {shown(start)}.", file=sys.stderr)
 
 
 def _write(data: bytes) -> None:
@@ -116,5 +139,5 @@ def _cells_of(run: Run) -> list[object]:
     return [
         *(run.start_time, run.schedule_id, run.server_id, run.status, run.returncode),
         *(shown_seconds(took), shown_seconds(run.cpu_seconds), shown_bytes(run.max_rss_bytes)),
-        run.schedule_log_id,
+        *(run.scheduled_for, run.attempt, run.schedule_log_id),
     ]

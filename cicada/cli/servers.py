@@ -4,10 +4,29 @@ import os
 from typing import Annotated
 
 from cicada import crontab
-from cicada.cli.app import AsJson, Session, command, option
+from cicada.cli.app import (
+    AsJson,
+    ScheduleIds,
+    Session,
+    Tags,
+    command,
+    option,
+    read_flag_value,
+    those_given,
+)
+from cicada.cli.phrases import server_state
 from cicada.cli.render import print_json, print_table, shown
-from cicada.operations import servers
+from cicada.core.values import read_integer
+from cicada.operations import moves, servers
+from cicada.operations.moves import Move
+from cicada.operations.selection import Selector
+from cicada.operations.wording import counted
+from cicada.store.database import Database
 from cicada.store.servers import Server
+
+NodeOrThis = Annotated[str | None, option("server_id", "The node. Default: this one.", "N")]
+NodeTags = Annotated[str | None, option("tags", "In place of the tags it has.", "A,B")]
+MaxJobs = Annotated[str | None, option("max_jobs", "How many jobs it runs at once.", "N")]
 
 _OUTCOMES = {
     "registered": "Registered {name} as server {id}.",
@@ -19,6 +38,8 @@ _OUTCOMES = {
 @command
 def register_server(
     session: Session,
+    tags: NodeTags = None,
+    max_jobs: MaxJobs = None,
     install_crontab: Annotated[
         bool, option("install_crontab", "Add the agent's line to this user's crontab.")
     ] = False,
@@ -27,12 +48,18 @@ def register_server(
     ] = False,
 ) -> None:
     """Add this machine as a node. Safe to repeat."""
-    line = crontab.agent_line(session.config.path, os.environ) if install_crontab else None
+    config, given = session.config, those_given(tags=tags, max_jobs=max_jobs)
+    variables = os.environ | {"CICADA_ENV": config.environment or ""}
+    line = crontab.agent_line(config.path, variables) if install_crontab else None
     with session.database() as database:
-        server, outcome = servers.register_server(database, session.config.node, replace=replace)
+        server, outcome = servers.register_server(
+            database, config.node, replace=replace, given=given
+        )
     print(_OUTCOMES[outcome].format(name=shown(server.hostname), id=server.server_id))
+    if given:
+        print(_settings_of(server))
     if server.is_enabled != 1:
-        print("It is disabled, so it runs nothing until servers.is_enabled is set to 1.")
+        print("It is disabled. To enable it: cicada update_server --is_enabled=1")
     if line:
         is_new = crontab.install_line(line)
         print(f"Added to the crontab: {line}" if is_new else "The crontab already runs the agent.")
@@ -48,21 +75,114 @@ def list_servers(session: Session, as_json: AsJson = False) -> None:
     if as_json:
         print_json([server._asdict() for server in found])
         return
+    _print_servers(found)
+
+
+@command
+def update_server(
+    session: Session,
+    server_id: NodeOrThis = None,
+    is_enabled: Annotated[str | None, option("is_enabled", "Whether it runs jobs.", "0|1")] = None,
+    tags: NodeTags = None,
+    max_jobs: MaxJobs = None,
+) -> None:
+    """Enable, disable, tag or limit a node. An empty value clears a setting."""
+    given = those_given(is_enabled=is_enabled, tags=tags, max_jobs=max_jobs)
+    with session.database() as database:
+        server = servers.update_server(database, _chosen(session, database, server_id), given)
+    print(f"Updated {_title(server)}. {_settings_of(server)}")
+
+
+@command
+def delete_server(
+    session: Session, server_id: Annotated[str, option("server_id", "The node.", "N")]
+) -> None:
+    """Delete a node that has no schedules and no runs. Its log stays."""
+    with session.database() as database:
+        server = servers.delete_server(database, _chosen(session, database, server_id))
+    print(f"Deleted {_title(server)}. Remove its crontab line or its service too.")
+
+
+@command
+def stop_agent(session: Session, server_id: NodeOrThis = None) -> None:
+    """Have a node's agent stop claiming, and leave when its jobs end."""
+    with session.database() as database:
+        server = servers.stop_agent(database, _chosen(session, database, server_id))
+    after = f" after {counted(server.running, 'run')}" if server.running else ""
+    print(f"Asked the agent of {_title(server)}, if one is at work, to stop{after}.")
+    print(
+        "A crontab line will start another. To keep the node idle: "
+        f"cicada update_server --server_id={server.server_id} --is_enabled=0"
+    )
+
+
+@command
+def move_schedules(
+    session: Session,
+    target: Annotated[str, option("to_server_id", "The node to move them to.", "N")],
+    source: Annotated[str | None, option("from_server_id", "Those of this node.", "N")] = None,
+    schedule_ids: ScheduleIds = None,
+    tags: Tags = None,
+    commit: Annotated[bool, option("commit", "Do it. Without this, print the plan.")] = False,
+) -> None:
+    """Move schedules to another node. A run that is going finishes where it is."""
+    source_id = read_flag_value("from_server_id", read_integer, source)
+    target_id = read_flag_value("to_server_id", read_integer, target)
+    selector = Selector(schedule_ids or (), tags or (), server_id=source_id)
+    with session.database() as database:
+        server, plan = moves.move_schedules(database, selector, target_id, commit=commit)
+    if not plan:
+        print(f"They are all on {_title(server)} already.")
+        return
     print_table(
-        ["ID", "Name", "State", "Last seen", "Schedules", "Running", "Waiting", "Zone", "Version"],
+        ["Schedule ID", "From", "To", "Zone"],
+        ([each.schedule_id, each.from_server_id, target_id, _zones_of(each)] for each in plan),
+    )
+    if rezoned := sum(each.old_zone != each.new_zone for each in plan):
+        print(
+            f"The zone changes for {counted(rezoned, 'schedule')}, and with it the ticks. "
+            "A schedule with a timezone of its own keeps them."
+        )
+    if server.is_enabled != 1:
+        print(f"{shown(server.hostname)} is disabled, so they will not run there.")
+    what = f"{counted(len(plan), 'schedule')} to {_title(server)}"
+    print(f"Moved {what}." if commit else f"Nothing was changed. To move {what}, add --commit.")
+
+
+def _print_servers(found: list[Server]) -> None:
+    print_table(
+        [
+            *("ID", "Name", "State", "Last seen", "Schedules", "Running", "Waiting"),
+            *("Max jobs", "Tags", "Zone", "Version"),
+        ],
         (
             [
-                *(each.server_id, each.hostname, _state_of(each), each.last_seen),
-                *(each.schedules, each.running, each.waiting, each.timezone, each.version),
+                *(each.server_id, each.hostname, server_state(each), each.last_seen),
+                *(each.schedules, each.running, each.waiting),
+                *(each.max_jobs, each.tags, each.timezone, each.version),
             ]
             for each in found
         ),
     )
 
 
-def _state_of(server: Server) -> str:
-    if server.is_enabled != 1:
-        return "disabled"
-    if server.last_seen is None:
-        return "no pass yet"
-    return "silent" if server.is_silent else "up"
+def _chosen(session: Session, database: Database, server_id: str | None) -> int:
+    if server_id is None:
+        return servers.node_id(database, session.config.node)
+    return int(read_flag_value("server_id", read_integer, server_id))
+
+
+def _title(server: Server) -> str:
+    return f"server {server.server_id} ({shown(server.hostname)})"
+
+
+def _settings_of(server: Server) -> str:
+    return (
+        f"It is {'enabled' if server.is_enabled == 1 else 'disabled'}. "
+        f"Tags: {shown(server.tags) or 'none'}. Max jobs: {server.max_jobs or 'no limit'}."
+    )
+
+
+def _zones_of(move: Move) -> str:
+    is_kept = move.old_zone == move.new_zone
+    return move.old_zone if is_kept else f"{move.old_zone} -> {move.new_zone}"

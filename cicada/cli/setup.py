@@ -1,4 +1,4 @@
-"""Commands that set up a database."""
+"""Commands that set up a database or a shell."""
 
 import os
 from enum import StrEnum
@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from cicada import __version__
+from cicada.cli import completion
 from cicada.cli.app import AsJson, Session, command
 from cicada.cli.render import print_json
 from cicada.operations import setup
@@ -15,6 +16,12 @@ from cicada.operations import setup
 class LocalAction(StrEnum):
     START = "start"
     STOP = "stop"
+
+
+class Shell(StrEnum):
+    BASH = "bash"
+    ZSH = "zsh"
+    FISH = "fish"
 
 
 @command
@@ -33,10 +40,10 @@ def local_db(
 ) -> None:
     """Start or stop a private PostgreSQL in the state folder."""
     if action is LocalAction.STOP:
-        was_running = setup.stop_local_db(session.config_path)
+        was_running = setup.stop_local_db(session.config_path, session.environment)
         print(f"The private database {'has stopped' if was_running else 'was not running'}.")
         return
-    started = setup.start_local_db(session.config_path)
+    started = setup.start_local_db(session.config_path, session.environment)
     print(f"The private database is running in {started.settings['host']}.")
     if started.wrote_config:
         print(f"Wrote {started.config_path}. Next: cicada register_server")
@@ -45,6 +52,14 @@ def local_db(
         print(f"Left {started.config_path} as it is. To use this one: db_cicada: {{{settings}}}")
     if os.environ.get("CICADA_DB_URL"):
         print("$CICADA_DB_URL is set, and other commands will use that database until it is unset.")
+
+
+@command
+def print_completion(
+    _session: Session, shell: Annotated[Shell, typer.Argument(metavar="bash|zsh|fish")]
+) -> None:
+    """Print a shell's completion script, for its start-up file to source."""
+    print(completion.script_for(shell.value))
 
 
 @command

@@ -30,10 +30,16 @@ def make_state_dir(node: NodeConfig) -> str:
     return node.state_dir
 
 
-def open_node_folder(node: NodeConfig) -> NodeFolder:
+def node_folder_of(node: NodeConfig) -> NodeFolder:
+    """Where it is or would be."""
     # Several nodes may share one state folder, and a node's name may hold any character.
     name = re.sub(r"[^\w.-]", lambda match: f"%{ord(match[0]):X}%", node.name, flags=re.ASCII)
-    folder = NodeFolder(os.path.join(make_state_dir(node), f"node-{name}"))
+    return NodeFolder(os.path.join(node.state_dir, f"node-{name}"))
+
+
+def open_node_folder(node: NodeConfig) -> NodeFolder:
+    make_state_dir(node)
+    folder = node_folder_of(node)
     with state_folder_errors(node):
         for path in (folder.path, folder.runs):
             os.makedirs(path, mode=0o700, exist_ok=True)

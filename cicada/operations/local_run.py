@@ -47,6 +47,11 @@ def exec_schedule(
             with suppress(DatabaseError):
                 runs.withdraw_run(database, run_id)
             raise
+        except OSError:
+            # A terminal that has hung up fails the next write, maybe before its signal is acted on.
+            if interrupts:
+                runs.abort_run(database, run_id)
+            raise
         finally:
             end_loan(folder, run_id)
             summons.wait_briefly()
@@ -54,17 +59,21 @@ def exec_schedule(
 
 @contextmanager
 def _noting_interrupts() -> Iterator[list[int]]:
-    """Ctrl-C and SIGTERM abort the job, which is in a session of its own and would miss them."""
+    """Ctrl-C, SIGTERM and SIGHUP abort the job, whose own session would keep them from it."""
     noted: list[int] = []
 
     def note(number: int, _frame: object) -> None:
         noted.append(number)
         # An abort needs the database. A second signal gets the person out without it.
-        signal.signal(number, before[number])
+        # One hangup may come twice, from the kernel and from the shell.
+        if number != signal.SIGHUP:
+            signal.signal(number, before[number])
 
     before: dict[int, Any] = {
         number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)
     }
+    if (on_hangup := signal.getsignal(signal.SIGHUP)) != signal.SIG_IGN:  # as under nohup
+        before[signal.SIGHUP] = on_hangup
     for number in before:
         signal.signal(number, note)
     try:

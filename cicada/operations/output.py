@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from datetime import datetime
 
 from cicada.core.errors import CicadaError, DatabaseUnavailableError, NotFoundError
 from cicada.core.runs import Run
@@ -11,6 +12,10 @@ from cicada.store.database import Database
 FIRST_PAUSE_SECONDS = 0.02
 LONGEST_PAUSE_SECONDS = 0.25
 OUTAGE_PATIENCE_SECONDS = 120
+
+
+class WithdrawnError(CicadaError):
+    """A run that waited is gone, and never started."""
 
 
 class OutputReader:
@@ -37,7 +42,7 @@ class OutputReader:
         found = runs.list_runs(self._database, run_id=self._run_id)
         if not (is_active or found):
             if self._was_seen:
-                raise CicadaError(f"The run {self._run_id} was withdrawn before it started.")
+                raise WithdrawnError(f"The run {self._run_id} was withdrawn before it started.")
             raise NotFoundError(f"No run has the id {self._run_id!r}. See: cicada list_runs")
         self._was_seen = True
         for offset, data in runs.output_after(self._database, self._run_id, self._position):
@@ -67,3 +72,27 @@ class OutputReader:
             self._write(f"\n[cicada: {offset - self._position} bytes not kept]\n".encode())
         self._write(data[max(0, self._position - offset) :])
         self._position = max(self._position, offset + len(data))
+
+
+def follow_attempts(
+    database: Database,
+    run_id: str,
+    write: Callable[[bytes], object],
+    on_retry: Callable[[Run, datetime], object] = lambda _failed, _start: None,
+) -> Run:
+    """Follow a run and its retries. Returns the last attempt that started."""
+    run = OutputReader(database, run_id, write, was_seen=True).follow()
+    while run.status in ("failed", "timed_out"):
+        # A retry is entered together with the result, so it is there by now or never.
+        retry_id = runs.next_attempt_id(database, run.schedule_log_id)
+        starts = [each.not_before for each in runs.active_runs(database, run_id=retry_id)] or [
+            each.start_time for each in runs.list_runs(database, run_id=retry_id)
+        ]
+        if not starts:
+            break
+        on_retry(run, starts[0])
+        try:
+            run = OutputReader(database, retry_id, write, was_seen=True).follow()
+        except WithdrawnError:
+            break
+    return run

@@ -1,15 +1,18 @@
 """What people want to know about schedules, beyond their fields."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
 from typing import NamedTuple
 
 from cicada.core.errors import BadInputError
+from cicada.core.plan import backlog_of
 from cicada.core.schedule import Schedule
 from cicada.core.timing import Timing, timing_of
 from cicada.core.validation import ONE_RUN_FIELDS, problems_of
 from cicada.core.zones import zone_of
 from cicada.operations.schedules import get_schedule
+from cicada.operations.selection import read_tags
 from cicada.operations.servers import get_server
 from cicada.store import runs, schedules
 from cicada.store.database import Database
@@ -27,41 +30,59 @@ class Summary(NamedTuple):
     # The zone that its mask is read in.
     zone: tzinfo
     problem: str | None
-    # What they would be, if it is disabled.
+    # What they would be, if it is disabled or paused.
     next_ticks: list[datetime]
-    # The next that will run: none if it or its server is disabled, or it is invalid.
+    # The next that will run: none if it is invalid, paused for good, or it or its node is disabled.
     next_tick: datetime | None
     last_run: LastRun
+    is_paused: bool
 
 
 class Details(NamedTuple):
     summary: Summary
     active_runs: list[ActiveRun]
     skipped_ticks: list[SkippedTicks]
+    # The schedules that run after it.
+    dependants: list[str]
+    # How many past ticks catch_up=all has yet to run.
+    backlog: int
 
 
-def list_schedules(database: Database, server_id: int | None = None) -> list[Summary]:
+def list_schedules(
+    database: Database,
+    server_id: int | None = None,
+    tags: Sequence[str] = (),
+    *,
+    show_env: bool = False,
+) -> list[Summary]:
+    """Those on that server that have all these tags."""
     if server_id is not None:
         get_server(database, server_id)
-    return [_summary(each, 1) for each in schedules.list_schedules(database, server_id=server_id)]
+    found = schedules.list_schedules(database, server_id=server_id, tags=read_tags(tags))
+    return [_summary(each, 1, show_env) for each in found]
 
 
-def schedule_details(database: Database, schedule_id: str) -> Details:
+def schedule_details(database: Database, schedule_id: str, *, show_env: bool = False) -> Details:
+    stored = get_schedule(database, schedule_id)
     return Details(
-        _summary(get_schedule(database, schedule_id), SHOWN_TICKS),
+        _summary(stored, SHOWN_TICKS, show_env),
         runs.active_runs(database, schedule_id=schedule_id),
         runs.recent_skips(database, schedule_id, SHOWN_SKIPS),
+        schedules.dependants_of(database, schedule_id),
+        backlog_of(stored.schedule, stored.cursor, stored.occasion),
     )
 
 
-def due_this_minute(database: Database, server_id: int) -> list[Schedule]:
+def due_this_minute(
+    database: Database, server_id: int, *, show_env: bool = False
+) -> list[Schedule]:
     """Async ones first, then in the order in which they would run."""
     stored = schedules.list_schedules(database, server_id=server_id)
-    due = [each.schedule for each in stored if _is_due(each)]
+    due = [_visible(each.schedule, show_env) for each in stored if _is_due(each)]
     return sorted(due, key=lambda schedule: not schedule.is_async)
 
 
-def _summary(stored: StoredSchedule, tick_count: int) -> Summary:
+def _summary(stored: StoredSchedule, tick_count: int, show_env: bool) -> Summary:
     schedule, occasion = stored.schedule, stored.occasion
     zone: tzinfo = UTC
     ticks = []
@@ -70,8 +91,16 @@ def _summary(stored: StoredSchedule, tick_count: int) -> Summary:
         ticks = _timing(stored).upcoming(occasion.now, tick_count)
     problems = problems_of(schedule, occasion.server_zone)
     next_tick = ticks[0] if ticks and _ticks_run(stored, problems) else None
+    is_paused = schedule.is_paused(occasion.now)
+    if next_tick and is_paused:
+        next_tick = schedule.paused_until and _timing(stored).first_from(schedule.paused_until)
     problem = " ".join(problems.values()) or stored.problem
-    return Summary(schedule, zone, problem, ticks, next_tick, stored.last_run)
+    visible = _visible(schedule, show_env)
+    return Summary(visible, zone, problem, ticks, next_tick, stored.last_run, is_paused)
+
+
+def _visible(schedule: Schedule, show_env: bool) -> Schedule:
+    return schedule if show_env else schedule.with_env_hidden()
 
 
 def _timing(stored: StoredSchedule) -> Timing:
@@ -90,7 +119,8 @@ def _is_due(stored: StoredSchedule) -> bool:
         return False
     if schedule.adhoc_execute == 1:
         return True
-    if not _ticks_run(stored, problems_of(schedule, occasion.server_zone)):
+    problems = problems_of(schedule, occasion.server_zone)
+    if schedule.is_paused(occasion.now) or not _ticks_run(stored, problems):
         return False
     minute = occasion.now.replace(second=0, microsecond=0)
     end = minute.replace(second=59, microsecond=999_999)

@@ -1,11 +1,13 @@
-"""Registering and finding nodes."""
+"""Registering, finding, changing and deleting nodes."""
 
 import socket
+from collections.abc import Callable, Mapping
 
 import psutil
 
 from cicada.config import NodeConfig
-from cicada.core.errors import NotFoundError
+from cicada.core.errors import BadInputError, CicadaError, NotFoundError
+from cicada.core.values import count_up_to, read_flag, read_names
 from cicada.keeper.clock import boot_id, uptime
 from cicada.node.state import (
     machine_key,
@@ -15,11 +17,20 @@ from cicada.node.state import (
     unregistered_error,
 )
 from cicada.node.zone import local_zone_name
+from cicada.operations.wording import counted
 from cicada.store import servers
 from cicada.store.database import Database
 from cicada.store.servers import Machine, Server
 
+MOST_JOBS = 1_000_000
+
 list_servers = servers.list_servers
+
+_READERS: dict[str, Callable[[object], object]] = {
+    "is_enabled": read_flag,
+    "tags": lambda value: list(read_names(value or "") or ()),
+    "max_jobs": lambda value: None if value in (None, "") else count_up_to(MOST_JOBS)(value),
+}
 
 
 def get_server(database: Database, server_id: int) -> Server:
@@ -29,8 +40,15 @@ def get_server(database: Database, server_id: int) -> Server:
     return found[0]
 
 
-def register_server(database: Database, node: NodeConfig, *, replace: bool) -> tuple[Server, str]:
+def register_server(
+    database: Database,
+    node: NodeConfig,
+    *,
+    replace: bool,
+    given: Mapping[str, object] | None = None,
+) -> tuple[Server, str]:
     """The node, and what happened: 'registered', 'unchanged' or 'replaced'."""
+    values = _read_settings(given or {})
     machine = Machine(
         node.name, _own_key(node), socket.getfqdn(), _own_address(), local_zone_name()
     )
@@ -44,7 +62,42 @@ def register_server(database: Database, node: NodeConfig, *, replace: bool) -> t
             servers.replace_machine(database, server_id, machine)
             outcome = "replaced"
         servers.note_boot(database, server_id, boot_id(), uptime())
+        if values:
+            servers.update_server(database, server_id, values)
         return get_server(database, server_id), outcome
+
+
+def update_server(database: Database, server_id: int, given: Mapping[str, object]) -> Server:
+    """Set those of is_enabled, tags and max_jobs that are given. An empty value clears."""
+    if not given:
+        raise BadInputError("Say what to change: --is_enabled, --tags or --max_jobs.")
+    servers.update_server(database, server_id, _read_settings(given))
+    return get_server(database, server_id)
+
+
+def delete_server(database: Database, server_id: int) -> Server:
+    with database.transaction():
+        servers.lock_server(database, server_id)
+        server = get_server(database, server_id)
+        if server.schedules:
+            raise CicadaError(
+                f"{server.hostname} has {counted(server.schedules, 'schedule')}. Delete them, or "
+                f"run: cicada move_schedules --from_server_id={server_id} --to_server_id=N"
+            )
+        if runs := server.running + server.waiting:
+            raise CicadaError(
+                f"{server.hostname} has {counted(runs, 'run')} going or waiting. Try again when "
+                "it has none. See: cicada status"
+            )
+        servers.delete_server(database, server_id)
+    return server
+
+
+def stop_agent(database: Database, server_id: int) -> Server:
+    """Its agent stops claiming, and leaves when its jobs have ended."""
+    server = get_server(database, server_id)
+    servers.request_stop(database, server_id)
+    return server
 
 
 def node_id(database: Database, node: NodeConfig) -> int:
@@ -61,6 +114,18 @@ def own_node_id(database: Database, node: NodeConfig) -> int:
     if not _is_ours(database, node):
         raise other_machine_error(node.name)
     return server_id
+
+
+def _read_settings(given: Mapping[str, object]) -> dict[str, object]:
+    values = {}
+    for name, value in given.items():
+        if name not in _READERS:
+            raise BadInputError(f"{name} is not a setting of a server.")
+        try:
+            values[name] = _READERS[name](value)
+        except BadInputError as error:
+            raise BadInputError(f"{name}: {error}") from None
+    return values
 
 
 def _is_ours(database: Database, node: NodeConfig) -> bool:

@@ -4,6 +4,7 @@ import os
 from typing import NamedTuple
 
 from cicada.config import find_config, load_node_config, user_config_path
+from cicada.config.loading import chosen_environment
 from cicada.config.sections import read_sections
 from cicada.local_db import LocalDatabase, write_config
 from cicada.node.state import make_state_dir
@@ -27,24 +28,25 @@ def init_db(settings: dict[str, str]) -> tuple[int, int]:
         return migrate(database)
 
 
-def start_local_db(config_path: str | None) -> LocalStart:
+def start_local_db(config_path: str | None, environment: str | None = None) -> LocalStart:
     named = config_path or os.environ.get("CICADA_CONFIG")
     is_to_be_written = named and not os.path.lexists(os.path.expanduser(named))
     found = None if is_to_be_written else find_config(config_path)
-    local = _local_database(found)
+    local = _local_database(found, environment)
     local.start()
     init_db(local.settings)
     path = found or os.path.abspath(os.path.expanduser(named or user_config_path()))
     wrote_config = not found and write_config(local.settings, path)
-    is_configured = read_sections(path).get("db_cicada", {}).get("host") == local.settings["host"]
+    sections = read_sections(path, chosen_environment(environment))
+    is_configured = sections.get("db_cicada", {}).get("host") == local.settings["host"]
     return LocalStart(local.settings, path, wrote_config, is_configured)
 
 
-def stop_local_db(config_path: str | None) -> bool:
+def stop_local_db(config_path: str | None, environment: str | None = None) -> bool:
     """False if it was not running."""
-    return _local_database(find_config(config_path)).stop()
+    return _local_database(find_config(config_path), environment).stop()
 
 
-def _local_database(config_path: str | None) -> LocalDatabase:
-    node = load_node_config(config_path or os.devnull)
+def _local_database(config_path: str | None, environment: str | None) -> LocalDatabase:
+    node = load_node_config(config_path or os.devnull, environment)
     return LocalDatabase(os.path.join(make_state_dir(node), "db"))

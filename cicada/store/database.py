@@ -9,7 +9,13 @@ from typing import Any, Self
 import psycopg2
 from psycopg2 import extensions
 
-from cicada.core.errors import BadInputError, CicadaError, DatabaseError, DatabaseUnavailableError
+from cicada.core.errors import (
+    BadInputError,
+    CicadaError,
+    DatabaseError,
+    DatabaseUnavailableError,
+    InvalidScheduleError,
+)
 from cicada.store.hosts import settings_by_host
 from cicada.store.statements import statement
 
@@ -25,6 +31,7 @@ CLIENT_MARGIN_SECONDS = 2.0
 # Connection, rollback, resources, lock not available, intervention, system, read-only standby.
 _PASSING_STATES = ("08", "40", "53", "55P03", "57", "58", "25006")
 _MISSING_STATES = ("42P01", "42883")
+_CHECK_VIOLATION = "23514"
 
 
 def wait_for_descriptor(descriptor: int, for_writing: bool, seconds: float) -> bool:
@@ -186,6 +193,8 @@ def _explained(error: Exception) -> CicadaError:
     state = getattr(error, "pgcode", None)
     if state is None or state.startswith(_PASSING_STATES):
         return DatabaseUnavailableError(f"The database is not available: {_first_line(error)}.")
+    if state == _CHECK_VIOLATION and _first_line(error).startswith("run_after:"):
+        return InvalidScheduleError(f"{_first_line(error)}.")
     if state in _MISSING_STATES:
         return DatabaseError(
             f"The database lacks Cicada's schema ({_first_line(error)}). Run: cicada init_db"

@@ -1,5 +1,6 @@
 """Reading runs and their output, and asking for new ones."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -17,6 +18,9 @@ class ActiveRun(NamedTuple):
     not_before: datetime
     # None while it waits.
     started_at: datetime | None
+    # None once it runs. Else server_disabled, pause, retry, delay, overlap, earlier_tick, chain,
+    # max_jobs or agent.
+    waits_for: str | None
 
 
 class SkippedTicks(NamedTuple):
@@ -47,9 +51,20 @@ def list_runs(
 
 
 def active_runs(
-    database: Database, *, run_id: str | None = None, schedule_id: str | None = None
+    database: Database,
+    *,
+    run_id: str | None = None,
+    schedule_id: str | None = None,
+    is_started: bool | None = None,
+    limit: int | None = None,
 ) -> list[ActiveRun]:
-    rows = database.rows("runs.active_runs", run_id=run_id, schedule_id=schedule_id)
+    rows = database.rows(
+        "runs.active_runs",
+        run_id=run_id,
+        schedule_id=schedule_id,
+        is_started=is_started,
+        limit=limit,
+    )
     return [ActiveRun(**row) for row in rows]
 
 
@@ -74,6 +89,20 @@ def request_run(
         origin=origin,
         parameters=parameters,
     )
+
+
+def redo(
+    database: Database, schedule_id: str, ticks: Sequence[datetime | None], parameters: str | None
+) -> list[str]:
+    """The new runs' ids. The caller has locked the schedule."""
+    rows = database.rows(
+        "runs.redo", schedule_id=schedule_id, ticks=list(ticks), parameters=parameters
+    )
+    return [row["run_id"] for row in rows]
+
+
+def next_attempt_id(database: Database, run_id: str) -> str:
+    return str(database.value("runs.next_attempt_id", run_id=run_id))
 
 
 def withdraw_run(database: Database, run_id: str) -> None:

@@ -1,7 +1,7 @@
 """Reading and writing schedules."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -36,10 +36,35 @@ class ScheduleName(NamedTuple):
 
 
 def list_schedules(
-    database: Database, *, schedule_id: str | None = None, server_id: int | None = None
+    database: Database,
+    *,
+    schedule_id: str | None = None,
+    server_id: int | None = None,
+    tags: tuple[str, ...] | None = None,
 ) -> list[StoredSchedule]:
-    rows = database.rows("schedules.list_schedules", schedule_id=schedule_id, server_id=server_id)
+    rows = database.rows(
+        "schedules.list_schedules",
+        schedule_id=schedule_id,
+        server_id=server_id,
+        tags=_for_sql(tags),
+    )
     return [_stored(row) for row in rows]
+
+
+def dependants_of(database: Database, schedule_id: str) -> list[str]:
+    return _ids(database.rows("schedules.dependants_of", schedule_id=schedule_id))
+
+
+def ids_starting_with(database: Database, prefix: str, limit: int) -> list[str]:
+    return _ids(database.rows("schedules.ids_starting_with", prefix=prefix, limit=limit))
+
+
+def keep_existing(database: Database, schedule_ids: Iterable[str]) -> list[str]:
+    return _ids(database.rows("schedules.keep_existing", schedule_ids=list(schedule_ids)))
+
+
+def lock_for_deletion(database: Database, schedule_id: str) -> bool:
+    return bool(database.value("schedules.lock_for_deletion", schedule_id=schedule_id))
 
 
 def list_names(database: Database) -> list[ScheduleName]:
@@ -73,6 +98,10 @@ def _write(database: Database, query: str, values: Mapping[str, Any], **keys: st
         values=", ".join("DEFAULT" if values[name] is None else f"%({name})s" for name in columns),
     )
     return database.execute(sql, {name: _for_sql(values[name]) for name in columns} | keys)
+
+
+def _ids(rows: list[Row]) -> list[str]:
+    return [row["schedule_id"] for row in rows]
 
 
 def _for_sql(value: object) -> object:

@@ -1,5 +1,6 @@
 """Reading and writing nodes."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ class Server(NamedTuple):
     ip4_address: str
     is_enabled: int
     timezone: str | None
+    tags: list[str]
+    max_jobs: int | None
     last_seen: datetime | None
     version: str | None
     is_silent: bool
@@ -68,3 +71,20 @@ def replace_machine(database: Database, server_id: int, machine: Machine) -> Non
 
 def note_boot(database: Database, server_id: int, boot_id: str, uptime: float) -> None:
     database.rows("servers.note_boot", server_id=server_id, boot_id=boot_id, uptime=uptime)
+
+
+def lock_server(database: Database, server_id: int) -> None:
+    database.rows("servers.lock_server", server_id=server_id)
+
+
+def update_server(database: Database, server_id: int, values: Mapping[str, object]) -> None:
+    columns = {name: values.get(name) for name in ("is_enabled", "tags", "max_jobs")}
+    database.rows("servers.update_server", server_id=server_id, given=list(values), **columns)
+
+
+def delete_server(database: Database, server_id: int) -> None:
+    database.rows("servers.delete_server", server_id=server_id)
+
+
+def request_stop(database: Database, server_id: int) -> None:
+    database.rows("servers.request_stop", server_id=server_id)

@@ -16,7 +16,8 @@ ON_ONE_SCHEDULE = [
     *("list_runs", "show_output"),
 ]
 NEED_A_DATABASE = [
-    *([name] for name in [*LISTINGS, "list_servers", "register_server"]),
+    *([name] for name in [*LISTINGS, "list_servers", "register_server", "status", "stop_agent"]),
+    *([f"{verb}_schedules", "--all"] for verb in ["pause", "resume", "abort", "restart", "kill"]),
     *([name, "--schedule_id=a"] for name in [*ON_ONE_SCHEDULE, "upsert_schedule"]),
 ]
 
@@ -48,6 +49,8 @@ def test_version(bare_cli):
         ("upsert_schedule --schedule_id=a --is_running=1", "--is_running"),
         ("show_output", "either"),
         ("show_output --run_id=a --schedule_id=b", "either"),
+        ("list_servers --environment=nope", "'nope' is not under environments"),
+        ("--environment nope exec_server_schedules", "'nope' is not under environments"),
         ("list_servers", "names no database"),
         ("list_servers --config=/no/such.yml", "/no/such.yml"),
         ("--config /no/such.yml list_servers", "/no/such.yml"),
@@ -136,7 +139,9 @@ def test_next_runs_needs_no_database(bare_cli, monkeypatch):
         "2027-03-28T08:00:00+00:00",
     ]
     monkeypatch.setenv("TZ", "Asia/Tokyo")
-    assert bare_cli(*flags) == "2027-03-27 09:00:00+09:00  Sat\n2027-03-28 09:00:00+09:00  Sun\n"
+    words, _, ticks = bare_cli(*flags).partition("\n")
+    assert words == "At 09:00, every day (Asia/Tokyo)."
+    assert ticks == "2027-03-27 09:00:00+09:00  Sat\n2027-03-28 09:00:00+09:00  Sun\n"
     assert len(bare_cli.json("next_runs", "--interval_mask=@daily")) == 5
 
 

@@ -13,16 +13,56 @@ UPSERT = ["upsert_schedule", "--schedule_id=job"]
 NEEDED = ["--interval_mask=@yearly", "--exec_command=true"]
 SHOW = ["show_schedule", "--schedule_id=job"]
 
+EVERY_FIELD = {
+    "schedule_description": "Nightly",
+    "server_id": 1,
+    "schedule_order": -3,
+    "is_async": 0,
+    "is_enabled": 1,
+    "adhoc_execute": 1,
+    "abort_running": 1,
+    "interval_mask": "@manual",
+    "first_run_date": "2027-01-01T00:00:00+00:00",
+    "last_run_date": "2127-01-01T00:00:00+00:00",
+    "exec_command": "echo",
+    "parameters": "a",
+    "adhoc_parameters": "b",
+    "schedule_group_id": 7,
+    "timezone": "Asia/Tokyo",
+    "delay": 90,
+    "first_run_at": "2027-01-02T00:00:00+00:00",
+    "catch_up": "latest",
+    "overlap": "queue",
+    "timeout": 60,
+    "retries": 2,
+    "retry_wait": 1.5,
+    "run_after": ["above"],
+    "shell": "/bin/sh",
+    "env": {"A": "b=c"},
+    "env_file": "/etc/job.env",
+    "working_dir": "~/work",
+    "run_as": "etl",
+    "stdin": "one\ntwo",
+    "tags": ["a", "b"],
+}
+
 BAD_FLAGS = {
     "--interval_mask=61 * * * *": "interval_mask: Invalid mask",
     "--interval_mask=0 0 31 2 *": "interval_mask: Invalid mask",
-    "--interval_mask=": "interval_mask: it can't be empty",
+    "--interval_mask=": "interval_mask: it needs one, or run_after",
     "--first_run_date=2027-02-30": "first_run_date: There is no such date",
     "--first_run_date=03/04/2027": "ambiguous",
     "--first_run_date=2031-01-01": "before first_run_date",
     "--first_run_date=9999-12-31": "first_run_date",
     "--last_run_date=0202-01-01": "last_run_date",
     "--last_run_date=9999-13-45": "last_run_date",
+    "--timezone=London": "Europe/London",
+    "--timeout=0": "timeout: it must be longer",
+    "--retries=-1": "retries",
+    "--overlap=sometimes": "skip, queue, replace, allow",
+    "--env=hunter2": "env: write each as NAME=VALUE",
+    "--working_dir=here": "relative",
+    "--run_after=job": "takes the place of a mask",
     "--is_enabled=2": "is_enabled: '2' is not a flag",
     "--is_async=": "is_async",
     "--server_id=99": "server_id: No server has the id 99",
@@ -41,8 +81,9 @@ BAD_FLAGS = {
 def test_a_new_schedule_says_where_it_went_and_how_to_enable_it(cli, fleet):
     highest_enabled, disabled = fleet.node("b"), fleet.node("c")
     fleet.sql("UPDATE servers SET is_enabled = 0 WHERE server_id = %s", disabled.server_id)
-    where, ticks, advice = cli("upsert_schedule", "--schedule_id=it's", *NEEDED).splitlines()
+    where, words, ticks, advice = cli("upsert_schedule", "--schedule_id=it's", *NEEDED).splitlines()
     assert where == f"Created it's on server {highest_enabled.server_id} (b)."
+    assert words == "At 00:00, on day 1 of the month, only in January."
     assert ticks.count("-01-01 00:00:00+00:00") == 3
     assert fleet.schedule("it's").is_enabled == 0
     assert cli(*shlex.split(advice.partition(": cicada ")[2])).startswith("Updated it's")
@@ -50,28 +91,22 @@ def test_a_new_schedule_says_where_it_went_and_how_to_enable_it(cli, fleet):
     assert "server is disabled" in cli(*UPSERT, *NEEDED, f"--server_id={disabled.server_id}")
 
 
-def test_every_field_can_be_set_and_those_not_given_stay(cli, node):
-    fields = {
-        "schedule_description": "Nightly",
-        "server_id": node.server_id,
-        "schedule_order": -3,
-        "is_async": 0,
-        "is_enabled": 1,
-        "adhoc_execute": 1,
-        "abort_running": 1,
-        "interval_mask": "5 4 * * sun",
-        "first_run_date": "2027-01-01T00:00:00+00:00",
-        "last_run_date": "2127-01-01T00:00:00+00:00",
-        "exec_command": "echo",
-        "parameters": "a",
-        "adhoc_parameters": "b",
-        "schedule_group_id": 7,
-    }
-    assert {"schedule_id", *fields} == {name for name in FIELDS if FIELDS[name].is_settable}
-    cli(*UPSERT, *(f"--{name}={value}" for name, value in fields.items()))
+def flags_for(fields):
+    def typed(value):
+        if isinstance(value, dict):
+            return "=".join(*value.items())
+        return ",".join(value) if isinstance(value, list) else value
+
+    return [f"--{name}={typed(value)}" for name, value in fields.items()]
+
+
+def test_every_field_can_be_set_and_those_not_given_stay(cli):
+    assert {"schedule_id", *EVERY_FIELD} == {name for name in FIELDS if FIELDS[name].is_settable}
+    cli("upsert_schedule", "--schedule_id=above", *NEEDED)
+    cli(*UPSERT, *flags_for(EVERY_FIELD))
     cli(*UPSERT)
     cli("upsert-schedule", "--schedule-id", "job", "--schedule-group-id", "8")
-    assert cli.json(*SHOW).items() >= (fields | {"schedule_group_id": 8}).items()
+    assert cli.json(*SHOW, "--show_env").items() >= (EVERY_FIELD | {"schedule_group_id": 8}).items()
 
 
 def test_flags_take_words(cli, fleet):
@@ -82,10 +117,16 @@ def test_flags_take_words(cli, fleet):
 
 def test_an_empty_value_clears_an_optional_field(cli):
     names = [name for name, field in FIELDS.items() if field.is_optional and field.is_settable]
-    cli(*UPSERT, *NEEDED, *(f"--{name}=20270101" for name in names))
-    assert None not in map(cli.json(*SHOW).get, names)
-    cli(*UPSERT, *(f"--{name}=" for name in names))
-    assert set(map(cli.json(*SHOW).get, names)) == {None}
+    names.remove("interval_mask")
+    cli("upsert_schedule", "--schedule_id=above", *NEEDED)
+    blank = cli.json("show_schedule", "--schedule_id=above")
+    cli(*UPSERT, *flags_for(EVERY_FIELD))
+    before = cli.json(*SHOW)
+    assert [name for name in names if before[name] == blank[name]] == []
+    cli(*UPSERT, "--interval_mask=")
+    assert cli.json(*SHOW)["interval_mask"] is None
+    cli(*UPSERT, *NEEDED, *(f"--{name}=" for name in names))
+    assert cli.json(*SHOW).items() >= {name: blank[name] for name in names}.items()
 
 
 @pytest.mark.parametrize("is_joined", [True, False])

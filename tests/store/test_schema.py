@@ -106,7 +106,7 @@ def test_the_declared_fields_are_the_tables(fleet, node):
     fleet.insert("job", **needed)
     (row,) = fleet.sql("SELECT * FROM schedule_definitions")
     expected = Schedule(row.auto_update_time, "job", **needed)
-    assert row._asdict() == expected._asdict()
+    assert row._asdict() == expected._asdict() | {"delay": 0, "retry_wait": 300}  # in seconds
     with Database(fleet.settings) as database:
         assert get_schedule(database, "job").schedule == expected
 

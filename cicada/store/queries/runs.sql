@@ -11,12 +11,39 @@ WHERE (%(run_id)s::varchar IS NULL OR schedule_log_id = %(run_id)s)
 ORDER BY start_time DESC LIMIT %(limit)s
 
 -- name: active_runs
--- What is waiting or running, oldest first.
-SELECT run_id, schedule_id, server_id, origin, scheduled_for, attempt, not_before, started_at
-FROM active_runs
-WHERE (%(run_id)s::varchar IS NULL OR run_id = %(run_id)s)
-    AND (%(schedule_id)s::varchar IS NULL OR schedule_id = %(schedule_id)s)
-ORDER BY started_at, not_before
+-- What is running, then what is waiting and for what, oldest first.
+SELECT r.run_id, r.schedule_id, r.server_id, r.origin, r.scheduled_for, r.attempt, r.not_before,
+    r.started_at,
+    CASE
+        WHEN r.started_at IS NOT NULL THEN NULL
+        WHEN r.origin <> 'exec' AND v.is_enabled <> 1 THEN 'server_disabled'
+        WHEN r.origin = 'tick' AND cicada_is_paused(s.paused_at, s.paused_until) THEN 'pause'
+        WHEN r.not_before > now() THEN CASE WHEN r.retries_used > 0 THEN 'retry' ELSE 'delay' END
+        WHEN s.overlap <> 'allow' AND cicada_is_taken(r.schedule_id, r.slot) THEN 'overlap'
+        WHEN s.overlap <> 'allow' AND EXISTS (
+            SELECT FROM active_runs
+            WHERE (schedule_id, slot, origin) = (r.schedule_id, r.slot, r.origin)
+                AND scheduled_for < r.scheduled_for
+        ) THEN 'earlier_tick'
+        WHEN r.chain IS NOT NULL AND EXISTS (
+            SELECT FROM active_runs WHERE chain = r.chain AND started_at IS NOT NULL OFFSET 0
+        ) THEN 'chain'
+        WHEN r.origin <> 'exec' AND v.max_jobs IS NOT NULL AND v.max_jobs <= (
+            SELECT count(*) FROM active_runs
+            WHERE server_id = r.server_id AND started_at IS NOT NULL
+        ) THEN 'max_jobs'
+        ELSE 'agent'
+    END AS waits_for
+FROM (
+    SELECT * FROM active_runs
+    WHERE (%(run_id)s::varchar IS NULL OR run_id = %(run_id)s)
+        AND (%(schedule_id)s::varchar IS NULL OR schedule_id = %(schedule_id)s)
+        AND (%(is_started)s::boolean IS NULL OR (started_at IS NOT NULL) = %(is_started)s)
+    ORDER BY started_at, not_before, scheduled_for LIMIT %(limit)s
+) r
+LEFT JOIN schedules s ON s.schedule_id = r.schedule_id
+LEFT JOIN servers v ON v.server_id = r.server_id
+ORDER BY r.started_at, r.not_before, r.scheduled_for
 
 -- name: recent_skips
 -- A schedule's latest skipped ticks.
@@ -42,3 +69,11 @@ RETURNING cicada_wake(server_id)
 -- The chunks of a run's output that reach past a position.
 SELECT byte_offset, data FROM run_output
 WHERE run_id = %(run_id)s AND byte_offset + length(data) > %(position)s ORDER BY byte_offset
+
+-- name: next_attempt_id
+-- The id that a run's retry has, if it gets one.
+SELECT cicada_next_attempt_id(%(run_id)s)
+
+-- name: redo
+-- Enter past ticks again, but for those that are waiting or running.
+SELECT cicada_redo(%(schedule_id)s, %(ticks)s::timestamptz[], %(parameters)s) AS run_id

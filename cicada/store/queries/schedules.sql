@@ -1,7 +1,7 @@
 -- name: list_schedules
 -- Schedules with their cursor and their latest run.
 SELECT row_to_json(d) AS definition, v.timezone AS server_zone,
-    v.is_enabled = 1 AS server_is_enabled,
+    coalesce(v.is_enabled = 1, true) AS server_is_enabled,
     json_build_object(
         'slot', c.slot, 'revision', c.revision, 'ticks_from', c.ticks_from,
         'grace_minute', c.grace_minute, 'last_tick', c.last_tick, 'pauses', c.pauses
@@ -11,13 +11,14 @@ SELECT row_to_json(d) AS definition, v.timezone AS server_zone,
     l.schedule_log_id AS last_run_id, l.status AS last_status,
     l.returncode AS last_returncode, l.start_time AS last_start_time, clock_timestamp() AS read_at
 FROM schedule_definitions d
-JOIN servers v USING (server_id)
+LEFT JOIN servers v USING (server_id)
 JOIN schedule_cursors c ON c.schedule_id = d.schedule_id AND c.slot = 0
 LEFT JOIN LATERAL (
     SELECT * FROM schedule_log WHERE schedule_id = d.schedule_id ORDER BY start_time DESC LIMIT 1
 ) l ON true
 WHERE (%(schedule_id)s::varchar IS NULL OR d.schedule_id = %(schedule_id)s)
     AND (%(server_id)s::integer IS NULL OR d.server_id = %(server_id)s)
+    AND (%(tags)s::text[] IS NULL OR d.tags @> %(tags)s::text[])
 ORDER BY d.server_id, d.schedule_order, d.schedule_id
 
 -- name: list_schedule_ids
@@ -39,3 +40,21 @@ UPDATE schedules SET ({columns}) = ROW ({values}) WHERE schedule_id = %(schedule
 -- name: delete_schedule
 -- Its log stays, and so does a run that is going.
 DELETE FROM schedules WHERE schedule_id = %(schedule_id)s RETURNING true
+
+-- name: lock_for_deletion
+-- Unlike lock_schedule, it also keeps new dependants away.
+SELECT true FROM schedules WHERE schedule_id = %(schedule_id)s FOR UPDATE
+
+-- name: keep_existing
+-- Those of the ids that exist, kept from deletion until the transaction ends.
+SELECT schedule_id FROM schedules WHERE schedule_id = ANY (%(schedule_ids)s::varchar[])
+FOR KEY SHARE
+
+-- name: dependants_of
+-- The schedules that run after one.
+SELECT schedule_id FROM schedule_dependencies WHERE upstream_id = %(schedule_id)s ORDER BY 1
+
+-- name: ids_starting_with
+-- For shell completion.
+SELECT schedule_id FROM schedules WHERE starts_with(schedule_id, %(prefix)s)
+ORDER BY schedule_id LIMIT %(limit)s

@@ -1,7 +1,7 @@
 -- name: list_servers
 -- Every node, or one, with what it is doing.
 SELECT s.server_id, s.auto_update_time, s.hostname, s.fqdn, s.ip4_address, s.is_enabled,
-    s.timezone, a.last_seen, a.version,
+    s.timezone, s.tags, s.max_jobs, a.last_seen, a.version,
     coalesce(a.last_seen < now() - interval '180 s', true) AS is_silent,
     (SELECT count(*) FROM schedules WHERE server_id = s.server_id) AS schedules,
     r.running, r.waiting
@@ -54,3 +54,24 @@ SELECT cicada_close_lost(
 -- name: note_boot
 -- The boot in which a machine registers is not a reboot.
 SELECT cicada_note_boot(%(server_id)s, %(boot_id)s, %(uptime)s)
+
+-- name: lock_server
+-- Hold a node until the transaction ends. No schedule can be put on it meanwhile.
+SELECT true FROM servers WHERE server_id = %(server_id)s FOR UPDATE
+
+-- name: update_server
+-- Only what is given, so that the rest stays as others left it.
+UPDATE servers SET
+    is_enabled = CASE WHEN 'is_enabled' = ANY (%(given)s) THEN %(is_enabled)s ELSE is_enabled END,
+    tags = CASE WHEN 'tags' = ANY (%(given)s) THEN %(tags)s::text[] ELSE tags END,
+    max_jobs = CASE WHEN 'max_jobs' = ANY (%(given)s) THEN %(max_jobs)s ELSE max_jobs END
+WHERE server_id = %(server_id)s
+
+-- name: delete_server
+-- Its log stays.
+DELETE FROM servers WHERE server_id = %(server_id)s
+
+-- name: request_stop
+-- Tell the agent that is at work now, and no later one, to stop.
+UPDATE agents SET stop_requested_at = clock_timestamp() WHERE server_id = %(server_id)s;
+SELECT cicada_wake(%(server_id)s)

@@ -1,0 +1,125 @@
+"""Commands that say how the fleet and this node are doing."""
+
+import sys
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from cicada.cli.app import AsJson, Session, command, option, read_flag_value
+from cicada.cli.phrases import pause_in_words, server_state, why_it_waits
+from cicada.cli.render import print_json, shown, shown_seconds
+from cicada.core.values import count_up_to
+from cicada.operations.doctor import examine
+from cicada.operations.status import FleetStatus, fleet_status
+from cicada.operations.wording import counted
+from cicada.store.servers import Server
+from cicada.store.status import Excerpt
+
+LINES_IN_TEXT = 5
+ITEMS_IN_JSON = 1_000
+MOST_ITEMS = 1_000_000
+
+# What needs attention comes first.
+_LISTS = ("overdue", "failing", "invalid", "paused", "waiting", "running")
+_STATES = ("silent", "no pass yet", "disabled", "up")
+
+
+@command
+def status(
+    session: Session,
+    limit: Annotated[
+        str | None,
+        option(
+            "limit", f"For each list. Default: {LINES_IN_TEXT}, or {ITEMS_IN_JSON} in JSON.", "N"
+        ),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the fleet on one screen, with what needs attention first."""
+    most = read_flag_value("limit", count_up_to(MOST_ITEMS), limit)
+    most = most or (ITEMS_IN_JSON if as_json else LINES_IN_TEXT)
+    with session.database() as database:
+        fleet = fleet_status(database, most)
+    lists: dict[str, Excerpt[Any]] = {name: getattr(fleet, name) for name in _LISTS}
+    if as_json:
+        totals = {name: each.total for name, each in lists.items()}
+        print_json(
+            {
+                "read_at": fleet.read_at,
+                "counts": {"schedules": fleet.schedule_count, **totals},
+                "servers": [server._asdict() for server in fleet.servers],
+                **{name: [item._asdict() for item in each.items] for name, each in lists.items()},
+            }
+        )
+        return
+    print(_headline(fleet))
+    servers = sorted(fleet.servers, key=lambda server: _STATES.index(server_state(server)))
+    nodes = [(each.hostname, _node_in_words(each)) for each in servers[:most]]
+    _print_section("Nodes", nodes, len(servers))
+    for name, describe in _describers(fleet).items():
+        lines = [(item.schedule_id, describe(item)) for item in lists[name].items]
+        _print_section(name.title(), lines, lists[name].total)
+
+
+@command
+def doctor(session: Session, as_json: AsJson = False) -> None:
+    """Check this node's set-up, and say how to mend it. Changes nothing."""
+    checks = examine(session.config_path, session.environment)
+    if as_json:
+        print_json([check._asdict() for check in checks])
+    else:
+        for name, result, detail in checks:
+            print(f"{result.replace('failed', 'FAILED'):8} {name:13} {shown(detail)}")
+    if any(check.result == "failed" for check in checks):
+        sys.exit(1)
+
+
+def _headline(fleet: FleetStatus) -> str:
+    silent = sum(server_state(server) == "silent" for server in fleet.servers)
+    unseen = sum(server_state(server) == "no pass yet" for server in fleet.servers)
+    troubles = [f"{counted(silent, 'node')} silent"] * bool(silent)
+    troubles += [f"{counted(unseen, 'node')} with no pass yet"] * bool(unseen)
+    for name in ("overdue", "failing", "invalid"):
+        if total := getattr(fleet, name).total:
+            troubles.append(f"{total:,} {name}")
+    verdict = f"Needs attention: {', '.join(troubles)}." if troubles else "All is well."
+    return (
+        f"{verdict} {counted(fleet.schedule_count, 'schedule')}, "
+        f"{fleet.running.total:,} running, {fleet.waiting.total:,} waiting."
+    )
+
+
+def _node_in_words(server: Server) -> str:
+    state = server_state(server)
+    since = f" since {shown(server.last_seen)}" if state == "silent" else ""
+    limit = f" of {server.max_jobs}" if server.max_jobs else ""
+    return (
+        f"{state}{since}; server {server.server_id}, {counted(server.schedules, 'schedule')}, "
+        f"{server.running}{limit} running, {server.waiting} waiting"
+    )
+
+
+def _describers(fleet: FleetStatus) -> dict[str, Callable[[Any], str]]:
+    def age(instant: Any) -> str:
+        return shown_seconds(max(0, (fleet.read_at - instant).total_seconds()))
+
+    return {
+        "overdue": lambda each: f"due {age(each.due_at)} ago on server {each.server_id}",
+        "failing": lambda each: (
+            f"{each.status} ({each.returncode}) {age(each.end_time)} ago; run {each.run_id}"
+        ),
+        "invalid": lambda each: each.problem,
+        "paused": pause_in_words,
+        "waiting": why_it_waits,
+        "running": lambda run: f"for {age(run.started_at)} on server {run.server_id}",
+    }
+
+
+def _print_section(title: str, lines: list[tuple[str, str]], total: int) -> None:
+    if not lines:
+        return
+    print(f"\n{title} ({total:,})")
+    width = max(len(shown(name)) for name, _ in lines)
+    for name, text in lines:
+        print(f"  {shown(name):{width}}  {shown(text)}")
+    if total > len(lines):
+        print(f"  and {total - len(lines):,} more (--limit shows them)")

@@ -1,0 +1,152 @@
+"""Pausing, resuming, aborting, restarting and killing schedules. Each acts at once."""
+
+import os
+import pwd
+from collections import defaultdict
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta, tzinfo
+from typing import NamedTuple
+
+from cicada.config.loading import short_host_name
+from cicada.core.english_words import time_named
+from cicada.core.errors import BadInputError
+from cicada.core.kinds import DESCRIPTION
+from cicada.core.values import read_instant
+from cicada.core.zones import zone_of
+from cicada.operations.selection import Selector, ids_of, lock_selected
+from cicada.store import controls, runs
+from cicada.store.controls import Aborted, Selected
+from cicada.store.database import Database
+
+Until = str | datetime | timedelta | None
+# By when the pause ends, which for a time with no offset differs from zone to zone.
+Pauses = dict[datetime | None, list[str]]
+
+
+class Resumed(NamedTuple):
+    resumed: list[str]
+    # Those selected that will still not run.
+    disabled: list[str]
+
+
+class Restarted(NamedTuple):
+    aborted: Aborted
+    resumed: list[str]
+    started: list[str]
+    # It or its node is disabled.
+    not_started: list[str]
+
+
+class Killed(NamedTuple):
+    aborted: Aborted
+    pauses: Pauses
+
+
+def pause_schedules(
+    database: Database,
+    selector: Selector,
+    *,
+    until: Until = None,
+    reason: str | None = None,
+    by: str | None = None,
+) -> Pauses:
+    with database.transaction():
+        return _pause(database, lock_selected(database, selector), until, reason, by)
+
+
+def resume_schedules(database: Database, selector: Selector) -> Resumed:
+    with database.transaction():
+        selected = lock_selected(database, selector)
+        resumed = _resume(database, selected)
+    return Resumed(resumed, [each.schedule_id for each in selected if not each.is_enabled])
+
+
+def abort_schedules(database: Database, selector: Selector) -> Aborted:
+    with database.transaction():
+        return controls.abort(database, ids_of(lock_selected(database, selector)))
+
+
+def kill_schedules(
+    database: Database,
+    selector: Selector,
+    *,
+    until: Until = None,
+    reason: str | None = None,
+    by: str | None = None,
+) -> Killed:
+    with database.transaction():
+        selected = lock_selected(database, selector)
+        pauses = _pause(database, selected, until, reason, by)
+        return Killed(controls.abort(database, ids_of(selected)), pauses)
+
+
+def restart_schedules(database: Database, selector: Selector) -> Restarted:
+    with database.transaction():
+        selected = lock_selected(database, selector)
+        aborted = controls.abort(database, ids_of(selected))
+        resumed = _resume(database, selected)
+        # A wide selector must not set off a job that somebody has switched off.
+        meant = {*selector.schedule_ids, *aborted.stopped}
+        started = [
+            each.schedule_id
+            for each in selected
+            if each.server_is_enabled and (each.is_enabled or each.schedule_id in meant)
+        ]
+        controls.run_now(database, started)
+    return Restarted(aborted, resumed, started, sorted(set(ids_of(selected)) - set(started)))
+
+
+def _resume(database: Database, selected: list[Selected]) -> list[str]:
+    controls.resume(database, ids_of(selected))
+    return [each.schedule_id for each in selected if each.is_paused]
+
+
+def _pause(
+    database: Database, selected: list[Selected], until: Until, reason: str | None, by: str | None
+) -> Pauses:
+    now = runs.clock(database)
+    try:
+        reason = DESCRIPTION.read(reason, UTC, None) if reason else None
+    except BadInputError as error:
+        raise BadInputError(f"--reason: {error}") from None
+    try:
+        zones = {each.zone_name for each in selected}
+        ends = {name: _end_of_pause(until, _readable_zone(name), now) for name in zones}
+    except BadInputError as error:
+        raise BadInputError(f"--until: {error}") from None
+    pauses: Pauses = defaultdict(list)
+    for each in selected:
+        pauses[ends[each.zone_name]].append(each.schedule_id)
+    for end, schedule_ids in pauses.items():
+        controls.pause(database, schedule_ids, end, by or _this_person(), reason)
+    return dict(pauses)
+
+
+def _end_of_pause(until: Until, zone: tzinfo, now: datetime) -> datetime | None:
+    if until is None or until == "":
+        return None
+    if isinstance(until, timedelta):
+        until = now + until
+    text = str(until).strip().lower()
+    # A bare number could as well be a duration.
+    if not text.replace(".", "").isdigit() and (clock := time_named(text)):
+        local = now.astimezone(zone)
+        until = f"{local.date() + timedelta(days=clock <= local.time())} {clock}"
+    end = read_instant(until, zone, now)
+    if end <= now:
+        raise BadInputError(f"{end.astimezone(zone).isoformat(' ', 'seconds')} has passed.")
+    return end
+
+
+def _readable_zone(name: str) -> tzinfo:
+    """One schedule's bad zone must not keep the rest from being paused."""
+    with suppress(BadInputError):
+        return zone_of(name)
+    return UTC
+
+
+def _this_person() -> str:
+    user = str(os.getuid())
+    with suppress(KeyError):
+        user = pwd.getpwuid(os.getuid()).pw_name
+    return f"{os.environ.get('SUDO_USER') or user}@{short_host_name()}"

@@ -1,0 +1,98 @@
+"""Past ticks again: one run's, or all those of a period."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from cicada.core.errors import BadInputError, CicadaError, NotFoundError
+from cicada.core.timing import INSTANT, Stretch, timing_of
+from cicada.core.validation import ONE_RUN_FIELDS, problems_of
+from cicada.core.values import read_instant
+from cicada.core.zones import zone_of
+from cicada.operations.runs import Request, willing_server
+from cicada.operations.schedules import MOST_TICKS_UNASKED, lock_schedule
+from cicada.store import runs
+from cicada.store.database import Database
+from cicada.store.schedules import StoredSchedule
+from cicada.store.servers import Server
+
+MOST_BACKFILLED = 10_000
+
+
+class Backfill(NamedTuple):
+    ticks: Stretch
+    # Fewer than the ticks, if some were waiting or running already.
+    run_ids: list[str]
+    server: Server | None
+
+
+def retry_run(database: Database, run_id: str) -> Request:
+    """Another attempt at a run's tick, with the schedule's command as it is now."""
+    found = runs.list_runs(database, run_id=run_id)
+    if not (found or runs.active_runs(database, run_id=run_id)):
+        raise NotFoundError(f"No run has the id {run_id!r}. See: cicada list_runs")
+    if not found or found[0].end_time is None:
+        raise CicadaError(f"The run {run_id} has not ended. Wait for it, or abort it first.")
+    (run,) = found
+    with database.transaction():
+        server = willing_server(database, lock_schedule(database, run.schedule_id).schedule)
+        entered = runs.redo(database, run.schedule_id, [run.scheduled_for], run.adhoc_parameters)
+    if not entered:
+        raise CicadaError("Another attempt at that tick is already waiting or running.")
+    return Request(entered[0], server)
+
+
+def backfill_schedule(
+    database: Database,
+    schedule_id: str,
+    start: str | datetime,
+    end: str | datetime,
+    *,
+    commit: bool = False,
+) -> Backfill:
+    """A run for each past tick from start to end, both included, whether or not it ran before."""
+    with database.transaction():
+        stored = lock_schedule(database, schedule_id)
+        ticks = _past_ticks(stored, start, end, commit)
+        server = willing_server(database, stored.schedule)
+        run_ids = runs.redo(database, schedule_id, ticks, None)
+    return Backfill(Stretch(ticks[0], ticks[-1], len(ticks)), run_ids, server)
+
+
+def _past_ticks(
+    stored: StoredSchedule, start: str | datetime, end: str | datetime, commit: bool
+) -> list[datetime]:
+    schedule, occasion = stored.schedule, stored.occasion
+    for name, problem in problems_of(schedule, occasion.server_zone).items():
+        if name not in ONE_RUN_FIELDS:
+            raise CicadaError(f"The schedule is invalid, so mend it first. {problem}")
+    if schedule.run_after:
+        raise CicadaError(
+            f"It has no ticks of its own. Backfill {', '.join(schedule.run_after)}, and it follows."
+        )
+    first, last = _instant("from", start, stored), _instant("to", end, stored)
+    if last < first:
+        raise BadInputError("--to is before --from.")
+    if first > occasion.now:
+        raise BadInputError("--from is in the future. Only past ticks can be backfilled.")
+    timing = timing_of(schedule, occasion.server_zone, stored.cursor.ticks_from or first)
+    stretch = timing.between(first, min(last, occasion.now))
+    if stretch is None:
+        raise CicadaError(
+            "It has no past tick in that period. Check its mask, first_run_date and last_run_date."
+        )
+    count = stretch.tick_count
+    if count > MOST_BACKFILLED:
+        raise BadInputError(
+            f"That is {count:,} ticks, and the limit is {MOST_BACKFILLED:,}. Give a shorter period."
+        )
+    if count > MOST_TICKS_UNASKED and not commit:
+        raise BadInputError(f"That is {count:,} ticks. To run them all, add --commit.")
+    return timing.upcoming(stretch.first - INSTANT, count)
+
+
+def _instant(flag: str, value: str | datetime, stored: StoredSchedule) -> datetime:
+    zone = zone_of(stored.schedule.zone_name(stored.occasion.server_zone))
+    try:
+        return read_instant(value, zone, stored.occasion.now, end_of_day=flag == "to")
+    except BadInputError as error:
+        raise BadInputError(f"--{flag}: {error}") from None

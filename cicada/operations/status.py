@@ -1,0 +1,70 @@
+"""The fleet at a glance."""
+
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from cicada.core.errors import BadInputError
+from cicada.core.timing import INSTANT, timing_from
+from cicada.store import runs, servers, status
+from cicada.store.database import Database
+from cicada.store.runs import ActiveRun
+from cicada.store.servers import Server
+from cicada.store.status import Excerpt, Failing, Invalid, Paused, Unattended
+
+# Cron starts a pass each minute, so this is two of them missed.
+OVERDUE_AFTER = timedelta(minutes=2)
+
+
+class Overdue(NamedTuple):
+    schedule_id: str
+    server_id: int | None
+    due_at: datetime
+
+
+class FleetStatus(NamedTuple):
+    read_at: datetime
+    schedule_count: int
+    servers: list[Server]
+    overdue: Excerpt[Overdue]
+    failing: Excerpt[Failing]
+    invalid: Excerpt[Invalid]
+    paused: Excerpt[Paused]
+    waiting: Excerpt[ActiveRun]
+    running: Excerpt[ActiveRun]
+
+
+def fleet_status(database: Database, limit: int) -> FleetStatus:
+    """With every node, and at most `limit` of each other list."""
+    now, totals = runs.clock(database), status.totals(database)
+    return FleetStatus(
+        now,
+        totals.schedules,
+        servers.list_servers(database),
+        _overdue(database, now - OVERDUE_AFTER, limit),
+        status.failing(database, limit),
+        status.invalid(database, limit),
+        status.paused(database, limit),
+        Excerpt(runs.active_runs(database, is_started=False, limit=limit), totals.waiting),
+        Excerpt(runs.active_runs(database, is_started=True, limit=limit), totals.running),
+    )
+
+
+def _overdue(database: Database, cutoff: datetime, limit: int) -> Excerpt[Overdue]:
+    overdue: list[Overdue] = []
+    total = 0
+    for group in status.unattended(database, cutoff, limit):
+        if due_at := group.due_at or _due_since_edit(group, cutoff):
+            overdue += [Overdue(each, group.server_id, due_at) for each in group.schedule_ids]
+            total += group.total
+    return Excerpt(sorted(overdue, key=lambda each: (each.due_at, each.schedule_id))[:limit], total)
+
+
+def _due_since_edit(group: Unattended, cutoff: datetime) -> datetime | None:
+    try:
+        timing = timing_from(
+            group.mask, group.zone, group.first_run_date, group.last_run_date, group.ticks_from
+        )
+    except BadInputError:
+        return None
+    tick, delay = timing.first_from(group.accounted_until + INSTANT), timedelta(0, group.delay)
+    return tick + delay if tick and tick < cutoff - delay else None

@@ -1,0 +1,51 @@
+-- name: lock_selected
+-- The schedules that match all that is given. Locked in one order, so two controls never deadlock.
+SELECT s.schedule_id, s.server_id, s.timezone, v.timezone AS server_zone,
+    s.is_enabled <> 0 AS is_enabled, coalesce(v.is_enabled = 1, true) AS server_is_enabled,
+    cicada_is_paused(s.paused_at, s.paused_until) AS is_paused
+FROM schedules s LEFT JOIN servers v USING (server_id)
+WHERE (%(schedule_ids)s::varchar[] IS NULL OR s.schedule_id = ANY (%(schedule_ids)s::varchar[]))
+    AND (%(tags)s::text[] IS NULL OR s.tags @> %(tags)s::text[])
+    AND (%(schedule_group_id)s::integer IS NULL OR s.schedule_group_id = %(schedule_group_id)s)
+    AND (%(server_id)s::integer IS NULL OR s.server_id = %(server_id)s)
+ORDER BY s.schedule_id FOR NO KEY UPDATE OF s
+
+-- name: pause
+-- A pause that is in force keeps its start, and its reason unless a new one is given.
+UPDATE schedules SET
+    paused_at = CASE WHEN cicada_is_paused(paused_at, paused_until) THEN paused_at ELSE now() END,
+    pause_reason = coalesce(
+        %(reason)s, CASE WHEN cicada_is_paused(paused_at, paused_until) THEN pause_reason END
+    ),
+    paused_until = %(until)s, paused_by = %(by)s
+WHERE schedule_id = ANY (%(schedule_ids)s::varchar[])
+
+-- name: resume
+-- It also clears a pause that has run out.
+UPDATE schedules SET paused_at = NULL, paused_until = NULL, paused_by = NULL, pause_reason = NULL
+WHERE schedule_id = ANY (%(schedule_ids)s::varchar[]) AND paused_at IS NOT NULL
+
+-- name: abortable
+-- What an abort would stop, and what it would cancel.
+SELECT coalesce(array_agg(schedule_id::text) FILTER (WHERE started_at IS NOT NULL), '{}') AS stopped,
+    count(*) FILTER (WHERE started_at IS NULL AND (attempt > 1 OR origin = 'redo')) AS cancelled
+FROM active_runs WHERE schedule_id = ANY (%(schedule_ids)s::varchar[])
+
+-- name: abort
+-- The flag's trigger does the work.
+UPDATE schedules SET abort_running = 1 WHERE schedule_id = ANY (%(schedule_ids)s::varchar[])
+
+-- name: run_now
+-- A request for each that has none waiting.
+INSERT INTO active_runs (schedule_id, server_id, origin)
+SELECT schedule_id, server_id, 'request' FROM schedules s
+WHERE schedule_id = ANY (%(schedule_ids)s::varchar[]) AND NOT EXISTS (
+    SELECT FROM active_runs
+    WHERE schedule_id = s.schedule_id AND started_at IS NULL AND origin = 'request'
+        AND adhoc_parameters IS NULL
+)
+RETURNING cicada_wake(server_id)
+
+-- name: move
+-- What waits goes along. What is running finishes where it is.
+UPDATE schedules SET server_id = %(server_id)s WHERE schedule_id = ANY (%(schedule_ids)s::varchar[])

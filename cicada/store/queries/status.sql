@@ -1,0 +1,65 @@
+-- The fleet at a glance. No query's work grows with the log, and each row says how many there
+-- would be without the limit.
+
+-- name: totals
+-- How much there is.
+SELECT (SELECT count(*) FROM schedules) AS schedules, count(started_at) AS running,
+    count(*) - count(started_at) AS waiting
+FROM active_runs
+
+-- name: failing
+-- Schedules whose latest result is bad, newest first. A disabled one drops out after a day.
+SELECT s.schedule_id, l.server_id, l.schedule_log_id AS run_id, l.status, l.returncode, l.end_time,
+    count(*) OVER () AS total
+FROM schedules s
+CROSS JOIN LATERAL (
+    SELECT server_id, schedule_log_id, status, returncode, end_time FROM schedule_log
+    WHERE schedule_id = s.schedule_id AND end_time IS NOT NULL ORDER BY start_time DESC LIMIT 1
+) l
+WHERE l.status IN ('failed', 'timed_out', 'lost')
+    AND (s.is_enabled <> 0 OR l.end_time > now() - interval '1 day')
+ORDER BY l.end_time DESC LIMIT %(limit)s
+
+-- name: invalid
+-- As agents last saw them. One that was edited since may be mended.
+SELECT schedule_id, server_id, problem, count(*) OVER () AS total FROM schedule_cursors
+WHERE problem IS NOT NULL AND due_at IS DISTINCT FROM '-infinity'
+ORDER BY schedule_id LIMIT %(limit)s
+
+-- name: paused
+-- Oldest first, as those are the ones that get forgotten.
+SELECT schedule_id, server_id, cicada_date(paused_at) AS paused_at,
+    cicada_date(paused_until) AS paused_until, paused_by, pause_reason, count(*) OVER () AS total
+FROM schedules s WHERE paused_at IS NOT NULL AND cicada_is_paused(paused_at, paused_until)
+ORDER BY s.paused_at, schedule_id LIMIT %(limit)s
+
+-- name: unattended
+-- Cursors that should have been looked at by the cutoff, grouped by when. After an edit that is
+-- not known, so those come with their timing. A backlog is behind by design, unless its node is
+-- silent.
+SELECT due_at, mask, zone, first_run_date, last_run_date, ticks_from, accounted_until, delay,
+    (array_agg(schedule_id::text ORDER BY schedule_id))[1:%(limit)s] AS schedule_ids,
+    server_id, count(*) AS total
+FROM (
+    SELECT c.schedule_id, c.server_id, nullif(c.due_at, '-infinity') AS due_at, edited.*
+    FROM schedule_cursors c
+    JOIN schedule_definitions d USING (schedule_id)
+    LEFT JOIN servers v ON v.server_id = c.server_id
+    LEFT JOIN agents a ON a.server_id = c.server_id
+    LEFT JOIN LATERAL (
+        SELECT coalesce(d.smart_interval_mask, d.interval_mask, '@manual') AS mask,
+            coalesce(d.timezone, v.timezone) AS zone, d.first_run_date, d.last_run_date,
+            date_trunc('second', c.ticks_from) AS ticks_from, d.delay,
+            date_trunc('second', greatest(
+                c.ticks_from, c.last_tick, d.paused_until, (c.pauses -> -1 ->> 1)::timestamptz
+            )) AS accounted_until
+        WHERE c.due_at = '-infinity'
+    ) edited ON true
+    WHERE c.due_at < %(cutoff)s AND c.ticks_from < %(cutoff)s
+        AND (c.problem IS NULL OR c.due_at = '-infinity')
+        AND v.is_enabled IS DISTINCT FROM 0 AND NOT cicada_is_paused(d.paused_at, d.paused_until)
+        AND (c.last_tick IS NULL AND d.first_run_at > %(cutoff)s) IS NOT TRUE
+        AND (d.catch_up <> 'all' OR a.last_seen < now() - interval '180 s')
+) unattended
+GROUP BY due_at, mask, zone, first_run_date, last_run_date, ticks_from, accounted_until, delay,
+    server_id
