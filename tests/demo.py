@@ -89,6 +89,7 @@ class Terminal:
     def type(self, *lines):
         self._print("$ " + " \\\n      ".join(lines), style=1)
         if status := self._start(" ".join(lines)).wait(3 * PATIENCE_SECONDS):
+            self._leave_if_told()  # Ctrl-C reaches a command that is only just starting, too.
             sys.exit(f"The demo stopped, as that command exited with status {status}.")
 
     def type_in_background(self, line):
