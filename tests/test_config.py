@@ -346,3 +346,7 @@ def test_fixed_choices_are_checked_in_the_url_too(monkeypatch):
 def test_an_empty_allow_run_as_means_nobody():
     assert load(WISE + "node: {allow_run_as: []}").node.allow_run_as == []
     assert load(WISE).node.allow_run_as is None
+
+
+def test_a_no_break_space_after_a_key_is_named():
+    assert "no-break spaces" in refusal("db_cicada:\n  host:\xa0db1\n  port: 1\n")

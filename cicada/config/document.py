@@ -66,7 +66,7 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> LineError:
     line = mark.line + 1 if mark else 1
     if "alias" in context:
         return _needs_quotes(line, "*")
-    if {"\t", "\xa0"} & set("".join(text.split("\n")[line - 1 : line + 1])):
+    if {"\t", "\xa0"} & set("".join(text.split("\n")[max(0, line - 2) : line + 1])):
         return LineError(line, "not valid YAML. Use plain spaces, not tabs or no-break spaces")
     return LineError(
         line,
