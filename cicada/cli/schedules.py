@@ -17,6 +17,7 @@ from cicada.cli.app import (
 from cicada.cli.phrases import pause_in_words, ticks_in_zone, when_in_words
 from cicada.cli.render import shown
 from cicada.core.kinds import VARIABLES
+from cicada.core.masks import kind_of
 from cicada.core.schedule import FIELDS, Field
 from cicada.operations import reports, schedules, servers
 from cicada.operations.reports import Details
@@ -84,7 +85,7 @@ def _print_outlook(details: Details) -> None:
         print(f"It is still invalid. {shown(summary.problem)}")
     else:
         print(f"{when_in_words(schedule)}.")
-        if not schedule.run_after:
+        if kind_of(schedule.mask) not in ("reboot", "manual"):
             print(f"Next ticks ({summary.zone}): {ticks_in_zone(summary) or 'none'}")
     if details.backlog:
         once = "" if schedule.is_enabled else " once it is enabled"
