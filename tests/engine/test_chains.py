@@ -1,8 +1,11 @@
 """Sync schedules that are due together run one at a time."""
 
+import sys
+
 import pytest
 
-from tests.support.fleet import finish, kill
+from tests.support.fleet import finish, is_alive, kill
+from tests.support.waiting import wait_until
 
 
 @pytest.fixture
@@ -60,3 +63,41 @@ def test_a_chain_stays_one_chain_in_a_burst(fleet, node):
         node.add_due(f"job-{number}", script, schedule_order=number, is_async=int(script == "true"))
     node.run_pass()
     assert [run.status for run in fleet.runs()] == ["succeeded"] * 250
+
+
+def test_a_chain_waits_for_a_short_edit_of_its_first_step(fleet, node):
+    for order, name in enumerate(["first", "second", "third"]):
+        node.add_due(name, is_async=0, schedule_order=order)
+    node.add_due("async")
+    # No machine is so slow that the chain's patience runs out before the edit ends.
+    patient = (
+        "from cicada.agent import invocation, round; from cicada.config import load_config;"
+        "round.CHAIN_PATIENCE_SECONDS = 600; invocation.invoke(load_config(None, None))"
+    )
+    with fleet.connect() as person, person:
+        person.cursor().execute("UPDATE schedules SET retries = 1 WHERE schedule_id = 'first'")
+        fleet.popen([sys.executable, "-c", patient], node.env)
+        fleet.ended("async")
+    node.run_pass()
+    fleet.ended("third")
+    assert started(fleet) == ["async", "first", "second", "third"]
+
+
+def test_a_chain_keeps_its_order_behind_a_backlog_of_results(fleet, node):
+    """Results go up 2 MiB at a time, so some steps have theirs logged later than others."""
+    gate, names = fleet.gate(), [f"step-{number}" for number in range(7)]
+    for name in names:
+        node.add(name, f"{gate.script}; head -c 1100000 /dev/zero", adhoc_execute=1)
+    agent = node.start()
+    gate.wait_for(len(names))
+    keeper = node.keeper()
+    kill(agent)
+    gate.open()
+    wait_until(lambda: not is_alive(keeper.pid), "the jobs to end")
+    tick = node.add_due("last", is_async=0, schedule_order=2)
+    mask = fleet.schedule("last").interval_mask
+    for name in names:
+        fleet.update(name, is_async=0, is_enabled=1, interval_mask=mask, parameters="-c true")
+        fleet.backdate(name, tick)
+    node.run_pass()
+    assert started(fleet)[len(names) :] == [*names, "last"]

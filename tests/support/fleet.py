@@ -116,6 +116,14 @@ class Fleet:
         )
         return b"".join(bytes(row.data) for row in rows)
 
+    def waiting(self, schedule_id):
+        """Its runs that have yet to start."""
+        return self.sql(
+            "SELECT * FROM active_runs WHERE schedule_id = %s AND started_at IS NULL"
+            " ORDER BY scheduled_for",
+            schedule_id,
+        )
+
     def gate(self, name="gate"):
         return Gate(self.folder / name)
 
@@ -208,6 +216,32 @@ class Node:
         self.add(schedule_id, script, **{"interval_mask": mask, "is_enabled": 1, **columns})
         self.fleet.backdate(schedule_id, tick)
         return tick
+
+    def add_hourly(self, schedule_id, script="true", count=3, **columns):
+        """An enabled schedule whose dates hold so many ticks, all long past. Returns them."""
+        first = self.fleet.now().replace(microsecond=0) - timedelta(hours=count + 1)
+        ticks = [first + timedelta(hours=hours) for hours in range(count)]
+        timing = {"interval_mask": "every 1h", "first_run_date": first, "last_run_date": ticks[-1]}
+        self.add(schedule_id, script, **{"is_enabled": 1, **timing, **columns})
+        return ticks
+
+    def run_now(self, script="true", **columns):
+        """One adhoc run of a new schedule, through a pass. Returns its row in the log."""
+        self.add("job", script, adhoc_execute=1, **columns)
+        self.run_pass()
+        return self.fleet.ended("job")
+
+    def settle(self):
+        """Returns once the agent at work has played a whole round that began after this call."""
+        marker = f"marker-{os.urandom(4).hex()}"
+        self.add(marker, adhoc_execute=1)
+        self.fleet.ended(marker)
+
+    def start_resident(self, *arguments, **options):
+        """Starts `run_agent`, and waits until it is the node's agent."""
+        process = self.start("run_agent", *arguments, **options)
+        wait_until(lambda: (agent := self.agent()) and agent.pid == process.pid, "run_agent")
+        return process
 
     def hold(self, schedule_id="held", then="true", **columns):
         """Starts a pass whose job stays at a gate. Returns the pass and the gate."""
