@@ -44,7 +44,10 @@ CREATE TABLE servers (
 CREATE TABLE agents (
     server_id integer PRIMARY KEY REFERENCES servers ON DELETE CASCADE,
     machine_key text NOT NULL,
+    registered_at timestamptz NOT NULL DEFAULT now(),
+    -- Its last pass, and the last word from any agent, even that of `exec_schedule`.
     last_seen timestamptz,
+    heard_at timestamptz,
     version text,
     boot_id text,
     booted_at timestamptz,
@@ -57,7 +60,7 @@ CREATE TABLE schedules (
     auto_update_time timestamptz NOT NULL DEFAULT now(),
     schedule_id varchar(255) PRIMARY KEY DEFAULT gen_random_uuid(),
     schedule_description varchar(1024),
-    server_id integer NOT NULL REFERENCES servers,
+    server_id integer REFERENCES servers,
     schedule_order integer NOT NULL DEFAULT 1,
     is_async smallint NOT NULL DEFAULT 1,
     is_enabled smallint NOT NULL DEFAULT 0,
@@ -91,10 +94,14 @@ CREATE TABLE schedules (
     paused_at timestamptz,
     paused_until timestamptz,
     paused_by text,
-    pause_reason text
+    pause_reason text,
+    server_tags text[],
+    run_on text NOT NULL DEFAULT 'any',
+    on_lost text NOT NULL DEFAULT 'report',
+    run_offline smallint NOT NULL DEFAULT 0
 );
 CREATE INDEX schedules_by_server ON schedules (server_id);
-CREATE INDEX schedules_flagged ON schedules (server_id)
+CREATE INDEX schedules_flagged ON schedules ((coalesce(server_id, 0)))
     WHERE adhoc_execute = 1 OR abort_running = 1 OR is_running = 1;
 
 CREATE TABLE schedule_log (
@@ -147,9 +154,17 @@ CREATE INDEX skipped_ticks_by_schedule ON skipped_ticks (schedule_id, slot, firs
 -- How far each schedule's ticks are accounted for. Triggers make the rows, and agents move them.
 CREATE TABLE schedule_cursors (
     schedule_id varchar(255) NOT NULL REFERENCES schedules ON DELETE CASCADE ON UPDATE CASCADE,
-    -- Runs in one slot do not overlap. A schedule with a server_id has only slot 0.
+    -- Runs in one slot do not overlap. Every schedule has slot 0. With run_on=all it is out of use,
+    -- and each node has the slot of its own id.
     slot integer NOT NULL DEFAULT 0,
+    is_in_use boolean NOT NULL DEFAULT true,
+    -- Whose it is: one node's, or that of any node with these tags.
     server_id integer,
+    pool text[],
+    -- The node that may be running it from a copy on disk. It stays there until that node lets go.
+    offline_on integer,
+    -- From this and a tick, a node works out a run's id with or without the database.
+    seed uuid NOT NULL DEFAULT gen_random_uuid(),
     -- Changes with every write, so that a plan made from an older reading is refused.
     revision bigint GENERATED ALWAYS AS IDENTITY,
     -- When the present timing came into force. Null while the schedule is disabled.
@@ -172,6 +187,7 @@ CREATE TABLE schedule_cursors (
     PRIMARY KEY (schedule_id, slot)
 );
 CREATE INDEX schedule_cursors_due ON schedule_cursors (server_id, due_at);
+CREATE INDEX schedule_cursors_offline ON schedule_cursors (offline_on) WHERE offline_on IS NOT NULL;
 CREATE INDEX schedule_cursors_in_grace ON schedule_cursors (server_id, grace_minute)
     WHERE grace_minute IS NOT NULL;
 
@@ -180,13 +196,17 @@ CREATE TABLE active_runs (
     run_id varchar(64) PRIMARY KEY DEFAULT gen_random_uuid(),
     schedule_id varchar(255) NOT NULL,
     slot integer NOT NULL DEFAULT 0,
+    -- Where it runs, or is meant to. From open_at, any node of the pool may take it while it waits.
     server_id integer,
+    pool text[],
+    open_at timestamptz NOT NULL DEFAULT now(),
     -- Why it runs: 'tick', 'flag' (adhoc_execute), 'request' (run_schedule),
     -- 'exec' (exec_schedule), 'redo' (a past tick again). A retry keeps its first attempt's.
     origin text NOT NULL,
     scheduled_for timestamptz,
     attempt integer NOT NULL DEFAULT 1,
     retries_used integer NOT NULL DEFAULT 0,
+    reruns_used integer NOT NULL DEFAULT 0,
     -- If set, in place of the schedule's parameters.
     adhoc_parameters varchar,
     -- What to run and how, fixed as it starts, so that what runs is what the log says.
@@ -203,13 +223,22 @@ CREATE TABLE active_runs (
     -- The keeper is known to have a record of it.
     is_launched boolean NOT NULL DEFAULT false,
     -- Why its job is to be stopped: 'aborted' or 'replaced'.
-    stop_cause text
+    stop_cause text,
+    -- With on_lost=rerun: its node kills it before this, unless the lease is renewed.
+    lease_until timestamptz,
+    -- With a timeout: its node has surely ended it by this.
+    dead_by timestamptz,
+    -- Its node is silent. It keeps its slot, since silence is not death.
+    is_lost boolean NOT NULL DEFAULT false
 );
 -- No overlap.
 CREATE UNIQUE INDEX active_runs_one_a_slot ON active_runs (schedule_id, slot)
     WHERE started_at IS NOT NULL AND is_exclusive;
 CREATE INDEX active_runs_by_schedule ON active_runs (schedule_id, started_at);
 CREATE INDEX active_runs_by_server ON active_runs (server_id, started_at);
+CREATE INDEX active_runs_in_pools ON active_runs (open_at)
+    WHERE pool IS NOT NULL AND started_at IS NULL;
+CREATE INDEX active_runs_by_lease ON active_runs (lease_until) WHERE lease_until IS NOT NULL;
 CREATE INDEX active_runs_by_chain ON active_runs (chain, started_at) WHERE chain IS NOT NULL;
 
 -- `schedules.run_after` as rows, kept by a trigger.
@@ -233,7 +262,20 @@ CREATE TABLE upstream_successes (
     is_redo boolean NOT NULL
 );
 CREATE INDEX upstream_successes_by_schedule ON upstream_successes (schedule_id, upstream_id);
-CREATE INDEX upstream_successes_by_server ON upstream_successes (server_id);
+CREATE INDEX upstream_successes_by_server ON upstream_successes ((coalesce(server_id, 0)));
+
+-- Whichever agent moves this row on looks after the whole fleet for a moment. There is no leader.
+CREATE TABLE fleet_watch (
+    is_only_row boolean PRIMARY KEY DEFAULT true CHECK (is_only_row),
+    watched_at timestamptz NOT NULL DEFAULT '-infinity',
+    -- When watching went on after a gap, and after a gap in which the database was known to be away.
+    resumed_at timestamptz NOT NULL DEFAULT '-infinity',
+    outage_ended_at timestamptz NOT NULL DEFAULT '-infinity',
+    -- Some run looks lost, and its node's time to report is nearly up.
+    has_suspects boolean NOT NULL DEFAULT false,
+    chores_done_at timestamptz NOT NULL DEFAULT '-infinity'
+) WITH (fillfactor = 10);
+INSERT INTO fleet_watch DEFAULT VALUES;
 
 -- How programs read a schedule.
 
@@ -267,6 +309,14 @@ CREATE OR REPLACE FUNCTION cicada_env(env jsonb) RETURNS jsonb LANGUAGE sql IMMU
     END
 $$;
 
+CREATE OR REPLACE FUNCTION cicada_hidden(env jsonb) RETURNS jsonb LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN (
+        SELECT jsonb_object_agg(name, '***'::text)
+        FROM jsonb_object_keys(CASE WHEN jsonb_typeof(env) = 'object' THEN env END) AS name
+    );
+END $$;
+
 CREATE OR REPLACE VIEW schedule_definitions AS
 SELECT
     auto_update_time, schedule_id, schedule_description, server_id, schedule_order, is_async,
@@ -277,10 +327,19 @@ SELECT
     exec_command, parameters, adhoc_parameters, schedule_group_id,
     timezone, cicada_seconds(delay) AS delay, cicada_date(first_run_at) AS first_run_at, catch_up,
     overlap, cicada_seconds(timeout) AS timeout, retries, cicada_seconds(retry_wait) AS retry_wait,
-    run_after, shell, cicada_env(env) AS env, env_file, working_dir, run_as, stdin, tags,
+    run_after, shell,
+    CASE WHEN env IS NULL OR has_column_privilege('public.schedules'::regclass, 'env', 'SELECT')
+        THEN cicada_env(env) ELSE cicada_hidden(env)
+    END AS env,
+    env_file, working_dir, run_as, stdin, tags,
     cicada_date(paused_at) AS paused_at, cicada_date(paused_until) AS paused_until, paused_by,
-    pause_reason
+    pause_reason, server_tags, run_on, on_lost, run_offline
 FROM schedules;
+
+-- The nodes that take work, and have had a pass or registered within the last three minutes.
+CREATE OR REPLACE VIEW live_servers AS
+SELECT server_id, tags, max_jobs FROM servers JOIN agents USING (server_id)
+WHERE is_enabled = 1 AND coalesce(last_seen, registered_at) > now() - interval '180 s';
 
 -- Recording ticks that did not run.
 
@@ -319,7 +378,7 @@ BEGIN
         withdrawn := withdrawn + 1;
         IF run.origin = 'tick' AND run.attempt = 1 AND run.scheduled_for IS NOT NULL THEN
             PERFORM cicada_skip(
-                run.schedule_id, run.slot, run.server_id,
+                run.schedule_id, run.slot, CASE WHEN run.pool IS NULL THEN run.server_id END,
                 run.scheduled_for, run.scheduled_for, 1, why, NULL
             );
         END IF;
@@ -332,6 +391,14 @@ END $$;
 CREATE OR REPLACE FUNCTION cicada_wake(node integer) RETURNS void LANGUAGE sql AS $$
     SELECT pg_notify('cicada_' || node, '') WHERE node IS NOT NULL
 $$;
+
+-- The nodes that may run a schedule.
+CREATE OR REPLACE FUNCTION cicada_wake_for(schedule varchar) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM cicada_wake(server_id) FROM schedule_cursors WHERE schedule_id = schedule;
+    PERFORM cicada_wake(v.server_id) FROM schedule_cursors c, servers v
+    WHERE c.schedule_id = schedule AND c.pool IS NOT NULL AND v.tags @> c.pool;
+END $$;
 
 -- Null if this minute's tick has run already, under a schedule since deleted and made again.
 CREATE OR REPLACE FUNCTION cicada_grace_minute(schedule text) RETURNS timestamptz
@@ -356,11 +423,13 @@ $$;
 
 -- Ends the timing that `was` describes. Every tick is accounted for: SQL can't read a mask, so
 -- the old timing is kept until an agent has recorded whatever ticks it left overdue.
-CREATE OR REPLACE FUNCTION cicada_retime(was schedules, zone text, becomes schedules)
-RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION cicada_retime(
+    was schedules, zone text, becomes schedules, only_slot integer DEFAULT NULL
+) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     -- Locked first, so that "now" is later than any tick that an agent has claimed.
-    PERFORM FROM schedule_cursors WHERE schedule_id = was.schedule_id FOR NO KEY UPDATE;
+    PERFORM FROM schedule_cursors
+    WHERE schedule_id = was.schedule_id AND slot = coalesce(only_slot, slot) FOR NO KEY UPDATE;
     UPDATE schedule_cursors SET
         superseded = CASE
             -- A backlog that has not begun is only being put differently.
@@ -377,11 +446,11 @@ BEGIN
                 'until', clock_timestamp()
             )
         END,
-        ticks_from = CASE WHEN becomes.is_enabled <> 0 THEN coalesce(
+        ticks_from = CASE WHEN becomes.is_enabled <> 0 AND is_in_use THEN coalesce(
             CASE WHEN last_tick IS NULL THEN cicada_backlog_from(becomes) END, clock_timestamp()
         ) END,
         next_tick = NULL, due_at = '-infinity', revision = DEFAULT
-    WHERE schedule_id = was.schedule_id;
+    WHERE schedule_id = was.schedule_id AND slot = coalesce(only_slot, slot);
 END $$;
 
 -- One spelling for each value, so that SQL and Python read it alike.
@@ -401,18 +470,37 @@ BEGIN
     IF NEW.paused_until < '1001-01-01+00' THEN
         NEW.paused_until := '1001-01-01+00';
     END IF;
+    NEW.server_tags := nullif(NEW.server_tags, '{}');
+    NEW.run_on := lower(btrim(NEW.run_on));
+    NEW.on_lost := lower(btrim(NEW.on_lost));
+    -- Each of these two takes the other's place.
+    IF TG_OP = 'UPDATE' AND NEW.server_id IS NOT NULL AND NEW.server_tags IS NOT NULL THEN
+        IF OLD.server_tags IS NULL AND NEW.server_id = OLD.server_id THEN
+            NEW.server_id := NULL;
+        ELSIF OLD.server_id IS NULL AND NEW.server_tags = OLD.server_tags THEN
+            NEW.server_tags := NULL;
+        END IF;
+    END IF;
     RETURN NEW;
 END $$;
 
 CREATE OR REPLACE FUNCTION cicada_schedule_created() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    grace timestamptz := CASE WHEN NEW.is_enabled <> 0 THEN cicada_grace_minute(NEW.schedule_id) END;
 BEGIN
-    INSERT INTO schedule_cursors (schedule_id, server_id, ticks_from, grace_minute)
+    INSERT INTO schedule_cursors (schedule_id, server_id, offline_on, ticks_from, grace_minute)
     VALUES (
         NEW.schedule_id,
         NEW.server_id,
+        CASE WHEN NEW.run_offline = 1 THEN NEW.server_id END,
         CASE WHEN NEW.is_enabled <> 0 THEN coalesce(cicada_backlog_from(NEW), clock_timestamp()) END,
-        CASE WHEN NEW.is_enabled <> 0 THEN cicada_grace_minute(NEW.schedule_id) END
+        grace
     );
+    IF NEW.server_id IS NULL THEN
+        PERFORM cicada_place(NEW, NEW);
+        UPDATE schedule_cursors SET grace_minute = grace, superseded = '[]'
+        WHERE schedule_id = NEW.schedule_id;
+    END IF;
     PERFORM cicada_wake(NEW.server_id);
     RETURN NULL;
 END $$;
@@ -445,7 +533,8 @@ CREATE OR REPLACE FUNCTION cicada_schedule_edited() RETURNS trigger LANGUAGE plp
 DECLARE
     was_enabled boolean := OLD.is_enabled <> 0;
     now_enabled boolean := NEW.is_enabled <> 0;
-    is_moved boolean := NEW.server_id IS DISTINCT FROM OLD.server_id;
+    is_moved boolean := (NEW.server_id, NEW.server_tags, NEW.run_on)
+        IS DISTINCT FROM (OLD.server_id, OLD.server_tags, OLD.run_on);
     pause_changed boolean :=
         (OLD.paused_at, OLD.paused_until) IS DISTINCT FROM (NEW.paused_at, NEW.paused_until);
 BEGIN
@@ -458,9 +547,11 @@ BEGIN
     IF cicada_is_retimed(OLD, NEW) THEN
         PERFORM cicada_retime(OLD, cicada_zone(OLD), NEW);
     END IF;
+    IF is_moved OR NEW.run_offline <> OLD.run_offline THEN
+        PERFORM cicada_place(OLD, NEW);
+    END IF;
 
     UPDATE schedule_cursors SET
-        server_id = NEW.server_id,
         grace_minute = CASE
             WHEN now_enabled AND NOT was_enabled THEN cicada_grace_minute(NEW.schedule_id)
             WHEN now_enabled AND NOT is_moved AND NOT pause_changed THEN grace_minute
@@ -494,12 +585,7 @@ BEGIN
             'paused'
         );
     END IF;
-    IF is_moved THEN
-        UPDATE active_runs SET server_id = NEW.server_id, chain = NULL
-        WHERE schedule_id = NEW.schedule_id AND started_at IS NULL AND origin <> 'exec';
-        UPDATE upstream_successes SET server_id = NEW.server_id WHERE schedule_id = NEW.schedule_id;
-    END IF;
-    PERFORM cicada_wake(NEW.server_id);
+    PERFORM cicada_wake_for(NEW.schedule_id);
     RETURN NULL;
 END $$;
 
@@ -514,7 +600,7 @@ END $$;
 
 CREATE OR REPLACE FUNCTION cicada_adhoc_requested() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM cicada_wake(NEW.server_id);
+    PERFORM cicada_wake_for(NEW.schedule_id);
     RETURN NULL;
 END $$;
 
@@ -527,14 +613,14 @@ BEGIN
     DELETE FROM active_runs
     WHERE schedule_id = NEW.schedule_id AND started_at IS NULL AND (attempt > 1 OR origin = 'redo');
     PERFORM cicada_wake(server_id) FROM active_runs WHERE schedule_id = NEW.schedule_id;
-    PERFORM cicada_wake(NEW.server_id);
+    PERFORM cicada_wake_for(NEW.schedule_id);
     RETURN NULL;
 END $$;
 
 DROP TRIGGER IF EXISTS tidy ON schedules;
 CREATE TRIGGER tidy BEFORE INSERT OR UPDATE OF
     interval_mask, smart_interval_mask, timezone, catch_up, overlap, run_after, tags, env,
-    paused_at, paused_until
+    paused_at, paused_until, server_id, server_tags, run_on, on_lost
     ON schedules FOR EACH ROW EXECUTE FUNCTION cicada_tidy_schedule();
 
 DROP TRIGGER IF EXISTS created ON schedules;
@@ -547,7 +633,8 @@ CREATE TRIGGER edited AFTER UPDATE OF
     schedule_id, server_id, is_async, is_enabled, interval_mask, smart_interval_mask,
     first_run_date, last_run_date, exec_command, parameters, timezone, delay, first_run_at,
     catch_up, overlap, timeout, retries, retry_wait, run_after, shell, env, env_file, working_dir,
-    run_as, stdin, tags, paused_at, paused_until
+    run_as, stdin, tags, paused_at, paused_until, server_tags, run_on, on_lost, run_offline,
+    schedule_order
     ON schedules FOR EACH ROW EXECUTE FUNCTION cicada_schedule_edited();
 
 DROP TRIGGER IF EXISTS deleted ON schedules;
@@ -603,6 +690,8 @@ BEGIN
     UPDATE schedule_cursors SET due_at = '-infinity', revision = DEFAULT
     WHERE server_id = NEW.server_id;
     IF NEW.is_enabled <> 1 THEN
+        UPDATE active_runs SET server_id = NULL, open_at = now()
+        WHERE server_id = NEW.server_id AND started_at IS NULL AND pool IS NOT NULL;
         PERFORM cicada_withdraw(
             ARRAY(
                 SELECT run_id FROM active_runs r JOIN schedules s USING (schedule_id)
@@ -639,6 +728,124 @@ BEGIN
         CREATE TRIGGER require_utf8 BEFORE INSERT OR UPDATE ON schedules
             FOR EACH ROW EXECUTE FUNCTION cicada_require_utf8();
     END IF;
+END $$;
+
+-- Where a schedule runs: on its server, on any node of a pool, or on each.
+
+CREATE OR REPLACE FUNCTION cicada_is_on_all(schedule schedules) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT schedule.server_id IS NULL AND schedule.server_tags IS NOT NULL
+        AND schedule.run_on = 'all'
+$$;
+
+-- Where a new run of the schedule goes.
+CREATE OR REPLACE FUNCTION cicada_places(schedule varchar)
+RETURNS TABLE (slot integer, server_id integer, pool text[]) LANGUAGE sql STABLE AS $$
+    SELECT c.slot, c.server_id, c.pool FROM schedule_cursors c
+    WHERE c.schedule_id = schedule AND c.is_in_use
+        AND (c.slot = 0 OR (SELECT is_enabled = 1 FROM servers v WHERE v.server_id = c.server_id))
+$$;
+
+-- Gives the schedule its cursors, and takes along what waits. A run that is going stays where it
+-- is, and keeps its slot.
+CREATE OR REPLACE FUNCTION cicada_place(was schedules, becomes schedules) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    id varchar := becomes.schedule_id;
+    home schedule_cursors;
+    is_on_all boolean;
+    changed record;
+BEGIN
+    -- No tick starts twice: a node that may be running it from its own copy keeps it for now.
+    UPDATE schedule_cursors SET
+        offline_on = coalesce(offline_on, CASE WHEN becomes.run_offline = 1 THEN becomes.server_id END),
+        server_id = coalesce(offline_on, becomes.server_id),
+        pool = CASE WHEN coalesce(offline_on, becomes.server_id) IS NULL THEN becomes.server_tags END,
+        due_at = '-infinity', revision = DEFAULT
+    WHERE schedule_id = id AND slot = 0
+    RETURNING * INTO home;
+    is_on_all := cicada_is_on_all(becomes) AND home.offline_on IS NULL;
+
+    IF is_on_all THEN
+        PERFORM cicada_refuse_upstream(id) FROM schedule_dependencies WHERE upstream_id = id;
+        INSERT INTO schedule_cursors (schedule_id, slot, server_id, is_in_use)
+        SELECT id, server_id, server_id, false FROM servers WHERE tags @> becomes.server_tags
+        ON CONFLICT DO NOTHING;
+    END IF;
+    FOR changed IN
+        UPDATE schedule_cursors c SET
+            is_in_use = NOT is_in_use,
+            -- A slot that comes into use begins where the others are, not with all their past.
+            last_tick = CASE WHEN is_in_use THEN last_tick
+                ELSE (SELECT max(last_tick) FROM schedule_cursors WHERE schedule_id = id)
+            END
+        WHERE schedule_id = id AND is_in_use <> CASE WHEN slot = 0 THEN NOT is_on_all
+            ELSE is_on_all AND EXISTS (
+                SELECT FROM servers WHERE server_id = c.slot AND tags @> becomes.server_tags
+            )
+        END
+        RETURNING slot
+    LOOP
+        PERFORM cicada_retime(was, cicada_zone(was), becomes, changed.slot);
+        PERFORM cicada_withdraw(
+            ARRAY(
+                SELECT run_id FROM active_runs
+                WHERE schedule_id = id AND slot = changed.slot AND origin <> 'exec'
+            ),
+            'changed'
+        );
+    END LOOP;
+
+    UPDATE active_runs SET server_id = home.server_id, pool = home.pool, open_at = now(), chain = NULL
+    WHERE schedule_id = id AND slot = 0 AND started_at IS NULL AND origin <> 'exec'
+        AND (server_id, pool) IS DISTINCT FROM (home.server_id, home.pool);
+    UPDATE upstream_successes SET server_id = becomes.server_id WHERE schedule_id = id;
+    PERFORM cicada_wake_for(id);
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_tags_changed() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM cicada_place(s, s) FROM schedules s
+    WHERE s.server_id IS NULL AND s.run_on = 'all'
+        AND (s.server_tags <@ NEW.tags) IS DISTINCT FROM (s.server_tags <@ OLD.tags);
+    IF TG_OP = 'DELETE' THEN
+        DELETE FROM schedule_cursors WHERE server_id = OLD.server_id AND slot <> 0;
+        PERFORM cicada_release_offline(
+            OLD.server_id,
+            ARRAY(SELECT schedule_id FROM schedule_cursors WHERE offline_on = OLD.server_id)
+        );
+    END IF;
+    RETURN NULL;
+END $$;
+
+DROP TRIGGER IF EXISTS tags_changed ON servers;
+CREATE TRIGGER tags_changed AFTER INSERT OR DELETE OR UPDATE OF tags ON servers
+    FOR EACH ROW EXECUTE FUNCTION cicada_tags_changed();
+
+-- Deals new runs of pools out among their live nodes, like cards. The dealer comes first, since it
+-- is known to be at work. Whatever a node has not started by open_at is anybody's.
+CREATE OR REPLACE FUNCTION cicada_deal(dealer integer, run_ids varchar[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    hand record;
+    nodes integer[];
+BEGIN
+    FOR hand IN
+        SELECT pool, array_agg(run_id) AS ids FROM active_runs WHERE run_id = ANY (run_ids) GROUP BY pool
+    LOOP
+        nodes := ARRAY(
+            SELECT server_id FROM live_servers v, LATERAL (
+                SELECT count(*) AS load FROM active_runs
+                WHERE server_id = v.server_id AND run_id <> ALL (hand.ids)
+            ) work
+            WHERE tags @> hand.pool
+            ORDER BY (load >= max_jobs) IS TRUE, server_id <> dealer, load
+        );
+        CONTINUE WHEN cardinality(nodes) = 0;
+        UPDATE active_runs SET server_id = nodes[1 + (card.number - 1) % cardinality(nodes)]
+        FROM unnest(hand.ids) WITH ORDINALITY AS card (id, number) WHERE run_id = card.id;
+        PERFORM cicada_wake(unnest(nodes[1:cardinality(hand.ids)]));
+    END LOOP;
 END $$;
 
 -- An agent's standing with the database.
@@ -682,7 +889,8 @@ BEGIN
     IF is_ours THEN
         PERFORM cicada_note_boot(node, boot, uptime);
         UPDATE agents SET
-            last_seen = CASE WHEN only_exec THEN last_seen ELSE now() END, version = release
+            last_seen = CASE WHEN only_exec THEN last_seen ELSE now() END,
+            heard_at = now(), version = release
         WHERE server_id = node;
     END IF;
     IF is_ours AND zone IS NOT NULL AND zone IS DISTINCT FROM known_zone THEN
@@ -705,6 +913,12 @@ BEGIN
 END $$;
 
 -- From ticks and requests to waiting runs.
+
+-- Slot 0 is the whole schedule's, so a change to or from run_on=all makes no overlap.
+CREATE OR REPLACE FUNCTION cicada_slots_meet(one integer, other integer) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT one = other OR one = 0 OR other = 0
+$$;
 
 -- A tick has found the schedule's last run going, or waiting. `policy` is the schedule's overlap,
 -- or 'wait' for a tick that is to be caught up. True if the tick is to wait its turn.
@@ -731,7 +945,7 @@ BEGIN
     -- With 'skip' too, one tick may wait for a past one that a person has asked for again.
     RETURN policy IN ('wait', 'allow') OR NOT EXISTS (
         SELECT FROM active_runs
-        WHERE schedule_id = schedule AND slot = in_slot AND CASE
+        WHERE schedule_id = schedule AND cicada_slots_meet(slot, in_slot) AND CASE
             WHEN started_at IS NULL THEN origin = 'tick' AND (attempt = 1 OR policy = 'skip')
             ELSE policy = 'skip' AND origin <> 'redo'
         END
@@ -757,6 +971,7 @@ RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     applied integer;
     skips json;
+    pooled varchar[];
 BEGIN
     WITH moved AS (
         UPDATE schedule_cursors c SET
@@ -769,7 +984,7 @@ BEGIN
             pauses = CASE WHEN p.keeps_pauses THEN c.pauses ELSE '[]' END,
             superseded = '[]', holds_back = p.holds_back, problem = p.problem, revision = DEFAULT
         FROM json_to_recordset(plans) AS p (
-            schedule_id varchar, slot integer, revision bigint, skips json,
+            schedule_id varchar, slot integer, revision bigint, skips json, run_id varchar,
             tick timestamptz, tick_before timestamptz, is_async boolean,
             last_tick timestamptz, next_tick timestamptz, due_at timestamptz,
             policy text, stay_seconds smallint, holds_back boolean, uses_grace boolean,
@@ -781,7 +996,7 @@ BEGIN
             FOR NO KEY UPDATE SKIP LOCKED
         ) unchanged
         WHERE (c.schedule_id, c.slot) = (unchanged.schedule_id, unchanged.slot)
-        RETURNING p.*, CASE
+        RETURNING p.*, c.server_id, c.pool, CASE
             WHEN p.tick IS NOT NULL
                 AND EXISTS (SELECT FROM active_runs WHERE schedule_id = p.schedule_id OFFSET 0)
             THEN NOT cicada_admits(p.schedule_id, p.slot, CASE
@@ -792,19 +1007,28 @@ BEGIN
             ELSE false
         END AS is_overlap
     ), entered AS (
-        INSERT INTO active_runs (schedule_id, slot, server_id, origin, scheduled_for, chain)
-        SELECT schedule_id, slot, node, 'tick', tick, CASE WHEN NOT is_async THEN new_chain END
+        INSERT INTO active_runs
+            (run_id, schedule_id, slot, server_id, pool, open_at, origin, scheduled_for, chain)
+        SELECT coalesce(run_id, gen_random_uuid()::varchar), schedule_id, slot, node, pool,
+            -- Well before the next tick, so that a node that has died costs none.
+            now() + least(interval '10 s', (due_at - now()) / 3),
+            'tick', tick, CASE WHEN NOT is_async THEN new_chain END
         FROM moved WHERE tick IS NOT NULL AND NOT is_overlap
+        RETURNING run_id, pool, chain
     )
-    SELECT count(*), json_agg(moved) FILTER (WHERE moved.skips IS NOT NULL OR is_overlap)
-    INTO applied, skips FROM moved;
+    SELECT count(*), json_agg(moved) FILTER (WHERE moved.skips IS NOT NULL OR is_overlap),
+        ARRAY(SELECT run_id FROM entered WHERE pool IS NOT NULL AND chain IS NULL)
+    INTO applied, skips, pooled FROM moved;
+    IF cardinality(pooled) > 0 THEN
+        PERFORM cicada_deal(node, pooled);
+    END IF;
 
     PERFORM cicada_skip(
-        m.schedule_id, m.slot, node, s.first, s.last, s.tick_count, s.reason, s.previous
+        m.schedule_id, m.slot, m.server_id, s.first, s.last, s.tick_count, s.reason, s.previous
     )
     FROM json_to_recordset(skips) AS m (
         schedule_id varchar, slot integer, skips json, tick timestamptz, tick_before timestamptz,
-        is_overlap boolean
+        is_overlap boolean, server_id integer
     )
     CROSS JOIN LATERAL (
         SELECT * FROM json_to_recordset(m.skips) AS (
@@ -812,7 +1036,13 @@ BEGIN
             previous timestamptz
         )
         UNION ALL
-        SELECT m.tick, m.tick, 1, 'overlap', m.tick_before WHERE m.is_overlap
+        SELECT m.tick, m.tick, 1, CASE
+            WHEN EXISTS (
+                SELECT FROM active_runs
+                WHERE schedule_id = m.schedule_id AND cicada_slots_meet(slot, m.slot) AND is_lost
+            ) THEN 'holder_silent' ELSE 'overlap'
+        END, m.tick_before
+        WHERE m.is_overlap
     ) s
     ORDER BY s.first;
     RETURN applied;
@@ -823,11 +1053,12 @@ END $$;
 CREATE OR REPLACE FUNCTION cicada_unserved_flags(node integer)
 RETURNS TABLE (schedule_id varchar, is_async smallint) LANGUAGE sql STABLE AS $$
     SELECT s.schedule_id, s.is_async FROM schedules s
-    WHERE s.server_id = node AND s.adhoc_execute = 1
+    WHERE coalesce(s.server_id, 0) = ANY (ARRAY[node, 0]) AND s.adhoc_execute = 1
         AND (SELECT is_enabled = 1 FROM servers WHERE server_id = node)
         AND NOT EXISTS (
             SELECT FROM active_runs r
             WHERE r.schedule_id = s.schedule_id AND CASE
+                WHEN r.slot <> 0 THEN false
                 WHEN r.started_at IS NOT NULL THEN s.overlap <> 'allow'
                 WHEN r.origin = 'tick'
                     THEN r.attempt = 1 AND NOT cicada_is_paused(s.paused_at, s.paused_until)
@@ -835,9 +1066,30 @@ RETURNS TABLE (schedule_id varchar, is_async smallint) LANGUAGE sql STABLE AS $$
             END
         )
         AND NOT EXISTS (
-            SELECT FROM schedule_cursors c WHERE c.schedule_id = s.schedule_id AND c.due_at <= now()
+            SELECT FROM schedule_cursors c
+            WHERE c.schedule_id = s.schedule_id AND c.slot = 0 AND c.is_in_use
+                AND (c.due_at <= now() OR c.server_id IS NULL AND c.pool IS NULL)
         )
 $$;
+
+-- With run_on=all no one start serves the flag, so it becomes a request on each node at once.
+CREATE OR REPLACE FUNCTION cicada_spread_flags() RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    flagged record;
+    spread integer := 0;
+BEGIN
+    FOR flagged IN
+        SELECT schedule_id, adhoc_parameters FROM schedules
+        WHERE coalesce(server_id, 0) = 0 AND adhoc_execute = 1 AND run_on = 'all'
+        FOR NO KEY UPDATE SKIP LOCKED
+    LOOP
+        PERFORM cicada_request(flagged.schedule_id, flagged.adhoc_parameters);
+        UPDATE schedules SET adhoc_execute = 0, adhoc_parameters = NULL
+        WHERE schedule_id = flagged.schedule_id;
+        spread := spread + 1;
+    END LOOP;
+    RETURN spread;
+END $$;
 
 -- Whether these cursors are all as they were read, and now ours to move.
 CREATE OR REPLACE FUNCTION cicada_holds_cursors(cursors json) RETURNS boolean
@@ -874,15 +1126,26 @@ BEGIN
     IF whole_chain IS NOT NULL AND cicada_holds_cursors(whole_chain) THEN
         ticks := ticks + cicada_claim_ticks(node, whole_chain, new_chain);
     END IF;
-    INSERT INTO active_runs (schedule_id, server_id, origin, chain)
-    SELECT schedule_id, node, 'flag', CASE WHEN is_async = 0 THEN new_chain END
-    FROM cicada_unserved_flags(node);
+    INSERT INTO active_runs (schedule_id, server_id, pool, origin, chain)
+    SELECT f.schedule_id, c.server_id, c.pool, 'flag', CASE WHEN is_async = 0 THEN new_chain END
+    FROM cicada_unserved_flags(node) f CROSS JOIN LATERAL cicada_places(f.schedule_id) c
+    WHERE c.slot = 0;
     GET DIAGNOSTICS flags = ROW_COUNT;
+    flags := flags + cicada_spread_flags();
     RETURN ticks + flags + cicada_claim_dependants(node, new_chain);
 END $$;
 
 -- `run_after`. An upstream's end leaves a note for each dependant, whose own node acts on the
 -- notes. So no run's result waits for another schedule's lock, and a join is judged in one place.
+
+CREATE OR REPLACE FUNCTION cicada_refuse_upstream(upstream varchar) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE check_violation USING MESSAGE = format(
+        'run_after: nothing can wait for %L with run_on=all, which has a result for each node',
+        upstream
+    );
+END $$;
 
 CREATE OR REPLACE FUNCTION cicada_run_after_edited() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
@@ -895,6 +1158,12 @@ BEGIN
     WHERE schedule_id = NEW.schedule_id AND (upstream_id = ANY (NEW.run_after)) IS NOT TRUE;
     INSERT INTO schedule_dependencies
     SELECT DISTINCT NEW.schedule_id, upstream FROM unnest(NEW.run_after) AS upstream;
+
+    SELECT upstream_id INTO culprit FROM schedule_dependencies d, schedules s
+    WHERE d.schedule_id = NEW.schedule_id AND s.schedule_id = d.upstream_id AND cicada_is_on_all(s);
+    IF FOUND THEN
+        PERFORM cicada_refuse_upstream(culprit);
+    END IF;
 
     WITH RECURSIVE above (upstream_id, through) AS (
         SELECT upstream_id, upstream_id FROM schedule_dependencies
@@ -954,7 +1223,7 @@ BEGIN
             dependant.schedule_id, dependant.server_id, run.schedule_id, run.scheduled_for,
             run.origin = 'redo'
         );
-        PERFORM cicada_wake(dependant.server_id);
+        PERFORM cicada_wake_for(dependant.schedule_id);
     END LOOP;
 END $$;
 
@@ -965,7 +1234,10 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     upstreams varchar[];
 BEGIN
-    FOR dependant IN SELECT DISTINCT schedule_id FROM upstream_successes WHERE server_id = node LOOP
+    FOR dependant IN
+        SELECT DISTINCT schedule_id FROM upstream_successes
+        WHERE coalesce(server_id, 0) = ANY (ARRAY[node, 0])
+    LOOP
         upstreams := ARRAY(
             SELECT upstream_id FROM schedule_dependencies WHERE schedule_id = dependant
         );
@@ -980,7 +1252,7 @@ BEGIN
                 AND (started_at IS NOT NULL OR attempt > 1 OR origin = 'redo')
         ) OR EXISTS (
             SELECT FROM active_runs
-            WHERE schedule_id = dependant
+            WHERE schedule_id = dependant AND slot = 0
                 AND CASE WHEN started_at IS NULL THEN origin = 'tick' ELSE is_exclusive END
         );
         RETURN QUERY
@@ -1021,17 +1293,18 @@ BEGIN
             ) THEN 'invalid'
         END;
         IF hindrance IS NOT NULL THEN
-            PERFORM cicada_skip(ready.dependant, 0, node, tick, tick, 1, hindrance, NULL)
-            FROM coalesce(ready.newest_tick, now()) AS tick;
+            PERFORM cicada_skip(ready.dependant, slot, server_id, tick, tick, 1, hindrance, NULL)
+            FROM cicada_places(ready.dependant), coalesce(ready.newest_tick, now()) AS tick;
         ELSIF ready.is_for_redo THEN
             PERFORM cicada_redo(ready.dependant, ARRAY[ready.newest_tick], NULL);
         ELSE
-            INSERT INTO active_runs (schedule_id, server_id, origin, scheduled_for, chain, not_before)
-            VALUES (
-                ready.dependant, schedule.server_id, 'tick', ready.newest_tick,
-                CASE WHEN schedule.is_async = 0 THEN new_chain END,
+            INSERT INTO active_runs
+                (schedule_id, slot, server_id, pool, origin, scheduled_for, chain, not_before)
+            SELECT ready.dependant, slot, server_id, pool, 'tick', ready.newest_tick,
+                CASE WHEN schedule.is_async = 0 AND slot = 0 THEN new_chain END,
                 now() + make_interval(secs => cicada_seconds(schedule.delay))
-            );
+            FROM cicada_places(ready.dependant);
+            PERFORM cicada_wake_for(ready.dependant);
         END IF;
     END LOOP;
     RETURN handled;
@@ -1042,19 +1315,25 @@ END $$;
 -- Here and in the other routines, OFFSET 0 keeps a subquery as it is written: one probe of one
 -- index for each row, whatever the statistics say.
 
--- The runs that wait on a node and that nobody has put on hold.
+-- The runs that wait for a node, or for a pool that it is in, and that nobody has put on hold.
 CREATE OR REPLACE FUNCTION cicada_waiting(node integer, only_exec boolean)
 RETURNS TABLE (run active_runs, place integer, may_overlap boolean) LANGUAGE sql STABLE AS $$
-    SELECT r, s.schedule_order, (s.overlap = 'allow') IS TRUE FROM active_runs r
+    SELECT r.run, s.schedule_order, (s.overlap = 'allow') IS TRUE
+    FROM (
+        SELECT w AS run FROM active_runs w
+        WHERE server_id = node AND started_at IS NULL AND pool IS NULL
+        UNION ALL
+        SELECT w FROM active_runs w
+        WHERE pool IS NOT NULL AND started_at IS NULL
+            AND pool <@ (SELECT tags FROM servers WHERE server_id = node)
+    ) r
     LEFT JOIN LATERAL (
         SELECT schedule_order, overlap, paused_at, paused_until FROM schedules
-        WHERE schedule_id = r.schedule_id OFFSET 0
+        WHERE schedule_id = (r.run).schedule_id OFFSET 0
     ) s ON true
-    WHERE r.server_id = node AND r.started_at IS NULL AND (
-        r.origin = 'exec'
+    WHERE (r.run).origin = 'exec'
         OR NOT only_exec AND (SELECT is_enabled = 1 FROM servers WHERE server_id = node)
-            AND NOT (r.origin = 'tick' AND cicada_is_paused(s.paused_at, s.paused_until))
-    )
+            AND NOT ((r.run).origin = 'tick' AND cicada_is_paused(s.paused_at, s.paused_until))
 $$;
 
 CREATE OR REPLACE FUNCTION cicada_is_taken(schedule varchar, in_slot integer) RETURNS boolean
@@ -1062,7 +1341,7 @@ LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN EXISTS (
         SELECT FROM active_runs
-        WHERE schedule_id = schedule AND started_at IS NOT NULL AND slot = in_slot
+        WHERE schedule_id = schedule AND started_at IS NOT NULL AND cicada_slots_meet(slot, in_slot)
     );
 END $$;
 
@@ -1092,7 +1371,7 @@ BEGIN
             ORDER BY schedule_id, slot, line, scheduled_for
         ), first_in_slot AS (
             SELECT DISTINCT ON (schedule_id, slot) * FROM oldest_tick w
-            WHERE not_before <= now()
+            WHERE not_before <= now() AND (server_id = node OR open_at <= now())
                 AND (may_overlap OR NOT cicada_is_taken(schedule_id, slot))
                 AND (chain IS NULL OR NOT EXISTS (
                     SELECT FROM active_runs r WHERE r.chain = w.chain AND r.started_at IS NOT NULL
@@ -1112,7 +1391,7 @@ END $$;
 
 -- Gives each its slot and its row in the log. Returns how many runs it dealt with.
 CREATE OR REPLACE FUNCTION cicada_start(
-    node integer, key text, boot text, only_exec boolean, room integer
+    node integer, key text, boot text, only_exec boolean, room integer, lease double precision
 ) RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     chosen varchar[];
@@ -1143,16 +1422,20 @@ BEGIN
         SELECT adhoc_execute FROM schedules WHERE schedule_id = r.schedule_id
         FOR NO KEY UPDATE SKIP LOCKED
     ) s ON true
-    WHERE r.started_at IS NULL AND r.server_id = node;
+    WHERE r.started_at IS NULL AND (r.server_id = node OR r.pool IS NOT NULL);
 
     WITH started AS (
         UPDATE active_runs a SET
-            started_at = clock_timestamp(), boot_id = boot, command = s.exec_command,
+            started_at = clock_timestamp(), server_id = node, boot_id = boot,
+            lease_until = CASE WHEN s.on_lost = 'rerun' AND r.origin <> 'exec'
+                THEN clock_timestamp() + make_interval(secs => lease)
+            END,
+            command = s.exec_command,
             adhoc_parameters = coalesce(
-                r.adhoc_parameters, CASE WHEN r.retries_used = 0 THEN s.adhoc_parameters END
+                r.adhoc_parameters, CASE WHEN r.retries_used + r.reruns_used = 0 THEN s.adhoc_parameters END
             ),
             parameters = coalesce(
-                r.adhoc_parameters, CASE WHEN r.retries_used = 0 THEN s.adhoc_parameters END,
+                r.adhoc_parameters, CASE WHEN r.retries_used + r.reruns_used = 0 THEN s.adhoc_parameters END,
                 s.parameters
             ),
             is_exclusive = s.overlap <> 'allow',
@@ -1169,7 +1452,7 @@ BEGIN
         -- Another node may have taken the slot since the choice was made.
         WHERE a.run_id = r.run_id
             AND (s.overlap = 'allow' OR NOT cicada_is_taken(r.schedule_id, r.slot))
-        RETURNING a.*, r.adhoc_parameters IS NULL AND r.retries_used = 0 AS takes_adhoc_parameters,
+        RETURNING a.*, r.adhoc_parameters IS NULL AND r.retries_used + r.reruns_used = 0 AS takes_adhoc_parameters,
             s.run_after IS NOT NULL AS is_dependant
     ), logged AS (
         INSERT INTO schedule_log (
@@ -1205,60 +1488,139 @@ $$;
 
 -- Ends an active run, and enters what follows from its status. The caller has locked its row.
 -- Returns its schedule, or null if the run was no longer active: a stale holder changes nothing.
-CREATE OR REPLACE FUNCTION cicada_free_slot(id varchar, status text) RETURNS varchar
-LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION cicada_free_slot(id varchar, status text, is_seen_dead boolean)
+RETURNS varchar LANGUAGE plpgsql AS $$
 DECLARE
     run active_runs;
+    is_rerun boolean;
 BEGIN
     DELETE FROM active_runs WHERE run_id = id RETURNING * INTO run;
-    IF NOT FOUND THEN
+    IF NOT FOUND AND status = 'succeeded' THEN
+        -- It was given up for lost, but its rerun has not begun and is not needed.
+        DELETE FROM active_runs WHERE run_id = (
+            SELECT run_id FROM active_runs WHERE run_id = cicada_next_attempt_id(id)
+            FOR UPDATE SKIP LOCKED
+        ) AND started_at IS NULL
+        RETURNING * INTO run;
+    END IF;
+    IF run.run_id IS NULL THEN
         RETURN NULL;
     END IF;
-    IF status IN ('failed', 'timed_out') AND run.stop_cause IS NULL AND run.origin <> 'exec' THEN
+    is_rerun := status = 'lost' AND run.lease_until IS NOT NULL;
+    IF (is_rerun OR status IN ('failed', 'timed_out'))
+        AND run.stop_cause IS NULL AND run.origin <> 'exec'
+    THEN
         INSERT INTO active_runs (
-            run_id, schedule_id, slot, server_id, origin, scheduled_for, attempt, retries_used,
-            adhoc_parameters, chain, not_before
+            run_id, schedule_id, slot, server_id, pool, origin, scheduled_for, attempt,
+            retries_used, reruns_used, adhoc_parameters, chain, not_before
         )
-        SELECT cicada_next_attempt_id(id), run.schedule_id, run.slot, s.server_id, run.origin,
-            run.scheduled_for, run.attempt + 1, run.retries_used + 1, run.adhoc_parameters,
-            run.chain, clock_timestamp() + make_interval(secs => cicada_seconds(s.retry_wait))
-        FROM schedules s
-        WHERE s.schedule_id = run.schedule_id AND s.retries > run.retries_used
+        SELECT cicada_next_attempt_id(id), run.schedule_id, run.slot, c.server_id, c.pool,
+            run.origin, run.scheduled_for, run.attempt + 1,
+            run.retries_used + (NOT is_rerun)::integer, run.reruns_used + is_rerun::integer,
+            run.adhoc_parameters, run.chain, CASE
+                WHEN NOT is_rerun
+                    THEN clock_timestamp() + make_interval(secs => cicada_seconds(s.retry_wait))
+                -- No overlap: without its own node's word, it is dead only when its lease is over.
+                WHEN NOT is_seen_dead THEN run.lease_until
+                ELSE now()
+            END
+        FROM schedules s, cicada_places(run.schedule_id) c
+        WHERE s.schedule_id = run.schedule_id AND c.slot = run.slot
             AND (s.is_enabled <> 0 OR run.origin <> 'tick')
+            -- Bounded, so that a job that kills its node does not go on to kill the fleet.
+            AND CASE WHEN is_rerun THEN run.reruns_used < 2 ELSE run.retries_used < s.retries END
         ON CONFLICT DO NOTHING;
+        PERFORM cicada_wake_for(run.schedule_id) WHERE FOUND;
     END IF;
     PERFORM cicada_tell_dependants(run, status = 'succeeded');
     RETURN run.schedule_id;
 END $$;
 
 -- Enters past ticks again, each as its next attempt, but for those that are waiting or running.
--- A null tick stands for an adhoc run. The caller has locked the schedule.
-CREATE OR REPLACE FUNCTION cicada_redo(schedule varchar, ticks timestamptz[], own_parameters varchar)
-RETURNS SETOF varchar LANGUAGE plpgsql AS $$
+-- A null tick stands for an adhoc run. With run_on=all, `only_node` picks one node's.
+-- The caller has locked the schedule.
+CREATE OR REPLACE FUNCTION cicada_redo(
+    schedule varchar, ticks timestamptz[], own_parameters varchar, only_node integer DEFAULT NULL
+) RETURNS SETOF varchar LANGUAGE plpgsql AS $$
 DECLARE
-    node integer := (SELECT server_id FROM schedules WHERE schedule_id = schedule);
+    place record;
     -- A run starts before its tick only by first_run_at.
     earliest timestamptz := least(
         (SELECT min(tick) FROM unnest(ticks) AS tick),
         (SELECT first_run_at FROM schedules WHERE schedule_id = schedule)
     );
 BEGIN
+    FOR place IN
+        SELECT * FROM cicada_places(schedule) WHERE slot IN (0, coalesce(only_node, slot))
+    LOOP
+        RETURN QUERY
+            INSERT INTO active_runs
+                (schedule_id, slot, server_id, pool, origin, scheduled_for, attempt, adhoc_parameters)
+            SELECT schedule, place.slot, place.server_id, place.pool, 'redo', tick,
+                max(attempt) + 1, own_parameters
+            FROM (
+                SELECT tick, 0 AS attempt, true AS is_asked, false AS is_active
+                FROM unnest(ticks) AS tick
+                UNION ALL
+                SELECT scheduled_for, attempt, false, false FROM schedule_log
+                WHERE schedule_id = schedule AND start_time >= earliest
+                    AND scheduled_for IS NOT NULL AND place.slot IN (0, server_id)
+                UNION ALL
+                SELECT scheduled_for, attempt, false, true FROM active_runs
+                WHERE schedule_id = schedule AND scheduled_for IS NOT NULL
+                    AND cicada_slots_meet(slot, place.slot)
+            ) known
+            GROUP BY tick HAVING bool_or(is_asked) AND NOT bool_or(is_active) ORDER BY tick
+            RETURNING run_id;
+    END LOOP;
+    PERFORM cicada_wake_for(schedule);
+END $$;
+
+-- An adhoc run wherever the schedule runs: with run_on=all, one on each enabled node.
+CREATE OR REPLACE FUNCTION cicada_request(schedule varchar, own_parameters varchar)
+RETURNS SETOF varchar LANGUAGE plpgsql AS $$
+BEGIN
     RETURN QUERY
-        INSERT INTO active_runs
-            (schedule_id, server_id, origin, scheduled_for, attempt, adhoc_parameters)
-        SELECT schedule, node, 'redo', tick, max(attempt) + 1, own_parameters
-        FROM (
-            SELECT tick, 0 AS attempt, true AS is_asked, false AS is_active FROM unnest(ticks) AS tick
-            UNION ALL
-            SELECT scheduled_for, attempt, false, false FROM schedule_log
-            WHERE schedule_id = schedule AND start_time >= earliest AND scheduled_for IS NOT NULL
-            UNION ALL
-            SELECT scheduled_for, attempt, false, true FROM active_runs
-            WHERE schedule_id = schedule AND scheduled_for IS NOT NULL
-        ) known
-        GROUP BY tick HAVING bool_or(is_asked) AND NOT bool_or(is_active) ORDER BY tick
+        INSERT INTO active_runs (schedule_id, slot, server_id, pool, origin, adhoc_parameters)
+        SELECT schedule, slot, server_id, pool, 'request', own_parameters
+        FROM cicada_places(schedule)
         RETURNING run_id;
+    PERFORM cicada_wake_for(schedule);
+END $$;
+
+-- A run on this node, now or not at all. Returns null, or why not: 'unknown', 'running', 'offline'.
+CREATE OR REPLACE FUNCTION cicada_request_exec(id varchar, schedule varchar, node integer)
+RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    may_overlap boolean;
+    in_slot integer := coalesce((SELECT slot FROM cicada_places(schedule) WHERE slot = node), 0);
+BEGIN
+    SELECT overlap = 'allow' INTO may_overlap FROM schedules WHERE schedule_id = schedule
+    FOR NO KEY UPDATE;
+    IF NOT FOUND THEN
+        RETURN 'unknown';
+    ELSIF EXISTS (SELECT FROM schedule_cursors WHERE schedule_id = schedule AND offline_on <> node) THEN
+        RETURN 'offline';  -- Its node could not know of this run, and would overlap it.
+    ELSIF NOT may_overlap AND EXISTS (
+        SELECT FROM active_runs
+        WHERE schedule_id = schedule AND cicada_slots_meet(slot, in_slot)
+            AND (started_at IS NOT NULL OR origin = 'exec')
+    ) THEN
+        RETURN 'running';
+    END IF;
+    INSERT INTO active_runs (run_id, schedule_id, slot, server_id, origin)
+    VALUES (id, schedule, in_slot, node, 'exec');
     PERFORM cicada_wake(node);
+    RETURN NULL;
+END $$;
+
+-- Withdraws one run if it still waits, and unless `only_waiting` stops it if it has started.
+CREATE OR REPLACE FUNCTION cicada_abort_run(id varchar, only_waiting boolean) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM cicada_withdraw(ARRAY[id], 'aborted');
+    UPDATE active_runs SET stop_cause = 'aborted' WHERE run_id = id AND NOT only_waiting;
+    PERFORM cicada_wake(server_id) FROM active_runs WHERE run_id = id;
 END $$;
 
 -- What nodes report about their runs. Each report is safe to repeat.
@@ -1299,7 +1661,7 @@ LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN ARRAY(
         SELECT schedule_id FROM schedules s
-        WHERE server_id = node AND (
+        WHERE coalesce(server_id, 0) = ANY (ARRAY[node, 0]) AND (
             is_running = 1 AND NOT EXISTS (
                 SELECT FROM active_runs
                 WHERE schedule_id = s.schedule_id AND started_at IS NOT NULL OFFSET 0
@@ -1319,21 +1681,21 @@ DECLARE
     put_off varchar[] := '{}';
 BEGIN
     FOR launch IN
-        SELECT * FROM json_to_recordset(launches) AS (run_id varchar, start_time timestamptz)
+        SELECT * FROM json_to_recordset(launches)
+        AS (run_id varchar, start_time timestamptz, dead_by timestamptz)
     LOOP
-        UPDATE active_runs SET is_launched = true WHERE run_id = (
-            SELECT run_id FROM active_runs WHERE run_id = launch.run_id FOR UPDATE SKIP LOCKED
-        );
-        IF FOUND THEN
-            UPDATE schedule_log
-            SET start_time = greatest(start_time, least(launch.start_time, clock_timestamp()))
-            WHERE schedule_log_id = (
-                SELECT schedule_log_id FROM schedule_log
-                WHERE schedule_log_id = launch.run_id FOR UPDATE SKIP LOCKED
-            );
-        ELSIF EXISTS (SELECT FROM active_runs WHERE run_id = launch.run_id) THEN
+        IF NOT cicada_lock_run(launch.run_id) THEN
             put_off := put_off || launch.run_id;
+            CONTINUE;
         END IF;
+        UPDATE active_runs SET is_launched = true, is_lost = false, dead_by = launch.dead_by
+        WHERE run_id = launch.run_id;
+        CONTINUE WHEN NOT FOUND;
+        -- If it showed as lost, its node was only silent.
+        UPDATE schedule_log SET
+            start_time = greatest(start_time, least(launch.start_time, clock_timestamp())),
+            status = 'running', end_time = NULL, returncode = NULL, error_detail = NULL
+        WHERE schedule_log_id = launch.run_id;
     END LOOP;
     RETURN put_off;
 END $$;
@@ -1378,10 +1740,15 @@ BEGIN
             put_off := put_off || result.schedule_log_id;
             CONTINUE;
         END IF;
-        freed := freed || cicada_free_slot(result.schedule_log_id, result.status);
+        freed := freed || cicada_free_slot(result.schedule_log_id, result.status, true);
 
         result.start_time := least(result.start_time, clock_timestamp());
-        result.end_time := least(result.end_time, clock_timestamp());
+        result.end_time := least(
+            coalesce(result.end_time, (
+                SELECT end_time FROM schedule_log WHERE schedule_log_id = result.schedule_log_id
+            )),
+            clock_timestamp()
+        );
         -- A result that the node saw reaches the log, even one restored from before the run.
         INSERT INTO schedule_log AS l (
             schedule_log_id, server_id, schedule_id, full_command, start_time, end_time,
@@ -1399,7 +1766,7 @@ BEGIN
             returncode = result.returncode, error_detail = result.error_detail,
             status = result.status, cpu_seconds = result.cpu_seconds,
             max_rss_bytes = result.max_rss_bytes, output_bytes = result.output_bytes
-        WHERE l.status = 'running' OR l.status = 'lost' AND result.status <> 'lost';
+        WHERE l.status IN ('running', 'lost');
         IF FOUND AND result.output_bytes > 0 THEN
             logged := logged || result.schedule_log_id;
         END IF;
@@ -1433,8 +1800,9 @@ BEGIN
 END $$;
 
 -- Frees the slots of runs that are known to be dead, though nobody saw them end.
-CREATE OR REPLACE FUNCTION cicada_close_lost(run_ids varchar[], detail text) RETURNS integer
-LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION cicada_close_lost(
+    run_ids varchar[], detail text, is_seen_dead boolean DEFAULT false
+) RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     id varchar;
     schedule varchar;
@@ -1442,15 +1810,274 @@ DECLARE
 BEGIN
     FOREACH id IN ARRAY run_ids LOOP
         CONTINUE WHEN NOT cicada_lock_run(id);
-        schedule := cicada_free_slot(id, 'lost');
+        schedule := cicada_free_slot(id, 'lost', is_seen_dead);
         CONTINUE WHEN schedule IS NULL;
         freed := freed || schedule;
         UPDATE schedule_log
         SET status = 'lost', returncode = 999, end_time = clock_timestamp(), error_detail = detail
-        WHERE schedule_log_id = id AND status = 'running';
+        WHERE schedule_log_id = id AND status IN ('running', 'lost');
     END LOOP;
     PERFORM cicada_reset_flags(freed);
     RETURN cardinality(freed);
+END $$;
+
+-- Leases, and runs whose nodes have fallen silent.
+
+-- Returns the runs whose leases were not renewed. One that has been taken over is not here to renew.
+CREATE OR REPLACE FUNCTION cicada_renew(
+    node integer, key text, run_ids varchar[], lease double precision
+) RETURNS varchar[] LANGUAGE plpgsql AS $$
+DECLARE
+    refused varchar[];
+BEGIN
+    IF NOT cicada_holds_node(node, key) THEN
+        RETURN run_ids;
+    END IF;
+    WITH renewed AS (
+        UPDATE active_runs
+        -- Never shorter: the keeper may not hear of this renewal.
+        SET lease_until = greatest(lease_until, clock_timestamp() + make_interval(secs => lease))
+        WHERE run_id = ANY (ARRAY(
+            SELECT run_id FROM active_runs WHERE run_id = ANY (run_ids) FOR UPDATE SKIP LOCKED
+        )) AND server_id + 0 = node AND lease_until IS NOT NULL
+        RETURNING run_id
+    )
+    SELECT ARRAY(SELECT unnest(run_ids) EXCEPT SELECT run_id FROM renewed) INTO refused;
+    RETURN refused;
+END $$;
+
+-- Takes back into `active_runs` what a node has started or still runs, and the database does not
+-- know of: a run begun offline, one that a person released, one that a restored backup lacks.
+CREATE OR REPLACE FUNCTION cicada_readopt(node integer, runs json) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    run record;
+BEGIN
+    FOR run IN
+        SELECT * FROM json_to_recordset(runs) AS (
+            run_id varchar, schedule_id varchar, slot integer, origin text, full_command varchar,
+            scheduled_for timestamptz, attempt integer, start_time timestamptz, boot_id text
+        )
+    LOOP
+        CONTINUE WHEN NOT cicada_lock_run(run.run_id);
+        INSERT INTO schedule_log AS l (
+            schedule_log_id, server_id, schedule_id, full_command, start_time, scheduled_for, attempt
+        ) VALUES (
+            run.run_id, node, run.schedule_id, run.full_command,
+            least(run.start_time, clock_timestamp()), run.scheduled_for, run.attempt
+        )
+        ON CONFLICT (schedule_log_id) DO UPDATE
+        SET status = 'running', end_time = NULL, returncode = NULL, error_detail = NULL
+        WHERE l.status IN ('running', 'lost');
+        CONTINUE WHEN NOT FOUND;
+        -- It is a fact and not a claim, so it stands beside whatever else has the slot.
+        INSERT INTO active_runs AS a (
+            run_id, schedule_id, slot, server_id, origin, scheduled_for, attempt, started_at,
+            boot_id, is_launched, is_exclusive
+        ) VALUES (
+            run.run_id, run.schedule_id, run.slot, node, run.origin, run.scheduled_for, run.attempt,
+            run.start_time, run.boot_id, true, false
+        )
+        ON CONFLICT (run_id) DO UPDATE SET
+            server_id = node, started_at = run.start_time, boot_id = run.boot_id,
+            is_launched = true, is_exclusive = false;
+        UPDATE schedules SET is_running = 1 WHERE schedule_id = (
+            SELECT schedule_id FROM schedules WHERE schedule_id = run.schedule_id AND is_running = 0
+            FOR NO KEY UPDATE SKIP LOCKED
+        );
+    END LOOP;
+END $$;
+
+-- What silent nodes were running, and nobody has said so yet.
+CREATE OR REPLACE FUNCTION cicada_unheard_runs() RETURNS TABLE (run_id varchar)
+LANGUAGE sql STABLE AS $$
+    SELECT r.run_id FROM agents a
+    CROSS JOIN LATERAL (
+        SELECT * FROM active_runs WHERE server_id = a.server_id AND started_at IS NOT NULL OFFSET 0
+    ) r
+    WHERE coalesce(a.heard_at, a.registered_at) < now() - interval '180 s'
+        AND r.lease_until IS NULL AND (NOT r.is_lost OR r.dead_by < now())
+$$;
+
+-- Silence is not death: such a run shows as lost, and keeps its slot until its timeout has surely
+-- ended it.
+CREATE OR REPLACE FUNCTION cicada_report_silence() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    run record;
+BEGIN
+    FOR run IN SELECT * FROM cicada_unheard_runs() LOOP
+        CONTINUE WHEN NOT cicada_lock_run(run.run_id);
+        IF (SELECT dead_by < now() FROM active_runs WHERE run_id = run.run_id) THEN
+            PERFORM cicada_close_lost(ARRAY[run.run_id], 'Its node is silent, and its timeout is over');
+            CONTINUE;
+        END IF;
+        UPDATE active_runs SET is_lost = true WHERE run_id = run.run_id;
+        UPDATE schedule_log SET
+            status = 'lost', returncode = 999, end_time = clock_timestamp(),
+            error_detail = 'Its node is silent. The job may still be running'
+        WHERE schedule_log_id = run.run_id AND status = 'running';
+    END LOOP;
+END $$;
+
+-- One agent's turn at looking after the fleet. `saw_outage`: it has lately failed to reach us.
+-- `has_news`: it should look again at once. `does_chores`: it is to do those that need less haste.
+CREATE OR REPLACE FUNCTION cicada_watch(
+    saw_outage boolean, OUT has_news boolean, OUT does_chores boolean
+) LANGUAGE plpgsql AS $$
+DECLARE
+    watch fleet_watch;
+    -- The half second is for the kill to take effect.
+    expired_before timestamptz := now() - interval '0.5 s';
+    had_suspects boolean;
+BEGIN
+    SELECT * INTO watch FROM fleet_watch WHERE is_only_row FOR UPDATE SKIP LOCKED;
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+    had_suspects := watch.has_suspects;
+    -- After a gap, nodes may have been unable to report. They get time to: seconds for an agent
+    -- that is at work, and after an outage a whole pass of cron.
+    IF watch.watched_at < now() - interval '3.5 s' THEN
+        watch.resumed_at := now();
+    END IF;
+    IF watch.resumed_at > now() - interval '4 s'
+        AND (saw_outage OR pg_postmaster_start_time() > watch.watched_at)
+        AND watch.watched_at > '-infinity'
+    THEN
+        watch.outage_ended_at := watch.resumed_at;
+    END IF;
+
+    IF now() > greatest(watch.resumed_at + interval '4 s', watch.outage_ended_at + interval '10 s') THEN
+        has_news := 0 < cicada_close_lost(
+            ARRAY(
+                SELECT run_id FROM active_runs WHERE lease_until < expired_before
+                FOR UPDATE SKIP LOCKED
+            ),
+            'Its node did not renew its lease'
+        );
+    END IF;
+    watch.has_suspects := EXISTS (SELECT FROM active_runs WHERE lease_until < expired_before);
+    IF now() > watch.outage_ended_at + interval '75 s' THEN
+        IF now() > watch.resumed_at + interval '4 s' THEN
+            PERFORM cicada_report_silence();
+        ELSE
+            watch.has_suspects := watch.has_suspects OR EXISTS (SELECT FROM cicada_unheard_runs());
+        END IF;
+    END IF;
+
+    does_chores := watch.chores_done_at < now() - interval '29 s';
+    UPDATE fleet_watch SET
+        watched_at = now(), resumed_at = watch.resumed_at, outage_ended_at = watch.outage_ended_at,
+        has_suspects = watch.has_suspects AND now() < watch.resumed_at + interval '12 s',
+        chores_done_at = CASE WHEN does_chores THEN now() ELSE chores_done_at END
+    WHERE is_only_row
+    RETURNING has_news IS TRUE OR has_suspects <> had_suspects INTO has_news;
+END $$;
+
+-- `run_offline`: what a node keeps a copy of, and what it did with that copy.
+
+-- Changes whenever the node's copy would.
+CREATE OR REPLACE FUNCTION cicada_offline_stamp(node integer) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (
+        SELECT sum(revision) || '/' || count(*) FILTER (WHERE cicada_is_taken_elsewhere(schedule_id, node))
+        FROM schedule_cursors WHERE offline_on = node
+    );
+END $$;
+
+-- It was moved here while it ran.
+CREATE OR REPLACE FUNCTION cicada_is_taken_elsewhere(schedule varchar, node integer) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM active_runs
+        WHERE schedule_id = schedule AND started_at IS NOT NULL AND server_id <> node
+    );
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_offline_copy(node integer) RETURNS json
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (
+        SELECT json_build_object(
+            'stamp', cicada_offline_stamp(node), 'zone', timezone, 'is_enabled', is_enabled = 1,
+            'max_jobs', max_jobs,
+            'readings', ARRAY(SELECT reading FROM cursor_readings WHERE offline_on = node),
+            'taken_elsewhere', ARRAY(
+                SELECT schedule_id FROM schedule_cursors
+                WHERE offline_on = node AND cicada_is_taken_elsewhere(schedule_id, node)
+            )
+        )
+        FROM servers WHERE server_id = node
+    );
+END $$;
+
+-- The node has dropped its copy of these, or a person says that it is gone. Moves take effect.
+CREATE OR REPLACE FUNCTION cicada_release_offline(node integer, schedule_ids varchar[])
+RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    schedule schedules;
+    has_released boolean := false;
+BEGIN
+    FOR schedule IN
+        SELECT * FROM schedules WHERE schedule_id = ANY (schedule_ids) FOR NO KEY UPDATE SKIP LOCKED
+    LOOP
+        UPDATE schedule_cursors SET offline_on = NULL
+        WHERE schedule_id = schedule.schedule_id AND slot = 0 AND offline_on = node;
+        CONTINUE WHEN NOT FOUND;
+        PERFORM cicada_place(schedule, schedule);
+        has_released := true;
+    END LOOP;
+    RETURN has_released;
+END $$;
+
+-- A claim whose answer was lost may have skipped the tick that the node then ran by itself.
+CREATE OR REPLACE FUNCTION cicada_unskip(schedule varchar, tick timestamptz, previous timestamptz)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    skip skipped_ticks;
+BEGIN
+    SELECT * INTO skip FROM skipped_ticks
+    WHERE schedule_id = schedule AND slot = 0 AND first_tick <= tick ORDER BY first_tick DESC LIMIT 1;
+    IF skip.last_tick = tick AND skip.tick_count = 1 THEN
+        DELETE FROM skipped_ticks WHERE skip_id = skip.skip_id;
+    ELSIF skip.last_tick = tick THEN
+        UPDATE skipped_ticks SET last_tick = previous, tick_count = tick_count - 1
+        WHERE skip_id = skip.skip_id;
+    END IF;
+END $$;
+
+-- Accounts for what the node did with one schedule's ticks while it was on its own. `revision` is
+-- that of the cursor that `skips` were worked out from. False if it has changed, or is locked.
+CREATE OR REPLACE FUNCTION cicada_upload(
+    node integer, key text, schedule varchar, read_revision bigint, reached timestamptz,
+    skips json, runs json
+) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    passed timestamptz;
+BEGIN
+    IF read_revision IS NOT NULL AND cicada_holds_node(node, key) THEN
+        SELECT last_tick INTO passed FROM schedule_cursors
+        WHERE (schedule_id, slot, revision) = (schedule, 0, read_revision)
+        FOR NO KEY UPDATE SKIP LOCKED;
+        IF NOT FOUND THEN
+            RETURN false;
+        END IF;
+        UPDATE schedule_cursors SET
+            last_tick = greatest(last_tick, reached), next_tick = NULL, due_at = '-infinity',
+            revision = DEFAULT
+        WHERE schedule_id = schedule AND slot = 0;
+        PERFORM cicada_unskip(schedule, scheduled_for, tick_before)
+        FROM json_to_recordset(runs) AS (scheduled_for timestamptz, tick_before timestamptz)
+        WHERE scheduled_for <= passed;
+        PERFORM cicada_skip(schedule, 0, node, first, last, tick_count, reason, previous)
+        FROM json_to_recordset(skips) AS (
+            first timestamptz, last timestamptz, tick_count bigint, reason text, previous timestamptz
+        );
+    END IF;
+    PERFORM cicada_readopt(node, runs);
+    RETURN true;
 END $$;
 
 -- What an agent reads each round. The work follows what is due or active on its node, not the
@@ -1462,6 +2089,27 @@ BEGIN
     RETURN true;
 END $$;
 
+-- What a plan is made from.
+CREATE OR REPLACE VIEW cursor_readings AS
+SELECT schedule_id, slot, server_id, pool, offline_on, due_at, stay_seconds, grace_minute,
+    holds_back, (
+    SELECT json_strip_nulls(row_to_json(reading)) FROM (
+        SELECT c.slot, c.revision, c.ticks_from, c.grace_minute, c.last_tick,
+            nullif(c.superseded, '[]') AS superseded, nullif(c.pauses, '[]') AS pauses,
+            CASE WHEN c.offline_on IS NOT NULL THEN c.seed END AS seed,
+            (SELECT d FROM schedule_definitions d WHERE d.schedule_id = c.schedule_id) AS definition
+    ) reading
+) AS reading
+FROM schedule_cursors c;
+
+-- A node's own cursors, and those of its pools. A condition on the result reaches both scans.
+CREATE OR REPLACE FUNCTION cicada_cursors_of(node integer, pool_tags text[])
+RETURNS SETOF cursor_readings LANGUAGE sql STABLE AS $$
+    SELECT * FROM cursor_readings WHERE server_id = node
+    UNION ALL
+    SELECT * FROM cursor_readings WHERE pool_tags <> '{}' AND server_id IS NULL AND pool <@ pool_tags
+$$;
+
 CREATE OR REPLACE FUNCTION cicada_poll(
     node integer, key text, only_exec boolean, room integer,
     invoked_seconds_ago double precision, with_launched boolean,
@@ -1470,37 +2118,42 @@ CREATE OR REPLACE FUNCTION cicada_poll(
     OUT read_at double precision, OUT invoked_minute double precision,
     OUT due json, OUT has_requests boolean, OUT stale_flags varchar[],
     OUT has_startable boolean, OUT started json, OUT has_work boolean,
+    OUT offline_stamp text, OUT is_watch_due boolean, OUT has_suspects boolean,
     OUT next_due_at double precision, OUT clock double precision
 ) LANGUAGE plpgsql STABLE AS $$
 DECLARE
+    pool_tags text[];
     minute timestamptz := date_trunc('minute', now() - make_interval(secs => invoked_seconds_ago));
 BEGIN
     SELECT extract(epoch FROM a.booted_at), extract(epoch FROM a.stop_requested_at)
     INTO booted_at, stop_requested_at FROM agents a WHERE server_id = node AND machine_key = key;
     is_ours := FOUND;
-    SELECT is_enabled = 1, timezone INTO server_is_enabled, server_zone
+    SELECT is_enabled = 1, timezone, CASE WHEN is_enabled = 1 THEN tags END
+    INTO server_is_enabled, server_zone, pool_tags
     FROM servers WHERE server_id = node;
     read_at := extract(epoch FROM now());
     invoked_minute := extract(epoch FROM minute);
 
-    SELECT json_strip_nulls(json_agg(due_cursor)) INTO due FROM (
-        SELECT c.slot, c.revision, c.ticks_from, c.grace_minute, c.last_tick,
-            nullif(c.superseded, '[]') AS superseded, nullif(c.pauses, '[]') AS pauses,
-            (SELECT row_to_json(d) FROM schedule_definitions d WHERE d.schedule_id = c.schedule_id)
-                AS definition
-        FROM (
-            SELECT * FROM schedule_cursors WHERE server_id = node AND due_at <= now()
-            UNION ALL
-            SELECT * FROM schedule_cursors
-            WHERE server_id = node AND grace_minute = minute AND (due_at <= now()) IS NOT TRUE
-        ) c
-        WHERE NOT only_exec AND NOT (c.holds_back AND c.due_at > '-infinity' AND EXISTS (
-            SELECT FROM active_runs
-            WHERE schedule_id = c.schedule_id AND slot = c.slot AND started_at IS NULL
-                AND origin = 'tick'
-            OFFSET 0
-        ))
-    ) due_cursor;
+    SELECT json_agg(reading) INTO due
+    FROM (
+        SELECT * FROM cicada_cursors_of(node, pool_tags) WHERE due_at <= now()
+        UNION ALL
+        SELECT * FROM cicada_cursors_of(node, pool_tags)
+        WHERE grace_minute = minute AND (due_at <= now()) IS NOT TRUE
+    ) c
+    WHERE NOT only_exec AND NOT (c.holds_back AND c.due_at > '-infinity' AND EXISTS (
+        SELECT FROM active_runs
+        WHERE schedule_id = c.schedule_id AND slot = c.slot AND started_at IS NULL
+            AND origin = 'tick'
+        OFFSET 0
+    ));
+    offline_stamp := cicada_offline_stamp(node);
+    SELECT
+        watched_at < now() - CASE WHEN EXISTS (SELECT FROM active_runs)
+            THEN interval '0.9 s' ELSE interval '30 s'
+        END,
+        w.has_suspects
+    INTO is_watch_due, has_suspects FROM fleet_watch w WHERE is_only_row AND NOT only_exec;
 
     has_requests := NOT only_exec AND (
         EXISTS (SELECT FROM cicada_unserved_flags(node))
@@ -1510,9 +2163,9 @@ BEGIN
     has_startable := cardinality(cicada_startable(node, only_exec, least(room, 1))) > 0;
 
     SELECT json_agg(going) INTO started FROM (
-        SELECT run_id, boot_id, is_launched, stop_cause FROM active_runs
+        SELECT run_id, boot_id, is_launched, stop_cause, is_lost FROM active_runs
         WHERE server_id = node AND started_at IS NOT NULL
-            AND (with_launched OR NOT is_launched OR stop_cause IS NOT NULL)
+            AND (with_launched OR NOT is_launched OR stop_cause IS NOT NULL OR is_lost)
     ) going;
 
     -- What could start now is left out: if it has not, it is locked, and need not be waited for.
@@ -1522,42 +2175,105 @@ BEGIN
     ) OR NOT has_startable AND EXISTS (
         SELECT FROM cicada_waiting(node, only_exec)
     ) OR NOT only_exec AND EXISTS (
-        SELECT FROM schedule_cursors
-        WHERE server_id = node AND due_at > now() AND due_at <= now() + interval '75 s'
+        SELECT FROM cicada_cursors_of(node, pool_tags)
+        WHERE due_at > now() AND due_at <= now() + interval '75 s'
             AND due_at <= now() + make_interval(secs => stay_seconds)
     );
 
     next_due_at := extract(epoch FROM least(
         (SELECT min(due_at) FROM schedule_cursors
             WHERE server_id = node AND due_at > now() AND NOT only_exec),
-        (SELECT min((run).not_before) FROM cicada_waiting(node, only_exec)
-            WHERE (run).not_before > now())
+        (SELECT min(due_at) FROM schedule_cursors
+            WHERE pool_tags <> '{}' AND NOT only_exec AND server_id IS NULL AND pool <@ pool_tags
+                AND due_at > now() AND due_at <= now() + interval '75 s'),
+        (SELECT min(moment) FROM cicada_waiting(node, only_exec),
+            LATERAL (VALUES ((run).not_before), ((run).open_at)) AS moments (moment)
+            WHERE moment > now())
     ));
     clock := extract(epoch FROM clock_timestamp());
 END $$;
 
--- Trigger functions run as the schema's owner, so the right to edit `schedules` is enough to edit
--- a schedule. Nobody but the owner may call anything else.
+-- Who may do what. `setup/roles.sql` makes the roles, and each upgrade brings their rights up to date.
+
+-- All that an agent calls. These run as the schema's owner, so an agent needs no right to write to
+-- any table that says what is executed.
+CREATE OR REPLACE FUNCTION cicada_agent_routines() RETURNS name[] LANGUAGE sql IMMUTABLE AS $$
+    SELECT ARRAY[
+        'cicada_check_in', 'cicada_note_boot', 'cicada_listen', 'cicada_poll', 'cicada_claim',
+        'cicada_start', 'cicada_confirm', 'cicada_add_output', 'cicada_finish', 'cicada_close_lost',
+        'cicada_reset_flags', 'cicada_renew', 'cicada_readopt', 'cicada_watch',
+        'cicada_offline_copy', 'cicada_release_offline', 'cicada_upload', 'cicada_request_exec',
+        'cicada_abort_run'
+    ]::name[]
+$$;
+
+-- A role has rights in this database once it may read `cicada_schema`.
+CREATE OR REPLACE FUNCTION cicada_grant() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    role name;
+    readable record;
+    routine regprocedure;
+BEGIN
+    FOR role IN
+        SELECT rolname FROM pg_roles
+        WHERE rolname IN ('cicada_agent', 'cicada_reader')
+            AND has_table_privilege(oid, 'cicada_schema', 'SELECT')
+    LOOP
+        FOR readable IN
+            SELECT attrelid::regclass AS name, string_agg(quote_ident(attname), ', ') AS columns
+            FROM pg_attribute JOIN pg_class c ON c.oid = attrelid
+            WHERE relnamespace = 'public'::regnamespace AND attnum > 0 AND NOT attisdropped
+                AND relname = ANY (ARRAY[
+                    'servers', 'agents', 'schedules', 'schedule_log', 'schedule_log_historical',
+                    'run_output', 'skipped_ticks', 'schedule_cursors', 'active_runs',
+                    'schedule_dependencies', 'upstream_successes', 'fleet_watch',
+                    'schedule_definitions', 'cursor_readings', 'live_servers'
+                ])
+                AND (role = 'cicada_agent' OR (relname, attname) NOT IN (
+                    ('schedules', 'env'), ('active_runs', 'options'), ('agents', 'machine_key')
+                ))
+            GROUP BY attrelid
+        LOOP
+            EXECUTE format('GRANT SELECT (%s) ON %s TO %I', readable.columns, readable.name, role);
+        END LOOP;
+        CONTINUE WHEN role <> 'cicada_agent';
+        -- For `register_server`.
+        GRANT INSERT, UPDATE (fqdn, ip4_address, timezone) ON servers TO cicada_agent;
+        GRANT USAGE ON SEQUENCE servers_server_id_seq TO cicada_agent;
+        GRANT INSERT (server_id, machine_key), UPDATE (machine_key) ON agents TO cicada_agent;
+        FOR routine IN
+            SELECT oid FROM pg_proc
+            WHERE pronamespace = 'public'::regnamespace AND proname = ANY (cicada_agent_routines())
+        LOOP
+            EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO cicada_agent', routine);
+        END LOOP;
+    END LOOP;
+END $$;
+
+-- Trigger functions run as the owner too, so the right to edit `schedules` is enough to edit a
+-- schedule. Functions that can write are closed to everybody else.
 DO $$
 DECLARE
     routine record;
 BEGIN
     FOR routine IN
-        SELECT oid::regprocedure AS name, prorettype = 'trigger'::regtype AS is_trigger
+        SELECT oid::regprocedure AS name,
+            prorettype = 'trigger'::regtype OR proname = ANY (cicada_agent_routines()) AS is_entry,
+            provolatile = 'v' AS can_write
         FROM pg_proc
         WHERE pronamespace = 'public'::regnamespace AND proname LIKE 'cicada\_%'
-            AND proname NOT IN (
-                'cicada_date', 'cicada_seconds', 'cicada_is_paused', 'cicada_stamp',
-                'cicada_tidy_schedule', 'cicada_derive_status'
-            )
+            AND proname NOT IN ('cicada_stamp', 'cicada_tidy_schedule', 'cicada_derive_status')
     LOOP
-        EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', routine.name);
-        IF routine.is_trigger THEN
+        IF routine.is_entry OR routine.can_write THEN
+            EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', routine.name);
+        END IF;
+        IF routine.is_entry THEN
             EXECUTE format(
                 'ALTER FUNCTION %s SECURITY DEFINER SET search_path = public, pg_temp', routine.name
             );
         END IF;
     END LOOP;
+    PERFORM cicada_grant();
 END $$;
 
 COMMIT;

@@ -27,8 +27,8 @@ class KeeperLink:
     def __init__(self, folder: NodeFolder, environment: dict[str, str], wait: Wait) -> None:
         self.fleet_id = ""
         self.records: dict[str, Record] = {}
-        # Sent on this connection, with no record heard of yet.
-        self.handed: set[str] = set()
+        # Sent on this connection, with no record heard of yet, and the schedule of each.
+        self.handed: dict[str, str] = {}
         # Runs whose record, or whose output, the database has yet to hear of.
         self.unreported: set[str] = set()
         self.grown: set[str] = set()
@@ -56,12 +56,18 @@ class KeeperLink:
 
     @property
     def room(self) -> int:
-        live = sum(not each.has_ended for each in self.records.values())
-        return max(0, self._capacity - live - len(self.handed))
+        return max(0, self._capacity - len(self.live()) - len(self.handed))
 
     @property
     def has_live_jobs(self) -> bool:
-        return bool(self.handed) or not all(each.has_ended for each in self.records.values())
+        return bool(self.handed) or bool(self.live())
+
+    def live(self) -> list[Record]:
+        return [record for record in self.records.values() if not record.has_ended]
+
+    def live_runs(self) -> dict[str, str]:
+        """The schedule of each run that is going, or about to."""
+        return {each.run_id: each.ticket["schedule_id"] for each in self.live()} | self.handed
 
     def knows(self, run_id: str) -> bool:
         return run_id in self.records or run_id in self.handed
@@ -133,10 +139,13 @@ class KeeperLink:
     def start(self, launches: list[Launch], surroundings: Surroundings) -> None:
         listed = [launch._asdict() for launch in launches]
         if self._send("start", launches=listed, surroundings=surroundings._asdict()):
-            self.handed.update(launch.run_id for launch in launches)
+            self.handed |= {each.run_id: each.ticket["schedule_id"] for each in launches}
 
     def stop(self, run_ids: list[str], cause: str) -> None:
         self._send("stop", run_ids=run_ids, cause=cause)
+
+    def renew(self, run_ids: list[str], lease_ends: float) -> None:
+        self._send("renew", run_ids=run_ids, lease_ends=lease_ends)
 
     def forget(self, run_ids: Iterable[str]) -> None:
         listed = list(run_ids)
@@ -168,7 +177,7 @@ class KeeperLink:
         records = [record for record in records if record.ticket["fleet_id"] == self.fleet_id]
         for record in records:
             self.records[record.run_id] = record
-            self.handed.discard(record.run_id)
+            self.handed.pop(record.run_id, None)
             self.unreported.add(record.run_id)
         self.grown.update(run_id for run_id in message.get("output", ()) if run_id in self.records)
         return any(record.has_ended for record in records)

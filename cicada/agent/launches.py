@@ -29,6 +29,8 @@ def launch_of(
             "full_command": run.full_command,
             "scheduled_for": tick,
             "attempt": run.attempt,
+            "slot": run.slot,
+            "origin": run.origin,
         },
         clock_offset=clock_offset,
         kill_after=node.kill_after,

@@ -3,6 +3,7 @@
 import os
 import select
 import time
+from math import inf
 
 from cicada.agent.door import Door, Office, Pass
 from cicada.agent.events import Log, say_nothing
@@ -22,6 +23,8 @@ LOCK_PATIENCE_SECONDS = 3.0
 LOCK_RETRY_SECONDS = 0.1
 # The keeper is started this long before a tick, and let go when none is this near.
 KEEPER_LEAD_SECONDS = 2.0
+# How long a tick of a `run_offline` schedule waits for a database that says nothing.
+OFFLINE_PATIENCE_SECONDS = 2.0
 
 DATABASE_SETTINGS = {
     # The tables of what is due and active swing from empty to thousands of rows within a second,
@@ -45,16 +48,18 @@ class Agent:
             statement_seconds=15,
             lock_seconds=1,
             local_settings=DATABASE_SETTINGS,
-            wait=self._wait_for,
+            wait=self._wait_for_database,
         )
         self._keeper = KeeperLink(folder, surroundings.environment, self._wait_for)
         self._rounds = Rounds(
-            config, folder, self._database, self._keeper, surroundings, role == "exec", log
+            config.node, folder, self._database, self._keeper, surroundings, role == "exec", log
         )
         self._progress_at = time.monotonic()
         self._failures = 0
         self._give_up_at = 0.0
         self._order_descriptors: list[int] = []
+        self._may_claim = role != "exec"
+        self._answered_at = time.monotonic()
 
     def run(self, own_pass: Pass | None) -> None:
         if own_pass:
@@ -88,6 +93,7 @@ class Agent:
         if not self._door.is_stopping:
             self._log("stopping", running=self._keeper.load)
             self._door.is_stopping = True
+            self._may_claim = False
             self._rounds.stop_claiming()
 
     def _play_round(self) -> Outlook:
@@ -101,6 +107,7 @@ class Agent:
             door.unattended_pass = None
             self._rounds.settle_in(latest.surroundings, latest.zone)
         invoked_at = door.invoked_at
+        self._answered_at = time.monotonic()
         outlook = self._rounds.play(invoked_at)
         if door.invoked_at == invoked_at and not outlook.is_blocked:
             door.invoked_at = None
@@ -126,10 +133,18 @@ class Agent:
             self._keeper.disconnect()
         elif outlook.has_work:
             self._keeper.begin_connecting()
-        return min(seconds, until_due)
+        until_duty = outlook.next_duty_at - uptime() if outlook.next_duty_at else seconds
+        return min(seconds, until_due, until_duty)
 
     def _can_bear(self, error: Exception) -> bool:
-        if not self._failures or self._keeper.has_live_jobs:
+        if (
+            not self._failures
+            or self._keeper.has_live_jobs
+            # Another node would run it again if this result came late.
+            or any(record.is_leased for record in self._keeper.records.values())
+            or (self._until_offline_tick() < inf
+            and self._rounds.offline_starts.is_tick_near)
+        ):
             self._give_up_at = time.monotonic() + OUTAGE_PATIENCE_SECONDS
         return isinstance(error, DatabaseUnavailableError) and time.monotonic() < self._give_up_at
 
@@ -142,6 +157,9 @@ class Agent:
             self._log("trouble", cause=str(error))
         self._door.trouble = str(error)
         self._failures += 1
+        is_outage = isinstance(error, DatabaseUnavailableError)
+        if is_outage:
+            self._rounds.watch.note_outage()
         if self._keeper.load:
             self._keeper.connect()
         # With jitter, so that a fleet does not come back in step.
@@ -150,7 +168,38 @@ class Agent:
         while not self._door.must_leave and (left := until - time.monotonic()) > 0:
             self._door.is_knocked = False
             self._take_orders()
-            self._rest(left)
+            self._rest(min(left, self._work_offline() if is_outage else inf))
+
+    def _until_offline_tick(self) -> float:
+        return self._rounds.offline_starts.next_due_at - uptime() if self._may_claim else inf
+
+    def _work_offline(self) -> float:
+        """Returns the seconds until it is needed again."""
+        if self._until_offline_tick() <= 0:
+            try:
+                self._rounds.offline_starts.start_what_is_due()
+            except OSError as error:  # A tick that can't be noted on disk does not start.
+                self._log("trouble", cause=str(error))
+                return LONGEST_RETRY_SECONDS
+        return max(0.0, self._until_offline_tick())
+
+    def _wait_for_database(self, descriptor: int, for_writing: bool, seconds: float) -> bool:
+        """A database that hangs must not make `run_offline` schedules late."""
+        silence = time.monotonic() - self._answered_at
+        is_connecting = self._database.descriptor is None
+        patience = 0 if is_connecting and self._failures else OFFLINE_PATIENCE_SECONDS
+        if silence < patience:
+            seconds = min(seconds, patience - silence)
+        elif is_connecting:
+            seconds = min(seconds, self._work_offline())
+        elif (until_tick := self._until_offline_tick()) > 0:
+            seconds = min(seconds, until_tick)
+        else:
+            raise TimeoutError(f"no answer in {OFFLINE_PATIENCE_SECONDS:g} s")
+        is_ready = self._wait_for(descriptor, for_writing, seconds)
+        if is_ready:
+            self._answered_at = time.monotonic()
+        return is_ready
 
     def _rest(self, seconds: float) -> None:
         """Until the time is up, a job ends, the database announces a change, or somebody knocks."""

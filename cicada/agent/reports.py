@@ -4,7 +4,7 @@ import time
 
 from cicada.agent.events import Log
 from cicada.agent.keeper_link import KeeperLink
-from cicada.agent.results import result_of, start_time_of
+from cicada.agent.results import dead_by, result_of, start_time_of
 from cicada.keeper.folder import NodeFolder
 from cicada.keeper.record import Record
 from cicada.keeper.spool import HEAD_BYTES, TAIL_BYTES, read_output
@@ -64,7 +64,9 @@ class Reports:
     def send_progress(self) -> None:
         """What concerns jobs that are still going."""
         if live := self._unreported(has_ended=False):
-            put_off = self._store.confirm({each.run_id: start_time_of(each) for each in live})
+            put_off = self._store.confirm(
+                {each.run_id: (start_time_of(each), dead_by(each)) for each in live}
+            )
             self._keeper.unreported -= {each.run_id for each in live}.difference(put_off)
         self._send_live_output()
 

@@ -44,6 +44,8 @@ class _Resident(Agent):
         self._signals = signals
         self._order_descriptors = [signals]
         self._received = b""
+        # `stop_agent` does not count, or a shutdown after it would abort the jobs.
+        self._was_signalled = False
         self._is_aborting = False
         self._has_worked = False
 
@@ -57,10 +59,11 @@ class _Resident(Agent):
         self._has_orders()
         while self._received:
             number, self._received = self._received[0], self._received[1:]
-            if number in STOP_SIGNALS and self._door.is_stopping:
+            if number in STOP_SIGNALS and self._was_signalled:
                 self._log("aborting", running=self._keeper.load)
                 self._is_aborting = True
             elif number in STOP_SIGNALS:
+                self._was_signalled = True
                 self._begin_stopping()
             elif number in RESTART_SIGNALS and not self._door.is_stopping:
                 self._restart()

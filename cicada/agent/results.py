@@ -15,6 +15,13 @@ def start_time_of(record: Record) -> datetime:
     return datetime.fromtimestamp(record.started_at + record.clock_offset, UTC)
 
 
+def dead_by(record: Record) -> datetime | None:
+    """When its timeout has surely ended it, with room for clocks and a slow kill."""
+    if record.timeout is None:
+        return None
+    return start_time_of(record) + timedelta(seconds=record.timeout * 1.001 + record.kill_after + 5)
+
+
 def result_of(record: Record, output_size: int, last_output: bytes) -> Result:
     status, returncode, detail = _verdict(record, last_output)
     if record.output_failure and not detail:
@@ -46,6 +53,8 @@ def _verdict(record: Record, last_output: bytes) -> tuple[str, int, str | None]:
     if record.stop_cause == "timed_out":
         timeout = format_duration(timedelta(seconds=record.timeout or 0))
         return "timed_out", ABORTED_RETURNCODE, f"Timed out after {timeout}"
+    if record.stop_cause == "lease":
+        return "lost", UNKNOWN_RETURNCODE, "Killed, because its lease could not be renewed"
     if code is None:
         return "lost", UNKNOWN_RETURNCODE, record.failure
     if code == 0:

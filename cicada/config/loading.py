@@ -16,6 +16,7 @@ class NodeConfig(NamedTuple):
     state_dir: str
     poll_interval: float = 1.0
     kill_after: float = 10.0
+    lease: float = 30.0
     # None: whoever the agent may become. Empty: nobody.
     allow_run_as: list[str] | None = None
 

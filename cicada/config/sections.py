@@ -71,6 +71,13 @@ def _positive_seconds(value: Value) -> float:
     return seconds
 
 
+def _lease(value: Value) -> float:
+    seconds = _seconds(value)
+    if seconds < 2:
+        raise BadInputError("must be at least 2s")
+    return seconds
+
+
 def _return_codes(value: Value) -> str | list[int]:
     codes = _list(value)
     if codes == ["*"]:
@@ -118,6 +125,7 @@ SECTIONS: dict[str, Any] = {
         "state_dir": _text,
         "poll_interval": _positive_seconds,
         "kill_after": _seconds,
+        "lease": _lease,
         "allow_run_as": _list,
     },
     "slack": {

@@ -33,6 +33,16 @@ class Cursor(NamedTuple):
     superseded: tuple[OldTiming, ...] = ()
     # Those that have ended, and that the cursor may not have passed yet.
     pauses: tuple[Pause, ...] = ()
+    # Set if a node keeps a copy of the schedule, to run it offline.
+    seed: str | None = None
+
+    def run_id_of(self, tick: datetime) -> str | None:
+        """The same online and offline, so that a tick that both have taken is still one run."""
+        if self.seed is None:
+            return None
+        from uuid import UUID, uuid5
+
+        return str(uuid5(UUID(self.seed), str(int(tick.timestamp()))))
 
 
 def load_cursor(row: Mapping[str, Any]) -> Cursor:
@@ -45,6 +55,7 @@ def load_cursor(row: Mapping[str, Any]) -> Cursor:
         _instant(row, "last_tick"),
         tuple(map(_old_timing, row.get("superseded") or ())),
         tuple(Pause(*map(datetime.fromisoformat, each)) for each in row.get("pauses") or ()),
+        row.get("seed"),
     )
 
 

@@ -1,7 +1,7 @@
 """The account of a schedule's ticks that one plan makes."""
 
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cicada.core.timing import BEGINNING, INSTANT, Stretch
 
@@ -44,3 +44,13 @@ class Ledger:
     def _previous(self) -> datetime | None:
         """A tick of an earlier timing is not a neighbour."""
         return self.last_tick if self.last_tick and self.last_tick >= self._start else None
+
+
+def dump_skip(skip: Skip) -> list[Any]:
+    return [each.isoformat() if isinstance(each, datetime) else each for each in skip]
+
+
+def load_skip(values: list[Any]) -> Skip:
+    first, last, tick_count, reason, previous = values
+    instant = datetime.fromisoformat
+    return Skip(instant(first), instant(last), tick_count, reason, previous and instant(previous))

@@ -38,6 +38,8 @@ class Occasion(NamedTuple):
     # The minute in which `exec_server_schedules` was invoked, if that is why we are looking.
     invoked_minute: datetime | None = None
     booted_at: datetime | None = None
+    # We are not in its pool, which has no live node. Ticks that could still run are left for one.
+    is_deserted: bool = False
 
 
 class Plan(NamedTuple):
@@ -173,11 +175,14 @@ class _Planner:
         is_late = now - start > LATEST_START and not self._catches_up
         if self._hindrance or is_late or self._pause_at(tick):
             return False
-        self._ledger.run(tick)
+        if not self._occasion.is_deserted:
+            self._ledger.run(tick)
         return True
 
     def _take_due_ticks(self, timing: Timing) -> None:
         ledger = self._ledger
+        is_deserted = self._occasion.is_deserted
+        late = "no_live_node" if is_deserted else "late"
         stretches = self._due(timing)
         newest = max((due.last for due, is_paused in stretches if not is_paused), default=None)
         for due, is_paused in stretches:
@@ -190,14 +195,17 @@ class _Planner:
                 ledger.skip(due, self._hindrance)
             elif self._schedule.catch_up == "all":
                 self._is_backlog = due.first != newest
-                ledger.run(due.first)
+                if not is_deserted:
+                    ledger.run(due.first)
                 return
             elif due.last == newest and not self._is_too_late(due.last):
                 if due.tick_count > 1:
-                    ledger.skip(timing.between(due.first, due.last - INSTANT), "late")
+                    ledger.skip(timing.between(due.first, due.last - INSTANT), late)
+                if is_deserted:
+                    return
                 ledger.run(due.last)
             else:
-                ledger.skip(due, "late")
+                ledger.skip(due, late)
 
     def _due(self, timing: Timing) -> list[tuple[Stretch, bool]]:
         """The ticks whose time has come, cut where pauses begin and end. True: within one."""

@@ -129,13 +129,23 @@ class Schedule(NamedTuple):
     ] = None
     paused_by: Annotated[str | None, _derived(DESCRIPTION, "Who paused it.")] = None
     pause_reason: Annotated[str | None, _derived(DESCRIPTION, "Why.")] = None
+    server_tags: Annotated[
+        tuple[str, ...] | None,
+        Field(NAMES, "In place of server_id: the pool of nodes that have all these tags."),
+    ] = None
+    run_on: Annotated[str, Field(choice("any", "all"), "One node of the pool, or each.")] = "any"
+    on_lost: Annotated[
+        str, Field(choice("report", "rerun"), "What happens to a run whose node falls silent.")
+    ] = "report"
+    run_offline: Annotated[int, Field(FLAG, "Keep starting it while the database is away.")] = 0
 
     @property
     def mask(self) -> str:
         return self.smart_interval_mask or self.interval_mask or "@manual"
 
     def zone_name(self, server_zone: str | None) -> str | None:
-        return self.timezone or server_zone
+        """A pool has no one zone of its own, so there the default is UTC."""
+        return self.timezone or (None if self.server_tags else server_zone)
 
     def is_paused(self, now: datetime) -> bool:
         has_begun = self.paused_at is not None and self.paused_at <= now

@@ -16,7 +16,7 @@ ONE_RUN_FIELDS = frozenset({"adhoc_execute", "adhoc_parameters", "abort_running"
 _READ_AGAIN = (
     *("is_async", "is_enabled", "adhoc_execute", "abort_running", "timezone", "delay", "catch_up"),
     *("overlap", "timeout", "retries", "retry_wait", "shell", "env", "env_file", "working_dir"),
-    *("run_as", "stdin"),
+    *("run_as", "stdin", "run_on", "on_lost", "run_offline"),
 )
 _DEFAULTS = Schedule()
 
@@ -59,6 +59,25 @@ def _check_run_after(schedule: Schedule, _zone: str | None) -> None:
         )
 
 
+def _check_place(schedule: Schedule, _zone: str | None) -> None:
+    if (schedule.server_id is None) == (schedule.server_tags is None):
+        raise BadInputError("it needs either these or a server_id.")
+    is_for_reboot = (schedule.interval_mask or "").strip().lower() == "@reboot"
+    if schedule.server_tags and is_for_reboot and schedule.run_on != "all":
+        raise BadInputError("a pool does not reboot. With @reboot, use run_on=all or a server_id.")
+
+
+def _check_offline(schedule: Schedule, _zone: str | None) -> None:
+    if schedule.run_offline != 1:
+        return
+    if schedule.server_tags:
+        raise BadInputError("it needs a server_id, since a pool shares its ticks out online.")
+    if schedule.run_after:
+        raise BadInputError("it can't go with run_after, which needs the database.")
+    if schedule.on_lost == "rerun":
+        raise BadInputError("it can't go with on_lost=rerun, which kills a job that is offline.")
+
+
 def _check_dates(schedule: Schedule, _zone: str | None) -> None:
     first, last = schedule.first_run_date, schedule.last_run_date
     if first and last and last < first:
@@ -75,6 +94,8 @@ _CHECKS: dict[str, Callable[[Schedule, str | None], object]] = {
     "interval_mask": _check_mask,
     "smart_interval_mask": _check_shifted_mask,
     "run_after": _check_run_after,
+    "server_tags": _check_place,
+    "run_offline": _check_offline,
     "last_run_date": _check_dates,
     "exec_command": _check_command,
     "parameters": lambda schedule, _: schedule.shell or split_words(schedule.parameters),

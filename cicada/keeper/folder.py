@@ -14,6 +14,7 @@ class NodeFolder:
         self.runs = f"{path}/runs"
         self.agent_lock = f"{path}/agent.lock"
         self.keeper_lock = f"{path}/keeper.lock"
+        self.guard_lock = f"{path}/guard.lock"
         self.keeper_log = f"{path}/keeper.log"
 
     def record(self, run_id: str) -> str:
@@ -25,9 +26,13 @@ class NodeFolder:
     def spool(self, run_id: str) -> str:
         return f"{self.runs}/{run_id}.out"
 
+    def limit(self, run_id: str) -> str:
+        return f"{self.runs}/{run_id}.limit"
+
     def run_ids(self, suffix: str) -> list[str]:
         """The runs that have a file of this kind."""
-        os.makedirs(self.runs, mode=0o700, exist_ok=True)
+        with suppress(FileExistsError):
+            os.mkdir(self.runs, 0o700)
         return [
             name.removesuffix(suffix) for name in os.listdir(self.runs) if name.endswith(suffix)
         ]

@@ -7,6 +7,7 @@ from typing import Any
 from cicada.keeper import processes
 from cicada.keeper.clock import uptime
 from cicada.keeper.folder import NodeFolder, remove, sync
+from cicada.keeper.guard import write_limit
 from cicada.keeper.pipes import Pipe
 from cicada.keeper.record import Record, amend_record, rewrite_record
 from cicada.keeper.spool import append_output
@@ -25,6 +26,8 @@ class Job:
         self.sampled_memory: int | None = None
         # How the main process ended, held back while the rest of a stopped tree dies.
         self.outcome: dict[str, Any] | None = None
+        # The uptime by which it must be dead, because of its lease or its timeout.
+        self.limit: float | None = None
         self._folder = folder
         self._sample_at = record.started_at + FIRST_SAMPLE_SECONDS
         self._signalled: set[tuple[int, int]] = set()
@@ -70,9 +73,23 @@ class Job:
             self.sampled_memory = processes.peak_memory(self.record.pid) or self.sampled_memory
             self._sample_at = now + min(now - self.record.started_at, LONGEST_SAMPLE_SECONDS)
 
-    def is_overdue(self, now: float) -> bool:
+    def set_limit(self, lease_ends: float | None) -> None:
         record = self.record
-        return not record.stop_cause and now - record.started_at >= (record.timeout or float("inf"))
+        timed_out = record.timeout and record.started_at + record.timeout + record.kill_after
+        limit = min(filter(None, [lease_ends, timed_out]), default=None)
+        if limit is not None:
+            write_limit(self._folder.limit(self.run_id), limit)
+            self.limit = limit
+
+    def reason_to_stop(self, now: float) -> str | None:
+        record = self.record
+        if record.stop_cause:
+            return None
+        if record.timeout and now >= record.started_at + record.timeout:
+            return "timed_out"
+        if record.is_leased and self.limit is not None and now >= self.limit:
+            return "lease"
+        return None
 
     def has_main_process(self) -> bool:
         if self.record.pid is None:
@@ -86,7 +103,8 @@ class Job:
         known = set(self._signalled)
         if record.pid is not None and record.pid_started is not None:
             known.add((record.pid, record.pid_started))
-        is_overdue = uptime() >= (record.stopped_at or 0) + record.kill_after
+        kill_at = min((record.stopped_at or 0) + record.kill_after, self.limit or float("inf"))
+        is_overdue = uptime() >= kill_at
         # Only the first look sends SIGTERM: what starts later may be the job's own clean-up.
         signals = (
             [signal.SIGKILL]

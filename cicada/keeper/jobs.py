@@ -2,12 +2,15 @@
 
 import os
 import resource
+import signal
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from cicada.keeper import processes
 from cicada.keeper.clock import boot_id, uptime
 from cicada.keeper.folder import NodeFolder, remove
+from cicada.keeper.guard import GuardPost, read_limit
 from cicada.keeper.job import Job
 from cicada.keeper.launch import Launch, Surroundings
 from cicada.keeper.pipes import Pipes
@@ -31,6 +34,7 @@ class Jobs:
         self.grown: set[str] = set()
         self._folder = folder
         self._pipes = pipes
+        self._guard = GuardPost(folder)
         self._children: dict[int, Job] = {}
         self._unnoted: dict[int, Job] = {}
         self._adopted: dict[str, Job] = {}
@@ -53,12 +57,16 @@ class Jobs:
             launch.kill_after,
             uptime(),
             launch.timeout,
+            launch.lease_ends is not None,
         )
         job = self.all[record.run_id] = self.live[record.run_id] = Job(self._folder, record)
         try:
-            self._prepare(job)
-            if launch.refusal:
-                self._end(job, launch.refusal)
+            self._prepare(job, launch.lease_ends)
+            refusal = launch.refusal
+            if cause := job.reason_to_stop(uptime()):
+                refusal = refusal or {"stop_cause": cause}
+            if refusal:
+                self._end(job, refusal)
                 return
             pid = spawn(launch, surroundings, self._folder.pipe(job.run_id))
         except SpawnError as error:
@@ -90,6 +98,8 @@ class Jobs:
                 piped.discard(run_id)
         for run_id in set(self._folder.run_ids(".out")) - self.all.keys():
             remove(self._folder.spool(run_id))  # A power cut took its record.
+        for run_id in set(self._folder.run_ids(".limit")) - self.live.keys():
+            remove(self._folder.limit(run_id))
         for run_id in piped:
             self._pipes.reopen(run_id, None)
         self._find_unrecorded_pids()
@@ -105,6 +115,14 @@ class Jobs:
                 self._stopping[run_id] = job
                 self.changed.add(run_id)
         self._press_stops()
+
+    def renew(self, run_ids: list[str], lease_ends: float) -> None:
+        now = uptime()
+        for job in filter(None, map(self.live.get, run_ids)):
+            # Past its limit the guard may have begun to kill it. If the write fails, so it will.
+            if job.limit and now < job.limit < lease_ends:
+                with suppress(OSError):
+                    job.set_limit(lease_ends)
 
     def forget(self, run_ids: list[str]) -> None:
         """Their results are in the database."""
@@ -130,19 +148,27 @@ class Jobs:
         """The checks that no event announces."""
         self._watch_adopted()
         now = uptime()
-        if overdue := [run_id for run_id, job in self.live.items() if job.is_overdue(now)]:
-            self.stop(overdue, "timed_out")
-        else:
-            self._press_stops()
+        for cause in ("timed_out", "lease"):
+            if overdue := [
+                job.run_id for job in self.live.values() if job.reason_to_stop(now) == cause
+            ]:
+                self.stop(overdue, cause)
+        self._press_stops()
+        if any(job.limit for job in self.live.values()):
+            with suppress(OSError):
+                self._guard.keep_manned()
         for job in self.live.values():
             job.sample_memory(now)
         self._sync_results(now)
 
-    def _prepare(self, job: Job) -> None:
+    def _prepare(self, job: Job, lease_ends: float | None) -> None:
         try:
             # The record comes first: a run with no record is known never to have started.
             create_record(self._folder.record(job.run_id), job.record)
             job.pipe = self._pipes.create(job.run_id, partial(self._keep_output, job))
+            job.set_limit(lease_ends)
+            if job.limit:
+                self._guard.keep_manned()
         except OSError as error:
             job.is_saved = False
             raise SpawnError(error, f"Not started: state folder {self._folder.path}") from error
@@ -159,6 +185,9 @@ class Jobs:
             self._end(job, {"failure": "The node restarted during the run", "ended_at": None})
             return
         self._adopted[job.run_id] = job
+        job.limit = read_limit(self._folder.limit(job.run_id))
+        if job.record.is_leased and job.limit is None:
+            job.limit = job.record.started_at
         if job.record.stop_cause:
             self._stopping[job.run_id] = job
 
@@ -179,6 +208,13 @@ class Jobs:
             self._main_ended(job, {"failure": failure, "max_rss_bytes": job.sampled_memory})
 
     def _main_ended(self, job: Job, outcome: dict[str, Any]) -> None:
+        now = uptime()
+        was_killed = outcome.get("exit_code", -signal.SIGKILL) == -signal.SIGKILL
+        if was_killed and job.limit and now >= job.limit and (cause := job.reason_to_stop(now)):
+            # The guard was first. If no keeper saw it end, it may as well have ended by itself.
+            if "exit_code" in outcome:
+                job.note(stop_cause=cause, stopped_at=now)
+            self._stopping[job.run_id] = job
         if job.run_id in self._stopping:
             # No overlap: a stopped run keeps its slot until its whole tree is dead.
             job.outcome = outcome
@@ -199,6 +235,9 @@ class Jobs:
             job.pipe.sink = None
         now = uptime()
         job.note(**{"has_ended": True, "ended_at": now, **outcome})
+        if job.record.is_leased or job.record.timeout:
+            with suppress(OSError):
+                remove(self._folder.limit(job.run_id))
         del self.live[job.run_id]
         self._sync_at[job.run_id] = now + SYNC_AFTER_SECONDS
         self.changed.add(job.run_id)

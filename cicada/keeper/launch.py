@@ -22,6 +22,8 @@ class Launch(NamedTuple):
     arguments: list[str]
     variables: dict[str, str]
     timeout: float | None = None
+    # The uptime by which the job must be dead unless its lease is renewed.
+    lease_ends: float | None = None
     stdin: str | None = None
     # In place of that of the surroundings.
     directory: str | None = None

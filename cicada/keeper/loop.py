@@ -118,6 +118,8 @@ class Keeper:
                 self._burst_news_at = uptime() + BURST_NEWS_SECONDS
             case "stop":
                 self._jobs.stop(message["run_ids"], message["cause"])
+            case "renew":
+                self._jobs.renew(message["run_ids"], message["lease_ends"])
             case "forget":
                 self._jobs.forget(message["run_ids"])
             case "ping":

@@ -20,6 +20,7 @@ class Record(NamedTuple):
     # Times are uptimes of the boot above.
     started_at: float
     timeout: float | None = None
+    is_leased: bool = False
     pid: int | None = None
     pid_started: int | None = None
     stop_cause: str | None = None

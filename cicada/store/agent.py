@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from cicada import __version__
 from cicada.core.cursor import Cursor, load_cursor
+from cicada.core.ledger import Skip
 from cicada.core.plan import Occasion, Plan
 from cicada.core.schedule import Schedule, load_schedule
 from cicada.store.database import Database
@@ -22,6 +23,7 @@ class StartedRun(NamedTuple):
     boot_id: str
     is_launched: bool
     stop_cause: str | None
+    is_lost: bool
 
 
 class Poll(NamedTuple):
@@ -35,6 +37,10 @@ class Poll(NamedTuple):
     started: list[StartedRun]
     # A run is going or waiting, or a tick is near.
     has_work: bool
+    offline_stamp: str | None
+    is_watch_due: bool
+    # A run somewhere looks lost, and is about to be declared so.
+    has_suspects: bool
     # These three in seconds since the epoch, by the database's clock.
     stop_requested_at: float | None
     next_due_at: float | None
@@ -51,6 +57,9 @@ class UnlaunchedRun(NamedTuple):
     full_command: str
     # The fields that say what to run and how, as they were when it started.
     schedule: Schedule
+    slot: int = 0
+    # Seconds, if it has a lease.
+    lease_left: float | None = None
 
 
 class Result(NamedTuple):
@@ -72,10 +81,21 @@ class Result(NamedTuple):
 class AgentStore:
     """One node's view of the database. `only_exec` limits it to what `exec_schedule` asks for."""
 
-    def __init__(self, database: Database, machine_key: str, boot_id: str, only_exec: bool) -> None:
+    def __init__(
+        self, database: Database, machine_key: str, boot_id: str, lease: float, only_exec: bool
+    ) -> None:
         self._database = database
         self._boot_id = boot_id
-        self._who: dict[str, Any] = {"node": None, "key": machine_key, "only_exec": only_exec}
+        self._who: dict[str, Any] = {
+            "node": None,
+            "key": machine_key,
+            "lease": lease,
+            "only_exec": only_exec,
+        }
+
+    @property
+    def node_id(self) -> int:
+        return int(self._who["node"])
 
     def check_in(self, name: str, zone: str | None, uptime: float) -> bool:
         """False if no node has this name."""
@@ -114,7 +134,7 @@ class AgentStore:
                 _instant(row["invoked_minute"]),
                 _instant(row["booted_at"]),
             ),
-            due=[(load_schedule(due["definition"]), load_cursor(due)) for due in row["due"] or ()],
+            due=[load_due(reading) for reading in row["due"] or ()],
             has_requests=row["has_requests"],
             has_startable=row["has_startable"],
             stale_flags=row["stale_flags"],
@@ -123,6 +143,9 @@ class AgentStore:
                 for run in row["started"] or ()
             ],
             has_work=row["has_work"],
+            offline_stamp=row["offline_stamp"],
+            is_watch_due=bool(row["is_watch_due"]),
+            has_suspects=bool(row["has_suspects"]),
             stop_requested_at=row["stop_requested_at"],
             next_due_at=row["next_due_at"],
             clock=row["clock"],
@@ -149,9 +172,12 @@ class AgentStore:
     def unlaunched_runs(self) -> list[UnlaunchedRun]:
         return [_unlaunched(row) for row in self._ask("unlaunched_runs", boot_id=self._boot_id)]
 
-    def confirm(self, start_times: dict[str, datetime]) -> list[str]:
-        """Returns the runs to send again."""
-        launches = [{"run_id": run_id, "start_time": at} for run_id, at in start_times.items()]
+    def confirm(self, times: dict[str, tuple[datetime, datetime | None]]) -> list[str]:
+        """For each run, its start and when it is surely over. Returns the runs to send again."""
+        launches = [
+            {"run_id": run_id, "start_time": start, "dead_by": dead_by}
+            for run_id, (start, dead_by) in times.items()
+        ]
         return list(self._ask("confirm", launches=_json(launches)))
 
     def add_output(self, chunks: Sequence[OutputChunk], head: int, tail: int) -> None:
@@ -168,8 +194,56 @@ class AgentStore:
     def reset_flags(self, schedule_ids: list[str]) -> None:
         self._ask("reset_flags", schedule_ids=schedule_ids)
 
+    def renew(self, run_ids: list[str]) -> list[str]:
+        """Returns those that were not renewed."""
+        return list(self._ask("renew", run_ids=run_ids))
+
+    def readopt(self, runs: list[dict[str, Any]]) -> None:
+        self._ask("readopt", runs=_json(runs))
+
+    def watch(self, saw_outage: bool) -> tuple[bool, bool]:
+        """Whether there is news, and whether we are to do the chores."""
+        (row,) = self._database.rows("agent.watch", saw_outage=saw_outage)
+        return bool(row["has_news"]), bool(row["does_chores"])
+
+    def deserted_cursors(self) -> list[Due]:
+        return [load_due(reading) for reading in self._ask("deserted_cursors")]
+
+    def clock(self) -> float:
+        return float(self._database.value("schema.clock").timestamp())
+
+    def offline_copy(self) -> dict[str, Any]:
+        return dict(self._ask("offline_copy"))
+
+    def release_offline(self, schedule_ids: list[str]) -> bool:
+        return bool(self._ask("release_offline", schedule_ids=schedule_ids))
+
+    def upload(
+        self,
+        schedule_id: str,
+        revision: int | None,
+        reached: str,
+        skips: list[Skip],
+        runs: list[dict[str, Any]],
+    ) -> bool:
+        """False if the cursor is locked, or no longer at that revision."""
+        return bool(
+            self._ask(
+                "upload",
+                schedule_id=schedule_id,
+                revision=revision,
+                reached=reached,
+                skips=_json([skip._asdict() for skip in skips]),
+                runs=_json(runs),
+            )
+        )
+
     def _ask(self, query: str, **values: object) -> Any:
         return self._database.value(f"agent.{query}", **self._who, **values)
+
+
+def load_due(reading: dict[str, Any]) -> Due:
+    return load_schedule(reading["definition"]), load_cursor(reading)
 
 
 def _instant(seconds: float | None) -> datetime | None:
@@ -180,6 +254,7 @@ def _plan_row(schedule: Schedule, cursor: Cursor, plan: Plan) -> dict[str, Any]:
     return plan._asdict() | {
         "schedule_id": schedule.schedule_id,
         "is_async": schedule.is_async != 0,
+        "run_id": plan.tick and cursor.run_id_of(plan.tick),
         "slot": cursor.slot,
         "revision": cursor.revision,
         "skips": [skip._asdict() for skip in plan.skips] or None,
@@ -202,6 +277,8 @@ def _unlaunched(row: dict[str, Any]) -> UnlaunchedRun:
                 **(row["options"] or {}),
             }
         ),
+        row["slot"],
+        row["lease_left"],
     )
 
 

@@ -36,7 +36,10 @@ CREATE TABLE servers (
 CREATE TABLE agents (
     server_id integer PRIMARY KEY REFERENCES servers ON DELETE CASCADE,
     machine_key text NOT NULL,
+    registered_at timestamptz NOT NULL DEFAULT now(),
+    -- Its last pass, and the last word from any agent, even that of `exec_schedule`.
     last_seen timestamptz,
+    heard_at timestamptz,
     version text,
     boot_id text,
     booted_at timestamptz,
@@ -49,7 +52,7 @@ CREATE TABLE schedules (
     auto_update_time timestamptz NOT NULL DEFAULT now(),
     schedule_id varchar(255) PRIMARY KEY DEFAULT gen_random_uuid(),
     schedule_description varchar(1024),
-    server_id integer NOT NULL REFERENCES servers,
+    server_id integer REFERENCES servers,
     schedule_order integer NOT NULL DEFAULT 1,
     is_async smallint NOT NULL DEFAULT 1,
     is_enabled smallint NOT NULL DEFAULT 0,
@@ -83,10 +86,14 @@ CREATE TABLE schedules (
     paused_at timestamptz,
     paused_until timestamptz,
     paused_by text,
-    pause_reason text
+    pause_reason text,
+    server_tags text[],
+    run_on text NOT NULL DEFAULT 'any',
+    on_lost text NOT NULL DEFAULT 'report',
+    run_offline smallint NOT NULL DEFAULT 0
 );
 CREATE INDEX schedules_by_server ON schedules (server_id);
-CREATE INDEX schedules_flagged ON schedules (server_id)
+CREATE INDEX schedules_flagged ON schedules ((coalesce(server_id, 0)))
     WHERE adhoc_execute = 1 OR abort_running = 1 OR is_running = 1;
 
 CREATE TABLE schedule_log (
@@ -139,9 +146,17 @@ CREATE INDEX skipped_ticks_by_schedule ON skipped_ticks (schedule_id, slot, firs
 -- How far each schedule's ticks are accounted for. Triggers make the rows, and agents move them.
 CREATE TABLE schedule_cursors (
     schedule_id varchar(255) NOT NULL REFERENCES schedules ON DELETE CASCADE ON UPDATE CASCADE,
-    -- Runs in one slot do not overlap. A schedule with a server_id has only slot 0.
+    -- Runs in one slot do not overlap. Every schedule has slot 0. With run_on=all it is out of use,
+    -- and each node has the slot of its own id.
     slot integer NOT NULL DEFAULT 0,
+    is_in_use boolean NOT NULL DEFAULT true,
+    -- Whose it is: one node's, or that of any node with these tags.
     server_id integer,
+    pool text[],
+    -- The node that may be running it from a copy on disk. It stays there until that node lets go.
+    offline_on integer,
+    -- From this and a tick, a node works out a run's id with or without the database.
+    seed uuid NOT NULL DEFAULT gen_random_uuid(),
     -- Changes with every write, so that a plan made from an older reading is refused.
     revision bigint GENERATED ALWAYS AS IDENTITY,
     -- When the present timing came into force. Null while the schedule is disabled.
@@ -164,6 +179,7 @@ CREATE TABLE schedule_cursors (
     PRIMARY KEY (schedule_id, slot)
 );
 CREATE INDEX schedule_cursors_due ON schedule_cursors (server_id, due_at);
+CREATE INDEX schedule_cursors_offline ON schedule_cursors (offline_on) WHERE offline_on IS NOT NULL;
 CREATE INDEX schedule_cursors_in_grace ON schedule_cursors (server_id, grace_minute)
     WHERE grace_minute IS NOT NULL;
 
@@ -172,13 +188,17 @@ CREATE TABLE active_runs (
     run_id varchar(64) PRIMARY KEY DEFAULT gen_random_uuid(),
     schedule_id varchar(255) NOT NULL,
     slot integer NOT NULL DEFAULT 0,
+    -- Where it runs, or is meant to. From open_at, any node of the pool may take it while it waits.
     server_id integer,
+    pool text[],
+    open_at timestamptz NOT NULL DEFAULT now(),
     -- Why it runs: 'tick', 'flag' (adhoc_execute), 'request' (run_schedule),
     -- 'exec' (exec_schedule), 'redo' (a past tick again). A retry keeps its first attempt's.
     origin text NOT NULL,
     scheduled_for timestamptz,
     attempt integer NOT NULL DEFAULT 1,
     retries_used integer NOT NULL DEFAULT 0,
+    reruns_used integer NOT NULL DEFAULT 0,
     -- If set, in place of the schedule's parameters.
     adhoc_parameters varchar,
     -- What to run and how, fixed as it starts, so that what runs is what the log says.
@@ -195,13 +215,22 @@ CREATE TABLE active_runs (
     -- The keeper is known to have a record of it.
     is_launched boolean NOT NULL DEFAULT false,
     -- Why its job is to be stopped: 'aborted' or 'replaced'.
-    stop_cause text
+    stop_cause text,
+    -- With on_lost=rerun: its node kills it before this, unless the lease is renewed.
+    lease_until timestamptz,
+    -- With a timeout: its node has surely ended it by this.
+    dead_by timestamptz,
+    -- Its node is silent. It keeps its slot, since silence is not death.
+    is_lost boolean NOT NULL DEFAULT false
 );
 -- No overlap.
 CREATE UNIQUE INDEX active_runs_one_a_slot ON active_runs (schedule_id, slot)
     WHERE started_at IS NOT NULL AND is_exclusive;
 CREATE INDEX active_runs_by_schedule ON active_runs (schedule_id, started_at);
 CREATE INDEX active_runs_by_server ON active_runs (server_id, started_at);
+CREATE INDEX active_runs_in_pools ON active_runs (open_at)
+    WHERE pool IS NOT NULL AND started_at IS NULL;
+CREATE INDEX active_runs_by_lease ON active_runs (lease_until) WHERE lease_until IS NOT NULL;
 CREATE INDEX active_runs_by_chain ON active_runs (chain, started_at) WHERE chain IS NOT NULL;
 
 -- `schedules.run_after` as rows, kept by a trigger.
@@ -225,4 +254,17 @@ CREATE TABLE upstream_successes (
     is_redo boolean NOT NULL
 );
 CREATE INDEX upstream_successes_by_schedule ON upstream_successes (schedule_id, upstream_id);
-CREATE INDEX upstream_successes_by_server ON upstream_successes (server_id);
+CREATE INDEX upstream_successes_by_server ON upstream_successes ((coalesce(server_id, 0)));
+
+-- Whichever agent moves this row on looks after the whole fleet for a moment. There is no leader.
+CREATE TABLE fleet_watch (
+    is_only_row boolean PRIMARY KEY DEFAULT true CHECK (is_only_row),
+    watched_at timestamptz NOT NULL DEFAULT '-infinity',
+    -- When watching went on after a gap, and after a gap in which the database was known to be away.
+    resumed_at timestamptz NOT NULL DEFAULT '-infinity',
+    outage_ended_at timestamptz NOT NULL DEFAULT '-infinity',
+    -- Some run looks lost, and its node's time to report is nearly up.
+    has_suspects boolean NOT NULL DEFAULT false,
+    chores_done_at timestamptz NOT NULL DEFAULT '-infinity'
+) WITH (fillfactor = 10);
+INSERT INTO fleet_watch DEFAULT VALUES;

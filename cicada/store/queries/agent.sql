@@ -24,14 +24,16 @@ SELECT
         ELSE cicada_claim(%(node)s, %(key)s, %(plans)s, %(whole_chain)s, %(chain_tick)s)
     END AS claimed,
     CASE WHEN %(room)s > 0
-        THEN cicada_start(%(node)s, %(key)s, %(boot_id)s, %(only_exec)s, %(room)s) ELSE 0
+        THEN cicada_start(%(node)s, %(key)s, %(boot_id)s, %(only_exec)s, %(room)s, %(lease)s)
+        ELSE 0
     END AS started
 
 -- name: unlaunched_runs
 -- Runs that have their slot and that the keeper may not have yet, in the order they were started.
 SELECT coalesce(json_agg(run ORDER BY started_at), '[]') FROM (
     SELECT r.run_id, r.schedule_id, r.origin, r.scheduled_for, r.attempt, r.started_at,
-        r.stop_cause, r.command, r.parameters, r.options,
+        r.stop_cause, r.command, r.parameters, r.options, r.slot,
+        extract(epoch FROM r.lease_until - clock_timestamp()) AS lease_left,
         concat_ws(' ', r.command, nullif(r.parameters, '')) AS full_command
     FROM active_runs r
     WHERE r.server_id = %(node)s AND r.started_at IS NOT NULL AND NOT r.is_launched
@@ -56,8 +58,40 @@ SELECT cicada_finish(
 
 -- name: close_lost
 -- Close runs of which the node has no trace.
-SELECT cicada_close_lost(%(run_ids)s::varchar[], %(detail)s)
+SELECT cicada_close_lost(%(run_ids)s::varchar[], %(detail)s, true)
 
 -- name: reset_flags
 -- Lower is_running and abort_running where no run warrants them.
 SELECT cicada_reset_flags(%(schedule_ids)s::varchar[])
+
+-- name: renew
+-- Extend the leases of these runs.
+SELECT cicada_renew(%(node)s, %(key)s, %(run_ids)s::varchar[], %(lease)s)
+
+-- name: readopt
+-- Tell of jobs that are going and that the database has no active run for.
+SELECT cicada_readopt(%(node)s, %(runs)s)
+
+-- name: watch
+-- Take a turn at looking after the fleet.
+SELECT * FROM cicada_watch(%(saw_outage)s)
+
+-- name: deserted_cursors
+-- What is overdue in pools that have no live node.
+SELECT coalesce(json_agg(reading), '[]') FROM cursor_readings c
+WHERE server_id IS NULL AND pool IS NOT NULL AND due_at <= now()
+    AND NOT EXISTS (SELECT FROM live_servers WHERE tags @> c.pool)
+
+-- name: offline_copy
+-- What this node is to keep on disk.
+SELECT cicada_offline_copy(%(node)s)
+
+-- name: release_offline
+-- Say that it no longer has a copy of these.
+SELECT cicada_release_offline(%(node)s, %(schedule_ids)s::varchar[])
+
+-- name: upload
+-- Account for what it did with one schedule while it was on its own.
+SELECT cicada_upload(
+    %(node)s, %(key)s, %(schedule_id)s, %(revision)s, %(reached)s, %(skips)s, %(runs)s
+)

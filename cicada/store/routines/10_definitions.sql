@@ -30,6 +30,14 @@ CREATE OR REPLACE FUNCTION cicada_env(env jsonb) RETURNS jsonb LANGUAGE sql IMMU
     END
 $$;
 
+CREATE OR REPLACE FUNCTION cicada_hidden(env jsonb) RETURNS jsonb LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN (
+        SELECT jsonb_object_agg(name, '***'::text)
+        FROM jsonb_object_keys(CASE WHEN jsonb_typeof(env) = 'object' THEN env END) AS name
+    );
+END $$;
+
 CREATE OR REPLACE VIEW schedule_definitions AS
 SELECT
     auto_update_time, schedule_id, schedule_description, server_id, schedule_order, is_async,
@@ -40,7 +48,16 @@ SELECT
     exec_command, parameters, adhoc_parameters, schedule_group_id,
     timezone, cicada_seconds(delay) AS delay, cicada_date(first_run_at) AS first_run_at, catch_up,
     overlap, cicada_seconds(timeout) AS timeout, retries, cicada_seconds(retry_wait) AS retry_wait,
-    run_after, shell, cicada_env(env) AS env, env_file, working_dir, run_as, stdin, tags,
+    run_after, shell,
+    CASE WHEN env IS NULL OR has_column_privilege('public.schedules'::regclass, 'env', 'SELECT')
+        THEN cicada_env(env) ELSE cicada_hidden(env)
+    END AS env,
+    env_file, working_dir, run_as, stdin, tags,
     cicada_date(paused_at) AS paused_at, cicada_date(paused_until) AS paused_until, paused_by,
-    pause_reason
+    pause_reason, server_tags, run_on, on_lost, run_offline
 FROM schedules;
+
+-- The nodes that take work, and have had a pass or registered within the last three minutes.
+CREATE OR REPLACE VIEW live_servers AS
+SELECT server_id, tags, max_jobs FROM servers JOIN agents USING (server_id)
+WHERE is_enabled = 1 AND coalesce(last_seen, registered_at) > now() - interval '180 s';

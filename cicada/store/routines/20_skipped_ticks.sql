@@ -35,7 +35,7 @@ BEGIN
         withdrawn := withdrawn + 1;
         IF run.origin = 'tick' AND run.attempt = 1 AND run.scheduled_for IS NOT NULL THEN
             PERFORM cicada_skip(
-                run.schedule_id, run.slot, run.server_id,
+                run.schedule_id, run.slot, CASE WHEN run.pool IS NULL THEN run.server_id END,
                 run.scheduled_for, run.scheduled_for, 1, why, NULL
             );
         END IF;

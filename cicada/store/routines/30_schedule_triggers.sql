@@ -4,6 +4,14 @@ CREATE OR REPLACE FUNCTION cicada_wake(node integer) RETURNS void LANGUAGE sql A
     SELECT pg_notify('cicada_' || node, '') WHERE node IS NOT NULL
 $$;
 
+-- The nodes that may run a schedule.
+CREATE OR REPLACE FUNCTION cicada_wake_for(schedule varchar) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM cicada_wake(server_id) FROM schedule_cursors WHERE schedule_id = schedule;
+    PERFORM cicada_wake(v.server_id) FROM schedule_cursors c, servers v
+    WHERE c.schedule_id = schedule AND c.pool IS NOT NULL AND v.tags @> c.pool;
+END $$;
+
 -- Null if this minute's tick has run already, under a schedule since deleted and made again.
 CREATE OR REPLACE FUNCTION cicada_grace_minute(schedule text) RETURNS timestamptz
 LANGUAGE plpgsql AS $$
@@ -27,11 +35,13 @@ $$;
 
 -- Ends the timing that `was` describes. Every tick is accounted for: SQL can't read a mask, so
 -- the old timing is kept until an agent has recorded whatever ticks it left overdue.
-CREATE OR REPLACE FUNCTION cicada_retime(was schedules, zone text, becomes schedules)
-RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION cicada_retime(
+    was schedules, zone text, becomes schedules, only_slot integer DEFAULT NULL
+) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     -- Locked first, so that "now" is later than any tick that an agent has claimed.
-    PERFORM FROM schedule_cursors WHERE schedule_id = was.schedule_id FOR NO KEY UPDATE;
+    PERFORM FROM schedule_cursors
+    WHERE schedule_id = was.schedule_id AND slot = coalesce(only_slot, slot) FOR NO KEY UPDATE;
     UPDATE schedule_cursors SET
         superseded = CASE
             -- A backlog that has not begun is only being put differently.
@@ -48,11 +58,11 @@ BEGIN
                 'until', clock_timestamp()
             )
         END,
-        ticks_from = CASE WHEN becomes.is_enabled <> 0 THEN coalesce(
+        ticks_from = CASE WHEN becomes.is_enabled <> 0 AND is_in_use THEN coalesce(
             CASE WHEN last_tick IS NULL THEN cicada_backlog_from(becomes) END, clock_timestamp()
         ) END,
         next_tick = NULL, due_at = '-infinity', revision = DEFAULT
-    WHERE schedule_id = was.schedule_id;
+    WHERE schedule_id = was.schedule_id AND slot = coalesce(only_slot, slot);
 END $$;
 
 -- One spelling for each value, so that SQL and Python read it alike.
@@ -72,18 +82,37 @@ BEGIN
     IF NEW.paused_until < '1001-01-01+00' THEN
         NEW.paused_until := '1001-01-01+00';
     END IF;
+    NEW.server_tags := nullif(NEW.server_tags, '{}');
+    NEW.run_on := lower(btrim(NEW.run_on));
+    NEW.on_lost := lower(btrim(NEW.on_lost));
+    -- Each of these two takes the other's place.
+    IF TG_OP = 'UPDATE' AND NEW.server_id IS NOT NULL AND NEW.server_tags IS NOT NULL THEN
+        IF OLD.server_tags IS NULL AND NEW.server_id = OLD.server_id THEN
+            NEW.server_id := NULL;
+        ELSIF OLD.server_id IS NULL AND NEW.server_tags = OLD.server_tags THEN
+            NEW.server_tags := NULL;
+        END IF;
+    END IF;
     RETURN NEW;
 END $$;
 
 CREATE OR REPLACE FUNCTION cicada_schedule_created() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    grace timestamptz := CASE WHEN NEW.is_enabled <> 0 THEN cicada_grace_minute(NEW.schedule_id) END;
 BEGIN
-    INSERT INTO schedule_cursors (schedule_id, server_id, ticks_from, grace_minute)
+    INSERT INTO schedule_cursors (schedule_id, server_id, offline_on, ticks_from, grace_minute)
     VALUES (
         NEW.schedule_id,
         NEW.server_id,
+        CASE WHEN NEW.run_offline = 1 THEN NEW.server_id END,
         CASE WHEN NEW.is_enabled <> 0 THEN coalesce(cicada_backlog_from(NEW), clock_timestamp()) END,
-        CASE WHEN NEW.is_enabled <> 0 THEN cicada_grace_minute(NEW.schedule_id) END
+        grace
     );
+    IF NEW.server_id IS NULL THEN
+        PERFORM cicada_place(NEW, NEW);
+        UPDATE schedule_cursors SET grace_minute = grace, superseded = '[]'
+        WHERE schedule_id = NEW.schedule_id;
+    END IF;
     PERFORM cicada_wake(NEW.server_id);
     RETURN NULL;
 END $$;
@@ -116,7 +145,8 @@ CREATE OR REPLACE FUNCTION cicada_schedule_edited() RETURNS trigger LANGUAGE plp
 DECLARE
     was_enabled boolean := OLD.is_enabled <> 0;
     now_enabled boolean := NEW.is_enabled <> 0;
-    is_moved boolean := NEW.server_id IS DISTINCT FROM OLD.server_id;
+    is_moved boolean := (NEW.server_id, NEW.server_tags, NEW.run_on)
+        IS DISTINCT FROM (OLD.server_id, OLD.server_tags, OLD.run_on);
     pause_changed boolean :=
         (OLD.paused_at, OLD.paused_until) IS DISTINCT FROM (NEW.paused_at, NEW.paused_until);
 BEGIN
@@ -129,9 +159,11 @@ BEGIN
     IF cicada_is_retimed(OLD, NEW) THEN
         PERFORM cicada_retime(OLD, cicada_zone(OLD), NEW);
     END IF;
+    IF is_moved OR NEW.run_offline <> OLD.run_offline THEN
+        PERFORM cicada_place(OLD, NEW);
+    END IF;
 
     UPDATE schedule_cursors SET
-        server_id = NEW.server_id,
         grace_minute = CASE
             WHEN now_enabled AND NOT was_enabled THEN cicada_grace_minute(NEW.schedule_id)
             WHEN now_enabled AND NOT is_moved AND NOT pause_changed THEN grace_minute
@@ -165,12 +197,7 @@ BEGIN
             'paused'
         );
     END IF;
-    IF is_moved THEN
-        UPDATE active_runs SET server_id = NEW.server_id, chain = NULL
-        WHERE schedule_id = NEW.schedule_id AND started_at IS NULL AND origin <> 'exec';
-        UPDATE upstream_successes SET server_id = NEW.server_id WHERE schedule_id = NEW.schedule_id;
-    END IF;
-    PERFORM cicada_wake(NEW.server_id);
+    PERFORM cicada_wake_for(NEW.schedule_id);
     RETURN NULL;
 END $$;
 
@@ -185,7 +212,7 @@ END $$;
 
 CREATE OR REPLACE FUNCTION cicada_adhoc_requested() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM cicada_wake(NEW.server_id);
+    PERFORM cicada_wake_for(NEW.schedule_id);
     RETURN NULL;
 END $$;
 
@@ -198,14 +225,14 @@ BEGIN
     DELETE FROM active_runs
     WHERE schedule_id = NEW.schedule_id AND started_at IS NULL AND (attempt > 1 OR origin = 'redo');
     PERFORM cicada_wake(server_id) FROM active_runs WHERE schedule_id = NEW.schedule_id;
-    PERFORM cicada_wake(NEW.server_id);
+    PERFORM cicada_wake_for(NEW.schedule_id);
     RETURN NULL;
 END $$;
 
 DROP TRIGGER IF EXISTS tidy ON schedules;
 CREATE TRIGGER tidy BEFORE INSERT OR UPDATE OF
     interval_mask, smart_interval_mask, timezone, catch_up, overlap, run_after, tags, env,
-    paused_at, paused_until
+    paused_at, paused_until, server_id, server_tags, run_on, on_lost
     ON schedules FOR EACH ROW EXECUTE FUNCTION cicada_tidy_schedule();
 
 DROP TRIGGER IF EXISTS created ON schedules;
@@ -218,7 +245,8 @@ CREATE TRIGGER edited AFTER UPDATE OF
     schedule_id, server_id, is_async, is_enabled, interval_mask, smart_interval_mask,
     first_run_date, last_run_date, exec_command, parameters, timezone, delay, first_run_at,
     catch_up, overlap, timeout, retries, retry_wait, run_after, shell, env, env_file, working_dir,
-    run_as, stdin, tags, paused_at, paused_until
+    run_as, stdin, tags, paused_at, paused_until, server_tags, run_on, on_lost, run_offline,
+    schedule_order
     ON schedules FOR EACH ROW EXECUTE FUNCTION cicada_schedule_edited();
 
 DROP TRIGGER IF EXISTS deleted ON schedules;

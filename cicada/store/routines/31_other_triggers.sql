@@ -39,6 +39,8 @@ BEGIN
     UPDATE schedule_cursors SET due_at = '-infinity', revision = DEFAULT
     WHERE server_id = NEW.server_id;
     IF NEW.is_enabled <> 1 THEN
+        UPDATE active_runs SET server_id = NULL, open_at = now()
+        WHERE server_id = NEW.server_id AND started_at IS NULL AND pool IS NOT NULL;
         PERFORM cicada_withdraw(
             ARRAY(
                 SELECT run_id FROM active_runs r JOIN schedules s USING (schedule_id)

@@ -39,7 +39,8 @@ BEGIN
     IF is_ours THEN
         PERFORM cicada_note_boot(node, boot, uptime);
         UPDATE agents SET
-            last_seen = CASE WHEN only_exec THEN last_seen ELSE now() END, version = release
+            last_seen = CASE WHEN only_exec THEN last_seen ELSE now() END,
+            heard_at = now(), version = release
         WHERE server_id = node;
     END IF;
     IF is_ours AND zone IS NOT NULL AND zone IS DISTINCT FROM known_zone THEN

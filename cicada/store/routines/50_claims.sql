@@ -1,5 +1,11 @@
 -- From ticks and requests to waiting runs.
 
+-- Slot 0 is the whole schedule's, so a change to or from run_on=all makes no overlap.
+CREATE OR REPLACE FUNCTION cicada_slots_meet(one integer, other integer) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT one = other OR one = 0 OR other = 0
+$$;
+
 -- A tick has found the schedule's last run going, or waiting. `policy` is the schedule's overlap,
 -- or 'wait' for a tick that is to be caught up. True if the tick is to wait its turn.
 CREATE OR REPLACE FUNCTION cicada_admits(schedule varchar, in_slot integer, policy text)
@@ -25,7 +31,7 @@ BEGIN
     -- With 'skip' too, one tick may wait for a past one that a person has asked for again.
     RETURN policy IN ('wait', 'allow') OR NOT EXISTS (
         SELECT FROM active_runs
-        WHERE schedule_id = schedule AND slot = in_slot AND CASE
+        WHERE schedule_id = schedule AND cicada_slots_meet(slot, in_slot) AND CASE
             WHEN started_at IS NULL THEN origin = 'tick' AND (attempt = 1 OR policy = 'skip')
             ELSE policy = 'skip' AND origin <> 'redo'
         END
@@ -51,6 +57,7 @@ RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     applied integer;
     skips json;
+    pooled varchar[];
 BEGIN
     WITH moved AS (
         UPDATE schedule_cursors c SET
@@ -63,7 +70,7 @@ BEGIN
             pauses = CASE WHEN p.keeps_pauses THEN c.pauses ELSE '[]' END,
             superseded = '[]', holds_back = p.holds_back, problem = p.problem, revision = DEFAULT
         FROM json_to_recordset(plans) AS p (
-            schedule_id varchar, slot integer, revision bigint, skips json,
+            schedule_id varchar, slot integer, revision bigint, skips json, run_id varchar,
             tick timestamptz, tick_before timestamptz, is_async boolean,
             last_tick timestamptz, next_tick timestamptz, due_at timestamptz,
             policy text, stay_seconds smallint, holds_back boolean, uses_grace boolean,
@@ -75,7 +82,7 @@ BEGIN
             FOR NO KEY UPDATE SKIP LOCKED
         ) unchanged
         WHERE (c.schedule_id, c.slot) = (unchanged.schedule_id, unchanged.slot)
-        RETURNING p.*, CASE
+        RETURNING p.*, c.server_id, c.pool, CASE
             WHEN p.tick IS NOT NULL
                 AND EXISTS (SELECT FROM active_runs WHERE schedule_id = p.schedule_id OFFSET 0)
             THEN NOT cicada_admits(p.schedule_id, p.slot, CASE
@@ -86,19 +93,28 @@ BEGIN
             ELSE false
         END AS is_overlap
     ), entered AS (
-        INSERT INTO active_runs (schedule_id, slot, server_id, origin, scheduled_for, chain)
-        SELECT schedule_id, slot, node, 'tick', tick, CASE WHEN NOT is_async THEN new_chain END
+        INSERT INTO active_runs
+            (run_id, schedule_id, slot, server_id, pool, open_at, origin, scheduled_for, chain)
+        SELECT coalesce(run_id, gen_random_uuid()::varchar), schedule_id, slot, node, pool,
+            -- Well before the next tick, so that a node that has died costs none.
+            now() + least(interval '10 s', (due_at - now()) / 3),
+            'tick', tick, CASE WHEN NOT is_async THEN new_chain END
         FROM moved WHERE tick IS NOT NULL AND NOT is_overlap
+        RETURNING run_id, pool, chain
     )
-    SELECT count(*), json_agg(moved) FILTER (WHERE moved.skips IS NOT NULL OR is_overlap)
-    INTO applied, skips FROM moved;
+    SELECT count(*), json_agg(moved) FILTER (WHERE moved.skips IS NOT NULL OR is_overlap),
+        ARRAY(SELECT run_id FROM entered WHERE pool IS NOT NULL AND chain IS NULL)
+    INTO applied, skips, pooled FROM moved;
+    IF cardinality(pooled) > 0 THEN
+        PERFORM cicada_deal(node, pooled);
+    END IF;
 
     PERFORM cicada_skip(
-        m.schedule_id, m.slot, node, s.first, s.last, s.tick_count, s.reason, s.previous
+        m.schedule_id, m.slot, m.server_id, s.first, s.last, s.tick_count, s.reason, s.previous
     )
     FROM json_to_recordset(skips) AS m (
         schedule_id varchar, slot integer, skips json, tick timestamptz, tick_before timestamptz,
-        is_overlap boolean
+        is_overlap boolean, server_id integer
     )
     CROSS JOIN LATERAL (
         SELECT * FROM json_to_recordset(m.skips) AS (
@@ -106,7 +122,13 @@ BEGIN
             previous timestamptz
         )
         UNION ALL
-        SELECT m.tick, m.tick, 1, 'overlap', m.tick_before WHERE m.is_overlap
+        SELECT m.tick, m.tick, 1, CASE
+            WHEN EXISTS (
+                SELECT FROM active_runs
+                WHERE schedule_id = m.schedule_id AND cicada_slots_meet(slot, m.slot) AND is_lost
+            ) THEN 'holder_silent' ELSE 'overlap'
+        END, m.tick_before
+        WHERE m.is_overlap
     ) s
     ORDER BY s.first;
     RETURN applied;
@@ -117,11 +139,12 @@ END $$;
 CREATE OR REPLACE FUNCTION cicada_unserved_flags(node integer)
 RETURNS TABLE (schedule_id varchar, is_async smallint) LANGUAGE sql STABLE AS $$
     SELECT s.schedule_id, s.is_async FROM schedules s
-    WHERE s.server_id = node AND s.adhoc_execute = 1
+    WHERE coalesce(s.server_id, 0) = ANY (ARRAY[node, 0]) AND s.adhoc_execute = 1
         AND (SELECT is_enabled = 1 FROM servers WHERE server_id = node)
         AND NOT EXISTS (
             SELECT FROM active_runs r
             WHERE r.schedule_id = s.schedule_id AND CASE
+                WHEN r.slot <> 0 THEN false
                 WHEN r.started_at IS NOT NULL THEN s.overlap <> 'allow'
                 WHEN r.origin = 'tick'
                     THEN r.attempt = 1 AND NOT cicada_is_paused(s.paused_at, s.paused_until)
@@ -129,9 +152,30 @@ RETURNS TABLE (schedule_id varchar, is_async smallint) LANGUAGE sql STABLE AS $$
             END
         )
         AND NOT EXISTS (
-            SELECT FROM schedule_cursors c WHERE c.schedule_id = s.schedule_id AND c.due_at <= now()
+            SELECT FROM schedule_cursors c
+            WHERE c.schedule_id = s.schedule_id AND c.slot = 0 AND c.is_in_use
+                AND (c.due_at <= now() OR c.server_id IS NULL AND c.pool IS NULL)
         )
 $$;
+
+-- With run_on=all no one start serves the flag, so it becomes a request on each node at once.
+CREATE OR REPLACE FUNCTION cicada_spread_flags() RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    flagged record;
+    spread integer := 0;
+BEGIN
+    FOR flagged IN
+        SELECT schedule_id, adhoc_parameters FROM schedules
+        WHERE coalesce(server_id, 0) = 0 AND adhoc_execute = 1 AND run_on = 'all'
+        FOR NO KEY UPDATE SKIP LOCKED
+    LOOP
+        PERFORM cicada_request(flagged.schedule_id, flagged.adhoc_parameters);
+        UPDATE schedules SET adhoc_execute = 0, adhoc_parameters = NULL
+        WHERE schedule_id = flagged.schedule_id;
+        spread := spread + 1;
+    END LOOP;
+    RETURN spread;
+END $$;
 
 -- Whether these cursors are all as they were read, and now ours to move.
 CREATE OR REPLACE FUNCTION cicada_holds_cursors(cursors json) RETURNS boolean
@@ -168,9 +212,11 @@ BEGIN
     IF whole_chain IS NOT NULL AND cicada_holds_cursors(whole_chain) THEN
         ticks := ticks + cicada_claim_ticks(node, whole_chain, new_chain);
     END IF;
-    INSERT INTO active_runs (schedule_id, server_id, origin, chain)
-    SELECT schedule_id, node, 'flag', CASE WHEN is_async = 0 THEN new_chain END
-    FROM cicada_unserved_flags(node);
+    INSERT INTO active_runs (schedule_id, server_id, pool, origin, chain)
+    SELECT f.schedule_id, c.server_id, c.pool, 'flag', CASE WHEN is_async = 0 THEN new_chain END
+    FROM cicada_unserved_flags(node) f CROSS JOIN LATERAL cicada_places(f.schedule_id) c
+    WHERE c.slot = 0;
     GET DIAGNOSTICS flags = ROW_COUNT;
+    flags := flags + cicada_spread_flags();
     RETURN ticks + flags + cicada_claim_dependants(node, new_chain);
 END $$;

@@ -1,6 +1,15 @@
 -- `run_after`. An upstream's end leaves a note for each dependant, whose own node acts on the
 -- notes. So no run's result waits for another schedule's lock, and a join is judged in one place.
 
+CREATE OR REPLACE FUNCTION cicada_refuse_upstream(upstream varchar) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE check_violation USING MESSAGE = format(
+        'run_after: nothing can wait for %L with run_on=all, which has a result for each node',
+        upstream
+    );
+END $$;
+
 CREATE OR REPLACE FUNCTION cicada_run_after_edited() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
     culprit varchar;
@@ -12,6 +21,12 @@ BEGIN
     WHERE schedule_id = NEW.schedule_id AND (upstream_id = ANY (NEW.run_after)) IS NOT TRUE;
     INSERT INTO schedule_dependencies
     SELECT DISTINCT NEW.schedule_id, upstream FROM unnest(NEW.run_after) AS upstream;
+
+    SELECT upstream_id INTO culprit FROM schedule_dependencies d, schedules s
+    WHERE d.schedule_id = NEW.schedule_id AND s.schedule_id = d.upstream_id AND cicada_is_on_all(s);
+    IF FOUND THEN
+        PERFORM cicada_refuse_upstream(culprit);
+    END IF;
 
     WITH RECURSIVE above (upstream_id, through) AS (
         SELECT upstream_id, upstream_id FROM schedule_dependencies
@@ -71,7 +86,7 @@ BEGIN
             dependant.schedule_id, dependant.server_id, run.schedule_id, run.scheduled_for,
             run.origin = 'redo'
         );
-        PERFORM cicada_wake(dependant.server_id);
+        PERFORM cicada_wake_for(dependant.schedule_id);
     END LOOP;
 END $$;
 
@@ -82,7 +97,10 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     upstreams varchar[];
 BEGIN
-    FOR dependant IN SELECT DISTINCT schedule_id FROM upstream_successes WHERE server_id = node LOOP
+    FOR dependant IN
+        SELECT DISTINCT schedule_id FROM upstream_successes
+        WHERE coalesce(server_id, 0) = ANY (ARRAY[node, 0])
+    LOOP
         upstreams := ARRAY(
             SELECT upstream_id FROM schedule_dependencies WHERE schedule_id = dependant
         );
@@ -97,7 +115,7 @@ BEGIN
                 AND (started_at IS NOT NULL OR attempt > 1 OR origin = 'redo')
         ) OR EXISTS (
             SELECT FROM active_runs
-            WHERE schedule_id = dependant
+            WHERE schedule_id = dependant AND slot = 0
                 AND CASE WHEN started_at IS NULL THEN origin = 'tick' ELSE is_exclusive END
         );
         RETURN QUERY
@@ -138,17 +156,18 @@ BEGIN
             ) THEN 'invalid'
         END;
         IF hindrance IS NOT NULL THEN
-            PERFORM cicada_skip(ready.dependant, 0, node, tick, tick, 1, hindrance, NULL)
-            FROM coalesce(ready.newest_tick, now()) AS tick;
+            PERFORM cicada_skip(ready.dependant, slot, server_id, tick, tick, 1, hindrance, NULL)
+            FROM cicada_places(ready.dependant), coalesce(ready.newest_tick, now()) AS tick;
         ELSIF ready.is_for_redo THEN
             PERFORM cicada_redo(ready.dependant, ARRAY[ready.newest_tick], NULL);
         ELSE
-            INSERT INTO active_runs (schedule_id, server_id, origin, scheduled_for, chain, not_before)
-            VALUES (
-                ready.dependant, schedule.server_id, 'tick', ready.newest_tick,
-                CASE WHEN schedule.is_async = 0 THEN new_chain END,
+            INSERT INTO active_runs
+                (schedule_id, slot, server_id, pool, origin, scheduled_for, chain, not_before)
+            SELECT ready.dependant, slot, server_id, pool, 'tick', ready.newest_tick,
+                CASE WHEN schedule.is_async = 0 AND slot = 0 THEN new_chain END,
                 now() + make_interval(secs => cicada_seconds(schedule.delay))
-            );
+            FROM cicada_places(ready.dependant);
+            PERFORM cicada_wake_for(ready.dependant);
         END IF;
     END LOOP;
     RETURN handled;

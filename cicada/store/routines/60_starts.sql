@@ -3,19 +3,25 @@
 -- Here and in the other routines, OFFSET 0 keeps a subquery as it is written: one probe of one
 -- index for each row, whatever the statistics say.
 
--- The runs that wait on a node and that nobody has put on hold.
+-- The runs that wait for a node, or for a pool that it is in, and that nobody has put on hold.
 CREATE OR REPLACE FUNCTION cicada_waiting(node integer, only_exec boolean)
 RETURNS TABLE (run active_runs, place integer, may_overlap boolean) LANGUAGE sql STABLE AS $$
-    SELECT r, s.schedule_order, (s.overlap = 'allow') IS TRUE FROM active_runs r
+    SELECT r.run, s.schedule_order, (s.overlap = 'allow') IS TRUE
+    FROM (
+        SELECT w AS run FROM active_runs w
+        WHERE server_id = node AND started_at IS NULL AND pool IS NULL
+        UNION ALL
+        SELECT w FROM active_runs w
+        WHERE pool IS NOT NULL AND started_at IS NULL
+            AND pool <@ (SELECT tags FROM servers WHERE server_id = node)
+    ) r
     LEFT JOIN LATERAL (
         SELECT schedule_order, overlap, paused_at, paused_until FROM schedules
-        WHERE schedule_id = r.schedule_id OFFSET 0
+        WHERE schedule_id = (r.run).schedule_id OFFSET 0
     ) s ON true
-    WHERE r.server_id = node AND r.started_at IS NULL AND (
-        r.origin = 'exec'
+    WHERE (r.run).origin = 'exec'
         OR NOT only_exec AND (SELECT is_enabled = 1 FROM servers WHERE server_id = node)
-            AND NOT (r.origin = 'tick' AND cicada_is_paused(s.paused_at, s.paused_until))
-    )
+            AND NOT ((r.run).origin = 'tick' AND cicada_is_paused(s.paused_at, s.paused_until))
 $$;
 
 CREATE OR REPLACE FUNCTION cicada_is_taken(schedule varchar, in_slot integer) RETURNS boolean
@@ -23,7 +29,7 @@ LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN EXISTS (
         SELECT FROM active_runs
-        WHERE schedule_id = schedule AND started_at IS NOT NULL AND slot = in_slot
+        WHERE schedule_id = schedule AND started_at IS NOT NULL AND cicada_slots_meet(slot, in_slot)
     );
 END $$;
 
@@ -53,7 +59,7 @@ BEGIN
             ORDER BY schedule_id, slot, line, scheduled_for
         ), first_in_slot AS (
             SELECT DISTINCT ON (schedule_id, slot) * FROM oldest_tick w
-            WHERE not_before <= now()
+            WHERE not_before <= now() AND (server_id = node OR open_at <= now())
                 AND (may_overlap OR NOT cicada_is_taken(schedule_id, slot))
                 AND (chain IS NULL OR NOT EXISTS (
                     SELECT FROM active_runs r WHERE r.chain = w.chain AND r.started_at IS NOT NULL
@@ -73,7 +79,7 @@ END $$;
 
 -- Gives each its slot and its row in the log. Returns how many runs it dealt with.
 CREATE OR REPLACE FUNCTION cicada_start(
-    node integer, key text, boot text, only_exec boolean, room integer
+    node integer, key text, boot text, only_exec boolean, room integer, lease double precision
 ) RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     chosen varchar[];
@@ -104,16 +110,20 @@ BEGIN
         SELECT adhoc_execute FROM schedules WHERE schedule_id = r.schedule_id
         FOR NO KEY UPDATE SKIP LOCKED
     ) s ON true
-    WHERE r.started_at IS NULL AND r.server_id = node;
+    WHERE r.started_at IS NULL AND (r.server_id = node OR r.pool IS NOT NULL);
 
     WITH started AS (
         UPDATE active_runs a SET
-            started_at = clock_timestamp(), boot_id = boot, command = s.exec_command,
+            started_at = clock_timestamp(), server_id = node, boot_id = boot,
+            lease_until = CASE WHEN s.on_lost = 'rerun' AND r.origin <> 'exec'
+                THEN clock_timestamp() + make_interval(secs => lease)
+            END,
+            command = s.exec_command,
             adhoc_parameters = coalesce(
-                r.adhoc_parameters, CASE WHEN r.retries_used = 0 THEN s.adhoc_parameters END
+                r.adhoc_parameters, CASE WHEN r.retries_used + r.reruns_used = 0 THEN s.adhoc_parameters END
             ),
             parameters = coalesce(
-                r.adhoc_parameters, CASE WHEN r.retries_used = 0 THEN s.adhoc_parameters END,
+                r.adhoc_parameters, CASE WHEN r.retries_used + r.reruns_used = 0 THEN s.adhoc_parameters END,
                 s.parameters
             ),
             is_exclusive = s.overlap <> 'allow',
@@ -130,7 +140,7 @@ BEGIN
         -- Another node may have taken the slot since the choice was made.
         WHERE a.run_id = r.run_id
             AND (s.overlap = 'allow' OR NOT cicada_is_taken(r.schedule_id, r.slot))
-        RETURNING a.*, r.adhoc_parameters IS NULL AND r.retries_used = 0 AS takes_adhoc_parameters,
+        RETURNING a.*, r.adhoc_parameters IS NULL AND r.retries_used + r.reruns_used = 0 AS takes_adhoc_parameters,
             s.run_after IS NOT NULL AS is_dependant
     ), logged AS (
         INSERT INTO schedule_log (

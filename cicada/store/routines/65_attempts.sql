@@ -8,58 +8,137 @@ $$;
 
 -- Ends an active run, and enters what follows from its status. The caller has locked its row.
 -- Returns its schedule, or null if the run was no longer active: a stale holder changes nothing.
-CREATE OR REPLACE FUNCTION cicada_free_slot(id varchar, status text) RETURNS varchar
-LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION cicada_free_slot(id varchar, status text, is_seen_dead boolean)
+RETURNS varchar LANGUAGE plpgsql AS $$
 DECLARE
     run active_runs;
+    is_rerun boolean;
 BEGIN
     DELETE FROM active_runs WHERE run_id = id RETURNING * INTO run;
-    IF NOT FOUND THEN
+    IF NOT FOUND AND status = 'succeeded' THEN
+        -- It was given up for lost, but its rerun has not begun and is not needed.
+        DELETE FROM active_runs WHERE run_id = (
+            SELECT run_id FROM active_runs WHERE run_id = cicada_next_attempt_id(id)
+            FOR UPDATE SKIP LOCKED
+        ) AND started_at IS NULL
+        RETURNING * INTO run;
+    END IF;
+    IF run.run_id IS NULL THEN
         RETURN NULL;
     END IF;
-    IF status IN ('failed', 'timed_out') AND run.stop_cause IS NULL AND run.origin <> 'exec' THEN
+    is_rerun := status = 'lost' AND run.lease_until IS NOT NULL;
+    IF (is_rerun OR status IN ('failed', 'timed_out'))
+        AND run.stop_cause IS NULL AND run.origin <> 'exec'
+    THEN
         INSERT INTO active_runs (
-            run_id, schedule_id, slot, server_id, origin, scheduled_for, attempt, retries_used,
-            adhoc_parameters, chain, not_before
+            run_id, schedule_id, slot, server_id, pool, origin, scheduled_for, attempt,
+            retries_used, reruns_used, adhoc_parameters, chain, not_before
         )
-        SELECT cicada_next_attempt_id(id), run.schedule_id, run.slot, s.server_id, run.origin,
-            run.scheduled_for, run.attempt + 1, run.retries_used + 1, run.adhoc_parameters,
-            run.chain, clock_timestamp() + make_interval(secs => cicada_seconds(s.retry_wait))
-        FROM schedules s
-        WHERE s.schedule_id = run.schedule_id AND s.retries > run.retries_used
+        SELECT cicada_next_attempt_id(id), run.schedule_id, run.slot, c.server_id, c.pool,
+            run.origin, run.scheduled_for, run.attempt + 1,
+            run.retries_used + (NOT is_rerun)::integer, run.reruns_used + is_rerun::integer,
+            run.adhoc_parameters, run.chain, CASE
+                WHEN NOT is_rerun
+                    THEN clock_timestamp() + make_interval(secs => cicada_seconds(s.retry_wait))
+                -- No overlap: without its own node's word, it is dead only when its lease is over.
+                WHEN NOT is_seen_dead THEN run.lease_until
+                ELSE now()
+            END
+        FROM schedules s, cicada_places(run.schedule_id) c
+        WHERE s.schedule_id = run.schedule_id AND c.slot = run.slot
             AND (s.is_enabled <> 0 OR run.origin <> 'tick')
+            -- Bounded, so that a job that kills its node does not go on to kill the fleet.
+            AND CASE WHEN is_rerun THEN run.reruns_used < 2 ELSE run.retries_used < s.retries END
         ON CONFLICT DO NOTHING;
+        PERFORM cicada_wake_for(run.schedule_id) WHERE FOUND;
     END IF;
     PERFORM cicada_tell_dependants(run, status = 'succeeded');
     RETURN run.schedule_id;
 END $$;
 
 -- Enters past ticks again, each as its next attempt, but for those that are waiting or running.
--- A null tick stands for an adhoc run. The caller has locked the schedule.
-CREATE OR REPLACE FUNCTION cicada_redo(schedule varchar, ticks timestamptz[], own_parameters varchar)
-RETURNS SETOF varchar LANGUAGE plpgsql AS $$
+-- A null tick stands for an adhoc run. With run_on=all, `only_node` picks one node's.
+-- The caller has locked the schedule.
+CREATE OR REPLACE FUNCTION cicada_redo(
+    schedule varchar, ticks timestamptz[], own_parameters varchar, only_node integer DEFAULT NULL
+) RETURNS SETOF varchar LANGUAGE plpgsql AS $$
 DECLARE
-    node integer := (SELECT server_id FROM schedules WHERE schedule_id = schedule);
+    place record;
     -- A run starts before its tick only by first_run_at.
     earliest timestamptz := least(
         (SELECT min(tick) FROM unnest(ticks) AS tick),
         (SELECT first_run_at FROM schedules WHERE schedule_id = schedule)
     );
 BEGIN
+    FOR place IN
+        SELECT * FROM cicada_places(schedule) WHERE slot IN (0, coalesce(only_node, slot))
+    LOOP
+        RETURN QUERY
+            INSERT INTO active_runs
+                (schedule_id, slot, server_id, pool, origin, scheduled_for, attempt, adhoc_parameters)
+            SELECT schedule, place.slot, place.server_id, place.pool, 'redo', tick,
+                max(attempt) + 1, own_parameters
+            FROM (
+                SELECT tick, 0 AS attempt, true AS is_asked, false AS is_active
+                FROM unnest(ticks) AS tick
+                UNION ALL
+                SELECT scheduled_for, attempt, false, false FROM schedule_log
+                WHERE schedule_id = schedule AND start_time >= earliest
+                    AND scheduled_for IS NOT NULL AND place.slot IN (0, server_id)
+                UNION ALL
+                SELECT scheduled_for, attempt, false, true FROM active_runs
+                WHERE schedule_id = schedule AND scheduled_for IS NOT NULL
+                    AND cicada_slots_meet(slot, place.slot)
+            ) known
+            GROUP BY tick HAVING bool_or(is_asked) AND NOT bool_or(is_active) ORDER BY tick
+            RETURNING run_id;
+    END LOOP;
+    PERFORM cicada_wake_for(schedule);
+END $$;
+
+-- An adhoc run wherever the schedule runs: with run_on=all, one on each enabled node.
+CREATE OR REPLACE FUNCTION cicada_request(schedule varchar, own_parameters varchar)
+RETURNS SETOF varchar LANGUAGE plpgsql AS $$
+BEGIN
     RETURN QUERY
-        INSERT INTO active_runs
-            (schedule_id, server_id, origin, scheduled_for, attempt, adhoc_parameters)
-        SELECT schedule, node, 'redo', tick, max(attempt) + 1, own_parameters
-        FROM (
-            SELECT tick, 0 AS attempt, true AS is_asked, false AS is_active FROM unnest(ticks) AS tick
-            UNION ALL
-            SELECT scheduled_for, attempt, false, false FROM schedule_log
-            WHERE schedule_id = schedule AND start_time >= earliest AND scheduled_for IS NOT NULL
-            UNION ALL
-            SELECT scheduled_for, attempt, false, true FROM active_runs
-            WHERE schedule_id = schedule AND scheduled_for IS NOT NULL
-        ) known
-        GROUP BY tick HAVING bool_or(is_asked) AND NOT bool_or(is_active) ORDER BY tick
+        INSERT INTO active_runs (schedule_id, slot, server_id, pool, origin, adhoc_parameters)
+        SELECT schedule, slot, server_id, pool, 'request', own_parameters
+        FROM cicada_places(schedule)
         RETURNING run_id;
+    PERFORM cicada_wake_for(schedule);
+END $$;
+
+-- A run on this node, now or not at all. Returns null, or why not: 'unknown', 'running', 'offline'.
+CREATE OR REPLACE FUNCTION cicada_request_exec(id varchar, schedule varchar, node integer)
+RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    may_overlap boolean;
+    in_slot integer := coalesce((SELECT slot FROM cicada_places(schedule) WHERE slot = node), 0);
+BEGIN
+    SELECT overlap = 'allow' INTO may_overlap FROM schedules WHERE schedule_id = schedule
+    FOR NO KEY UPDATE;
+    IF NOT FOUND THEN
+        RETURN 'unknown';
+    ELSIF EXISTS (SELECT FROM schedule_cursors WHERE schedule_id = schedule AND offline_on <> node) THEN
+        RETURN 'offline';  -- Its node could not know of this run, and would overlap it.
+    ELSIF NOT may_overlap AND EXISTS (
+        SELECT FROM active_runs
+        WHERE schedule_id = schedule AND cicada_slots_meet(slot, in_slot)
+            AND (started_at IS NOT NULL OR origin = 'exec')
+    ) THEN
+        RETURN 'running';
+    END IF;
+    INSERT INTO active_runs (run_id, schedule_id, slot, server_id, origin)
+    VALUES (id, schedule, in_slot, node, 'exec');
     PERFORM cicada_wake(node);
+    RETURN NULL;
+END $$;
+
+-- Withdraws one run if it still waits, and unless `only_waiting` stops it if it has started.
+CREATE OR REPLACE FUNCTION cicada_abort_run(id varchar, only_waiting boolean) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM cicada_withdraw(ARRAY[id], 'aborted');
+    UPDATE active_runs SET stop_cause = 'aborted' WHERE run_id = id AND NOT only_waiting;
+    PERFORM cicada_wake(server_id) FROM active_runs WHERE run_id = id;
 END $$;

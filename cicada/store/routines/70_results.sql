@@ -36,7 +36,7 @@ LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN ARRAY(
         SELECT schedule_id FROM schedules s
-        WHERE server_id = node AND (
+        WHERE coalesce(server_id, 0) = ANY (ARRAY[node, 0]) AND (
             is_running = 1 AND NOT EXISTS (
                 SELECT FROM active_runs
                 WHERE schedule_id = s.schedule_id AND started_at IS NOT NULL OFFSET 0
@@ -56,21 +56,21 @@ DECLARE
     put_off varchar[] := '{}';
 BEGIN
     FOR launch IN
-        SELECT * FROM json_to_recordset(launches) AS (run_id varchar, start_time timestamptz)
+        SELECT * FROM json_to_recordset(launches)
+        AS (run_id varchar, start_time timestamptz, dead_by timestamptz)
     LOOP
-        UPDATE active_runs SET is_launched = true WHERE run_id = (
-            SELECT run_id FROM active_runs WHERE run_id = launch.run_id FOR UPDATE SKIP LOCKED
-        );
-        IF FOUND THEN
-            UPDATE schedule_log
-            SET start_time = greatest(start_time, least(launch.start_time, clock_timestamp()))
-            WHERE schedule_log_id = (
-                SELECT schedule_log_id FROM schedule_log
-                WHERE schedule_log_id = launch.run_id FOR UPDATE SKIP LOCKED
-            );
-        ELSIF EXISTS (SELECT FROM active_runs WHERE run_id = launch.run_id) THEN
+        IF NOT cicada_lock_run(launch.run_id) THEN
             put_off := put_off || launch.run_id;
+            CONTINUE;
         END IF;
+        UPDATE active_runs SET is_launched = true, is_lost = false, dead_by = launch.dead_by
+        WHERE run_id = launch.run_id;
+        CONTINUE WHEN NOT FOUND;
+        -- If it showed as lost, its node was only silent.
+        UPDATE schedule_log SET
+            start_time = greatest(start_time, least(launch.start_time, clock_timestamp())),
+            status = 'running', end_time = NULL, returncode = NULL, error_detail = NULL
+        WHERE schedule_log_id = launch.run_id;
     END LOOP;
     RETURN put_off;
 END $$;
@@ -115,10 +115,15 @@ BEGIN
             put_off := put_off || result.schedule_log_id;
             CONTINUE;
         END IF;
-        freed := freed || cicada_free_slot(result.schedule_log_id, result.status);
+        freed := freed || cicada_free_slot(result.schedule_log_id, result.status, true);
 
         result.start_time := least(result.start_time, clock_timestamp());
-        result.end_time := least(result.end_time, clock_timestamp());
+        result.end_time := least(
+            coalesce(result.end_time, (
+                SELECT end_time FROM schedule_log WHERE schedule_log_id = result.schedule_log_id
+            )),
+            clock_timestamp()
+        );
         -- A result that the node saw reaches the log, even one restored from before the run.
         INSERT INTO schedule_log AS l (
             schedule_log_id, server_id, schedule_id, full_command, start_time, end_time,
@@ -136,7 +141,7 @@ BEGIN
             returncode = result.returncode, error_detail = result.error_detail,
             status = result.status, cpu_seconds = result.cpu_seconds,
             max_rss_bytes = result.max_rss_bytes, output_bytes = result.output_bytes
-        WHERE l.status = 'running' OR l.status = 'lost' AND result.status <> 'lost';
+        WHERE l.status IN ('running', 'lost');
         IF FOUND AND result.output_bytes > 0 THEN
             logged := logged || result.schedule_log_id;
         END IF;
@@ -170,8 +175,9 @@ BEGIN
 END $$;
 
 -- Frees the slots of runs that are known to be dead, though nobody saw them end.
-CREATE OR REPLACE FUNCTION cicada_close_lost(run_ids varchar[], detail text) RETURNS integer
-LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION cicada_close_lost(
+    run_ids varchar[], detail text, is_seen_dead boolean DEFAULT false
+) RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     id varchar;
     schedule varchar;
@@ -179,12 +185,12 @@ DECLARE
 BEGIN
     FOREACH id IN ARRAY run_ids LOOP
         CONTINUE WHEN NOT cicada_lock_run(id);
-        schedule := cicada_free_slot(id, 'lost');
+        schedule := cicada_free_slot(id, 'lost', is_seen_dead);
         CONTINUE WHEN schedule IS NULL;
         freed := freed || schedule;
         UPDATE schedule_log
         SET status = 'lost', returncode = 999, end_time = clock_timestamp(), error_detail = detail
-        WHERE schedule_log_id = id AND status = 'running';
+        WHERE schedule_log_id = id AND status IN ('running', 'lost');
     END LOOP;
     PERFORM cicada_reset_flags(freed);
     RETURN cardinality(freed);

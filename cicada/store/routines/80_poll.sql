@@ -7,6 +7,27 @@ BEGIN
     RETURN true;
 END $$;
 
+-- What a plan is made from.
+CREATE OR REPLACE VIEW cursor_readings AS
+SELECT schedule_id, slot, server_id, pool, offline_on, due_at, stay_seconds, grace_minute,
+    holds_back, (
+    SELECT json_strip_nulls(row_to_json(reading)) FROM (
+        SELECT c.slot, c.revision, c.ticks_from, c.grace_minute, c.last_tick,
+            nullif(c.superseded, '[]') AS superseded, nullif(c.pauses, '[]') AS pauses,
+            CASE WHEN c.offline_on IS NOT NULL THEN c.seed END AS seed,
+            (SELECT d FROM schedule_definitions d WHERE d.schedule_id = c.schedule_id) AS definition
+    ) reading
+) AS reading
+FROM schedule_cursors c;
+
+-- A node's own cursors, and those of its pools. A condition on the result reaches both scans.
+CREATE OR REPLACE FUNCTION cicada_cursors_of(node integer, pool_tags text[])
+RETURNS SETOF cursor_readings LANGUAGE sql STABLE AS $$
+    SELECT * FROM cursor_readings WHERE server_id = node
+    UNION ALL
+    SELECT * FROM cursor_readings WHERE pool_tags <> '{}' AND server_id IS NULL AND pool <@ pool_tags
+$$;
+
 CREATE OR REPLACE FUNCTION cicada_poll(
     node integer, key text, only_exec boolean, room integer,
     invoked_seconds_ago double precision, with_launched boolean,
@@ -15,37 +36,42 @@ CREATE OR REPLACE FUNCTION cicada_poll(
     OUT read_at double precision, OUT invoked_minute double precision,
     OUT due json, OUT has_requests boolean, OUT stale_flags varchar[],
     OUT has_startable boolean, OUT started json, OUT has_work boolean,
+    OUT offline_stamp text, OUT is_watch_due boolean, OUT has_suspects boolean,
     OUT next_due_at double precision, OUT clock double precision
 ) LANGUAGE plpgsql STABLE AS $$
 DECLARE
+    pool_tags text[];
     minute timestamptz := date_trunc('minute', now() - make_interval(secs => invoked_seconds_ago));
 BEGIN
     SELECT extract(epoch FROM a.booted_at), extract(epoch FROM a.stop_requested_at)
     INTO booted_at, stop_requested_at FROM agents a WHERE server_id = node AND machine_key = key;
     is_ours := FOUND;
-    SELECT is_enabled = 1, timezone INTO server_is_enabled, server_zone
+    SELECT is_enabled = 1, timezone, CASE WHEN is_enabled = 1 THEN tags END
+    INTO server_is_enabled, server_zone, pool_tags
     FROM servers WHERE server_id = node;
     read_at := extract(epoch FROM now());
     invoked_minute := extract(epoch FROM minute);
 
-    SELECT json_strip_nulls(json_agg(due_cursor)) INTO due FROM (
-        SELECT c.slot, c.revision, c.ticks_from, c.grace_minute, c.last_tick,
-            nullif(c.superseded, '[]') AS superseded, nullif(c.pauses, '[]') AS pauses,
-            (SELECT row_to_json(d) FROM schedule_definitions d WHERE d.schedule_id = c.schedule_id)
-                AS definition
-        FROM (
-            SELECT * FROM schedule_cursors WHERE server_id = node AND due_at <= now()
-            UNION ALL
-            SELECT * FROM schedule_cursors
-            WHERE server_id = node AND grace_minute = minute AND (due_at <= now()) IS NOT TRUE
-        ) c
-        WHERE NOT only_exec AND NOT (c.holds_back AND c.due_at > '-infinity' AND EXISTS (
-            SELECT FROM active_runs
-            WHERE schedule_id = c.schedule_id AND slot = c.slot AND started_at IS NULL
-                AND origin = 'tick'
-            OFFSET 0
-        ))
-    ) due_cursor;
+    SELECT json_agg(reading) INTO due
+    FROM (
+        SELECT * FROM cicada_cursors_of(node, pool_tags) WHERE due_at <= now()
+        UNION ALL
+        SELECT * FROM cicada_cursors_of(node, pool_tags)
+        WHERE grace_minute = minute AND (due_at <= now()) IS NOT TRUE
+    ) c
+    WHERE NOT only_exec AND NOT (c.holds_back AND c.due_at > '-infinity' AND EXISTS (
+        SELECT FROM active_runs
+        WHERE schedule_id = c.schedule_id AND slot = c.slot AND started_at IS NULL
+            AND origin = 'tick'
+        OFFSET 0
+    ));
+    offline_stamp := cicada_offline_stamp(node);
+    SELECT
+        watched_at < now() - CASE WHEN EXISTS (SELECT FROM active_runs)
+            THEN interval '0.9 s' ELSE interval '30 s'
+        END,
+        w.has_suspects
+    INTO is_watch_due, has_suspects FROM fleet_watch w WHERE is_only_row AND NOT only_exec;
 
     has_requests := NOT only_exec AND (
         EXISTS (SELECT FROM cicada_unserved_flags(node))
@@ -55,9 +81,9 @@ BEGIN
     has_startable := cardinality(cicada_startable(node, only_exec, least(room, 1))) > 0;
 
     SELECT json_agg(going) INTO started FROM (
-        SELECT run_id, boot_id, is_launched, stop_cause FROM active_runs
+        SELECT run_id, boot_id, is_launched, stop_cause, is_lost FROM active_runs
         WHERE server_id = node AND started_at IS NOT NULL
-            AND (with_launched OR NOT is_launched OR stop_cause IS NOT NULL)
+            AND (with_launched OR NOT is_launched OR stop_cause IS NOT NULL OR is_lost)
     ) going;
 
     -- What could start now is left out: if it has not, it is locked, and need not be waited for.
@@ -67,16 +93,20 @@ BEGIN
     ) OR NOT has_startable AND EXISTS (
         SELECT FROM cicada_waiting(node, only_exec)
     ) OR NOT only_exec AND EXISTS (
-        SELECT FROM schedule_cursors
-        WHERE server_id = node AND due_at > now() AND due_at <= now() + interval '75 s'
+        SELECT FROM cicada_cursors_of(node, pool_tags)
+        WHERE due_at > now() AND due_at <= now() + interval '75 s'
             AND due_at <= now() + make_interval(secs => stay_seconds)
     );
 
     next_due_at := extract(epoch FROM least(
         (SELECT min(due_at) FROM schedule_cursors
             WHERE server_id = node AND due_at > now() AND NOT only_exec),
-        (SELECT min((run).not_before) FROM cicada_waiting(node, only_exec)
-            WHERE (run).not_before > now())
+        (SELECT min(due_at) FROM schedule_cursors
+            WHERE pool_tags <> '{}' AND NOT only_exec AND server_id IS NULL AND pool <@ pool_tags
+                AND due_at > now() AND due_at <= now() + interval '75 s'),
+        (SELECT min(moment) FROM cicada_waiting(node, only_exec),
+            LATERAL (VALUES ((run).not_before), ((run).open_at)) AS moments (moment)
+            WHERE moment > now())
     ));
     clock := extract(epoch FROM clock_timestamp());
 END $$;

@@ -1,23 +1,82 @@
--- Trigger functions run as the schema's owner, so the right to edit `schedules` is enough to edit
--- a schedule. Nobody but the owner may call anything else.
+-- Who may do what. `setup/roles.sql` makes the roles, and each upgrade brings their rights up to date.
+
+-- All that an agent calls. These run as the schema's owner, so an agent needs no right to write to
+-- any table that says what is executed.
+CREATE OR REPLACE FUNCTION cicada_agent_routines() RETURNS name[] LANGUAGE sql IMMUTABLE AS $$
+    SELECT ARRAY[
+        'cicada_check_in', 'cicada_note_boot', 'cicada_listen', 'cicada_poll', 'cicada_claim',
+        'cicada_start', 'cicada_confirm', 'cicada_add_output', 'cicada_finish', 'cicada_close_lost',
+        'cicada_reset_flags', 'cicada_renew', 'cicada_readopt', 'cicada_watch',
+        'cicada_offline_copy', 'cicada_release_offline', 'cicada_upload', 'cicada_request_exec',
+        'cicada_abort_run'
+    ]::name[]
+$$;
+
+-- A role has rights in this database once it may read `cicada_schema`.
+CREATE OR REPLACE FUNCTION cicada_grant() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    role name;
+    readable record;
+    routine regprocedure;
+BEGIN
+    FOR role IN
+        SELECT rolname FROM pg_roles
+        WHERE rolname IN ('cicada_agent', 'cicada_reader')
+            AND has_table_privilege(oid, 'cicada_schema', 'SELECT')
+    LOOP
+        FOR readable IN
+            SELECT attrelid::regclass AS name, string_agg(quote_ident(attname), ', ') AS columns
+            FROM pg_attribute JOIN pg_class c ON c.oid = attrelid
+            WHERE relnamespace = 'public'::regnamespace AND attnum > 0 AND NOT attisdropped
+                AND relname = ANY (ARRAY[
+                    'servers', 'agents', 'schedules', 'schedule_log', 'schedule_log_historical',
+                    'run_output', 'skipped_ticks', 'schedule_cursors', 'active_runs',
+                    'schedule_dependencies', 'upstream_successes', 'fleet_watch',
+                    'schedule_definitions', 'cursor_readings', 'live_servers'
+                ])
+                AND (role = 'cicada_agent' OR (relname, attname) NOT IN (
+                    ('schedules', 'env'), ('active_runs', 'options'), ('agents', 'machine_key')
+                ))
+            GROUP BY attrelid
+        LOOP
+            EXECUTE format('GRANT SELECT (%s) ON %s TO %I', readable.columns, readable.name, role);
+        END LOOP;
+        CONTINUE WHEN role <> 'cicada_agent';
+        -- For `register_server`.
+        GRANT INSERT, UPDATE (fqdn, ip4_address, timezone) ON servers TO cicada_agent;
+        GRANT USAGE ON SEQUENCE servers_server_id_seq TO cicada_agent;
+        GRANT INSERT (server_id, machine_key), UPDATE (machine_key) ON agents TO cicada_agent;
+        FOR routine IN
+            SELECT oid FROM pg_proc
+            WHERE pronamespace = 'public'::regnamespace AND proname = ANY (cicada_agent_routines())
+        LOOP
+            EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO cicada_agent', routine);
+        END LOOP;
+    END LOOP;
+END $$;
+
+-- Trigger functions run as the owner too, so the right to edit `schedules` is enough to edit a
+-- schedule. Functions that can write are closed to everybody else.
 DO $$
 DECLARE
     routine record;
 BEGIN
     FOR routine IN
-        SELECT oid::regprocedure AS name, prorettype = 'trigger'::regtype AS is_trigger
+        SELECT oid::regprocedure AS name,
+            prorettype = 'trigger'::regtype OR proname = ANY (cicada_agent_routines()) AS is_entry,
+            provolatile = 'v' AS can_write
         FROM pg_proc
         WHERE pronamespace = 'public'::regnamespace AND proname LIKE 'cicada\_%'
-            AND proname NOT IN (
-                'cicada_date', 'cicada_seconds', 'cicada_is_paused', 'cicada_stamp',
-                'cicada_tidy_schedule', 'cicada_derive_status'
-            )
+            AND proname NOT IN ('cicada_stamp', 'cicada_tidy_schedule', 'cicada_derive_status')
     LOOP
-        EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', routine.name);
-        IF routine.is_trigger THEN
+        IF routine.is_entry OR routine.can_write THEN
+            EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', routine.name);
+        END IF;
+        IF routine.is_entry THEN
             EXECUTE format(
                 'ALTER FUNCTION %s SECURITY DEFINER SET search_path = public, pg_temp', routine.name
             );
         END IF;
     END LOOP;
+    PERFORM cicada_grant();
 END $$;

@@ -1,0 +1,94 @@
+"""From what is due to jobs in the keeper's hands."""
+
+import time
+from itertools import takewhile
+
+from cicada.agent.handover import Handover
+from cicada.agent.keeper_link import KeeperLink
+from cicada.agent.offline import Offline
+from cicada.core.plan import plan_ticks
+from cicada.keeper.clock import uptime
+from cicada.store.agent import AgentStore, Due, Poll
+
+BURST_JOBS = 200
+CHAIN_PATIENCE_SECONDS = 2.0
+
+
+class Claims:
+    def __init__(
+        self,
+        store: AgentStore,
+        keeper: KeeperLink,
+        handover: Handover,
+        offline: Offline,
+        only_exec: bool,
+    ) -> None:
+        self._store = store
+        self._keeper = keeper
+        self._handover = handover
+        self._offline = offline
+        self._only_exec = only_exec
+        self._steps_due_since: dict[str, float] = {}
+
+    def claim_and_start(self, poll: Poll) -> bool:
+        """True if anything went through."""
+        # A run whose result is not logged yet still has the slot, but is no overlap.
+        unlogged = self._keeper.schedules_with_results() | self._offline.schedules_to_upload()
+        due = [each for each in poll.due if each[0].schedule_id not in unlogged]
+        if self._is_patient_with_chain(poll) and any(
+            not schedule.is_async and schedule.schedule_id in unlogged for schedule, _ in poll.due
+        ):
+            due = [each for each in due if each[0].is_async]
+        if len(due) >= BURST_JOBS:
+            self._keeper.begin_connecting()
+        if not (due or poll.has_startable or poll.has_requests):
+            return False
+        return sum(self._claim_part(poll, part) for part in _in_parts(due)) > 0
+
+    def hand_over(self) -> None:
+        """Whatever has its slot and is not the keeper's yet, whichever agent started it."""
+        read_at = uptime()
+        runs = [
+            run
+            for run in self._store.unlaunched_runs()
+            if not self._keeper.knows(run.run_id) and (run.origin == "exec" or not self._only_exec)
+        ]
+        # No tick starts twice: the copy on disk passes a tick before its job starts.
+        if any(self._offline.has(run.schedule_id) for run in runs):
+            self._offline.refresh()
+        self._handover.launch(runs, read_at)
+
+    def _is_patient_with_chain(self, poll: Poll) -> bool:
+        """A chain waits a little for a step that can't be claimed yet, and then goes ahead."""
+        steps = {schedule.schedule_id for schedule, _ in poll.due if not schedule.is_async}
+        now = time.monotonic()
+        self._steps_due_since = {step: self._steps_due_since.get(step, now) for step in steps}
+        return now < min(self._steps_due_since.values(), default=now) + CHAIN_PATIENCE_SECONDS
+
+    def _claim_part(self, poll: Poll, due: list[Due]) -> bool:
+        may_start = poll.has_startable or poll.has_requests
+        plans = []
+        for schedule, cursor in due:
+            plan = plan_ticks(schedule, cursor, poll.occasion)
+            plans.append((schedule, cursor, plan))
+            if plan.tick and not may_start:
+                may_start = True
+                self._keeper.begin_connecting()
+        if may_start:
+            self._keeper.connect()
+        claimed, started = self._store.claim_and_start(
+            plans, self._keeper.room if may_start else 0, self._is_patient_with_chain(poll)
+        )
+        if started:
+            self.hand_over()
+        return claimed + started > 0
+
+
+def _in_parts(due: list[Due]) -> list[list[Due]]:
+    """Of a burst, a first part gives the keeper work while the rest is claimed."""
+    if len(due) < BURST_JOBS:
+        return [due]
+    due = sorted(due, key=lambda each: each[0].schedule_order)
+    # Sync schedules stay together, since those of one claim make one chain.
+    first = list(takewhile(lambda each: each[0].is_async, due[: len(due) // 5]))
+    return [first, due[len(first) :]]

@@ -1,0 +1,150 @@
+"""Starting `run_offline` schedules from the node's own copy, while the database is away."""
+
+from collections import Counter
+from datetime import UTC, datetime
+from typing import Any
+
+from cicada.agent.handover import Handover
+from cicada.agent.keeper_link import KeeperLink
+from cicada.agent.offline import Entry, Offline
+from cicada.core.cursor import Cursor
+from cicada.core.ledger import Skip, dump_skip
+from cicada.core.plan import Occasion, Plan, plan_ticks
+from cicada.core.schedule import Schedule
+from cicada.keeper.clock import boot_id, uptime
+from cicada.store.agent import UnlaunchedRun
+
+# How soon a tick that waits for its turn is looked at again.
+TURN_SECONDS = 0.1
+
+
+class OfflineStarts:
+    def __init__(self, offline: Offline, keeper: KeeperLink, handover: Handover) -> None:
+        self._offline = offline
+        self._keeper = keeper
+        self._handover = handover
+        # For each cursor: the uptime at which it is next due, and how long to stay for that.
+        self._looks: dict[Cursor, tuple[float, int]] = {}
+
+    @property
+    def next_due_at(self) -> float:
+        """An uptime."""
+        return min((self._look_of(*due)[0] for due in self._due()), default=float("inf"))
+
+    @property
+    def is_tick_near(self) -> bool:
+        looks = (self._look_of(*due) for due in self._due())
+        return any(due_at - uptime() <= stay_seconds for due_at, stay_seconds in looks)
+
+    def start_what_is_due(self) -> None:
+        due = [each for each in self._due() if self._look_of(*each)[0] <= uptime()]
+        if not due:
+            return
+        keeper, copy = self._keeper, self._offline.copy
+        keeper.fleet_id = keeper.fleet_id or copy["fleet_id"]
+        keeper.connect()
+        keeper.listen()
+        self._handover.clock_offset = self._offline.clock_offset
+        occasion = self._occasion()
+        going = Counter(keeper.live_runs().values())
+        entries: list[Entry] = []
+        runs: list[UnlaunchedRun] = []
+        for schedule, cursor in sorted(
+            due, key=lambda each: (each[0].schedule_order, each[0].schedule_id)
+        ):
+            plan = plan_ticks(schedule, cursor, occasion)
+            if plan.tick is None:
+                self._looks[cursor] = self._look_from(plan)
+                continue
+            verdict = self._verdict(schedule, plan, going, len(runs))
+            if verdict == "wait":
+                self._looks[cursor] = (uptime() + TURN_SECONDS, 1)
+                continue
+            self._looks.pop(cursor, None)
+            run = _run_of(schedule, cursor, plan.tick) if verdict == "run" else None
+            entries.append(self._entry(schedule, plan, plan.tick, run, occasion.now))
+            if run:
+                runs.append(run)
+                going[schedule.schedule_id] += 1
+        if entries:
+            self._offline.note(entries)
+            self._handover.launch(runs, uptime())
+
+    def _due(self) -> list[tuple[Schedule, Cursor]]:
+        return list(self._offline.schedules.values())
+
+    def _occasion(self) -> Occasion:
+        copy, offset = self._offline.copy, self._offline.clock_offset
+        now = datetime.fromtimestamp(uptime() + offset, UTC)
+        is_new_boot = copy["boot_id"] != boot_id()
+        booted_at = datetime.fromtimestamp(round(offset), UTC) if is_new_boot else None
+        return Occasion(now, copy["zone"], copy["is_enabled"], booted_at=booted_at)
+
+    def _look_of(self, schedule: Schedule, cursor: Cursor) -> tuple[float, int]:
+        if cursor not in self._looks:
+            if len(self._looks) > 2 * len(self._offline.schedules):
+                self._looks.clear()
+            plan = plan_ticks(schedule, cursor, self._occasion())
+            self._looks[cursor] = (uptime(), 1) if plan.tick else self._look_from(plan)
+        return self._looks[cursor]
+
+    def _look_from(self, plan: Plan) -> tuple[float, int]:
+        due_at = plan.due_at.timestamp() if plan.due_at else float("inf")
+        return due_at - self._offline.clock_offset, plan.stay_seconds
+
+    def _verdict(self, schedule: Schedule, plan: Plan, going: Counter[str], new_runs: int) -> str:
+        """'run', 'wait' or 'skip', by the rules that the database applies when it is there."""
+        copy, schedules = self._offline.copy, self._offline.schedules
+        is_taken = going[schedule.schedule_id] or schedule.schedule_id in copy["taken_elsewhere"]
+        if is_taken and plan.policy != "allow":
+            if plan.policy == "replace":
+                runs = self._keeper.live_runs().items()
+                self._keeper.stop(
+                    [run for run, of in runs if of == schedule.schedule_id], "replaced"
+                )
+            return "skip" if plan.policy == "skip" else "wait"
+        is_full = (
+            going.total() >= (copy["max_jobs"] or float("inf")) or new_runs >= self._keeper.room
+        )
+        is_behind = not schedule.is_async and any(
+            not schedules[other][0].is_async for other in going if other in schedules
+        )
+        return "wait" if is_full or is_behind else "run"
+
+    def _entry(
+        self,
+        schedule: Schedule,
+        plan: Plan,
+        tick: datetime,
+        run: UnlaunchedRun | None,
+        now: datetime,
+    ) -> Entry:
+        overlap = [] if run else [Skip(tick, tick, 1, "overlap", plan.tick_before)]
+        facts: dict[str, Any] | None = run and {
+            "run_id": run.run_id,
+            "schedule_id": run.schedule_id,
+            "slot": run.slot,
+            "origin": run.origin,
+            "attempt": run.attempt,
+            "full_command": run.full_command,
+            "scheduled_for": tick.isoformat(),
+            "tick_before": plan.tick_before and plan.tick_before.isoformat(),
+            "start_time": now.isoformat(),
+            "boot_id": boot_id(),
+        }
+        return {
+            "fleet_id": self._offline.copy["fleet_id"],
+            "schedule_id": schedule.schedule_id,
+            "last_tick": (plan.last_tick or tick).isoformat(),
+            "skips": [dump_skip(skip) for skip in [*plan.skips, *overlap]],
+            "run": facts,
+        }
+
+
+def _run_of(schedule: Schedule, cursor: Cursor, tick: datetime) -> UnlaunchedRun:
+    schedule = schedule._replace(adhoc_parameters=None)  # Only the database can use them up.
+    run_id = cursor.run_id_of(tick)
+    assert run_id is not None
+    return UnlaunchedRun(
+        run_id, schedule.schedule_id, "tick", tick, 1, None, schedule.line, schedule
+    )

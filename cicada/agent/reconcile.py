@@ -1,0 +1,69 @@
+"""Nothing is stuck: where the database and the keeper differ about a run, put it right."""
+
+from collections import defaultdict
+
+from cicada.agent.claims import Claims
+from cicada.agent.keeper_link import KeeperLink
+from cicada.agent.results import start_time_of
+from cicada.keeper.clock import boot_id
+from cicada.store.agent import AgentStore, StartedRun
+
+
+class Reconciler:
+    def __init__(self, store: AgentStore, keeper: KeeperLink, claims: Claims) -> None:
+        self._store = store
+        self._keeper = keeper
+        self._claims = claims
+        self._checked_generation: int | None = None
+
+    @property
+    def needs_all_runs(self) -> bool:
+        """Otherwise those that ask for something are enough."""
+        return not self._keeper.is_connected or self._keeper.generation != self._checked_generation
+
+    def doubt_all(self) -> None:
+        self._checked_generation = None
+
+    def reconcile(self, started: list[StartedRun], is_all: bool) -> bool:
+        """`started` was read after the keeper had spoken. True if a slot may have been freed."""
+        keeper = self._keeper
+        self._pass_on_stops(started)
+        if is_all:
+            self._own_up(started)
+        keeper.unreported.update(
+            run.run_id for run in started if run.is_lost and run.run_id in keeper.records
+        )
+        unknown = [run for run in started if not keeper.knows(run.run_id)]
+        lost = [run.run_id for run in unknown if run.is_launched or run.boot_id != boot_id()]
+        if lost and not keeper.catch_up():
+            return True  # Another agent may have launched them since the keeper last spoke to us.
+        closed = self._store.close_lost(lost, "The node has no record of the run") if lost else 0
+        if len(unknown) > len(lost):
+            self._claims.hand_over()
+        if is_all and closed == len(lost):
+            self._checked_generation = keeper.generation
+        return closed > 0
+
+    def _pass_on_stops(self, started: list[StartedRun]) -> None:
+        keeper = self._keeper
+        stops = defaultdict(list)
+        for run in started:
+            if run.stop_cause and keeper.knows(run.run_id) and not keeper.is_over(run.run_id):
+                stops[run.stop_cause].append(run.run_id)
+        for cause, run_ids in stops.items():
+            keeper.stop(run_ids, cause)
+
+    def _own_up(self, started: list[StartedRun]) -> None:
+        """No overlap: a job that lives must hold a slot, or die if its tick is another's now."""
+        active = {run.run_id for run in started}
+        strays = [record for record in self._keeper.live() if record.run_id not in active]
+        if leased := [record.run_id for record in strays if record.is_leased]:
+            self._keeper.stop(leased, "lease")
+        runs = [
+            each.ticket
+            | {"run_id": each.run_id, "start_time": start_time_of(each), "boot_id": each.boot_id}
+            for each in strays
+            if not each.is_leased
+        ]
+        if runs:
+            self._store.readopt(runs)

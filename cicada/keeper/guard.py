@@ -1,0 +1,108 @@
+"""`python -m cicada.keeper.guard FOLDER`: kills jobs that are past their limit.
+
+Other nodes act on a lease or a timeout being over, so it must hold even if the agent and the keeper
+are both dead or frozen. The guard needs neither: it reads only the state folder.
+"""
+
+import os
+import signal
+import struct
+import sys
+import time
+from contextlib import suppress
+
+from cicada.keeper.clock import boot_id, uptime
+from cicada.keeper.folder import NodeFolder
+from cicada.keeper.lock import ProcessLock
+from cicada.keeper.processes import ProcessTable
+from cicada.keeper.record import read_record
+
+LOOK_SECONDS = 0.1
+_UPTIME = struct.Struct("!d")
+
+
+def write_limit(path: str, limit: float) -> None:
+    """In place, so that a renewal needs no room on the disk."""
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
+    try:
+        os.pwrite(descriptor, _UPTIME.pack(limit), 0)
+    finally:
+        os.close(descriptor)
+
+
+def read_limit(path: str) -> float | None:
+    with suppress(FileNotFoundError, struct.error), open(path, "rb", buffering=0) as file:
+        return float(_UPTIME.unpack(file.read(_UPTIME.size))[0])
+    return None
+
+
+class GuardPost:
+    """The keeper's side: it sees to it that a guard is awake."""
+
+    def __init__(self, folder: NodeFolder) -> None:
+        self._folder = folder
+        self._lock: ProcessLock | None = None
+        self._look_at = 0.0
+
+    def keep_manned(self) -> None:
+        if uptime() < self._look_at:
+            return
+        self._look_at = uptime() + 0.5
+        self._lock = self._lock or ProcessLock(self._folder.guard_lock)
+        if self._lock.holder() is None:
+            command = [sys.executable, "-P", "-m", __name__, self._folder.path]
+            os.posix_spawn(sys.executable, command, os.environ, setsid=True)
+        else:
+            self._lock.signal_holder(signal.SIGCONT)
+
+
+def guard(folder: NodeFolder) -> None:
+    keeper = ProcessLock(folder.keeper_lock)
+    limits: dict[str, float] = {}
+    dead: set[str] = set()
+    while True:
+        has_keeper = keeper.holder() is not None
+        limits = {run_id: limits.get(run_id, 0.0) for run_id in folder.run_ids(".limit")}
+        dead &= limits.keys()
+        if not has_keeper and dead == limits.keys():
+            return
+        now = uptime()
+        overdue = []
+        for run_id in [each for each in limits.keys() - dead if limits[each] <= now]:
+            # Only a renewal changes it, and only to later. An empty file is still being written.
+            limit = read_limit(folder.limit(run_id))
+            limits[run_id] = limit or 0.0
+            if limit is None and not has_keeper:
+                dead.add(run_id)
+            elif limit is not None and limit <= now:
+                overdue.append(run_id)
+        if overdue:
+            table = ProcessTable()
+            gone = {run_id for run_id in overdue if not _kill(folder, run_id, table)}
+            if not has_keeper:  # A keeper that was frozen as it spawned may yet start one.
+                dead |= gone
+        time.sleep(LOOK_SECONDS)
+
+
+def _kill(folder: NodeFolder, run_id: str, table: ProcessTable) -> bool:
+    """True if there was anything to kill."""
+    known = []
+    with suppress(FileNotFoundError):
+        record = read_record(folder.record(run_id))
+        if record and record.has_ended:
+            return False  # What it left behind is left alone.
+        if record and record.boot_id == boot_id() and record.pid and record.pid_started:
+            known.append((record.pid, record.pid_started))
+    any_killed = False
+    for process in table.tree(run_id, known):
+        with suppress(ProcessLookupError, PermissionError):
+            os.kill(process.pid, signal.SIGKILL)
+            any_killed = True
+    return any_killed
+
+
+if __name__ == "__main__":
+    node_folder = NodeFolder(sys.argv[1])
+    if ProcessLock(node_folder.guard_lock).acquire():
+        with suppress(FileNotFoundError):  # The state folder has been deleted.
+            guard(node_folder)

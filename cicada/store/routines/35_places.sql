@@ -1,0 +1,117 @@
+-- Where a schedule runs: on its server, on any node of a pool, or on each.
+
+CREATE OR REPLACE FUNCTION cicada_is_on_all(schedule schedules) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT schedule.server_id IS NULL AND schedule.server_tags IS NOT NULL
+        AND schedule.run_on = 'all'
+$$;
+
+-- Where a new run of the schedule goes.
+CREATE OR REPLACE FUNCTION cicada_places(schedule varchar)
+RETURNS TABLE (slot integer, server_id integer, pool text[]) LANGUAGE sql STABLE AS $$
+    SELECT c.slot, c.server_id, c.pool FROM schedule_cursors c
+    WHERE c.schedule_id = schedule AND c.is_in_use
+        AND (c.slot = 0 OR (SELECT is_enabled = 1 FROM servers v WHERE v.server_id = c.server_id))
+$$;
+
+-- Gives the schedule its cursors, and takes along what waits. A run that is going stays where it
+-- is, and keeps its slot.
+CREATE OR REPLACE FUNCTION cicada_place(was schedules, becomes schedules) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    id varchar := becomes.schedule_id;
+    home schedule_cursors;
+    is_on_all boolean;
+    changed record;
+BEGIN
+    -- No tick starts twice: a node that may be running it from its own copy keeps it for now.
+    UPDATE schedule_cursors SET
+        offline_on = coalesce(offline_on, CASE WHEN becomes.run_offline = 1 THEN becomes.server_id END),
+        server_id = coalesce(offline_on, becomes.server_id),
+        pool = CASE WHEN coalesce(offline_on, becomes.server_id) IS NULL THEN becomes.server_tags END,
+        due_at = '-infinity', revision = DEFAULT
+    WHERE schedule_id = id AND slot = 0
+    RETURNING * INTO home;
+    is_on_all := cicada_is_on_all(becomes) AND home.offline_on IS NULL;
+
+    IF is_on_all THEN
+        PERFORM cicada_refuse_upstream(id) FROM schedule_dependencies WHERE upstream_id = id;
+        INSERT INTO schedule_cursors (schedule_id, slot, server_id, is_in_use)
+        SELECT id, server_id, server_id, false FROM servers WHERE tags @> becomes.server_tags
+        ON CONFLICT DO NOTHING;
+    END IF;
+    FOR changed IN
+        UPDATE schedule_cursors c SET
+            is_in_use = NOT is_in_use,
+            -- A slot that comes into use begins where the others are, not with all their past.
+            last_tick = CASE WHEN is_in_use THEN last_tick
+                ELSE (SELECT max(last_tick) FROM schedule_cursors WHERE schedule_id = id)
+            END
+        WHERE schedule_id = id AND is_in_use <> CASE WHEN slot = 0 THEN NOT is_on_all
+            ELSE is_on_all AND EXISTS (
+                SELECT FROM servers WHERE server_id = c.slot AND tags @> becomes.server_tags
+            )
+        END
+        RETURNING slot
+    LOOP
+        PERFORM cicada_retime(was, cicada_zone(was), becomes, changed.slot);
+        PERFORM cicada_withdraw(
+            ARRAY(
+                SELECT run_id FROM active_runs
+                WHERE schedule_id = id AND slot = changed.slot AND origin <> 'exec'
+            ),
+            'changed'
+        );
+    END LOOP;
+
+    UPDATE active_runs SET server_id = home.server_id, pool = home.pool, open_at = now(), chain = NULL
+    WHERE schedule_id = id AND slot = 0 AND started_at IS NULL AND origin <> 'exec'
+        AND (server_id, pool) IS DISTINCT FROM (home.server_id, home.pool);
+    UPDATE upstream_successes SET server_id = becomes.server_id WHERE schedule_id = id;
+    PERFORM cicada_wake_for(id);
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_tags_changed() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM cicada_place(s, s) FROM schedules s
+    WHERE s.server_id IS NULL AND s.run_on = 'all'
+        AND (s.server_tags <@ NEW.tags) IS DISTINCT FROM (s.server_tags <@ OLD.tags);
+    IF TG_OP = 'DELETE' THEN
+        DELETE FROM schedule_cursors WHERE server_id = OLD.server_id AND slot <> 0;
+        PERFORM cicada_release_offline(
+            OLD.server_id,
+            ARRAY(SELECT schedule_id FROM schedule_cursors WHERE offline_on = OLD.server_id)
+        );
+    END IF;
+    RETURN NULL;
+END $$;
+
+DROP TRIGGER IF EXISTS tags_changed ON servers;
+CREATE TRIGGER tags_changed AFTER INSERT OR DELETE OR UPDATE OF tags ON servers
+    FOR EACH ROW EXECUTE FUNCTION cicada_tags_changed();
+
+-- Deals new runs of pools out among their live nodes, like cards. The dealer comes first, since it
+-- is known to be at work. Whatever a node has not started by open_at is anybody's.
+CREATE OR REPLACE FUNCTION cicada_deal(dealer integer, run_ids varchar[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    hand record;
+    nodes integer[];
+BEGIN
+    FOR hand IN
+        SELECT pool, array_agg(run_id) AS ids FROM active_runs WHERE run_id = ANY (run_ids) GROUP BY pool
+    LOOP
+        nodes := ARRAY(
+            SELECT server_id FROM live_servers v, LATERAL (
+                SELECT count(*) AS load FROM active_runs
+                WHERE server_id = v.server_id AND run_id <> ALL (hand.ids)
+            ) work
+            WHERE tags @> hand.pool
+            ORDER BY (load >= max_jobs) IS TRUE, server_id <> dealer, load
+        );
+        CONTINUE WHEN cardinality(nodes) = 0;
+        UPDATE active_runs SET server_id = nodes[1 + (card.number - 1) % cardinality(nodes)]
+        FROM unnest(hand.ids) WITH ORDINALITY AS card (id, number) WHERE run_id = card.id;
+        PERFORM cicada_wake(unnest(nodes[1:cardinality(hand.ids)]));
+    END LOOP;
+END $$;

@@ -1,0 +1,152 @@
+-- Leases, and runs whose nodes have fallen silent.
+
+-- Returns the runs whose leases were not renewed. One that has been taken over is not here to renew.
+CREATE OR REPLACE FUNCTION cicada_renew(
+    node integer, key text, run_ids varchar[], lease double precision
+) RETURNS varchar[] LANGUAGE plpgsql AS $$
+DECLARE
+    refused varchar[];
+BEGIN
+    IF NOT cicada_holds_node(node, key) THEN
+        RETURN run_ids;
+    END IF;
+    WITH renewed AS (
+        UPDATE active_runs
+        -- Never shorter: the keeper may not hear of this renewal.
+        SET lease_until = greatest(lease_until, clock_timestamp() + make_interval(secs => lease))
+        WHERE run_id = ANY (ARRAY(
+            SELECT run_id FROM active_runs WHERE run_id = ANY (run_ids) FOR UPDATE SKIP LOCKED
+        )) AND server_id + 0 = node AND lease_until IS NOT NULL
+        RETURNING run_id
+    )
+    SELECT ARRAY(SELECT unnest(run_ids) EXCEPT SELECT run_id FROM renewed) INTO refused;
+    RETURN refused;
+END $$;
+
+-- Takes back into `active_runs` what a node has started or still runs, and the database does not
+-- know of: a run begun offline, one that a person released, one that a restored backup lacks.
+CREATE OR REPLACE FUNCTION cicada_readopt(node integer, runs json) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    run record;
+BEGIN
+    FOR run IN
+        SELECT * FROM json_to_recordset(runs) AS (
+            run_id varchar, schedule_id varchar, slot integer, origin text, full_command varchar,
+            scheduled_for timestamptz, attempt integer, start_time timestamptz, boot_id text
+        )
+    LOOP
+        CONTINUE WHEN NOT cicada_lock_run(run.run_id);
+        INSERT INTO schedule_log AS l (
+            schedule_log_id, server_id, schedule_id, full_command, start_time, scheduled_for, attempt
+        ) VALUES (
+            run.run_id, node, run.schedule_id, run.full_command,
+            least(run.start_time, clock_timestamp()), run.scheduled_for, run.attempt
+        )
+        ON CONFLICT (schedule_log_id) DO UPDATE
+        SET status = 'running', end_time = NULL, returncode = NULL, error_detail = NULL
+        WHERE l.status IN ('running', 'lost');
+        CONTINUE WHEN NOT FOUND;
+        -- It is a fact and not a claim, so it stands beside whatever else has the slot.
+        INSERT INTO active_runs AS a (
+            run_id, schedule_id, slot, server_id, origin, scheduled_for, attempt, started_at,
+            boot_id, is_launched, is_exclusive
+        ) VALUES (
+            run.run_id, run.schedule_id, run.slot, node, run.origin, run.scheduled_for, run.attempt,
+            run.start_time, run.boot_id, true, false
+        )
+        ON CONFLICT (run_id) DO UPDATE SET
+            server_id = node, started_at = run.start_time, boot_id = run.boot_id,
+            is_launched = true, is_exclusive = false;
+        UPDATE schedules SET is_running = 1 WHERE schedule_id = (
+            SELECT schedule_id FROM schedules WHERE schedule_id = run.schedule_id AND is_running = 0
+            FOR NO KEY UPDATE SKIP LOCKED
+        );
+    END LOOP;
+END $$;
+
+-- What silent nodes were running, and nobody has said so yet.
+CREATE OR REPLACE FUNCTION cicada_unheard_runs() RETURNS TABLE (run_id varchar)
+LANGUAGE sql STABLE AS $$
+    SELECT r.run_id FROM agents a
+    CROSS JOIN LATERAL (
+        SELECT * FROM active_runs WHERE server_id = a.server_id AND started_at IS NOT NULL OFFSET 0
+    ) r
+    WHERE coalesce(a.heard_at, a.registered_at) < now() - interval '180 s'
+        AND r.lease_until IS NULL AND (NOT r.is_lost OR r.dead_by < now())
+$$;
+
+-- Silence is not death: such a run shows as lost, and keeps its slot until its timeout has surely
+-- ended it.
+CREATE OR REPLACE FUNCTION cicada_report_silence() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    run record;
+BEGIN
+    FOR run IN SELECT * FROM cicada_unheard_runs() LOOP
+        CONTINUE WHEN NOT cicada_lock_run(run.run_id);
+        IF (SELECT dead_by < now() FROM active_runs WHERE run_id = run.run_id) THEN
+            PERFORM cicada_close_lost(ARRAY[run.run_id], 'Its node is silent, and its timeout is over');
+            CONTINUE;
+        END IF;
+        UPDATE active_runs SET is_lost = true WHERE run_id = run.run_id;
+        UPDATE schedule_log SET
+            status = 'lost', returncode = 999, end_time = clock_timestamp(),
+            error_detail = 'Its node is silent. The job may still be running'
+        WHERE schedule_log_id = run.run_id AND status = 'running';
+    END LOOP;
+END $$;
+
+-- One agent's turn at looking after the fleet. `saw_outage`: it has lately failed to reach us.
+-- `has_news`: it should look again at once. `does_chores`: it is to do those that need less haste.
+CREATE OR REPLACE FUNCTION cicada_watch(
+    saw_outage boolean, OUT has_news boolean, OUT does_chores boolean
+) LANGUAGE plpgsql AS $$
+DECLARE
+    watch fleet_watch;
+    -- The half second is for the kill to take effect.
+    expired_before timestamptz := now() - interval '0.5 s';
+    had_suspects boolean;
+BEGIN
+    SELECT * INTO watch FROM fleet_watch WHERE is_only_row FOR UPDATE SKIP LOCKED;
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+    had_suspects := watch.has_suspects;
+    -- After a gap, nodes may have been unable to report. They get time to: seconds for an agent
+    -- that is at work, and after an outage a whole pass of cron.
+    IF watch.watched_at < now() - interval '3.5 s' THEN
+        watch.resumed_at := now();
+    END IF;
+    IF watch.resumed_at > now() - interval '4 s'
+        AND (saw_outage OR pg_postmaster_start_time() > watch.watched_at)
+        AND watch.watched_at > '-infinity'
+    THEN
+        watch.outage_ended_at := watch.resumed_at;
+    END IF;
+
+    IF now() > greatest(watch.resumed_at + interval '4 s', watch.outage_ended_at + interval '10 s') THEN
+        has_news := 0 < cicada_close_lost(
+            ARRAY(
+                SELECT run_id FROM active_runs WHERE lease_until < expired_before
+                FOR UPDATE SKIP LOCKED
+            ),
+            'Its node did not renew its lease'
+        );
+    END IF;
+    watch.has_suspects := EXISTS (SELECT FROM active_runs WHERE lease_until < expired_before);
+    IF now() > watch.outage_ended_at + interval '75 s' THEN
+        IF now() > watch.resumed_at + interval '4 s' THEN
+            PERFORM cicada_report_silence();
+        ELSE
+            watch.has_suspects := watch.has_suspects OR EXISTS (SELECT FROM cicada_unheard_runs());
+        END IF;
+    END IF;
+
+    does_chores := watch.chores_done_at < now() - interval '29 s';
+    UPDATE fleet_watch SET
+        watched_at = now(), resumed_at = watch.resumed_at, outage_ended_at = watch.outage_ended_at,
+        has_suspects = watch.has_suspects AND now() < watch.resumed_at + interval '12 s',
+        chores_done_at = CASE WHEN does_chores THEN now() ELSE chores_done_at END
+    WHERE is_only_row
+    RETURNING has_news IS TRUE OR has_suspects <> had_suspects INTO has_news;
+END $$;

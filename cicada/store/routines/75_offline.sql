@@ -1,0 +1,105 @@
+-- `run_offline`: what a node keeps a copy of, and what it did with that copy.
+
+-- Changes whenever the node's copy would.
+CREATE OR REPLACE FUNCTION cicada_offline_stamp(node integer) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (
+        SELECT sum(revision) || '/' || count(*) FILTER (WHERE cicada_is_taken_elsewhere(schedule_id, node))
+        FROM schedule_cursors WHERE offline_on = node
+    );
+END $$;
+
+-- It was moved here while it ran.
+CREATE OR REPLACE FUNCTION cicada_is_taken_elsewhere(schedule varchar, node integer) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM active_runs
+        WHERE schedule_id = schedule AND started_at IS NOT NULL AND server_id <> node
+    );
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_offline_copy(node integer) RETURNS json
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (
+        SELECT json_build_object(
+            'stamp', cicada_offline_stamp(node), 'zone', timezone, 'is_enabled', is_enabled = 1,
+            'max_jobs', max_jobs,
+            'readings', ARRAY(SELECT reading FROM cursor_readings WHERE offline_on = node),
+            'taken_elsewhere', ARRAY(
+                SELECT schedule_id FROM schedule_cursors
+                WHERE offline_on = node AND cicada_is_taken_elsewhere(schedule_id, node)
+            )
+        )
+        FROM servers WHERE server_id = node
+    );
+END $$;
+
+-- The node has dropped its copy of these, or a person says that it is gone. Moves take effect.
+CREATE OR REPLACE FUNCTION cicada_release_offline(node integer, schedule_ids varchar[])
+RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    schedule schedules;
+    has_released boolean := false;
+BEGIN
+    FOR schedule IN
+        SELECT * FROM schedules WHERE schedule_id = ANY (schedule_ids) FOR NO KEY UPDATE SKIP LOCKED
+    LOOP
+        UPDATE schedule_cursors SET offline_on = NULL
+        WHERE schedule_id = schedule.schedule_id AND slot = 0 AND offline_on = node;
+        CONTINUE WHEN NOT FOUND;
+        PERFORM cicada_place(schedule, schedule);
+        has_released := true;
+    END LOOP;
+    RETURN has_released;
+END $$;
+
+-- A claim whose answer was lost may have skipped the tick that the node then ran by itself.
+CREATE OR REPLACE FUNCTION cicada_unskip(schedule varchar, tick timestamptz, previous timestamptz)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    skip skipped_ticks;
+BEGIN
+    SELECT * INTO skip FROM skipped_ticks
+    WHERE schedule_id = schedule AND slot = 0 AND first_tick <= tick ORDER BY first_tick DESC LIMIT 1;
+    IF skip.last_tick = tick AND skip.tick_count = 1 THEN
+        DELETE FROM skipped_ticks WHERE skip_id = skip.skip_id;
+    ELSIF skip.last_tick = tick THEN
+        UPDATE skipped_ticks SET last_tick = previous, tick_count = tick_count - 1
+        WHERE skip_id = skip.skip_id;
+    END IF;
+END $$;
+
+-- Accounts for what the node did with one schedule's ticks while it was on its own. `revision` is
+-- that of the cursor that `skips` were worked out from. False if it has changed, or is locked.
+CREATE OR REPLACE FUNCTION cicada_upload(
+    node integer, key text, schedule varchar, read_revision bigint, reached timestamptz,
+    skips json, runs json
+) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    passed timestamptz;
+BEGIN
+    IF read_revision IS NOT NULL AND cicada_holds_node(node, key) THEN
+        SELECT last_tick INTO passed FROM schedule_cursors
+        WHERE (schedule_id, slot, revision) = (schedule, 0, read_revision)
+        FOR NO KEY UPDATE SKIP LOCKED;
+        IF NOT FOUND THEN
+            RETURN false;
+        END IF;
+        UPDATE schedule_cursors SET
+            last_tick = greatest(last_tick, reached), next_tick = NULL, due_at = '-infinity',
+            revision = DEFAULT
+        WHERE schedule_id = schedule AND slot = 0;
+        PERFORM cicada_unskip(schedule, scheduled_for, tick_before)
+        FROM json_to_recordset(runs) AS (scheduled_for timestamptz, tick_before timestamptz)
+        WHERE scheduled_for <= passed;
+        PERFORM cicada_skip(schedule, 0, node, first, last, tick_count, reason, previous)
+        FROM json_to_recordset(skips) AS (
+            first timestamptz, last timestamptz, tick_count bigint, reason text, previous timestamptz
+        );
+    END IF;
+    PERFORM cicada_readopt(node, runs);
+    RETURN true;
+END $$;
