@@ -2112,11 +2112,12 @@ $$;
 
 CREATE OR REPLACE FUNCTION cicada_poll(
     node integer, key text, only_exec boolean, room integer,
-    invoked_seconds_ago double precision, with_launched boolean,
+    invoked_seconds_ago double precision, with_launched boolean, may_divide boolean,
     OUT is_ours boolean, OUT server_is_enabled boolean, OUT server_zone text,
     OUT booted_at double precision, OUT stop_requested_at double precision,
     OUT read_at double precision, OUT invoked_minute double precision,
-    OUT due json, OUT has_requests boolean, OUT stale_flags varchar[],
+    OUT due json, OUT is_due_in_part boolean,
+    OUT has_requests boolean, OUT stale_flags varchar[],
     OUT has_startable boolean, OUT started json, OUT has_work boolean,
     OUT offline_stamp text, OUT is_watch_due boolean, OUT has_suspects boolean,
     OUT next_due_at double precision, OUT clock double precision
@@ -2134,19 +2135,39 @@ BEGIN
     read_at := extract(epoch FROM now());
     invoked_minute := extract(epoch FROM minute);
 
-    SELECT json_agg(reading) INTO due
+    WITH candidates AS (
+        SELECT schedule_id, slot FROM (
+            SELECT * FROM cicada_cursors_of(node, pool_tags) WHERE due_at <= now()
+            UNION ALL
+            SELECT * FROM cicada_cursors_of(node, pool_tags)
+            WHERE grace_minute = minute AND (due_at <= now()) IS NOT TRUE
+        ) c
+        WHERE NOT only_exec AND NOT (c.holds_back AND c.due_at > '-infinity' AND EXISTS (
+            SELECT FROM active_runs
+            WHERE schedule_id = c.schedule_id AND slot = c.slot AND started_at IS NULL
+                AND origin = 'tick'
+            OFFSET 0
+        ))
+    ), head AS (
+        SELECT c.*, s.is_async FROM candidates c, LATERAL (
+            SELECT is_async, schedule_order FROM schedules WHERE schedule_id = c.schedule_id OFFSET 0
+        ) s
+        WHERE may_divide AND (SELECT count(*) >= 200 FROM candidates)
+        ORDER BY schedule_order, is_async DESC LIMIT (SELECT count(*) / 3 FROM candidates)
+    ), verdict AS (
+        -- Of a burst, a first part gives the keeper work while the rest is read and claimed.
+        -- Sync schedules stay together, since those of one claim make one chain.
+        SELECT bool_and(is_async <> 0) IS TRUE AS is_part FROM head
+    )
+    SELECT json_agg((
+        SELECT reading FROM cursor_readings r WHERE (r.schedule_id, r.slot) = (c.schedule_id, c.slot)
+    )), (SELECT is_part FROM verdict)
+    INTO due, is_due_in_part
     FROM (
-        SELECT * FROM cicada_cursors_of(node, pool_tags) WHERE due_at <= now()
+        SELECT schedule_id, slot FROM head WHERE (SELECT is_part FROM verdict)
         UNION ALL
-        SELECT * FROM cicada_cursors_of(node, pool_tags)
-        WHERE grace_minute = minute AND (due_at <= now()) IS NOT TRUE
-    ) c
-    WHERE NOT only_exec AND NOT (c.holds_back AND c.due_at > '-infinity' AND EXISTS (
-        SELECT FROM active_runs
-        WHERE schedule_id = c.schedule_id AND slot = c.slot AND started_at IS NULL
-            AND origin = 'tick'
-        OFFSET 0
-    ));
+        SELECT schedule_id, slot FROM candidates WHERE NOT (SELECT is_part FROM verdict)
+    ) c;
     offline_stamp := cicada_offline_stamp(node);
     SELECT
         watched_at < now() - CASE WHEN EXISTS (SELECT FROM active_runs)

@@ -1,7 +1,6 @@
 """From what is due to jobs in the keeper's hands."""
 
 import time
-from itertools import takewhile
 
 from cicada.agent.handover import Handover
 from cicada.agent.keeper_link import KeeperLink
@@ -10,7 +9,6 @@ from cicada.core.plan import plan_ticks
 from cicada.keeper.clock import uptime
 from cicada.store.agent import AgentStore, Due, Poll
 
-BURST_JOBS = 200
 CHAIN_PATIENCE_SECONDS = 2.0
 
 
@@ -39,11 +37,11 @@ class Claims:
             not schedule.is_async and schedule.schedule_id in unlogged for schedule, _ in poll.due
         ):
             due = [each for each in due if each[0].is_async]
-        if len(due) >= BURST_JOBS:
+        if poll.is_due_in_part:
             self._keeper.begin_connecting()
         if not (due or poll.has_startable or poll.has_requests):
             return False
-        return sum(self._claim_part(poll, part) for part in _in_parts(due)) > 0
+        return self._claim(poll, due)
 
     def hand_over(self) -> None:
         """Whatever has its slot and is not the keeper's yet, whichever agent started it."""
@@ -65,7 +63,7 @@ class Claims:
         self._steps_due_since = {step: self._steps_due_since.get(step, now) for step in steps}
         return now < min(self._steps_due_since.values(), default=now) + CHAIN_PATIENCE_SECONDS
 
-    def _claim_part(self, poll: Poll, due: list[Due]) -> bool:
+    def _claim(self, poll: Poll, due: list[Due]) -> bool:
         may_start = poll.has_startable or poll.has_requests
         plans = []
         for schedule, cursor in due:
@@ -74,21 +72,16 @@ class Claims:
             if plan.tick and not may_start:
                 may_start = True
                 self._keeper.begin_connecting()
-        if may_start:
+        is_whole = self._is_patient_with_chain(poll)
+        claimed = 0
+        if may_start and not self._keeper.is_connected:
+            if plans:  # Claimed while the keeper gets ready. Only a start has to wait for it.
+                claimed, _ = self._store.claim_and_start(plans, 0, is_whole)
+                plans = []
             self._keeper.connect()
-        claimed, started = self._store.claim_and_start(
-            plans, self._keeper.room if may_start else 0, self._is_patient_with_chain(poll)
-        )
+        room = self._keeper.room if may_start else 0
+        claimed_now, started = self._store.claim_and_start(plans, room, is_whole)
+        claimed += claimed_now
         if started:
             self.hand_over()
         return claimed + started > 0
-
-
-def _in_parts(due: list[Due]) -> list[list[Due]]:
-    """Of a burst, a first part gives the keeper work while the rest is claimed."""
-    if len(due) < BURST_JOBS:
-        return [due]
-    due = sorted(due, key=lambda each: each[0].schedule_order)
-    # Sync schedules stay together, since those of one claim make one chain.
-    first = list(takewhile(lambda each: each[0].is_async, due[: len(due) // 5]))
-    return [first, due[len(first) :]]

@@ -23,6 +23,8 @@ LOCK_PATIENCE_SECONDS = 3.0
 LOCK_RETRY_SECONDS = 0.1
 # The keeper is started this long before a tick, and let go when none is this near.
 KEEPER_LEAD_SECONDS = 2.0
+BURST_JOBS = 500
+BURST_REST_SECONDS = 0.4
 # How long a tick of a `run_offline` schedule waits for a database that says nothing.
 OFFLINE_PATIENCE_SECONDS = 2.0
 
@@ -70,6 +72,7 @@ class Agent:
                     self._take_orders()
                     outlook = self._play_round()
                     if outlook.made_progress:
+                        self._make_way_for_burst(outlook)
                         continue
                     if not self._has_reason_to_stay(outlook):
                         return
@@ -118,6 +121,11 @@ class Agent:
         door.trouble, self._failures = None, 0
         return outlook
 
+    def _make_way_for_burst(self, outlook: Outlook) -> None:
+        """A new job would queue behind these anyway, and looking for one would slow them down."""
+        if len(self._keeper.handed) >= BURST_JOBS and not outlook.has_more_due:
+            self._rest(BURST_REST_SECONDS)
+
     def _has_reason_to_stay(self, outlook: Outlook) -> bool:
         if self._door.is_stopping:
             return self._keeper.load > 0
@@ -142,8 +150,7 @@ class Agent:
             or self._keeper.has_live_jobs
             # Another node would run it again if this result came late.
             or any(record.is_leased for record in self._keeper.records.values())
-            or (self._until_offline_tick() < inf
-            and self._rounds.offline_starts.is_tick_near)
+            or (self._until_offline_tick() < inf and self._rounds.offline_starts.is_tick_near)
         ):
             self._give_up_at = time.monotonic() + OUTAGE_PATIENCE_SECONDS
         return isinstance(error, DatabaseUnavailableError) and time.monotonic() < self._give_up_at

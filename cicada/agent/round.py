@@ -36,6 +36,7 @@ class Outlook(NamedTuple):
     # Uptimes: of the next start, and of anything else that can't wait for the next poll.
     next_due_at: float | None = None
     next_duty_at: float | None = None
+    has_more_due: bool = False
 
 
 class Rounds:
@@ -159,6 +160,7 @@ class Rounds:
             is_blocked=bool(
                 poll.due or poll.has_startable or poll.has_requests or self._keeper.unreported
             ),
+            has_more_due=poll.is_due_in_part,
             has_work=poll.has_work or poll.has_suspects,
             next_due_at=poll.next_due_at and poll.next_due_at - self._handover.clock_offset,
             next_duty_at=min(filter(None, [self._leases.renew_at, next_watch_at]), default=None),

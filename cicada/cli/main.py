@@ -1,5 +1,6 @@
 """The entry point. Cron calls it every minute, so that call is served without loading typer."""
 
+import gc
 import os
 import sys
 
@@ -52,6 +53,7 @@ def _dispatch(arguments: list[str]) -> None:
 
 
 def run_pass(config_path: str | None) -> None:
+    gc.set_threshold(50_000)  # Imports and a burst make many objects and next to no cycles.
     from cicada.agent.invocation import invoke
     from cicada.config import load_config
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import UTC
+from operator import attrgetter
 
 from cicada.core.command import program_words, split_words
 from cicada.core.errors import BadInputError
@@ -18,19 +19,20 @@ _READ_AGAIN = (
     *("overlap", "timeout", "retries", "retry_wait", "shell", "env", "env_file", "working_dir"),
     *("run_as", "stdin", "run_on", "on_lost", "run_offline"),
 )
-_DEFAULTS = Schedule()
+_values_to_read = attrgetter(*_READ_AGAIN)
+_DEFAULTS = _values_to_read(Schedule(is_enabled=1))
 
 
 def problems_of(schedule: Schedule, server_zone: str | None) -> dict[str, str]:
     """A message for each field that is wrong."""
     problems = {}
-    for name in _READ_AGAIN:
-        value = getattr(schedule, name)
-        try:
-            if value != getattr(_DEFAULTS, name) and value != "":
+    values = _values_to_read(schedule)
+    for name, value, default in zip(_READ_AGAIN, values, _DEFAULTS, strict=True):
+        if value != default and value != "":
+            try:
                 FIELDS[name].kind.read(value, UTC, None)
-        except BadInputError as error:
-            problems[name] = f"{name}: {error}"
+            except BadInputError as error:
+                problems[name] = f"{name}: {error}"
     zone = None if "timezone" in problems else schedule.zone_name(server_zone)
     for name, check in _CHECKS.items():
         try:

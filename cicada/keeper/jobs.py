@@ -157,8 +157,9 @@ class Jobs:
         if any(job.limit for job in self.live.values()):
             with suppress(OSError):
                 self._guard.keep_manned()
-        for job in self.live.values():
-            job.sample_memory(now)
+        if not self._unnoted:  # Not in a burst of starts.
+            for job in self.live.values():
+                job.sample_memory(now)
         self._sync_results(now)
 
     def _prepare(self, job: Job, lease_ends: float | None) -> None:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from cicada import __version__
@@ -30,6 +31,8 @@ class Poll(NamedTuple):
     is_ours: bool
     occasion: Occasion
     due: list[Due]
+    # More is due, and the next poll brings all of it.
+    is_due_in_part: bool
     # An adhoc_execute, or a dependant whose turn has come.
     has_requests: bool
     has_startable: bool
@@ -86,6 +89,7 @@ class AgentStore:
     ) -> None:
         self._database = database
         self._boot_id = boot_id
+        self._was_in_part = False
         self._who: dict[str, Any] = {
             "node": None,
             "key": machine_key,
@@ -124,7 +128,9 @@ class AgentStore:
             room=room,
             invoked_seconds_ago=invoked_seconds_ago,
             with_launched=with_launched,
+            may_divide=not self._was_in_part,
         )
+        self._was_in_part = row["is_due_in_part"]
         return Poll(
             is_ours=row["is_ours"],
             occasion=Occasion(
@@ -135,6 +141,7 @@ class AgentStore:
                 _instant(row["booted_at"]),
             ),
             due=[load_due(reading) for reading in row["due"] or ()],
+            is_due_in_part=self._was_in_part,
             has_requests=row["has_requests"],
             has_startable=row["has_startable"],
             stale_flags=row["stale_flags"],
@@ -156,12 +163,14 @@ class AgentStore:
     ) -> tuple[int, int]:
         """How many claims, and how many starts, went through."""
         rows = [_plan_row(*plan) for plan in plans]
-        chain = [row for row in rows if row["tick"] and not row["is_async"]]
+        chain = [row for row in rows if "tick" in row and not row["is_async"]]
         is_whole = keeps_chain_whole and len(chain) > 1
         (row,) = self._database.rows(
             "agent.claim_and_start",
             **self._who,
-            plans=_json([r for r in rows if r["is_async"] or not r["tick"]] if is_whole else rows),
+            plans=_json(
+                [r for r in rows if r["is_async"] or "tick" not in r] if is_whole else rows
+            ),
             whole_chain=_json(chain) if is_whole else None,
             chain_tick=max((row["tick"] for row in chain), default=None),
             boot_id=self._boot_id,
@@ -251,7 +260,7 @@ def _instant(seconds: float | None) -> datetime | None:
 
 
 def _plan_row(schedule: Schedule, cursor: Cursor, plan: Plan) -> dict[str, Any]:
-    return plan._asdict() | {
+    row = plan._asdict() | {
         "schedule_id": schedule.schedule_id,
         "is_async": schedule.is_async != 0,
         "run_id": plan.tick and cursor.run_id_of(plan.tick),
@@ -259,6 +268,7 @@ def _plan_row(schedule: Schedule, cursor: Cursor, plan: Plan) -> dict[str, Any]:
         "revision": cursor.revision,
         "skips": [skip._asdict() for skip in plan.skips] or None,
     }
+    return {name: value for name, value in row.items() if value is not None}
 
 
 def _unlaunched(row: dict[str, Any]) -> UnlaunchedRun:
@@ -287,5 +297,9 @@ def _chunk_arrays(chunks: Sequence[OutputChunk]) -> dict[str, list[Any]]:
     return {name: [chunk[index] for chunk in chunks] for index, name in enumerate(names)}
 
 
+# A burst's plans hold the same few instants many times over.
+_iso_text = lru_cache(maxsize=64)(datetime.isoformat)
+
+
 def _json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, default=datetime.isoformat)
+    return json.dumps(value, ensure_ascii=False, default=_iso_text)

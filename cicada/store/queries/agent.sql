@@ -14,7 +14,8 @@ SELECT cicada_listen(%(node)s) WHERE pg_backend_pid() = %(backend_pid)s
 -- name: poll
 -- All that the agent needs for one round.
 SELECT * FROM cicada_poll(
-    %(node)s, %(key)s, %(only_exec)s, %(room)s, %(invoked_seconds_ago)s, %(with_launched)s
+    %(node)s, %(key)s, %(only_exec)s, %(room)s, %(invoked_seconds_ago)s, %(with_launched)s,
+    %(may_divide)s
 )
 
 -- name: claim_and_start
