@@ -1191,45 +1191,84 @@ CREATE TRIGGER run_after_edited AFTER UPDATE OF run_after ON schedules
     FOR EACH ROW WHEN (NEW.run_after IS DISTINCT FROM OLD.run_after)
     EXECUTE FUNCTION cicada_run_after_edited();
 
--- Of one upstream, or with null of all. A locked note is being acted on, or moved.
-CREATE OR REPLACE FUNCTION cicada_forget_successes(
-    dependant varchar, upstream varchar, with_redone boolean
-) RETURNS boolean LANGUAGE plpgsql AS $$
+-- The usual notes of one upstream, or with null of all. A locked note is being acted on, or moved.
+CREATE OR REPLACE FUNCTION cicada_forget_successes(dependant varchar, upstream varchar)
+RETURNS timestamptz LANGUAGE plpgsql AS $$
+DECLARE
+    newest timestamptz;
 BEGIN
-    DELETE FROM upstream_successes WHERE success_id = ANY (ARRAY(
-        SELECT success_id FROM upstream_successes
-        WHERE schedule_id = dependant AND upstream_id = coalesce(upstream, upstream_id)
-            AND (with_redone OR NOT is_redo)
-        FOR UPDATE SKIP LOCKED
-    ));
-    RETURN FOUND;
+    WITH forgotten AS (
+        DELETE FROM upstream_successes WHERE success_id = ANY (ARRAY(
+            SELECT success_id FROM upstream_successes
+            WHERE schedule_id = dependant AND upstream_id = coalesce(upstream, upstream_id)
+                AND NOT is_redo
+            FOR UPDATE SKIP LOCKED
+        ))
+        RETURNING tick
+    )
+    SELECT max(tick) INTO newest FROM forgotten;
+    RETURN newest;
 END $$;
 
--- A result takes the place of that upstream's earlier one, so a failure undoes a success.
+-- A tick that is done again stands apart from the schedule's usual course, unless it mends the
+-- schedule's latest failure.
+CREATE OR REPLACE FUNCTION cicada_stands_apart(run active_runs) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN run.origin = 'redo' AND run.scheduled_for IS NOT NULL AND (
+        run.attempt - run.retries_used - run.reruns_used = 1 OR EXISTS (
+            SELECT FROM schedule_log
+            WHERE schedule_id = run.schedule_id AND start_time >= run.scheduled_for AND (
+                scheduled_for > run.scheduled_for
+                OR scheduled_for = run.scheduled_for AND status = 'succeeded'
+            )
+        )
+    );
+END $$;
+
+-- A usual result takes the place of that upstream's earlier one, so a failure undoes a success.
 CREATE OR REPLACE FUNCTION cicada_tell_dependants(run active_runs, has_succeeded boolean)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    dependant record;
+    dependant schedules;
+    is_apart boolean;
+    passed_over timestamptz;
 BEGIN
     FOR dependant IN
-        SELECT s.schedule_id, s.server_id FROM schedule_dependencies d
+        SELECT s.* FROM schedule_dependencies d
         CROSS JOIN LATERAL (SELECT * FROM schedules WHERE schedule_id = d.schedule_id OFFSET 0) s
         WHERE d.upstream_id = run.schedule_id AND s.is_enabled <> 0
     LOOP
-        PERFORM cicada_forget_successes(dependant.schedule_id, run.schedule_id, run.origin <> 'redo');
+        is_apart := dependant.catch_up = 'all' AND run.scheduled_for IS NOT NULL
+            OR cicada_stands_apart(run);
+        IF NOT is_apart THEN
+            passed_over := cicada_forget_successes(dependant.schedule_id, run.schedule_id);
+            -- Every tick is accounted for. A join has none until all its upstreams have succeeded.
+            PERFORM cicada_skip(
+                dependant.schedule_id, slot, server_id, passed_over, passed_over, 1, 'late',
+                (SELECT last_tick FROM skipped_ticks WHERE schedule_id = dependant.schedule_id
+                    AND slot = place.slot AND last_tick > coalesce((
+                        SELECT scheduled_for FROM schedule_log
+                        WHERE schedule_id = dependant.schedule_id ORDER BY start_time DESC LIMIT 1
+                    ), '-infinity')
+                    ORDER BY first_tick DESC LIMIT 1)
+            )
+            FROM cicada_places(dependant.schedule_id) place
+            WHERE passed_over IS NOT NULL AND cardinality(dependant.run_after) = 1;
+        END IF;
         CONTINUE WHEN NOT has_succeeded;
         INSERT INTO upstream_successes (schedule_id, server_id, upstream_id, tick, is_redo)
         VALUES (
-            dependant.schedule_id, dependant.server_id, run.schedule_id, run.scheduled_for,
-            run.origin = 'redo'
+            dependant.schedule_id, dependant.server_id, run.schedule_id, run.scheduled_for, is_apart
         );
         PERFORM cicada_wake_for(dependant.schedule_id);
     END LOOP;
 END $$;
 
--- The node's dependants that are to run now, and the notes that say so.
+-- The node's dependants whose notes are to be acted on. `action` is 'follow' for the usual run,
+-- 'redo' for a tick that stands apart, or 'drop'.
 CREATE OR REPLACE FUNCTION cicada_ready_dependants(node integer)
-RETURNS TABLE (dependant varchar, newest_tick timestamptz, is_for_redo boolean, notes bigint[])
+RETURNS TABLE (dependant varchar, newest_tick timestamptz, action text, notes bigint[])
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     upstreams varchar[];
@@ -1241,23 +1280,36 @@ BEGIN
         upstreams := ARRAY(
             SELECT upstream_id FROM schedule_dependencies WHERE schedule_id = dependant
         );
-        -- A past tick that is done again is followed by itself, however many there are.
+        -- Such a tick is followed by itself, once every upstream has succeeded at that very tick.
         RETURN QUERY
-            SELECT dependant, tick, true, array_agg(success_id) FROM upstream_successes
-            WHERE schedule_id = dependant AND tick IS NOT NULL GROUP BY tick
-            HAVING bool_or(is_redo) AND array_agg(upstream_id) @> upstreams;
-        CONTINUE WHEN FOUND OR EXISTS (
+            SELECT dependant, tick, CASE WHEN NOT EXISTS (
+                SELECT FROM unnest(upstreams) AS other WHERE other <> ALL (noted) AND (
+                    SELECT status FROM schedule_log
+                    WHERE schedule_id = other AND start_time >= tick AND scheduled_for = tick
+                    ORDER BY attempt DESC LIMIT 1
+                ) IS DISTINCT FROM 'succeeded'
+            ) THEN 'redo' ELSE 'drop' END, ids
+            FROM (
+                SELECT tick, array_agg(upstream_id) AS noted, array_agg(success_id) AS ids
+                FROM upstream_successes WHERE schedule_id = dependant AND is_redo GROUP BY tick
+            ) apart
+            WHERE NOT EXISTS (
+                SELECT FROM active_runs WHERE schedule_id = ANY (upstreams) AND scheduled_for = tick
+            )
+            ORDER BY tick;
+        CONTINUE WHEN EXISTS (
             SELECT FROM active_runs
-            WHERE schedule_id = ANY (upstreams)
-                AND (started_at IS NOT NULL OR attempt > 1 OR origin = 'redo')
+            WHERE schedule_id = ANY (upstreams) AND (started_at IS NOT NULL OR retries_used + reruns_used > 0)
         ) OR EXISTS (
             SELECT FROM active_runs
-            WHERE schedule_id = dependant AND slot = 0
-                AND CASE WHEN started_at IS NULL THEN origin = 'tick' ELSE is_exclusive END
+            WHERE schedule_id = dependant AND slot = 0 AND CASE
+                WHEN started_at IS NULL THEN origin = 'tick' ELSE is_exclusive AND origin <> 'redo'
+            END
         );
         RETURN QUERY
-            SELECT dependant, max(tick), false, array_agg(success_id) FROM upstream_successes
-            WHERE schedule_id = dependant HAVING array_agg(upstream_id) @> upstreams;
+            SELECT dependant, max(tick), 'follow', array_agg(success_id) FROM upstream_successes
+            WHERE schedule_id = dependant AND NOT is_redo
+            HAVING array_agg(upstream_id) @> upstreams;
     END LOOP;
 END $$;
 
@@ -1282,7 +1334,7 @@ BEGIN
         ) ours);
         DELETE FROM upstream_successes WHERE success_id = ANY (ready.notes);
         handled := handled + 1;
-        CONTINUE WHEN (schedule.is_enabled <> 0 AND coalesce(ready.newest_tick, now())
+        CONTINUE WHEN ready.action = 'drop' OR (schedule.is_enabled <> 0 AND coalesce(ready.newest_tick, now())
             BETWEEN schedule.first_run_date AND schedule.last_run_date) IS NOT TRUE;
 
         hindrance := CASE
@@ -1295,7 +1347,7 @@ BEGIN
         IF hindrance IS NOT NULL THEN
             PERFORM cicada_skip(ready.dependant, slot, server_id, tick, tick, 1, hindrance, NULL)
             FROM cicada_places(ready.dependant), coalesce(ready.newest_tick, now()) AS tick;
-        ELSIF ready.is_for_redo THEN
+        ELSIF ready.action = 'redo' THEN
             PERFORM cicada_redo(ready.dependant, ARRAY[ready.newest_tick], NULL);
         ELSE
             INSERT INTO active_runs
@@ -1464,7 +1516,7 @@ BEGIN
         FROM started
     ), served AS (
         -- A dependant that a person starts has had its turn.
-        SELECT count(cicada_forget_successes(schedule_id, NULL, false)) FROM started
+        SELECT count(cicada_forget_successes(schedule_id, NULL)) FROM started
         WHERE is_dependant AND origin NOT IN ('tick', 'redo') AND retries_used = 0
     )
     UPDATE schedules s SET

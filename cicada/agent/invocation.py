@@ -36,7 +36,7 @@ RETRY_SECONDS = 0.02
 
 def invoke(config: Config, role: Role = "pass") -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    own_pass = _own_pass() if role == "pass" else None
+    own_pass = _own_pass(config) if role == "pass" else None
     with taking_office(config, role, own_pass) as office:
         if office:
             from cicada.agent.loop import Agent  # Only the one that works pays for psycopg2.
@@ -127,10 +127,10 @@ class _Caller:
         time.sleep(0.5)
 
 
-def _own_pass() -> Pass:
+def _own_pass(config: Config) -> Pass:
     if any(map(os.isatty, (0, 1, 2))):
         return Pass(own_start_uptime(), None, None)
-    return Pass(own_start_uptime(), own_surroundings(), local_zone_name())
+    return Pass(own_start_uptime(), own_surroundings(config), local_zone_name())
 
 
 def _code_stamp() -> list[int]:

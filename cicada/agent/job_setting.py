@@ -4,6 +4,8 @@ import errno
 import os
 import pwd
 import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC
 from typing import Any
 
@@ -42,7 +44,7 @@ def with_setting(
         home = user.pw_dir
         variables = _variables_of(user, surroundings)
     if "env_file" in given:
-        variables |= _read_env_file(_from_home(given["env_file"], home))
+        variables |= _read_env_file(_from_home(given["env_file"], home), launch.account)
     return launch._replace(
         variables=variables | (given.get("env") or {}) | launch.variables,
         timeout=given["timeout"].total_seconds() if "timeout" in given else None,
@@ -85,16 +87,48 @@ def _from_home(path: str, home: str) -> str:
     return home + path[1:] if path.startswith("~") else path
 
 
-def _read_env_file(path: str) -> dict[str, str]:
+@contextmanager
+def _with_rights_for(path: str, account: list[int] | None) -> Iterator[None]:
+    """Root reads for another user only what that user can't have put there or linked to."""
+    if account is None or _is_roots_alone(path):
+        yield
+        return
+    user, group, *groups = account
+    own_group, own_groups = os.getegid(), os.getgroups()
+    try:
+        os.setgroups(groups)
+        os.setegid(group)
+        os.seteuid(user)
+        yield
+    finally:
+        os.seteuid(0)
+        os.setegid(own_group)
+        os.setgroups(own_groups)
+
+
+def _is_roots_alone(path: str) -> bool:
+    steps = path.split("/")
+    for length in range(1, len(steps) + 1):
+        status = os.lstat("/".join(steps[:length]) or "/")
+        is_open = status.st_mode & 0o022 and not status.st_mode & stat.S_ISVTX
+        if status.st_uid != 0 or stat.S_ISLNK(status.st_mode) or is_open:
+            return False
+    return True
+
+
+def _read_env_file(path: str, account: list[int] | None = None) -> dict[str, str]:
     """No message quotes the file, which is there to hold secrets."""
     from dotenv.parser import parse_stream
 
     try:
-        # Opening a pipe or a device could hold up the agent, and with it every other job.
-        status = os.stat(path)
+        with _with_rights_for(path, account):
+            # A pipe or a device could hold up the agent, and with it every other job.
+            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+        status = os.fstat(descriptor)
         if not stat.S_ISREG(status.st_mode) or status.st_size > LARGEST_ENV_FILE_BYTES:
+            os.close(descriptor)
             raise OSError(errno.EINVAL, "It must be a plain file of at most 1 MiB")
-        with open(path, encoding="utf-8-sig") as file:
+        with open(descriptor, encoding="utf-8-sig") as file:
             bindings = list(parse_stream(file))
     except OSError as error:
         raise SettingError(error.errno or errno.EIO, f"env_file {path}: {error.strerror}") from None

@@ -32,13 +32,14 @@ class AgentLog:
         with suppress(OSError):  # A full disk must not stop the jobs.
             os.write(self._descriptor, f"{line}\n".encode(errors="replace"))
 
-    def reopen(self) -> None:
+    def reopen(self) -> bool:
         try:
             rotated, self._descriptor = self._descriptor, self._open()
         except OSError as error:
             self("reopen_failed", cause=str(error))
-        else:
-            os.close(rotated)
+            return False
+        os.close(rotated)
+        return True
 
     def _open(self) -> int:
         if self._path is None:

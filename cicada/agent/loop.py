@@ -40,7 +40,7 @@ DATABASE_SETTINGS = {
 
 class Agent:
     def __init__(self, config: Config, office: Office, log: Log = say_nothing) -> None:
-        surroundings = own_surroundings()
+        surroundings = own_surroundings(config)
         folder, role = office.folder, office.credentials.role
         self._log = log
         self._poll_interval = config.node.poll_interval

@@ -102,6 +102,8 @@ class _Resident(Agent):
 
     def _trial(self) -> str | None:
         """What is wrong with the installed code and config, if anything."""
+        if not self._log_file.reopen():
+            return "The log file can't be opened"
         command = [sys.executable, "-P", "-m", "cicada.agent.trial", *self._config.source]
         # A new config may be what mends the connection, so a database in trouble is not asked.
         command += ["--offline"] if self._door.trouble else []

@@ -77,6 +77,9 @@ def _calendar_diagnosis(days: str, times: str) -> tuple[str, list[str]]:
     if len(terms) > 1 and all(read_english(f"every day at {term}") for term in terms):
         forms = [f"every {days} at {term}" for term in terms]
         return "these times need a schedule each, as their minutes differ", forms
+    time, _, last_word = times.rpartition(" ")
+    if last_word.isalpha() and read_english(f"every {days} at {time}"):
+        return "a zone goes in the field timezone, not in the mask", [f"every {days} at {time}"]
     forms = _readable(days, times) or [f"every {days} at 17:30"]
     return f"{times!r} is not one certain hour and minute", forms
 

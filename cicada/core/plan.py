@@ -162,7 +162,10 @@ class _Planner:
     def _first_start(self) -> datetime | None:
         """When the very first tick starts, if the schedule says so and it is yet to come."""
         start, since = self._schedule.first_run_at, self._cursor.ticks_from
-        return max(start, since) if start and since and self._ledger.last_tick is None else None
+        # One long past, as in an old definition, must not use up a tick that is yet to come.
+        if not (start and since) or start < since - LATEST_START or self._ledger.last_tick:
+            return None
+        return max(start, since)
 
     def _take_first_tick(self, timing: Timing) -> bool:
         """True if first_run_at has settled what happens now."""

@@ -55,9 +55,21 @@ def _check_shifted_mask(schedule: Schedule, zone: str | None) -> None:
 
 
 def _check_run_after(schedule: Schedule, _zone: str | None) -> None:
+    _check_following(schedule)
     if schedule.run_after and kind_of(schedule.mask) != "manual":
         raise BadInputError(
             "it takes the place of a mask. Clear one of the two with an empty value."
+        )
+
+
+def _check_following(schedule: Schedule) -> None:
+    if not schedule.run_after:
+        return
+    if schedule.first_run_at or schedule.overlap == "replace":
+        raise BadInputError("it can't go with first_run_at or overlap=replace, which need a mask.")
+    if schedule.catch_up == "all" and len(schedule.run_after) > 1:
+        raise BadInputError(
+            "with catch_up=all it takes one schedule, whose every tick is followed."
         )
 
 

@@ -4,6 +4,7 @@ import json
 import os
 import resource
 
+from cicada.config import Config
 from cicada.keeper.folder import NodeFolder, remove
 from cicada.keeper.launch import Surroundings
 
@@ -17,14 +18,16 @@ _WITHHELD = (
 )
 
 
-def own_surroundings() -> Surroundings:
+def own_surroundings(config: Config) -> Surroundings:
+    # With no password in the config, this variable is ours and not meant for jobs.
+    withheld = _WITHHELD if "password" in config.database else (*_WITHHELD, "PGPASSWORD")
     umask = os.umask(0o077)
     os.umask(umask)
     try:
         directory = os.getcwd()
     except FileNotFoundError:
         directory = "/"
-    environment = {key: value for key, value in given_environment().items() if key not in _WITHHELD}
+    environment = {key: value for key, value in given_environment().items() if key not in withheld}
     return Surroundings(
         environment, directory, umask, resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     )
@@ -37,11 +40,11 @@ def given_environment() -> dict[str, str]:
         return {key: value for key, is_pair, value in pairs if key and is_pair}
 
 
-def lend_surroundings(folder: NodeFolder, run_id: str) -> None:
+def lend_surroundings(config: Config, folder: NodeFolder, run_id: str) -> None:
     """Leave ours for whichever agent starts this run."""
     descriptor = os.open(_loan_path(folder, run_id), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     with open(descriptor, "w", encoding="ascii") as file:
-        json.dump(own_surroundings()._asdict(), file)
+        json.dump(own_surroundings(config)._asdict(), file)
 
 
 def lent_surroundings(folder: NodeFolder, run_id: str) -> Surroundings | None:

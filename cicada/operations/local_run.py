@@ -38,7 +38,7 @@ def exec_schedule(
 
         try:
             with state_folder_errors(config.node):
-                lend_surroundings(folder, run_id)
+                lend_surroundings(config, folder, run_id)
             runs.request_exec(database, run_id, schedule_id, server_id)
             summons.keep_an_agent()
             return OutputReader(database, run_id, write, was_seen=True).follow(between_reads)

@@ -2,7 +2,7 @@
 
 import time
 from datetime import datetime, timedelta
-from statistics import median, quantiles
+from statistics import quantiles
 
 from tests.bench.bench import Figure, duration
 from tests.support.fleet import finish
@@ -18,7 +18,7 @@ WARM_UP_SECONDS = 2
 def measure(bench):
     return [
         figure("Tick to job start, 99th percentile", tick_seconds(bench), 0.05),
-        figure("Adhoc request to job start, median", request_seconds(bench), 0.1),
+        figure("Adhoc request to job start, slowest", request_seconds(bench), 0.1),
         month_figure(bench),
     ]
 
@@ -58,7 +58,7 @@ def request_seconds(bench):
             )
             time.sleep(0.3)  # Looking would take from what is measured.
             waits.append(float(fleet.output(fleet.ended("job", count))) - asked_at)
-        return median(waits)
+        return max(waits)
 
 
 def month_figure(bench):

@@ -160,3 +160,8 @@ def test_a_long_mask_is_refused_in_few_words():
 def test_ticks_are_cached_by_mask_and_zone():
     assert ticks_of("@daily", BERLIN) is ticks_of("@daily", BERLIN)
     assert ticks_of("@daily", BERLIN) is not ticks_of("@daily", UTC)
+
+
+def test_a_zone_in_an_english_mask_is_sent_to_its_field():
+    with pytest.raises(InvalidScheduleError, match=r"timezone.*'every day at 9am'"):
+        ticks_of("every day at 9am UTC", UTC)

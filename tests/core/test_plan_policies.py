@@ -32,6 +32,7 @@ def test_ticks_only_increase_and_each_is_accounted_for_once(
     pauses = [Pause(at(since), at(since + length)) for since, length in pauses]
     paused_at, paused_until = pauses[0] if pauses else (None, None)
     schedule = Schedule(
+        server_id=1,
         interval_mask=f"every {period}s",
         exec_command="true",
         first_run_date=START,
@@ -74,7 +75,7 @@ def test_ticks_only_increase_and_each_is_accounted_for_once(
 
 
 def test_an_hour_of_every_second_is_3600_runs():
-    schedule = Schedule(interval_mask="every 1s", exec_command="true")
+    schedule = Schedule(server_id=1, interval_mask="every 1s", exec_command="true")
     cursor, now, ticks = Cursor(ticks_from=START), START, []
     while now < at(3600):
         # The second look is that of a pass, which comes at any moment.

@@ -68,3 +68,29 @@ def test_an_agent_that_is_not_root_becomes_nobody_else(node, monkeypatch):
     launch, surroundings = Launch("id", {}, 0, 0, ["true"], {}), Surroundings({}, "/", 0, 64)
     with pytest.raises(SettingError, match="only an agent run by root"):
         with_setting(launch, Schedule(run_as="root"), node.node_config, surroundings)
+
+
+@pytest.mark.root
+def test_a_user_cannot_link_an_env_file_to_roots_secrets(fleet, node):
+    secrets = fleet.folder / "secrets.env"
+    secrets.write_text("TOKEN=hunter2")
+    secrets.chmod(0o600)
+    link = fleet.folder / "link.env"
+    link.symlink_to(secrets)
+    for name, path in [("direct", secrets), ("linked", link)]:
+        node.add(name, "echo $TOKEN", run_as="nobody", env_file=str(path), adhoc_execute=1)
+    node.run_pass()
+    assert fleet.output(fleet.ended("direct")) == b"hunter2\n"
+    assert "Permission denied" in fleet.ended("linked").error_detail
+
+
+def test_pgpassword_reaches_jobs_only_if_it_is_not_the_agents_own(fleet):
+    ours = {key: value for key, value in fleet.settings.items() if key != "password"}
+    password = fleet.settings.get("password", "hunter2")
+    for name, database, seen in [("a", ours, ""), ("b", ours | {"password": password}, password)]:
+        node = fleet.node(name)
+        node.config["db_cicada"] = database
+        node.write_config()
+        node.add(name, "printf %s $PGPASSWORD", adhoc_execute=1)
+        node.run_pass(env={"PGPASSWORD": password})
+        assert fleet.output(fleet.ended(name)).decode() == seen

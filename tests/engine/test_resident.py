@@ -180,3 +180,26 @@ def test_a_stop_request_ends_crons_agent_and_spares_a_later_one(fleet, node):
     assert len(fleet.runs()) == 1
     node.run_pass()
     assert len(fleet.runs()) == 2
+
+
+def test_a_first_signal_after_a_stop_request_aborts_nothing(fleet, busy):
+    resident, gate = busy
+    fleet.sql(REQUEST_STOP)
+    resident.wait_for("stopping")
+    resident.send(signal.SIGTERM)
+    resident.log.unlink()
+    resident.send(signal.SIGUSR2)
+    wait_until(resident.log.exists, "both signals to be taken")
+    gate.open()
+    finish(resident.process)
+    assert fleet.ended("held").returncode == 7
+
+
+def test_it_does_not_restart_into_a_log_file_that_it_cannot_open(node, busy):
+    resident, _ = busy
+    path = resident.log
+    resident.log = path.rename(path.with_suffix(".old"))
+    path.mkdir()
+    resident.send(signal.SIGHUP)
+    assert "log file" in resident.wait_for("restart_refused")["cause"]
+    assert node.agent().pid == resident.process.pid

@@ -1,5 +1,7 @@
 """Dependants, on another node than their upstreams."""
 
+from datetime import timedelta
+
 import psycopg2
 import pytest
 
@@ -102,3 +104,48 @@ def test_a_broken_graph_is_refused(fleet, node):
     with pytest.raises(psycopg2.errors.ForeignKeyViolation):
         fleet.sql("DELETE FROM schedules WHERE schedule_id = 'b'")
     fleet.sql("DELETE FROM schedules")
+
+
+def redo(fleet, schedule_id, *ticks):
+    fleet.sql("SELECT cicada_redo(%s, %s, NULL)", schedule_id, list(ticks))
+
+
+def test_a_backfill_and_a_usual_tick_do_not_erase_each_other(fleet, node):
+    other = fleet.node("other")
+    tick = node.add_due("up")
+    other.add("down", is_enabled=1, interval_mask=None, run_after=["up"])
+    old = [tick - timedelta(days=days) for days in (3, 2, 1)]
+    redo(fleet, "up", *old[:2])
+    node.run_pass()
+    redo(fleet, "up", old[2])
+    node.run_pass()
+    other.run_pass()
+    assert sorted(run.scheduled_for for run in fleet.runs("down")) == [*old, tick]
+
+
+def test_doing_one_upstream_again_leaves_a_join_in_phase(fleet, node):
+    tick = node.add_due("a")
+    node.add("b", is_enabled=1, interval_mask=fleet.schedule("a").interval_mask)
+    fleet.backdate("b", tick)
+    node.add("join", is_enabled=1, interval_mask=None, run_after=["a", "b"])
+    node.run_pass()
+    redo(fleet, "b", tick, tick - timedelta(days=1))
+    node.run_pass()
+    fleet.update("a", adhoc_execute=1)
+    node.run_pass()
+    assert [(run.scheduled_for, run.attempt) for run in fleet.runs("join")] == [
+        (tick, 1),
+        (tick, 2),
+    ]
+
+
+@pytest.mark.parametrize(("catch_up", "runs", "skipped"), [("skip", 1, [3]), ("all", 4, [])])
+def test_a_dependant_accounts_for_each_tick_of_a_backlog(fleet, node, catch_up, runs, skipped):
+    other = fleet.node("other")
+    dates = {"first_run_date": "2020-01-01Z", "last_run_date": "2020-01-04Z"}
+    node.add("up", is_enabled=1, interval_mask="@daily", catch_up="all", **dates)
+    other.add("down", is_enabled=1, interval_mask=None, run_after=["up"], catch_up=catch_up)
+    node.run_pass()
+    other.run_pass()
+    assert [run.scheduled_for.day for run in fleet.runs("down")] == [1, 2, 3, 4][-runs:]
+    assert [skip.tick_count for skip in fleet.skips("down")] == skipped

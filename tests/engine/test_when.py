@@ -185,3 +185,10 @@ def test_a_pause_may_have_infinite_bounds(fleet, node):
     tick = node.add_due("job", paused_at="2001-01-01", paused_until="-infinity")
     node.run_pass()
     assert (ticks_run(fleet, None), skipped(fleet, "paused")) == ([tick], [("paused", 1)])
+
+
+def test_a_first_run_at_long_past_does_not_use_up_a_future_tick(fleet, node):
+    node.add("job", is_enabled=1, interval_mask="0 0 29 2 *", first_run_at="2020-01-01")
+    node.run_pass()
+    assert fleet.runs() == []
+    assert fleet.value("SELECT due_at = next_tick FROM schedule_cursors")

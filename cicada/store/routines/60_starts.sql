@@ -152,7 +152,7 @@ BEGIN
         FROM started
     ), served AS (
         -- A dependant that a person starts has had its turn.
-        SELECT count(cicada_forget_successes(schedule_id, NULL, false)) FROM started
+        SELECT count(cicada_forget_successes(schedule_id, NULL)) FROM started
         WHERE is_dependant AND origin NOT IN ('tick', 'redo') AND retries_used = 0
     )
     UPDATE schedules s SET
