@@ -126,11 +126,16 @@ CREATE TABLE schedule_log (
 );
 CREATE INDEX schedule_log_by_schedule ON schedule_log (schedule_id, start_time);
 CREATE INDEX schedule_log_by_start ON schedule_log (start_time);
+CREATE INDEX schedule_log_by_tick ON schedule_log (schedule_id, scheduled_for)
+    WHERE scheduled_for IS NOT NULL;
 
 CREATE TABLE schedule_log_historical (
     LIKE schedule_log INCLUDING DEFAULTS,
     PRIMARY KEY (schedule_log_id)
 );
+CREATE INDEX schedule_log_historical_by_schedule ON schedule_log_historical (schedule_id, start_time);
+CREATE INDEX schedule_log_historical_by_tick ON schedule_log_historical (schedule_id, scheduled_for)
+    WHERE scheduled_for IS NOT NULL;
 
 CREATE TABLE run_output (
     run_id varchar(64) NOT NULL,
@@ -2310,8 +2315,9 @@ BEGIN
             EXECUTE format('GRANT SELECT (%s) ON %s TO %I', readable.columns, readable.name, role);
         END LOOP;
         CONTINUE WHEN role <> 'cicada_agent';
-        -- For `register_server`.
-        GRANT INSERT, UPDATE (fqdn, ip4_address, timezone) ON servers TO cicada_agent;
+        -- For `register_server`. Tags say whose jobs a node gets, so they are not its own to set.
+        GRANT INSERT (hostname, fqdn, ip4_address, is_enabled, timezone),
+            UPDATE (fqdn, ip4_address, timezone) ON servers TO cicada_agent;
         GRANT USAGE ON SEQUENCE servers_server_id_seq TO cicada_agent;
         GRANT INSERT (server_id, machine_key), UPDATE (machine_key) ON agents TO cicada_agent;
         FOR routine IN

@@ -118,11 +118,16 @@ CREATE TABLE schedule_log (
 );
 CREATE INDEX schedule_log_by_schedule ON schedule_log (schedule_id, start_time);
 CREATE INDEX schedule_log_by_start ON schedule_log (start_time);
+CREATE INDEX schedule_log_by_tick ON schedule_log (schedule_id, scheduled_for)
+    WHERE scheduled_for IS NOT NULL;
 
 CREATE TABLE schedule_log_historical (
     LIKE schedule_log INCLUDING DEFAULTS,
     PRIMARY KEY (schedule_log_id)
 );
+CREATE INDEX schedule_log_historical_by_schedule ON schedule_log_historical (schedule_id, start_time);
+CREATE INDEX schedule_log_historical_by_tick ON schedule_log_historical (schedule_id, scheduled_for)
+    WHERE scheduled_for IS NOT NULL;
 
 CREATE TABLE run_output (
     run_id varchar(64) NOT NULL,

@@ -42,8 +42,9 @@ BEGIN
             EXECUTE format('GRANT SELECT (%s) ON %s TO %I', readable.columns, readable.name, role);
         END LOOP;
         CONTINUE WHEN role <> 'cicada_agent';
-        -- For `register_server`.
-        GRANT INSERT, UPDATE (fqdn, ip4_address, timezone) ON servers TO cicada_agent;
+        -- For `register_server`. Tags say whose jobs a node gets, so they are not its own to set.
+        GRANT INSERT (hostname, fqdn, ip4_address, is_enabled, timezone),
+            UPDATE (fqdn, ip4_address, timezone) ON servers TO cicada_agent;
         GRANT USAGE ON SEQUENCE servers_server_id_seq TO cicada_agent;
         GRANT INSERT (server_id, machine_key), UPDATE (machine_key) ON agents TO cicada_agent;
         FOR routine IN
