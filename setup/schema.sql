@@ -282,6 +282,31 @@ CREATE TABLE fleet_watch (
 ) WITH (fillfactor = 10);
 INSERT INTO fleet_watch DEFAULT VALUES;
 
+-- What `smart_schedule` keeps. A database adopted from Wise's Cicada may have these already.
+
+CREATE TABLE IF NOT EXISTS snapshots (
+    snapshot_id serial PRIMARY KEY,
+    snapshot_timestamp timestamptz NOT NULL DEFAULT now(),
+    server_id integer,
+    computed_usage double precision,
+    reason varchar(255)
+);
+
+CREATE TABLE IF NOT EXISTS schedule_backups (
+    schedule_id varchar(255) NOT NULL,
+    snapshot_id integer NOT NULL REFERENCES snapshots ON DELETE CASCADE,
+    server_id integer,
+    interval_mask varchar(255),
+    smart_interval_mask varchar(255),
+    PRIMARY KEY (schedule_id, snapshot_id)
+);
+
+CREATE TABLE IF NOT EXISTS schedule_blocklist (
+    schedule_id varchar(255) PRIMARY KEY,
+    "timestamp" timestamptz NOT NULL DEFAULT now(),
+    reason varchar(255)
+);
+
 -- How programs read a schedule.
 
 -- Null for a date that means "not set". Python can't hold all of those.
@@ -405,12 +430,16 @@ BEGIN
     WHERE c.schedule_id = schedule AND c.pool IS NOT NULL AND v.tags @> c.pool;
 END $$;
 
--- Null if this minute's tick has run already, under a schedule since deleted and made again.
+-- Null if this minute's tick has run already, under a schedule since deleted and made again. Null
+-- too for imports and their kin, which say so with: SET LOCAL cicada.grace = off
 CREATE OR REPLACE FUNCTION cicada_grace_minute(schedule text) RETURNS timestamptz
 LANGUAGE plpgsql AS $$
 DECLARE
     this_minute timestamptz := date_trunc('minute', clock_timestamp());
 BEGIN
+    IF current_setting('cicada.grace', true) = 'off' THEN
+        RETURN NULL;
+    END IF;
     RETURN (SELECT this_minute WHERE NOT EXISTS (
         SELECT FROM schedule_log
         WHERE schedule_id = schedule AND start_time >= this_minute AND scheduled_for >= this_minute
@@ -781,7 +810,8 @@ BEGIN
         UPDATE schedule_cursors c SET
             is_in_use = NOT is_in_use,
             -- A slot that comes into use begins where the others are, not with all their past.
-            last_tick = CASE WHEN is_in_use THEN last_tick
+            -- One that has yet to account for an earlier spell stays where it is.
+            last_tick = CASE WHEN is_in_use OR superseded <> '[]' THEN last_tick
                 ELSE (SELECT max(last_tick) FROM schedule_cursors WHERE schedule_id = id)
             END
         WHERE schedule_id = id AND is_in_use <> CASE WHEN slot = 0 THEN NOT is_on_all
@@ -814,6 +844,9 @@ BEGIN
     WHERE s.server_id IS NULL AND s.run_on = 'all'
         AND (s.server_tags <@ NEW.tags) IS DISTINCT FROM (s.server_tags <@ OLD.tags);
     IF TG_OP = 'DELETE' THEN
+        PERFORM cicada_show_lost(run_id, 'Its node was deleted. The job may still be running')
+        FROM active_runs
+        WHERE server_id = OLD.server_id AND started_at IS NOT NULL AND lease_until IS NULL;
         DELETE FROM schedule_cursors WHERE server_id = OLD.server_id AND slot <> 0;
         PERFORM cicada_release_offline(
             OLD.server_id,
@@ -969,6 +1002,14 @@ BEGIN
     );
 END $$;
 
+-- A run whose id is derived can be told of by its node before it is entered: when a failover or a
+-- restored backup has taken the database back.
+CREATE OR REPLACE FUNCTION cicada_is_known(id varchar) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM schedule_log WHERE schedule_log_id = id)
+        OR EXISTS (SELECT FROM active_runs WHERE run_id = id);
+END $$;
+
 -- No tick starts twice, and every tick is accounted for: a cursor moves only from the revision
 -- that the plan was made from, and in the transaction that records what became of its ticks.
 CREATE OR REPLACE FUNCTION cicada_claim_ticks(node integer, plans json, new_chain uuid)
@@ -1002,6 +1043,7 @@ BEGIN
         ) unchanged
         WHERE (c.schedule_id, c.slot) = (unchanged.schedule_id, unchanged.slot)
         RETURNING p.*, c.server_id, c.pool, CASE
+            WHEN p.run_id IS NOT NULL AND cicada_is_known(p.run_id) THEN false
             WHEN p.tick IS NOT NULL
                 AND EXISTS (SELECT FROM active_runs WHERE schedule_id = p.schedule_id OFFSET 0)
             THEN NOT cicada_admits(p.schedule_id, p.slot, CASE
@@ -1018,7 +1060,8 @@ BEGIN
             -- Well before the next tick, so that a node that has died costs none.
             now() + least(interval '10 s', (due_at - now()) / 3),
             'tick', tick, CASE WHEN NOT is_async THEN new_chain END
-        FROM moved WHERE tick IS NOT NULL AND NOT is_overlap
+        FROM moved
+        WHERE tick IS NOT NULL AND NOT is_overlap AND (run_id IS NULL OR NOT cicada_is_known(run_id))
         RETURNING run_id, pool, chain
     )
     SELECT count(*), json_agg(moved) FILTER (WHERE moved.skips IS NOT NULL OR is_overlap),
@@ -1402,6 +1445,19 @@ BEGIN
     );
 END $$;
 
+-- Whether an earlier step of its chain waits for a live node. A node that takes a step from its pool
+-- may not be able to run the earlier ones, and so does not see them among its own.
+CREATE OR REPLACE FUNCTION cicada_follows_a_step(of_chain uuid, place integer, schedule varchar)
+RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM active_runs r JOIN schedules s USING (schedule_id)
+        WHERE r.chain = of_chain AND r.started_at IS NULL AND r.not_before <= now()
+            AND (s.schedule_order, s.schedule_id) < (place, schedule)
+            AND EXISTS (SELECT FROM live_servers v WHERE v.server_id = r.server_id)
+    );
+END $$;
+
 -- Those that may start now, in order: the oldest of each free slot, and the next of each idle
 -- chain, up to the node's max_jobs.
 CREATE OR REPLACE FUNCTION cicada_startable(node integer, only_exec boolean, room integer)
@@ -1428,7 +1484,9 @@ BEGIN
             ORDER BY schedule_id, slot, line, scheduled_for
         ), first_in_slot AS (
             SELECT DISTINCT ON (schedule_id, slot) * FROM oldest_tick w
-            WHERE not_before <= now() AND (server_id = node OR open_at <= now())
+            WHERE not_before <= now()
+                AND (server_id = node OR open_at <= now()
+                    AND (chain IS NULL OR NOT cicada_follows_a_step(chain, place, schedule_id)))
                 AND (may_overlap OR NOT cicada_is_taken(schedule_id, slot))
                 AND (chain IS NULL OR NOT EXISTS (
                     SELECT FROM active_runs r WHERE r.chain = w.chain AND r.started_at IS NOT NULL
@@ -1584,6 +1642,7 @@ BEGIN
         FROM schedules s, cicada_places(run.schedule_id) c
         WHERE s.schedule_id = run.schedule_id AND c.slot = run.slot
             AND (s.is_enabled <> 0 OR run.origin <> 'tick')
+            AND NOT cicada_is_known(cicada_next_attempt_id(id))
             -- Bounded, so that a job that kills its node does not go on to kill the fleet.
             AND CASE WHEN is_rerun THEN run.reruns_used < 2 ELSE run.retries_used < s.retries END
         ON CONFLICT DO NOTHING;
@@ -1956,6 +2015,15 @@ LANGUAGE sql STABLE AS $$
         AND r.lease_until IS NULL AND (NOT r.is_lost OR r.dead_by < now())
 $$;
 
+CREATE OR REPLACE FUNCTION cicada_show_lost(id varchar, detail text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE active_runs SET is_lost = true WHERE run_id = id;
+    UPDATE schedule_log
+    SET status = 'lost', returncode = 999, end_time = clock_timestamp(), error_detail = detail
+    WHERE schedule_log_id = id AND status = 'running';
+END $$;
+
 -- Silence is not death: such a run shows as lost, and keeps its slot until its timeout has surely
 -- ended it.
 CREATE OR REPLACE FUNCTION cicada_report_silence() RETURNS void LANGUAGE plpgsql AS $$
@@ -1968,11 +2036,7 @@ BEGIN
             PERFORM cicada_close_lost(ARRAY[run.run_id], 'Its node is silent, and its timeout is over');
             CONTINUE;
         END IF;
-        UPDATE active_runs SET is_lost = true WHERE run_id = run.run_id;
-        UPDATE schedule_log SET
-            status = 'lost', returncode = 999, end_time = clock_timestamp(),
-            error_detail = 'Its node is silent. The job may still be running'
-        WHERE schedule_log_id = run.run_id AND status = 'running';
+        PERFORM cicada_show_lost(run.run_id, 'Its node is silent. The job may still be running');
     END LOOP;
 END $$;
 
@@ -2080,7 +2144,8 @@ BEGIN
     FOR schedule IN
         SELECT * FROM schedules WHERE schedule_id = ANY (schedule_ids) FOR NO KEY UPDATE SKIP LOCKED
     LOOP
-        UPDATE schedule_cursors SET offline_on = NULL
+        -- After a forced move two nodes may run one tick, and each run needs its own id.
+        UPDATE schedule_cursors SET offline_on = NULL, seed = DEFAULT
         WHERE schedule_id = schedule.schedule_id AND slot = 0 AND offline_on = node;
         CONTINUE WHEN NOT FOUND;
         PERFORM cicada_place(schedule, schedule);
@@ -2121,6 +2186,12 @@ BEGIN
         IF NOT FOUND THEN
             RETURN false;
         END IF;
+        -- On its own, the node could only estimate the instant that is this boot's tick.
+        reached := greatest(reached, (
+            SELECT date_trunc('second', a.booted_at) + interval '1 s' FROM agents a, schedules s
+            WHERE a.server_id = node AND s.schedule_id = schedule AND s.interval_mask ILIKE '%@reboot%'
+                AND a.boot_id IN (SELECT run ->> 'boot_id' FROM json_array_elements(runs) AS run)
+        ));
         UPDATE schedule_cursors SET
             last_tick = greatest(last_tick, reached), next_tick = NULL, due_at = '-infinity',
             revision = DEFAULT
@@ -2354,5 +2425,7 @@ BEGIN
     END LOOP;
     PERFORM cicada_grant();
 END $$;
+
+UPDATE cicada_schema SET version = 2;
 
 COMMIT;

@@ -44,7 +44,8 @@ BEGIN
         UPDATE schedule_cursors c SET
             is_in_use = NOT is_in_use,
             -- A slot that comes into use begins where the others are, not with all their past.
-            last_tick = CASE WHEN is_in_use THEN last_tick
+            -- One that has yet to account for an earlier spell stays where it is.
+            last_tick = CASE WHEN is_in_use OR superseded <> '[]' THEN last_tick
                 ELSE (SELECT max(last_tick) FROM schedule_cursors WHERE schedule_id = id)
             END
         WHERE schedule_id = id AND is_in_use <> CASE WHEN slot = 0 THEN NOT is_on_all
@@ -77,6 +78,9 @@ BEGIN
     WHERE s.server_id IS NULL AND s.run_on = 'all'
         AND (s.server_tags <@ NEW.tags) IS DISTINCT FROM (s.server_tags <@ OLD.tags);
     IF TG_OP = 'DELETE' THEN
+        PERFORM cicada_show_lost(run_id, 'Its node was deleted. The job may still be running')
+        FROM active_runs
+        WHERE server_id = OLD.server_id AND started_at IS NOT NULL AND lease_until IS NULL;
         DELETE FROM schedule_cursors WHERE server_id = OLD.server_id AND slot <> 0;
         PERFORM cicada_release_offline(
             OLD.server_id,

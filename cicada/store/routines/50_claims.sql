@@ -50,6 +50,14 @@ BEGIN
     );
 END $$;
 
+-- A run whose id is derived can be told of by its node before it is entered: when a failover or a
+-- restored backup has taken the database back.
+CREATE OR REPLACE FUNCTION cicada_is_known(id varchar) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM schedule_log WHERE schedule_log_id = id)
+        OR EXISTS (SELECT FROM active_runs WHERE run_id = id);
+END $$;
+
 -- No tick starts twice, and every tick is accounted for: a cursor moves only from the revision
 -- that the plan was made from, and in the transaction that records what became of its ticks.
 CREATE OR REPLACE FUNCTION cicada_claim_ticks(node integer, plans json, new_chain uuid)
@@ -83,6 +91,7 @@ BEGIN
         ) unchanged
         WHERE (c.schedule_id, c.slot) = (unchanged.schedule_id, unchanged.slot)
         RETURNING p.*, c.server_id, c.pool, CASE
+            WHEN p.run_id IS NOT NULL AND cicada_is_known(p.run_id) THEN false
             WHEN p.tick IS NOT NULL
                 AND EXISTS (SELECT FROM active_runs WHERE schedule_id = p.schedule_id OFFSET 0)
             THEN NOT cicada_admits(p.schedule_id, p.slot, CASE
@@ -99,7 +108,8 @@ BEGIN
             -- Well before the next tick, so that a node that has died costs none.
             now() + least(interval '10 s', (due_at - now()) / 3),
             'tick', tick, CASE WHEN NOT is_async THEN new_chain END
-        FROM moved WHERE tick IS NOT NULL AND NOT is_overlap
+        FROM moved
+        WHERE tick IS NOT NULL AND NOT is_overlap AND (run_id IS NULL OR NOT cicada_is_known(run_id))
         RETURNING run_id, pool, chain
     )
     SELECT count(*), json_agg(moved) FILTER (WHERE moved.skips IS NOT NULL OR is_overlap),

@@ -33,6 +33,19 @@ BEGIN
     );
 END $$;
 
+-- Whether an earlier step of its chain waits for a live node. A node that takes a step from its pool
+-- may not be able to run the earlier ones, and so does not see them among its own.
+CREATE OR REPLACE FUNCTION cicada_follows_a_step(of_chain uuid, place integer, schedule varchar)
+RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM active_runs r JOIN schedules s USING (schedule_id)
+        WHERE r.chain = of_chain AND r.started_at IS NULL AND r.not_before <= now()
+            AND (s.schedule_order, s.schedule_id) < (place, schedule)
+            AND EXISTS (SELECT FROM live_servers v WHERE v.server_id = r.server_id)
+    );
+END $$;
+
 -- Those that may start now, in order: the oldest of each free slot, and the next of each idle
 -- chain, up to the node's max_jobs.
 CREATE OR REPLACE FUNCTION cicada_startable(node integer, only_exec boolean, room integer)
@@ -59,7 +72,9 @@ BEGIN
             ORDER BY schedule_id, slot, line, scheduled_for
         ), first_in_slot AS (
             SELECT DISTINCT ON (schedule_id, slot) * FROM oldest_tick w
-            WHERE not_before <= now() AND (server_id = node OR open_at <= now())
+            WHERE not_before <= now()
+                AND (server_id = node OR open_at <= now()
+                    AND (chain IS NULL OR NOT cicada_follows_a_step(chain, place, schedule_id)))
                 AND (may_overlap OR NOT cicada_is_taken(schedule_id, slot))
                 AND (chain IS NULL OR NOT EXISTS (
                     SELECT FROM active_runs r WHERE r.chain = w.chain AND r.started_at IS NOT NULL

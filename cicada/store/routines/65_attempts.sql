@@ -47,6 +47,7 @@ BEGIN
         FROM schedules s, cicada_places(run.schedule_id) c
         WHERE s.schedule_id = run.schedule_id AND c.slot = run.slot
             AND (s.is_enabled <> 0 OR run.origin <> 'tick')
+            AND NOT cicada_is_known(cicada_next_attempt_id(id))
             -- Bounded, so that a job that kills its node does not go on to kill the fleet.
             AND CASE WHEN is_rerun THEN run.reruns_used < 2 ELSE run.retries_used < s.retries END
         ON CONFLICT DO NOTHING;

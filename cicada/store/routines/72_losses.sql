@@ -76,6 +76,15 @@ LANGUAGE sql STABLE AS $$
         AND r.lease_until IS NULL AND (NOT r.is_lost OR r.dead_by < now())
 $$;
 
+CREATE OR REPLACE FUNCTION cicada_show_lost(id varchar, detail text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE active_runs SET is_lost = true WHERE run_id = id;
+    UPDATE schedule_log
+    SET status = 'lost', returncode = 999, end_time = clock_timestamp(), error_detail = detail
+    WHERE schedule_log_id = id AND status = 'running';
+END $$;
+
 -- Silence is not death: such a run shows as lost, and keeps its slot until its timeout has surely
 -- ended it.
 CREATE OR REPLACE FUNCTION cicada_report_silence() RETURNS void LANGUAGE plpgsql AS $$
@@ -88,11 +97,7 @@ BEGIN
             PERFORM cicada_close_lost(ARRAY[run.run_id], 'Its node is silent, and its timeout is over');
             CONTINUE;
         END IF;
-        UPDATE active_runs SET is_lost = true WHERE run_id = run.run_id;
-        UPDATE schedule_log SET
-            status = 'lost', returncode = 999, end_time = clock_timestamp(),
-            error_detail = 'Its node is silent. The job may still be running'
-        WHERE schedule_log_id = run.run_id AND status = 'running';
+        PERFORM cicada_show_lost(run.run_id, 'Its node is silent. The job may still be running');
     END LOOP;
 END $$;
 

@@ -47,7 +47,8 @@ BEGIN
     FOR schedule IN
         SELECT * FROM schedules WHERE schedule_id = ANY (schedule_ids) FOR NO KEY UPDATE SKIP LOCKED
     LOOP
-        UPDATE schedule_cursors SET offline_on = NULL
+        -- After a forced move two nodes may run one tick, and each run needs its own id.
+        UPDATE schedule_cursors SET offline_on = NULL, seed = DEFAULT
         WHERE schedule_id = schedule.schedule_id AND slot = 0 AND offline_on = node;
         CONTINUE WHEN NOT FOUND;
         PERFORM cicada_place(schedule, schedule);
@@ -88,6 +89,12 @@ BEGIN
         IF NOT FOUND THEN
             RETURN false;
         END IF;
+        -- On its own, the node could only estimate the instant that is this boot's tick.
+        reached := greatest(reached, (
+            SELECT date_trunc('second', a.booted_at) + interval '1 s' FROM agents a, schedules s
+            WHERE a.server_id = node AND s.schedule_id = schedule AND s.interval_mask ILIKE '%@reboot%'
+                AND a.boot_id IN (SELECT run ->> 'boot_id' FROM json_array_elements(runs) AS run)
+        ));
         UPDATE schedule_cursors SET
             last_tick = greatest(last_tick, reached), next_tick = NULL, due_at = '-infinity',
             revision = DEFAULT
