@@ -51,6 +51,8 @@ class Claims:
             for run in self._store.unlaunched_runs()
             if not self._keeper.knows(run.run_id) and (run.origin == "exec" or not self._only_exec)
         ]
+        if held_back := self._offline.schedules_held_back():
+            runs = [run for run in runs if run.schedule_id not in held_back]
         # No tick starts twice: the copy on disk passes a tick before its job starts.
         if any(self._offline.has(run.schedule_id) for run in runs):
             self._offline.refresh()

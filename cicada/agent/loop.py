@@ -58,6 +58,7 @@ class Agent:
         )
         self._progress_at = time.monotonic()
         self._failures = 0
+        self._offline_trouble = ""
         self._give_up_at = 0.0
         self._order_descriptors: list[int] = []
         self._may_claim = role != "exec"
@@ -118,7 +119,7 @@ class Agent:
             self._progress_at = time.monotonic()
         if door.trouble:
             self._log("recovered")
-        door.trouble, self._failures = None, 0
+        door.trouble, self._failures, self._offline_trouble = None, 0, ""
         return outlook
 
     def _make_way_for_burst(self, outlook: Outlook) -> None:
@@ -160,9 +161,10 @@ class Agent:
         self._keeper.listen()
         if not self._can_bear(error):
             raise error
-        if str(error) != self._door.trouble:
-            self._log("trouble", cause=str(error))
-        self._door.trouble = str(error)
+        cause = f"{error}{self._offline_trouble}"
+        if cause != self._door.trouble:
+            self._log("trouble", cause=cause)
+        self._door.trouble = cause
         self._failures += 1
         is_outage = isinstance(error, DatabaseUnavailableError)
         if is_outage:
@@ -186,8 +188,9 @@ class Agent:
             try:
                 self._rounds.offline_starts.start_what_is_due()
             except OSError as error:  # A tick that can't be noted on disk does not start.
-                self._log("trouble", cause=str(error))
+                self._offline_trouble = f" Offline runs can't use the state folder: {error}."
                 return LONGEST_RETRY_SECONDS
+            self._offline_trouble = ""
         return max(0.0, self._until_offline_tick())
 
     def _wait_for_database(self, descriptor: int, for_writing: bool, seconds: float) -> bool:

@@ -54,6 +54,20 @@ class Offline:
     def schedules_to_upload(self) -> set[str]:
         return {entry["schedule_id"] for entry in self._own_entries()}
 
+    def schedules_held_back(self) -> set[str]:
+        """No overlap: the database may have given a run its slot before the node began another."""
+        if not (self.schedules or self._journal):
+            return set()
+        return self.schedules_to_upload() | {
+            schedule_id
+            for schedule_id in self._keeper.live_runs().values()
+            if self.has(schedule_id) and self.schedules[schedule_id][0].overlap != "allow"
+        }
+
+    def has_run_in_this_boot(self, schedule_id: str) -> bool:
+        runs = (entry["run"] for entry in self._journal if entry["schedule_id"] == schedule_id)
+        return any(run and run["boot_id"] == boot_id() for run in runs)
+
     def note(self, entries: list[Entry]) -> None:
         self._files.append_to_journal(entries)
         self._journal += entries
@@ -115,9 +129,10 @@ class Offline:
     def _upload_part(self, entries: list[Entry]) -> list[Entry]:
         copy = self._store.offline_copy()
         stored = {due[0].schedule_id: due for due in map(load_due, copy["readings"])}
+        present_names = {cursor.seed: name for name, (_, cursor) in stored.items()}
         by_schedule = defaultdict(list)
         for entry in entries:
-            by_schedule[entry["schedule_id"]].append(entry)
+            by_schedule[present_names.get(entry["seed"], entry["schedule_id"])].append(entry)
         uploaded = []
         for schedule_id, own in by_schedule.items():
             part = own[:UPLOAD_PART]
@@ -129,7 +144,7 @@ class Offline:
                 due[1].revision if due else None,
                 part[-1]["last_tick"],
                 _not_yet_passed(skips, *due, copy["zone"]) if due else [],
-                [entry["run"] for entry in part if entry["run"]],
+                [entry["run"] | {"schedule_id": schedule_id} for entry in part if entry["run"]],
             ):
                 uploaded += part
         return uploaded

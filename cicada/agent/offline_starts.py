@@ -37,9 +37,10 @@ class OfflineStarts:
         return any(due_at - uptime() <= stay_seconds for due_at, stay_seconds in looks)
 
     def start_what_is_due(self) -> None:
-        due = [each for each in self._due() if self._look_of(*each)[0] <= uptime()]
-        if not due:
+        if self.next_due_at > uptime():
             return
+        # With all that wait for their turn, or a later one could jump the queue.
+        due = [each for each in self._due() if self._look_of(*each)[0] <= uptime() + TURN_SECONDS]
         keeper, copy = self._keeper, self._offline.copy
         keeper.fleet_id = keeper.fleet_id or copy["fleet_id"]
         keeper.connect()
@@ -62,7 +63,7 @@ class OfflineStarts:
                 continue
             self._looks.pop(cursor, None)
             run = _run_of(schedule, cursor, plan.tick) if verdict == "run" else None
-            entries.append(self._entry(schedule, plan, plan.tick, run, occasion.now))
+            entries.append(self._entry(schedule, cursor, plan, plan.tick, run, occasion.now))
             if run:
                 runs.append(run)
                 going[schedule.schedule_id] += 1
@@ -71,7 +72,13 @@ class OfflineStarts:
             self._handover.launch(runs, uptime())
 
     def _due(self) -> list[tuple[Schedule, Cursor]]:
-        return list(self._offline.schedules.values())
+        # The instant of a boot is an estimate, which may move on with the wall clock.
+        return [
+            (schedule, cursor)
+            for name, (schedule, cursor) in self._offline.schedules.items()
+            if "@reboot" not in schedule.mask.lower()
+            or not self._offline.has_run_in_this_boot(name)
+        ]
 
     def _occasion(self) -> Occasion:
         copy, offset = self._offline.copy, self._offline.clock_offset
@@ -114,6 +121,7 @@ class OfflineStarts:
     def _entry(
         self,
         schedule: Schedule,
+        cursor: Cursor,
         plan: Plan,
         tick: datetime,
         run: UnlaunchedRun | None,
@@ -135,6 +143,7 @@ class OfflineStarts:
         return {
             "fleet_id": self._offline.copy["fleet_id"],
             "schedule_id": schedule.schedule_id,
+            "seed": cursor.seed,
             "last_tick": (plan.last_tick or tick).isoformat(),
             "skips": [dump_skip(skip) for skip in [*plan.skips, *overlap]],
             "run": facts,

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 
 from cicada import __version__
@@ -108,14 +109,28 @@ class _Resident(Agent):
         # A new config may be what mends the connection, so a database in trouble is not asked.
         command += ["--offline"] if self._door.trouble else []
         try:
-            trial = subprocess.run(
-                command, capture_output=True, text=True, timeout=TRIAL_SECONDS, check=False
+            trial = subprocess.Popen(
+                command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
             )
-        except (OSError, subprocess.TimeoutExpired) as error:
+        except OSError as error:
             return str(error)
+        with trial:
+            complaints = self._wait_for_trial(trial)
         if trial.returncode:
-            return trial.stderr.strip().rpartition("\n")[2] or f"Exit status {trial.returncode}"
+            return complaints.strip().rpartition("\n")[2] or f"Exit status {trial.returncode}"
         return None
+
+    def _wait_for_trial(self, trial: subprocess.Popen[str]) -> str:
+        """A slow trial must not cost the jobs their leases."""
+        deadline = time.monotonic() + TRIAL_SECONDS
+        while time.monotonic() < deadline:
+            with suppress(subprocess.TimeoutExpired):
+                return trial.communicate(timeout=0.1)[1]
+            if self._database.descriptor is not None:
+                with suppress(CicadaError):
+                    self._rounds.renew_leases()
+        trial.kill()
+        return f"The new code and config did not load in {TRIAL_SECONDS} s"
 
 
 def _descriptor_for_signals() -> int:

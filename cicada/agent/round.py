@@ -84,9 +84,15 @@ class Rounds:
     def play(self, invoked_at: float | None) -> Outlook:
         keeper = self._keeper
         self._check_in()
-        self._offline.upload()
         self.find_keeper()
-        self._leases.renew()
+        self.renew_leases()
+        try:
+            self._offline.upload()
+        except OSError:
+            # Results may be what has filled the state folder, so they must still get out.
+            if self._reports.send_results() and keeper.catch_up():
+                return Outlook(made_progress=True)
+            raise
         reported = self._reports.send_results()
         has_spoken, is_all = keeper.is_connected, self._reconciler.needs_all_runs
         poll = self._poll(invoked_at, is_all)
@@ -108,6 +114,9 @@ class Rounds:
         if poll.is_watch_due and not claimed and self.watch.take_turn(poll.occasion):
             return Outlook(made_progress=True)
         return self._outlook(poll, made_progress=reported or reconciled or claimed)
+
+    def renew_leases(self) -> None:
+        self._leases.renew()
 
     def find_keeper(self) -> None:
         keeper = self._keeper
