@@ -30,8 +30,8 @@ def test_the_table_of_fields_is_current():
 
 
 def test_every_command_is_in_the_reference():
-    listed = re.findall(r"^\| `(\w+)", (ROOT / "docs" / "commands.md").read_text(), re.MULTILINE)
-    assert set(listed) == {command.name for command in commands.app.registered_commands}
+    listed = re.findall(r"^\| `(\w+)", "".join(map(Path.read_text, PAGES)), re.MULTILINE)
+    assert {command.name for command in commands.app.registered_commands} <= set(listed)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

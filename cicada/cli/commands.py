@@ -1,29 +1,23 @@
 """Every command, and running one."""
 
+import importlib
 import io
 import os
+import pkgutil
 import sys
 from typing import Any
 
 import typer
 
-from cicada.cli import (
-    agents,
-    completion,
-    controls,
-    health,
-    listings,
-    redo,
-    runs,
-    schedules,
-    servers,
-    setup,
-)
+from cicada import cli
+from cicada.cli import completion
 from cicada.cli.app import app
 from cicada.core.errors import BadInputError
 
-# Importing them registers their commands.
-MODULES = (setup, servers, agents, schedules, listings, controls, runs, redo, health)
+# Importing a module registers its commands.
+for _module in pkgutil.iter_modules(cli.__path__):
+    importlib.import_module(f"{cli.__name__}.{_module.name}")
+app.registered_commands.sort(key=lambda command: command.name or "")
 
 # Typer exports only this subclass, and its versions keep the base in different packages.
 _UsageError: Any = typer.BadParameter.__base__

@@ -10,7 +10,13 @@ from cicada.core.errors import CicadaError
 from cicada.store.database import Database
 from cicada.store.statements import FOLDER, read_sql
 
-VERSION = 1
+
+def _files_in(folder: str) -> list[str]:
+    names = os.listdir(os.path.join(FOLDER, folder))
+    return [f"{folder}/{name}" for name in sorted(names) if name.endswith(".sql")]
+
+
+VERSION = len(_files_in("migrations"))
 
 
 def migrate(database: Database) -> tuple[int, int]:
@@ -63,12 +69,8 @@ def _version_of(database: Database) -> int:
 
 
 def _script_from(version: int) -> str:
-    return "\n".join(map(read_sql, _files_in("migrations")[version:] + _files_in("routines")))
-
-
-def _files_in(folder: str) -> list[str]:
-    names = os.listdir(os.path.join(FOLDER, folder))
-    return [f"{folder}/{name}" for name in sorted(names) if name.endswith(".sql")]
+    files = _files_in("migrations")[version:] + _files_in("routines")
+    return "\n".join([*map(read_sql, files), f"UPDATE cicada_schema SET version = {VERSION};\n"])
 
 
 if __name__ == "__main__":

@@ -4,13 +4,19 @@ import importlib
 import os
 import platform
 import sys
+from pathlib import Path
 
 from tabulate import tabulate
 
 from tests.bench.bench import bench_cluster
 from tests.support.postgres import query
 
-BENCHMARKS = ["burst", "idle_pass", "latency", "idle_agent"]
+# Every module here that has a `measure`.
+BENCHMARKS = [
+    path.stem
+    for path in sorted(Path(__file__).parent.glob("[a-z]*.py"))
+    if "\ndef measure(" in path.read_text()
+]
 
 
 def main(names):

@@ -12,12 +12,16 @@ BEGIN
     WHERE c.schedule_id = schedule AND c.pool IS NOT NULL AND v.tags @> c.pool;
 END $$;
 
--- Null if this minute's tick has run already, under a schedule since deleted and made again.
+-- Null if this minute's tick has run already, under a schedule since deleted and made again. Null
+-- too for imports and their kin, which say so with: SET LOCAL cicada.grace = off
 CREATE OR REPLACE FUNCTION cicada_grace_minute(schedule text) RETURNS timestamptz
 LANGUAGE plpgsql AS $$
 DECLARE
     this_minute timestamptz := date_trunc('minute', clock_timestamp());
 BEGIN
+    IF current_setting('cicada.grace', true) = 'off' THEN
+        RETURN NULL;
+    END IF;
     RETURN (SELECT this_minute WHERE NOT EXISTS (
         SELECT FROM schedule_log
         WHERE schedule_id = schedule AND start_time >= this_minute AND scheduled_for >= this_minute
