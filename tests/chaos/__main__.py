@@ -1,0 +1,75 @@
+"""`make chaos`: runs a fleet under faults, and counts broken promises."""
+
+import argparse
+import os
+import pickle
+import signal
+import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tests.chaos.checker import check, expected_ticks
+from tests.chaos.sabotage import SABOTAGES
+from tests.chaos.sandbox import SHORT, Trial, run_trial
+
+EXAMPLES = 5
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="make chaos args=...", description=__doc__)
+    for name in ("seed", "seconds", "schedules", "faults"):
+        parser.add_argument(f"--{name}", type=int, default=Trial._field_defaults[name])
+    parser.add_argument("--revision", help="test this git revision, not the working tree")
+    parser.add_argument("--save", type=Path, help="pickle the evidence to this file")
+    parser.add_argument("--sabotage", action="store_true", help="remove each guard in turn")
+    given = parser.parse_args()
+    if os.geteuid() != 0:
+        sys.exit("Making namespaces needs root.")
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # The sandbox dies with us.
+    if given.sabotage:
+        return prove_checker(SHORT._replace(seed=given.seed, revision=given.revision, patience=15))
+    trial = Trial(given.seed, given.seconds, given.schedules, given.faults, revision=given.revision)
+    return prove_product(trial, given.save)
+
+
+def prove_product(trial, save_path):
+    print(
+        f"Seed {trial.seed}: {trial.schedules} schedules for {trial.seconds} s on 5 nodes",
+        flush=True,
+    )
+    evidence, crashes = run_trial(trial)
+    if save_path:
+        save_path.write_bytes(pickle.dumps(evidence))
+    skipped = Counter()
+    for skip in evidence.skips:
+        skipped[skip.reason] += skip.tick_count
+    print("ticks due:", len(expected_ticks(evidence.schedules)))
+    print("ticks run:", sum(run.attempt == 1 for run in evidence.runs))
+    print("ticks skipped:", _tally(skipped))
+    print("runs:", _tally(Counter(run.status for run in evidence.runs)))
+    print("faults:", _tally(Counter(fault.kind for fault in evidence.faults)))
+    findings = check(evidence) | {"tracebacks": crashes}
+    for violation, found in findings.items():
+        print(f"{violation}: {len(found)}", *found[:EXAMPLES], sep="\n    ")
+    return any(findings.values())
+
+
+def prove_checker(trial):
+    def count(violation):
+        evidence, _ = run_trial(trial._replace(sabotage=violation))
+        return len(check(evidence)[violation])
+
+    with ThreadPoolExecutor(len(SABOTAGES)) as threads:
+        counts = dict(zip(SABOTAGES, threads.map(count, SABOTAGES), strict=True))
+    for violation, found in counts.items():
+        print(f"{violation}: {found or 'NONE'} without {SABOTAGES[violation].guard}")
+    return not all(counts.values())
+
+
+def _tally(counts):
+    return f"{counts.total()} ({', '.join(f'{n} {name}' for name, n in counts.most_common())})"
+
+
+if __name__ == "__main__":
+    sys.exit(main())

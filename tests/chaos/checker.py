@@ -1,0 +1,199 @@
+"""Compares what the jobs saw with what the database says. It imports nothing from Cicada."""
+
+from collections import Counter, defaultdict
+from itertools import pairwise
+
+MOST_RERUNS = 2
+# A job's first and last lines are this close to its keeper's notes of its start and its end.
+SLACK_SECONDS = 1.0
+KILLS_KEEPER = {"kill_keeper", "kill_both", "node_death"}
+FREEZES_KEEPER = {"stop_keeper", "stop_both"}
+
+
+def check(evidence):
+    """For each kind of violation, a description of each one found."""
+    case = _Case(evidence)
+    return {
+        "doubled ticks": list(case.doubled_ticks()),
+        "overlaps": list(case.overlaps()),
+        "ticks unaccounted for": list(case.unaccounted_ticks()),
+        "stuck runs": list(case.stuck_runs()),
+        "lost results": list(case.lost_results()),
+    }
+
+
+def expected_ticks(schedules):
+    return {
+        (each.schedule_id, slot, tick)
+        for each in schedules
+        for slot in each.on_each_of or [0]
+        for tick in range(each.first_tick, each.last_tick + 1, each.period)
+    }
+
+
+class _Case:
+    def __init__(self, evidence):
+        self.evidence = evidence
+        self.schedules = {each.schedule_id: each for each in evidence.schedules}
+        self.starts = [line for line in evidence.witness if line.event == "start"]
+        self.start_of = {line.run_id: line for line in self.starts}
+        self.end_of = {line.run_id: line for line in evidence.witness if line.event == "end"}
+        self.attempts = {(self.tick_of(run), run.attempt): run for run in evidence.runs}
+
+    def tick_of(self, run):
+        slot = run.node if self.schedules[run.schedule_id].on_each_of else 0
+        return run.schedule_id, slot, run.tick
+
+    def doubled_ticks(self):
+        started = Counter((self.tick_of(line), line.attempt) for line in self.starts)
+        for (tick, attempt), count in started.items():
+            if count > 1:
+                yield f"{tick}: attempt {attempt} started {count} times"
+            elif attempt > 1 and not self.was_asked_for(tick, attempt):
+                yield f"{tick}: nothing asked for attempt {attempt}"
+
+    def was_asked_for(self, tick, attempt):
+        schedule = self.schedules[tick[0]]
+        runs = [self.attempts.get((tick, number)) for number in range(1, attempt + 1)]
+        if None in runs:
+            return False
+        failures = reruns = 0
+        for run, successor in pairwise(runs):
+            has_failed = run.status in ("failed", "timed_out")
+            # The true result may have replaced `lost` after the rerun began.
+            was_lost = schedule.on_lost == "rerun" and (
+                run.status == "lost" or self.was_cut_off(run, successor.start)
+            )
+            if not (has_failed or was_lost):
+                return False
+            failures += not was_lost
+            reruns += not has_failed
+        most_reruns = MOST_RERUNS if schedule.on_lost == "rerun" else 0
+        return (
+            failures <= schedule.retries
+            and reruns <= most_reruns
+            and attempt - 1 <= schedule.retries + most_reruns
+        )
+
+    def overlaps(self):
+        found = {line.run_id for line in self.evidence.witness if line.event == "overlap"}
+        busy_until = defaultdict(float)
+        for line in sorted(self.starts, key=lambda each: each.at):
+            if self.schedules[line.schedule_id].overlap != "allow":
+                slot = self.tick_of(line)[:2]
+                if line.at < busy_until[slot]:
+                    found.add(line.run_id)
+                busy_until[slot] = max(busy_until[slot], self.end_of.get(line.run_id, line).at)
+        for run_id in sorted(found):
+            yield f"Its slot was in use: {self.start_of[run_id]}"
+
+    def unaccounted_ticks(self):
+        accounts = Counter(self.tick_of(run) for run in self.evidence.runs if run.attempt == 1)
+        for skip in self.evidence.skips:
+            schedule = self.schedules[skip.schedule_id]
+            ticks = range(int(skip.first), int(skip.last) + 1, schedule.period)
+            accounts.update((skip.schedule_id, skip.slot, tick) for tick in ticks)
+            if len(ticks) != skip.tick_count:
+                yield f"It covers {len(ticks)} ticks: {skip}"
+            if skip.reason not in _reasons_to_skip(schedule):
+                yield f"Its schedule does not allow that reason: {skip}"
+        expected = expected_ticks(self.evidence.schedules)
+        for tick in sorted(expected | accounts.keys()):
+            if tick not in expected:
+                yield f"{tick} was never due"
+            elif accounts[tick] != 1:
+                yield f"{tick} is accounted for {accounts[tick]} times"
+
+    def stuck_runs(self):
+        yield from self.evidence.leftovers
+        for run in self.evidence.runs:
+            if run.status == "running" or run.end is None:
+                yield f"It never ended: {run}"
+            elif self.is_owed_another(run) and (
+                (self.tick_of(run), run.attempt + 1) not in self.attempts
+            ):
+                yield f"Its next attempt never came: {run}"
+
+    def is_owed_another(self, run):
+        schedule = self.schedules[run.schedule_id]
+        if schedule.overlap == "replace":
+            return False  # A newer tick takes the place of a waiting attempt.
+        if run.status == "lost":
+            return schedule.on_lost == "rerun" and run.attempt <= MOST_RERUNS
+        return run.status in ("failed", "timed_out") and run.attempt <= schedule.retries
+
+    def lost_results(self):
+        for run_id in self.start_of.keys() - {run.run_id for run in self.evidence.runs}:
+            yield f"It is not in the log: {self.start_of[run_id]}"
+        for run in self.evidence.runs:
+            start, end = self.start_of.get(run.run_id), self.end_of.get(run.run_id)
+            if run.status != "running" and run.end and not self.is_true(run, start, end):
+                yield f"{run}, but the job started at {start and start.at} and ended as {end}"
+
+    def is_true(self, run, start, end):
+        schedule = self.schedules[run.schedule_id]
+        if start and (self.tick_of(start), start.node, start.attempt) != (
+            (self.tick_of(run), run.node, run.attempt)
+        ):
+            return False
+        if run.status == "lost":
+            return self.is_honestly_lost(run, start, end)
+        if run.status in ("succeeded", "failed"):
+            is_success = run.status == "succeeded"
+            return bool(end) and (end.code, end.code == 0) == (run.returncode, is_success)
+        # The job was stopped, so it can't have ended by itself well before, in a keeper's sight.
+        if end and run.end > self.seen_by(end) and not self.was_keeper_killed(run, end):
+            return False
+        if run.status == "timed_out":
+            return bool(schedule.timeout) and run.end - run.start > schedule.timeout - SLACK_SECONDS
+        is_replaceable = schedule.overlap == "replace" and run.tick < schedule.last_tick
+        return run.status == "aborted" and is_replaceable
+
+    def is_honestly_lost(self, run, start, end):
+        schedule = self.schedules[run.schedule_id]
+        lease_ran_out = schedule.on_lost == "rerun" and self.was_cut_off(run, run.end)
+        if end:
+            was_killed_at_last_line = (
+                lease_ran_out
+                and (run.detail or "").startswith("Killed")
+                and run.end <= self.seen_by(end)
+            )
+            return was_killed_at_last_line or self.was_keeper_killed(run, end)
+        if lease_ran_out or self.began({"node_death"}, run.node, run.start, run.end):
+            return True
+        # A job survives its keeper, so something else must have had the right to stop it.
+        may_lack_end = not start or schedule.timeout or schedule.overlap == "replace"
+        return bool(may_lack_end) and self.was_keeper_killed(run, end)
+
+    def was_keeper_killed(self, run, end):
+        return self.began(KILLS_KEEPER, run.node, run.start, self.seen_by(end) if end else run.end)
+
+    def seen_by(self, end):
+        """When a keeper that lives has surely noted this end."""
+        seen = end.at + SLACK_SECONDS
+        for fault in sorted(self.evidence.faults, key=lambda each: each.start):
+            if fault.kind in FREEZES_KEEPER and fault.node == end.node and fault.start <= seen:
+                seen = max(seen, fault.end + SLACK_SECONDS)
+        return seen
+
+    def began(self, kinds, node, since, until):
+        return any(
+            fault.kind in kinds and fault.node == node
+            for fault in self.evidence.faults
+            if since - SLACK_SECONDS <= fault.start <= until
+        )
+
+    def was_cut_off(self, run, until):
+        """Whether a fault stood between the run and the renewal of its lease."""
+        since = min(run.start, until) - SLACK_SECONDS
+        return any(
+            fault.kind != "clock_skew" and fault.node in (run.node, None)
+            for fault in self.evidence.faults
+            if fault.start <= until and since <= fault.end
+        )
+
+
+def _reasons_to_skip(schedule):
+    if schedule.catch_up == "all":
+        return {"overlap"} if schedule.overlap == "replace" else set()
+    return {"late"} if schedule.overlap == "allow" else {"late", "overlap", "holder_silent"}

@@ -1,0 +1,55 @@
+"""The guard against each kind of violation, and how to remove it from a copy of Cicada."""
+
+from typing import NamedTuple
+
+
+class Sabotage(NamedTuple):
+    guard: str
+    # A file of the package, some text in it, and what takes the place of that.
+    edits: list
+
+
+SABOTAGES = {
+    "doubled ticks": Sabotage(
+        "a claim's check of the cursor's revision",
+        [
+            (
+                "store/routines/50_claims.sql",
+                "(schedule_id, slot, revision) = (p.schedule_id, p.slot, p.revision)",
+                "(schedule_id, slot) = (p.schedule_id, p.slot)",
+            )
+        ],
+    ),
+    "overlaps": Sabotage(
+        "a start's check of the slot, and the unique index",
+        [
+            ("store/routines/60_starts.sql", "cicada_slots_meet(slot, in_slot)", "false"),
+            ("store/migrations/0001_tables.sql", "UNIQUE INDEX active_runs_", "INDEX active_runs_"),
+        ],
+    ),
+    "ticks unaccounted for": Sabotage(
+        "the record of skipped ticks",
+        [("store/routines/20_skipped_ticks.sql", "IF NOT FOUND THEN", "IF false THEN")],
+    ),
+    "stuck runs": Sabotage(
+        "a new keeper's watch over the jobs it adopts",
+        [("keeper/jobs.py", "if not job.has_main_process()", "if False")],
+    ),
+    "lost results": Sabotage(
+        "the keeper's holding of results for the next agent",
+        [
+            (
+                "keeper/loop.py",
+                "self._launches.clear()",
+                "self._launches.clear(); self._jobs.forget(list(self._jobs.all))",
+            )
+        ],
+    ),
+}
+
+
+def remove_guard(package, violation):
+    for name, text, replacement in SABOTAGES[violation].edits:
+        source = (package / name).read_text()
+        assert text in source, f"{name} no longer has {text!r}"
+        (package / name).write_text(source.replace(text, replacement))

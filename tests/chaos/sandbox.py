@@ -1,0 +1,44 @@
+"""Runs the rig in namespaces of its own. All that it makes, files included, ends with them."""
+
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+CHECKOUT = Path(__file__).parents[2]
+SANDBOX = [
+    *("setpriv", "--pdeathsig", "KILL"),
+    *("unshare", "--net", "--mount", "--ipc", "--pid", "--mount-proc", "--kill-child"),
+    # The shell stays as the first process, to reap orphans.
+    *("sh", "-c", 'PATH=$PATH:/usr/sbin:/sbin; "$@"; exit', "sh"),
+]
+
+
+class Trial(NamedTuple):
+    seed: int = 1
+    seconds: int = 430
+    schedules: int = 100
+    faults: int = 250
+    # After the last fault, what stays unchanged for this many seconds is stuck.
+    patience: int = 45
+    # A git revision to test in place of the working tree.
+    revision: str | None = None
+    # The kind of violation whose guard is to be removed.
+    sabotage: str | None = None
+
+
+SHORT = Trial(seconds=15, schedules=20, faults=13)
+
+
+def run_trial(trial):
+    """Returns the evidence, and the tracebacks of any agents or keepers that crashed."""
+    rig = subprocess.run(
+        [*SANDBOX, sys.executable, "-m", "tests.chaos.rig"],
+        input=pickle.dumps(trial),
+        stdout=subprocess.PIPE,
+        cwd=CHECKOUT,
+        start_new_session=True,
+        check=True,
+    )
+    return pickle.loads(rig.stdout)

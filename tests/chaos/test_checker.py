@@ -1,0 +1,137 @@
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.chaos import evidence
+from tests.chaos.checker import check
+from tests.chaos.evidence import Evidence, Fault, Run, Schedule, Skip
+from tests.chaos.sabotage import SABOTAGES, remove_guard
+from tests.chaos.sandbox import CHECKOUT
+
+LOST = {"status": "lost", "returncode": 999, "end": 130}
+FAILED = {"status": "failed", "returncode": 11}
+
+
+def run(**changes):
+    return Run("a", "job", 1, 100, 1, 100, 105, "succeeded", 0)._replace(**changes)
+
+
+def line(event, of, at, code=0):
+    return evidence.Testimony(event, *of[:5], at, code)
+
+
+def lines(of, code=0):
+    return [line("start", of, of.start), line("end", of, of.start + 5, code)]
+
+
+def violations(runs, witness=None, skips=(), faults=(), leftovers=(), last_tick=100, **policies):
+    if witness is None:
+        witness = [each for row in runs for each in lines(row, row.returncode)]
+    schedules = [Schedule("job", 100, last_tick, **policies)]
+    found = check(Evidence(schedules, witness, runs, skips, faults, leftovers))
+    return {name for name in found if found[name]}
+
+
+def test_ticks_that_ran_or_were_skipped_are_no_violation():
+    assert not violations([run()], skips=[Skip("job", 0, 101, 103, 3, "overlap")], last_tick=103)
+
+
+def test_a_run_that_starts_twice_is_doubled():
+    assert "doubled ticks" in violations([run()], lines(run()) + lines(run(start=110)))
+
+
+@pytest.mark.parametrize(
+    ("first", "policies", "expected"),
+    [
+        (FAILED, {"retries": 1}, set()),
+        (FAILED, {}, {"doubled ticks"}),
+        ({}, {"retries": 1, "on_lost": "rerun"}, {"doubled ticks"}),
+    ],
+)
+def test_another_attempt_must_have_been_asked_for(first, policies, expected):
+    runs = [run(**first), run(run_id="b", attempt=2, start=110, end=115)]
+    assert violations(runs, **policies) == expected
+
+
+def test_overlap_shows_by_times_unless_it_is_allowed():
+    runs = [run(), run(run_id="b", tick=101, start=101, end=106)]
+    assert violations(runs, last_tick=101) == {"overlaps"}
+    assert not violations(runs, last_tick=101, overlap="allow")
+
+
+def test_overlap_shows_by_the_lock():
+    assert violations([run()], [*lines(run()), line("overlap", run(), 100)]) == {"overlaps"}
+
+
+@pytest.mark.parametrize(
+    "skip",
+    [
+        Skip("job", 0, 101, 101, 1, "late"),
+        Skip("job", 0, 100, 102, 3, "late"),
+        Skip("job", 0, 101, 103, 3, "late"),
+        Skip("job", 0, 101, 102, 5, "late"),
+        Skip("job", 0, 101, 102, 2, "paused"),
+    ],
+)
+def test_each_tick_needs_exactly_one_true_account(skip):
+    assert violations([run()], skips=[skip], last_tick=102) == {"ticks unaccounted for"}
+
+
+def test_each_node_owes_the_ticks_of_run_on_all():
+    assert violations([run()], on_each_of=(1, 2)) == {"ticks unaccounted for"}
+    assert not violations([run(), run(run_id="b", node=2)], on_each_of=(1, 2))
+
+
+def test_what_is_unfinished_is_stuck():
+    assert violations([run(status="running", end=None)]) == {"stuck runs"}
+    assert violations([run()], leftovers=["Still active"]) == {"stuck runs"}
+    assert violations([run(**FAILED)], retries=1) == {"stuck runs"}
+
+
+@pytest.mark.parametrize("logged", [FAILED, LOST, {"status": "aborted"}, {"status": "timed_out"}])
+def test_the_log_must_have_the_result_that_the_job_saw(logged):
+    assert violations([run(**logged)], lines(run())) == {"lost results"}
+
+
+def test_a_success_needs_a_witness():
+    assert violations([run()], []) == {"lost results"}
+
+
+@pytest.mark.parametrize(
+    ("faults", "is_honest"),
+    [
+        ([Fault("kill_keeper", 1, 102, 102)], True),
+        ([Fault("node_death", 1, 105.1, 120)], True),
+        ([Fault("stop_keeper", 1, 104, 112), Fault("kill_keeper", 1, 110, 110)], True),
+        ([Fault("kill_keeper", 1, 110, 110)], False),
+        ([Fault("kill_keeper", 1, 95, 95)], False),
+        ([Fault("kill_keeper", 2, 102, 102)], False),
+        ([Fault("kill_agent", 1, 102, 102)], False),
+        ([Fault("failover", None, 102, 120)], False),
+    ],
+)
+def test_an_end_is_honestly_lost_only_with_the_keeper_that_was_to_see_it(faults, is_honest):
+    assert (not violations([run(**LOST)], lines(run()), faults=faults)) == is_honest
+
+
+def test_only_a_lease_lets_a_partition_kill_a_job():
+    killed, cut = [line("start", run(), 100)], [Fault("partition", 1, 101, 120)]
+    rerun = run(run_id="b", node=2, attempt=2, start=110, end=115)
+    both = ([run(**LOST), rerun], killed + lines(rerun))
+    assert violations([run(**LOST)], killed, faults=cut) == {"lost results"}
+    assert violations(*both, on_lost="rerun") == {"lost results"}
+    assert not violations(*both, faults=cut, on_lost="rerun")
+
+
+def test_the_checker_loads_nothing_of_cicada():
+    code = (
+        "import sys, tests.chaos.checker, tests.chaos.evidence; sys.exit('cicada' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], cwd=CHECKOUT, check=True)
+
+
+@pytest.mark.parametrize("violation", SABOTAGES)
+def test_each_sabotage_still_finds_its_guard(violation, tmp_path):
+    remove_guard(shutil.copytree(CHECKOUT / "cicada", tmp_path / "cicada"), violation)
