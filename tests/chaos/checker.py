@@ -185,7 +185,7 @@ class _Case:
 
     def was_cut_off(self, run, until):
         """Whether a fault stood between the run and the renewal of its lease."""
-        since = min(run.start, until) - SLACK_SECONDS
+        since = min(run.logged_at, run.start, until) - SLACK_SECONDS
         return any(
             fault.kind != "clock_skew" and fault.node in (run.node, None)
             for fault in self.evidence.faults

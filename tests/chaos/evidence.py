@@ -1,6 +1,7 @@
 """What a chaos run leaves for the checker. Times are seconds since 1970, on the unskewed clock."""
 
 from datetime import datetime
+from math import inf
 from typing import NamedTuple
 
 
@@ -44,6 +45,8 @@ class Run(NamedTuple):
     status: str
     returncode: int | None
     detail: str | None = None
+    # When the row was made, which is when a lease begins. `start` moves on to the handover.
+    logged_at: float = inf
 
 
 class Skip(NamedTuple):

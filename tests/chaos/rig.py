@@ -22,7 +22,8 @@ LEAD_SECONDS = 5
 
 RUNS = """
 SELECT schedule_log_id, schedule_id, server_id, date_part('epoch', scheduled_for), attempt,
-    date_part('epoch', start_time), date_part('epoch', end_time), status, returncode, error_detail
+    date_part('epoch', start_time), date_part('epoch', end_time), status, returncode, error_detail,
+    date_part('epoch', logged_at)
 FROM schedule_log
 """
 SKIPS = """
@@ -46,6 +47,7 @@ def play(trial):
     databases.start()
     nodes = [Node(FOLDER, number) for number in NODES]
     nodes[0].cicada("init_db")
+    databases.sql("ALTER TABLE schedule_log ADD logged_at timestamptz DEFAULT clock_timestamp()")
     for node in nodes:  # In order, so that a node's number is its server_id.
         node.cicada("register_server", "--tags", ",".join(tags_of(node.number)))
         node.boot()

@@ -125,6 +125,14 @@ def test_only_a_lease_lets_a_partition_kill_a_job():
     assert not violations(*both, faults=cut, on_lost="rerun")
 
 
+def test_a_lease_may_run_out_before_the_handover():
+    rerun = run(run_id="b", attempt=2, start=140, end=145)
+    given = {"witness": lines(rerun), "faults": [Fault("kill_agent", 1, 101, 101)]}
+    for logged_at, expected in [(100, set()), (105, {"lost results"})]:
+        refused = run(**LOST, start=130, logged_at=logged_at)
+        assert violations([refused, rerun], **given, on_lost="rerun") == expected
+
+
 def test_the_checker_loads_nothing_of_cicada():
     code = (
         "import sys, tests.chaos.checker, tests.chaos.evidence; sys.exit('cicada' in sys.modules)"
