@@ -102,10 +102,12 @@ def restart_schedules(session: Session, selector: Selector) -> None:
 def kill_schedules(
     session: Session, selector: Selector, until: Until = None, reason: Reason = None
 ) -> None:
-    """Abort and pause."""
+    """Abort, pause, and withdraw the adhoc runs that wait."""
     with session.database() as database:
         done = controls.kill_schedules(database, selector, until=until, reason=reason)
     _print_aborted(done.aborted)
+    if done.withdrawn:
+        print(f"Withdrew {counted(done.withdrawn, 'adhoc request')}.")
     _print_pauses(done.pauses)
 
 

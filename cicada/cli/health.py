@@ -10,7 +10,7 @@ from cicada.cli.render import print_json, shown, shown_seconds
 from cicada.core.values import count_up_to
 from cicada.operations.doctor import examine
 from cicada.operations.status import FleetStatus, fleet_status
-from cicada.operations.wording import counted
+from cicada.operations.wording import counted, pool_name, release_command
 from cicada.store.servers import Server
 from cicada.store.status import Excerpt
 
@@ -19,7 +19,8 @@ ITEMS_IN_JSON = 1_000
 MOST_ITEMS = 1_000_000
 
 # What needs attention comes first.
-_LISTS = ("overdue", "failing", "invalid", "paused", "waiting", "running")
+_TROUBLES = ("lost", "no_live_node", "overdue", "failing", "invalid", "moving")
+_LISTS = (*_TROUBLES, "paused", "waiting", "running")
 _STATES = ("silent", "no pass yet", "disabled", "up")
 
 
@@ -57,7 +58,7 @@ def status(
     _print_section("Nodes", nodes, len(servers))
     for name, describe in _describers(fleet).items():
         lines = [(item.schedule_id, describe(item)) for item in lists[name].items]
-        _print_section(name.title(), lines, lists[name].total)
+        _print_section(name.replace("_", " ").capitalize(), lines, lists[name].total)
 
 
 @command
@@ -78,9 +79,9 @@ def _headline(fleet: FleetStatus) -> str:
     unseen = sum(server_state(server) == "no pass yet" for server in fleet.servers)
     troubles = [f"{counted(silent, 'node')} silent"] * bool(silent)
     troubles += [f"{counted(unseen, 'node')} with no pass yet"] * bool(unseen)
-    for name in ("overdue", "failing", "invalid"):
+    for name in _TROUBLES:
         if total := getattr(fleet, name).total:
-            troubles.append(f"{total:,} {name}")
+            troubles.append(f"{total:,} {name.replace('no_live_node', 'with no live node')}")
     verdict = f"Needs attention: {', '.join(troubles)}." if troubles else "All is well."
     return (
         f"{verdict} {counted(fleet.schedule_count, 'schedule')}, "
@@ -103,14 +104,25 @@ def _describers(fleet: FleetStatus) -> dict[str, Callable[[Any], str]]:
         return shown_seconds(max(0, (fleet.read_at - instant).total_seconds()))
 
     return {
-        "overdue": lambda each: f"due {age(each.due_at)} ago on server {each.server_id}",
+        "lost": lambda run: (
+            f"server {run.server_id} is silent since {shown(run.silent_since)}. "
+            f"If the job is dead: {release_command(run.run_id)}"
+        ),
+        "no_live_node": lambda each: pool_name(each.server_tags),
+        "overdue": lambda each: (
+            f"due {age(each.due_at)} ago "
+            + ("in its pool" if each.server_id is None else f"on server {each.server_id}")
+        ),
         "failing": lambda each: (
             f"{each.status} ({each.returncode}) {age(each.end_time)} ago; run {each.run_id}"
         ),
         "invalid": lambda each: each.problem,
+        "moving": lambda each: f"until server {each.from_server_id} has seen the move",
         "paused": pause_in_words,
         "waiting": why_it_waits,
-        "running": lambda run: f"for {age(run.started_at)} on server {run.server_id}",
+        "running": lambda run: (
+            f"for {age(run.started_at)} on server {run.server_id}" + " (lost)" * run.is_lost
+        ),
     }
 
 

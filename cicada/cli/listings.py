@@ -13,7 +13,13 @@ from cicada.cli.app import (
     option,
     read_flag_value,
 )
-from cicada.cli.phrases import pause_in_words, ticks_in_zone, when_in_words, why_it_waits
+from cicada.cli.phrases import (
+    pause_in_words,
+    place_notes,
+    ticks_in_zone,
+    when_in_words,
+    why_it_waits,
+)
 from cicada.cli.render import print_details, print_json, print_table, shown, shown_instant
 from cicada.core.mask_words import in_words
 from cicada.core.timing import timing_from
@@ -22,7 +28,7 @@ from cicada.core.zones import zone_of
 from cicada.node.zone import local_zone_name
 from cicada.operations import reports, servers
 from cicada.operations.reports import Details, Summary
-from cicada.operations.wording import MOST_NAMED, counted, named
+from cicada.operations.wording import MOST_NAMED, counted, named, release_command
 
 MOST_NEXT_RUNS = 10_000
 
@@ -51,7 +57,7 @@ def show_schedule(
         "in_words": None if summary.problem else when_in_words(summary.schedule),
         "next_ticks": ticks_in_zone(summary),
     }
-    del rows["next_tick"], rows["is_paused"]
+    del rows["next_tick"], rows["is_paused"], rows["live_nodes"], rows["moving_from"]
     for name in ("first_run_date", "last_run_date", "first_run_at"):
         if date := getattr(summary.schedule, name):
             rows[name] = shown_instant(date, summary.zone)
@@ -102,7 +108,7 @@ def list_schedules(
         ],
         (
             [
-                *(each.schedule.schedule_id, each.schedule.server_id, _when(each)),
+                *(each.schedule.schedule_id, _where(each), _when(each)),
                 *(_state_of(each), each.last_run.last_status, each.last_run.last_start_time),
                 *(each.next_tick, each.schedule.tags),
             ]
@@ -161,12 +167,16 @@ def _as_row(summary: Summary) -> dict[str, object]:
         **summary.schedule._asdict(),
         "problem": summary.problem,
         "is_paused": summary.is_paused,
+        "live_nodes": summary.live_nodes,
+        "moving_from": summary.moving_from,
         "next_tick": summary.next_tick,
         **summary.last_run._asdict(),
     }
 
 
 def _print_goings_on(details: Details) -> None:
+    for note in place_notes(details.summary):
+        print(note)
     if details.summary.is_paused:
         print(pause_in_words(details.summary.schedule))
     if details.dependants:
@@ -175,7 +185,9 @@ def _print_goings_on(details: Details) -> None:
         print(f"It has {counted(details.backlog, 'past tick')} to catch up.")
     for run in details.active_runs[:MOST_NAMED]:
         where = f" on server {run.server_id}" if run.server_id is not None else ""
-        if run.started_at:
+        if run.is_lost:
+            print(f"Run {run.run_id} is lost{where}. If it is dead: {release_command(run.run_id)}")
+        elif run.started_at:
             print(f"Run {run.run_id} is running since {shown(run.started_at)}{where}.")
         else:
             print(f"Run {run.run_id} is waiting{where}: {why_it_waits(run)}.")
@@ -184,6 +196,13 @@ def _print_goings_on(details: Details) -> None:
     for skip in details.skipped_ticks:
         span = shown(skip.first_tick) + f" to {shown(skip.last_tick)}" * (skip.tick_count > 1)
         print(f"Skipped {skip.tick_count} ({skip.reason}): {span}")
+
+
+def _where(summary: Summary) -> str:
+    schedule = summary.schedule
+    tags = ",".join(map(str, schedule.server_tags or ()))
+    place = f"{schedule.run_on} of {tags}" if tags else shown(schedule.server_id)
+    return place if summary.moving_from is None else f"{summary.moving_from} -> {place}"
 
 
 def _when(summary: Summary) -> str:
@@ -198,4 +217,6 @@ def _state_of(summary: Summary) -> str:
         return "running, paused" if summary.is_paused else "running"
     if summary.is_paused:
         return "paused"
+    if summary.schedule.is_enabled and summary.live_nodes == 0:
+        return "no live node"
     return "enabled" if summary.schedule.is_enabled else "disabled"

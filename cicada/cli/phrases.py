@@ -6,22 +6,13 @@ from cicada.cli.render import shown, shown_instant
 from cicada.core.english_words import listed
 from cicada.core.mask_words import in_words
 from cicada.core.schedule import Schedule
+from cicada.operations.places import Place
 from cicada.operations.reports import Summary
+from cicada.operations.waits import reason_for_wait
+from cicada.operations.wording import counted, named, pool_name
 from cicada.store.runs import ActiveRun
 from cicada.store.servers import Server
 from cicada.store.status import Paused
-
-_WAITS = {
-    "server_disabled": "its node is disabled",
-    "pause": "the schedule is paused",
-    "retry": "attempt {attempt} is a retry at {start}",
-    "delay": "delayed until {start}",
-    "overlap": "another run of it is going",
-    "earlier_tick": "an earlier tick goes first",
-    "chain": "an earlier step of its sync chain is going",
-    "max_jobs": "its node is at max_jobs",
-    "agent": "its node's agent has yet to start it",
-}
 
 
 def when_in_words(schedule: Schedule) -> str:
@@ -44,7 +35,7 @@ def pause_in_words(pause: Schedule | Paused) -> str:
 
 
 def why_it_waits(run: ActiveRun) -> str:
-    return _WAITS[run.waits_for or "agent"].format(attempt=run.attempt, start=shown(run.not_before))
+    return reason_for_wait(run, shown(run.not_before))
 
 
 def server_state(server: Server) -> str:
@@ -55,11 +46,34 @@ def server_state(server: Server) -> str:
     return "silent" if server.is_silent else "up"
 
 
-def server_name(server: Server | None) -> str:
-    return shown(server.hostname) if server else "a node"
+def server_title(server: Server) -> str:
+    return f"server {server.server_id} ({shown(server.hostname)})"
 
 
-def warn_if_silent(server: Server | None) -> None:
-    if server and server.is_silent:
-        name = server_name(server)
-        print(f"cicada: {name} is silent. The run waits for its next pass.", file=sys.stderr)
+def pool_in_words(schedule: Schedule) -> str:
+    which = "each" if schedule.run_on == "all" else "any"
+    return f"{which} node of {shown(pool_name(schedule.server_tags or ()))}"
+
+
+def place_notes(summary: Summary) -> list[str]:
+    notes = []
+    if summary.live_nodes == 0:
+        notes.append("Its pool has no live node. See: cicada list_servers")
+    elif summary.live_nodes:
+        notes.append(f"Its pool has {counted(summary.live_nodes, 'live node')}.")
+    if summary.moving_from is not None:
+        notes.append(
+            f"It stays on server {summary.moving_from} until that node has seen the move, as it "
+            "may be running it offline. If the node is gone, repeat the move with --force."
+        )
+    return notes
+
+
+def warn_if_silent(place: Place) -> None:
+    silent = [server.hostname for server in place.servers if server.is_silent]
+    if silent and (len(silent) == len(place.servers) or not place.takes_any):
+        verb = "is" if len(silent) == 1 else "are"
+        print(
+            f"cicada: {shown(named(silent))} {verb} silent. The run waits for the next pass there.",
+            file=sys.stderr,
+        )

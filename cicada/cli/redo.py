@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from cicada.cli.app import ScheduleId, Session, command, option
-from cicada.cli.phrases import server_name, warn_if_silent
+from cicada.cli.phrases import warn_if_silent
 from cicada.cli.render import shown
 from cicada.cli.runs import Follow, answer_request
 from cicada.operations import redo
@@ -32,14 +32,19 @@ def backfill_schedule(
 ) -> None:
     """Run each past tick of a period, oldest first."""
     with session.database() as database:
-        ticks, run_ids, server = redo.backfill_schedule(
+        ticks, entered, unclaimed, place = redo.backfill_schedule(
             database, schedule_id, start, end, commit=commit
         )
-    if run_ids:
-        warn_if_silent(server)
+    if entered:
+        warn_if_silent(place)
         print(
-            f"Asked {server_name(server)} to run {counted(len(run_ids), 'tick')}, "
-            f"from {shown(ticks.first)} to {shown(ticks.last)}."
+            f"Asked {shown(place.name)} to run {counted(entered, 'tick')}, "
+            f"from {shown(ticks[0])} to {shown(ticks[-1])}."
         )
-    if active := ticks.tick_count - len(run_ids):
+    if active := len(ticks) - entered:
         print(f"Left out {counted(active, 'tick')} already waiting or running.")
+    if unclaimed:
+        print(
+            f"Left out {counted(unclaimed, 'tick')} that no agent has claimed yet, and that could "
+            "run twice. Whatever the next pass skips can be backfilled after it."
+        )

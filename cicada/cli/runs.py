@@ -2,7 +2,7 @@
 
 import re
 import sys
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, NoReturn
 
 from cicada.cli.app import (
@@ -14,13 +14,12 @@ from cicada.cli.app import (
     read_flag_value,
     schedule_option,
 )
-from cicada.cli.phrases import server_name, warn_if_silent
+from cicada.cli.phrases import warn_if_silent
 from cicada.cli.render import print_json, print_table, shown, shown_bytes, shown_seconds
 from cicada.core.durations import parse_duration
 from cicada.core.errors import BadInputError
-from cicada.core.instants import parse_instant
 from cicada.core.runs import STATUSES, Run
-from cicada.core.values import count_up_to
+from cicada.core.values import count_up_to, read_instant
 from cicada.core.zones import zone_of
 from cicada.node.zone import local_zone_name
 from cicada.operations import local_run, runs
@@ -48,9 +47,20 @@ def run_schedule(
     parameters: Annotated[str | None, option("parameters", "For this run only.", "TEXT")] = None,
     follow: Follow = False,
 ) -> None:
-    """Ask a schedule's own node to run it. With --follow, exit with its last attempt's status."""
+    """Ask a schedule's node or pool to run it. With --follow, exit as its last attempt did."""
     with session.database() as database:
         answer_request(database, runs.request_run(database, schedule_id, parameters), follow)
+
+
+@command
+def release_run(
+    session: Session, run_id: Annotated[str, option("run_id", "A run that shows as lost.", "ID")]
+) -> None:
+    """Give your word that a lost run is dead, so that its schedule can go on."""
+    with session.database() as database:
+        run = runs.release_run(database, run_id)
+    print(f"Released the run. {shown(run.schedule_id)} may start again.")
+    print(f"To repeat this run: cicada retry_run --run_id={shown(run_id)}")
 
 
 @command
@@ -58,7 +68,7 @@ def list_runs(
     session: Session,
     schedule_id: OneSchedule = None,
     status: Annotated[str | None, option("status", f"{', '.join(STATUSES)}.", "STATUS")] = None,
-    since: Annotated[str | None, option("since", "A duration such as 2h, or a date.", "D")] = None,
+    since: Annotated[str | None, option("since", "2h, yesterday or a date.", "D")] = None,
     limit: Annotated[str, option("limit", "How many. Default: 50.", "N")] = "50",
     as_json: AsJson = False,
 ) -> None:
@@ -102,13 +112,13 @@ def show_output(
 
 
 def answer_request(database: Database, request: Request, follow: bool) -> None:
-    warn_if_silent(request.server)
+    warn_if_silent(request.place)
     if follow:
-        _exit_as(follow_attempts(database, request.run_id, _write, _announce_retry))
-    print(
-        f"Asked {server_name(request.server)} to run it. "
-        f"To watch: cicada show_output --run_id={request.run_id} --follow"
-    )
+        ended = [follow_attempts(database, id_, _write, _announce_retry) for id_ in request.run_ids]
+        _exit_as(next((run for run in ended if run.exit_status), ended[0]))
+    watches = [f"cicada show_output --run_id={run_id} --follow" for run_id in request.run_ids]
+    gap = " " if len(watches) == 1 else "\n  "
+    print(f"Asked {shown(request.place.name)} to run it. To watch:", *watches, sep=gap)
 
 
 def _announce_retry(failed: Run, start: datetime) -> None:
@@ -129,9 +139,14 @@ def _exit_as(run: Run) -> NoReturn:
 
 
 def _duration_or_instant(text: str) -> timedelta | datetime:
-    if re.match(r"\s*\d+([-/]|\.\d+\.|T)", text):
-        return parse_instant(text, zone_of(local_zone_name()))
-    return parse_duration(text)
+    is_date = re.match(r"\s*\d+([-/]|\.\d+\.|T)", text) or re.search(r"[A-Za-z]{3}", text)
+    if not is_date:
+        return parse_duration(text)
+    now = datetime.now(UTC)
+    since = read_instant(text, zone_of(local_zone_name()), now)
+    if since > now and re.search(r"[A-Za-z]{3}", text):
+        raise BadInputError(f"{text!r} is in the future. Write 'last monday' or '2 hours ago'.")
+    return since
 
 
 def _cells_of(run: Run) -> list[object]:

@@ -14,7 +14,13 @@ from cicada.cli.app import (
     set_parameters,
     those_given,
 )
-from cicada.cli.phrases import pause_in_words, ticks_in_zone, when_in_words
+from cicada.cli.phrases import (
+    pause_in_words,
+    place_notes,
+    pool_in_words,
+    ticks_in_zone,
+    when_in_words,
+)
 from cicada.cli.render import shown
 from cicada.core.kinds import VARIABLES
 from cicada.core.masks import kind_of
@@ -63,9 +69,13 @@ def upsert_schedule(
         server_id = details.summary.schedule.server_id
         server = None if server_id is None else servers.get_server(database, server_id)
     where = f" on server {server_id} ({shown(server.hostname)})" if server else ""
+    if details.summary.schedule.server_tags:
+        where = f" on {pool_in_words(details.summary.schedule)}"
     print(f"{'Created' if done.is_new else 'Updated'} {shown(schedule_id)}{where}.")
     if done.dropped_variables:
         print(f"Dropped from env: {shown(done.dropped_variables)}")
+    for note in place_notes(details.summary):
+        print(note)
     _print_outlook(details)
     if server and server.is_enabled != 1:
         print("Its server is disabled, so it will not run.")

@@ -6,21 +6,17 @@ from typing import Annotated
 from cicada import crontab
 from cicada.cli.app import (
     AsJson,
-    ScheduleIds,
     Session,
-    Tags,
     command,
     option,
     read_flag_value,
     those_given,
 )
-from cicada.cli.phrases import server_state
+from cicada.cli.phrases import server_state, server_title
 from cicada.cli.render import print_json, print_table, shown
 from cicada.core.values import read_integer
-from cicada.operations import moves, servers
-from cicada.operations.moves import Move
-from cicada.operations.selection import Selector
-from cicada.operations.wording import counted
+from cicada.operations import drain, servers
+from cicada.operations.wording import counted, named
 from cicada.store.database import Database
 from cicada.store.servers import Server
 
@@ -89,8 +85,8 @@ def update_server(
     """Enable, disable, tag or limit a node. An empty value clears a setting."""
     given = those_given(is_enabled=is_enabled, tags=tags, max_jobs=max_jobs)
     with session.database() as database:
-        server = servers.update_server(database, _chosen(session, database, server_id), given)
-    print(f"Updated {_title(server)}. {_settings_of(server)}")
+        server = servers.update_server(database, chosen_node(session, database, server_id), given)
+    print(f"Updated {server_title(server)}. {_settings_of(server)}")
 
 
 @command
@@ -99,54 +95,24 @@ def delete_server(
 ) -> None:
     """Delete a node that has no schedules and no runs. Its log stays."""
     with session.database() as database:
-        server = servers.delete_server(database, _chosen(session, database, server_id))
-    print(f"Deleted {_title(server)}. Remove its crontab line or its service too.")
+        server = servers.delete_server(database, chosen_node(session, database, server_id))
+        deserted = drain.deserted_by(database, server)
+    print(f"Deleted {server_title(server)}. Remove its crontab line or its service too.")
+    if deserted:
+        print(f"Their pools have no live node now: {shown(named(deserted))}")
 
 
 @command
 def stop_agent(session: Session, server_id: NodeOrThis = None) -> None:
     """Have a node's agent stop claiming, and leave when its jobs end."""
     with session.database() as database:
-        server = servers.stop_agent(database, _chosen(session, database, server_id))
+        server = servers.stop_agent(database, chosen_node(session, database, server_id))
     after = f" after {counted(server.running, 'run')}" if server.running else ""
-    print(f"Asked the agent of {_title(server)}, if one is at work, to stop{after}.")
+    print(f"Asked the agent of {server_title(server)}, if one is at work, to stop{after}.")
     print(
         "A crontab line will start another. To keep the node idle: "
         f"cicada update_server --server_id={server.server_id} --is_enabled=0"
     )
-
-
-@command
-def move_schedules(
-    session: Session,
-    target: Annotated[str, option("to_server_id", "The node to move them to.", "N")],
-    source: Annotated[str | None, option("from_server_id", "Those of this node.", "N")] = None,
-    schedule_ids: ScheduleIds = None,
-    tags: Tags = None,
-    commit: Annotated[bool, option("commit", "Do it. Without this, print the plan.")] = False,
-) -> None:
-    """Move schedules to another node. A run that is going finishes where it is."""
-    source_id = read_flag_value("from_server_id", read_integer, source)
-    target_id = read_flag_value("to_server_id", read_integer, target)
-    selector = Selector(schedule_ids or (), tags or (), server_id=source_id)
-    with session.database() as database:
-        server, plan = moves.move_schedules(database, selector, target_id, commit=commit)
-    if not plan:
-        print(f"They are all on {_title(server)} already.")
-        return
-    print_table(
-        ["Schedule ID", "From", "To", "Zone"],
-        ([each.schedule_id, each.from_server_id, target_id, _zones_of(each)] for each in plan),
-    )
-    if rezoned := sum(each.old_zone != each.new_zone for each in plan):
-        print(
-            f"The zone changes for {counted(rezoned, 'schedule')}, and with it the ticks. "
-            "A schedule with a timezone of its own keeps them."
-        )
-    if server.is_enabled != 1:
-        print(f"{shown(server.hostname)} is disabled, so they will not run there.")
-    what = f"{counted(len(plan), 'schedule')} to {_title(server)}"
-    print(f"Moved {what}." if commit else f"Nothing was changed. To move {what}, add --commit.")
 
 
 def _print_servers(found: list[Server]) -> None:
@@ -166,14 +132,10 @@ def _print_servers(found: list[Server]) -> None:
     )
 
 
-def _chosen(session: Session, database: Database, server_id: str | None) -> int:
+def chosen_node(session: Session, database: Database, server_id: str | None) -> int:
     if server_id is None:
         return servers.node_id(database, session.config.node)
     return int(read_flag_value("server_id", read_integer, server_id))
-
-
-def _title(server: Server) -> str:
-    return f"server {server.server_id} ({shown(server.hostname)})"
 
 
 def _settings_of(server: Server) -> str:
@@ -181,8 +143,3 @@ def _settings_of(server: Server) -> str:
         f"It is {'enabled' if server.is_enabled == 1 else 'disabled'}. "
         f"Tags: {shown(server.tags) or 'none'}. Max jobs: {server.max_jobs or 'no limit'}."
     )
-
-
-def _zones_of(move: Move) -> str:
-    is_kept = move.old_zone == move.new_zone
-    return move.old_zone if is_kept else f"{move.old_zone} -> {move.new_zone}"

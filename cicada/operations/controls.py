@@ -1,18 +1,16 @@
 """Pausing, resuming, aborting, restarting and killing schedules. Each acts at once."""
 
-import os
-import pwd
 from collections import defaultdict
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import NamedTuple
 
-from cicada.config.loading import short_host_name
 from cicada.core.english_words import time_named
 from cicada.core.errors import BadInputError
 from cicada.core.kinds import DESCRIPTION
 from cicada.core.values import read_instant
 from cicada.core.zones import zone_of
+from cicada.operations.person import this_person
 from cicada.operations.selection import Selector, ids_of, lock_selected
 from cicada.store import controls, runs
 from cicada.store.controls import Aborted, Selected
@@ -40,6 +38,8 @@ class Restarted(NamedTuple):
 class Killed(NamedTuple):
     aborted: Aborted
     pauses: Pauses
+    # How many adhoc requests were waiting.
+    withdrawn: int
 
 
 def pause_schedules(
@@ -77,7 +77,8 @@ def kill_schedules(
     with database.transaction():
         selected = lock_selected(database, selector)
         pauses = _pause(database, selected, until, reason, by)
-        return Killed(controls.abort(database, ids_of(selected)), pauses)
+        aborted = controls.abort(database, ids_of(selected))
+        return Killed(aborted, pauses, controls.withdraw_requests(database, ids_of(selected)))
 
 
 def restart_schedules(database: Database, selector: Selector) -> Restarted:
@@ -93,6 +94,9 @@ def restart_schedules(database: Database, selector: Selector) -> Restarted:
             if each.server_is_enabled and (each.is_enabled or each.schedule_id in meant)
         ]
         controls.run_now(database, started)
+        # With run_on=all and no enabled node, there was nowhere to ask.
+        asked = {run.schedule_id for run in runs.active_runs(database, is_started=False)}
+        started = [each for each in started if each in asked]
     return Restarted(aborted, resumed, started, sorted(set(ids_of(selected)) - set(started)))
 
 
@@ -118,7 +122,7 @@ def _pause(
     for each in selected:
         pauses[ends[each.zone_name]].append(each.schedule_id)
     for end, schedule_ids in pauses.items():
-        controls.pause(database, schedule_ids, end, by or _this_person(), reason)
+        controls.pause(database, schedule_ids, end, by or this_person(), reason)
     return dict(pauses)
 
 
@@ -143,10 +147,3 @@ def _readable_zone(name: str) -> tzinfo:
     with suppress(BadInputError):
         return zone_of(name)
     return UTC
-
-
-def _this_person() -> str:
-    user = str(os.getuid())
-    with suppress(KeyError):
-        user = pwd.getpwuid(os.getuid()).pw_name
-    return f"{os.environ.get('SUDO_USER') or user}@{short_host_name()}"

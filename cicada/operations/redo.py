@@ -1,28 +1,32 @@
 """Past ticks again: one run's, or all those of a period."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from cicada.core.errors import BadInputError, CicadaError, NotFoundError
-from cicada.core.timing import INSTANT, Stretch, timing_of
+from cicada.core.timing import END_OF_TIME, INSTANT, timing_of
 from cicada.core.validation import ONE_RUN_FIELDS, problems_of
 from cicada.core.values import read_instant
 from cicada.core.zones import zone_of
-from cicada.operations.runs import Request, willing_server
+from cicada.operations.places import Place, willing_place
+from cicada.operations.runs import Request
 from cicada.operations.schedules import MOST_TICKS_UNASKED, lock_schedule
+from cicada.operations.wording import release_command
 from cicada.store import runs
 from cicada.store.database import Database
 from cicada.store.schedules import StoredSchedule
-from cicada.store.servers import Server
 
 MOST_BACKFILLED = 10_000
 
 
 class Backfill(NamedTuple):
-    ticks: Stretch
-    # Fewer than the ticks, if some were waiting or running already.
-    run_ids: list[str]
-    server: Server | None
+    # Without those that are left to the cursor.
+    ticks: list[datetime]
+    # How many of them were entered. The rest were waiting or running already.
+    entered: int
+    # How many were left out, as the cursor has yet to claim them.
+    unclaimed: int
+    place: Place
 
 
 def retry_run(database: Database, run_id: str) -> Request:
@@ -33,12 +37,18 @@ def retry_run(database: Database, run_id: str) -> Request:
     if not found or found[0].end_time is None:
         raise CicadaError(f"The run {run_id} has not ended. Wait for it, or abort it first.")
     (run,) = found
+    if runs.active_runs(database, run_id=run_id):
+        raise CicadaError(
+            f"The run is lost, and may still be going. If it is dead: {release_command(run_id)}"
+        )
     with database.transaction():
-        server = willing_server(database, lock_schedule(database, run.schedule_id).schedule)
-        entered = runs.redo(database, run.schedule_id, [run.scheduled_for], run.adhoc_parameters)
+        place = willing_place(database, lock_schedule(database, run.schedule_id), run.server_id)
+        entered = runs.redo(
+            database, run.schedule_id, [run.scheduled_for], run.adhoc_parameters, run.server_id
+        )
     if not entered:
         raise CicadaError("Another attempt at that tick is already waiting or running.")
-    return Request(entered[0], server)
+    return Request(entered, place)
 
 
 def backfill_schedule(
@@ -52,10 +62,23 @@ def backfill_schedule(
     """A run for each past tick from start to end, both included, whether or not it ran before."""
     with database.transaction():
         stored = lock_schedule(database, schedule_id)
-        ticks = _past_ticks(stored, start, end, commit)
-        server = willing_server(database, stored.schedule)
-        run_ids = runs.redo(database, schedule_id, ticks, None)
-    return Backfill(Stretch(ticks[0], ticks[-1], len(ticks)), run_ids, server)
+        asked = _past_ticks(stored, start, end, commit)
+        unclaimed_from = _unclaimed_from(stored)
+        ticks = [tick for tick in asked if tick < unclaimed_from]
+        place = willing_place(database, stored)
+        entered = runs.count_ticks(database, runs.redo(database, schedule_id, ticks, None))
+    return Backfill(ticks, entered, len(asked) - len(ticks), place)
+
+
+def _unclaimed_from(stored: StoredSchedule) -> datetime:
+    """An agent will still run or skip the ticks from here on, so a backfill could double them."""
+    cursor = stored.cursor
+    if cursor.ticks_from is None:
+        return END_OF_TIME
+    start = cursor.ticks_from
+    if cursor.grace_minute and stored.occasion.now < cursor.grace_minute + timedelta(minutes=2):
+        start = min(start, cursor.grace_minute)
+    return max(start, cursor.last_tick + INSTANT) if cursor.last_tick else start
 
 
 def _past_ticks(

@@ -32,10 +32,14 @@ class Summary(NamedTuple):
     problem: str | None
     # What they would be, if it is disabled or paused.
     next_ticks: list[datetime]
-    # The next that will run: none if it is invalid, paused for good, or it or its node is disabled.
+    # The next that will run: none if it is invalid, paused for good, disabled, or has no node.
     next_tick: datetime | None
     last_run: LastRun
     is_paused: bool
+    # In its pool, if it has one.
+    live_nodes: int | None
+    # The old node of a run_offline schedule, until that has seen the move.
+    moving_from: int | None
 
 
 class Details(NamedTuple):
@@ -77,7 +81,10 @@ def due_this_minute(
     database: Database, server_id: int, *, show_env: bool = False
 ) -> list[Schedule]:
     """Async ones first, then in the order in which they would run."""
-    stored = schedules.list_schedules(database, server_id=server_id)
+    if get_server(database, server_id).is_enabled != 1:
+        return []
+    stored = schedules.list_schedules(database, open_to=server_id)
+    stored.sort(key=lambda each: (each.schedule.schedule_order, each.schedule.schedule_id))
     due = [_visible(each.schedule, show_env) for each in stored if _is_due(each)]
     return sorted(due, key=lambda schedule: not schedule.is_async)
 
@@ -90,13 +97,25 @@ def _summary(stored: StoredSchedule, tick_count: int, show_env: bool) -> Summary
         zone = zone_of(schedule.zone_name(occasion.server_zone))
         ticks = _timing(stored).upcoming(occasion.now, tick_count)
     problems = problems_of(schedule, occasion.server_zone)
-    next_tick = ticks[0] if ticks and _ticks_run(stored, problems) else None
+    next_tick = (
+        ticks[0] if ticks and _ticks_run(stored, problems) and stored.live_nodes != 0 else None
+    )
     is_paused = schedule.is_paused(occasion.now)
     if next_tick and is_paused:
         next_tick = schedule.paused_until and _timing(stored).first_from(schedule.paused_until)
     problem = " ".join(problems.values()) or stored.problem
     visible = _visible(schedule, show_env)
-    return Summary(visible, zone, problem, ticks, next_tick, stored.last_run, is_paused)
+    return Summary(
+        visible,
+        zone,
+        problem,
+        ticks,
+        next_tick,
+        stored.last_run,
+        is_paused,
+        stored.live_nodes,
+        stored.moving_from,
+    )
 
 
 def _visible(schedule: Schedule, show_env: bool) -> Schedule:

@@ -7,20 +7,20 @@ from uuid import uuid4
 from cicada.core.command import arguments_of
 from cicada.core.errors import BadInputError, CicadaError, NotFoundError
 from cicada.core.runs import STATUSES, Run
-from cicada.core.schedule import Schedule
-from cicada.operations.schedules import get_schedule, lock_schedule
-from cicada.operations.servers import get_server
+from cicada.operations.person import this_person
+from cicada.operations.places import Place, willing_place
+from cicada.operations.schedules import get_schedule, lock_schedule, no_such_schedule
 from cicada.store import runs
 from cicada.store.database import Database
-from cicada.store.servers import Server
 
 abort_run = runs.abort_run
 withdraw_run = runs.withdraw_run
 
 
 class Request(NamedTuple):
-    run_id: str
-    server: Server | None
+    # With run_on=all, one for each node.
+    run_ids: list[str]
+    place: Place
 
 
 def new_run_id() -> str:
@@ -28,41 +28,49 @@ def new_run_id() -> str:
 
 
 def request_run(database: Database, schedule_id: str, parameters: str | None = None) -> Request:
-    """An adhoc run on the schedule's own node, after any that is going."""
+    """An adhoc run wherever the schedule runs, after any that is going."""
     with database.transaction():
-        schedule = lock_schedule(database, schedule_id).schedule
+        stored = lock_schedule(database, schedule_id)
         if parameters is not None:
-            arguments_of(schedule.exec_command, parameters, schedule.shell)
-        server = willing_server(database, schedule)
-        run_id = new_run_id()
-        runs.request_run(database, run_id, schedule_id, schedule.server_id, "request", parameters)
-    return Request(run_id, server)
-
-
-def willing_server(database: Database, schedule: Schedule) -> Server | None:
-    """The node that would take a run of it, if it has one of its own."""
-    if schedule.server_id is None:
-        return None
-    server = get_server(database, schedule.server_id)
-    if server.is_enabled != 1:
-        raise CicadaError(
-            f"Its server, {server.hostname}, is disabled. Enable that with update_server, or run "
-            "the schedule on this node with exec_schedule."
-        )
-    return server
+            arguments_of(stored.schedule.exec_command, parameters, stored.schedule.shell)
+        place = willing_place(database, stored)
+        return Request(runs.request_run(database, schedule_id, parameters), place)
 
 
 def request_exec(database: Database, run_id: str, schedule_id: str, server_id: int) -> None:
     """A run on the given node, now or not at all."""
+    match runs.request_exec(database, run_id, schedule_id, server_id):
+        case "unknown":
+            raise no_such_schedule(schedule_id)
+        case "offline":
+            raise CicadaError(
+                f"{schedule_id!r} has run_offline, so only its own node may run it. "
+                "Ask that node, with run_schedule."
+            )
+        case "running":
+            active = runs.active_runs(database, schedule_id=schedule_id)
+            going = [run for run in active if run.started_at or run.origin == "exec"]
+            going.sort(key=lambda run: run.server_id != server_id)
+            which = f" (run {going[0].run_id})" if going else ""
+            raise CicadaError(f"{schedule_id!r} is already running{which}, so it was not started.")
+
+
+def release_run(database: Database, run_id: str) -> Run:
+    """A person's word that a lost run is dead. It frees the slot."""
     with database.transaction():
-        if lock_schedule(database, schedule_id).schedule.overlap != "allow":
-            for run in runs.active_runs(database, schedule_id=schedule_id):
-                if run.started_at or run.origin == "exec":
-                    raise CicadaError(
-                        f"{schedule_id!r} is already running (run {run.run_id}), "
-                        "so it was not started."
-                    )
-        runs.request_run(database, run_id, schedule_id, server_id, "exec")
+        is_lost = runs.lock_if_lost(database, run_id)
+        found = runs.list_runs(database, run_id=run_id)
+        if is_lost is None and not found:
+            raise NotFoundError(f"No run has the id {run_id!r}. See: cicada status")
+        if is_lost is None:
+            raise CicadaError(f"The run {run_id} has ended, and holds no slot.")
+        if not (is_lost and found):
+            raise CicadaError(
+                f"The run {run_id} does not show as lost. To stop it, use abort_schedules."
+            )
+        if not runs.release_run(database, run_id, f"Released by {this_person()}"[:255]):
+            raise CicadaError(f"Somebody has locked the log row of {run_id}. Try again.")
+    return found[0]
 
 
 def list_runs(

@@ -20,6 +20,7 @@ from cicada.store.schedules import StoredSchedule
 MOST_TICKS_UNASKED = 1_000
 
 _WAYS_TO_BE_DUE = frozenset({"interval_mask", "run_after"})
+_WAYS_TO_BE_PLACED = frozenset({"server_id", "server_tags"})
 
 
 class Upserted(NamedTuple):
@@ -97,8 +98,9 @@ def _write(
 def _over_defaults(
     given: Mapping[str, object], defaults: Mapping[str, object]
 ) -> dict[str, object]:
-    # A default mask must not clash with a given run_after, nor the other way round.
-    displaced = _WAYS_TO_BE_DUE if any(map(given.get, _WAYS_TO_BE_DUE)) else frozenset()
+    # A default must not clash with a field that was given in its place.
+    pairs = (_WAYS_TO_BE_DUE, _WAYS_TO_BE_PLACED)
+    displaced = {name for pair in pairs if any(map(given.get, pair)) for name in pair}
     return {name: value for name, value in defaults.items() if name not in displaced} | dict(given)
 
 
@@ -112,7 +114,7 @@ def _new_values(
         raise InvalidScheduleError(
             f"No schedule has the id {schedule_id!r}, and a new one needs {' and '.join(missing)}."
         )
-    if "server_id" not in given:
+    if "server_id" not in given and not _pool_in(given):
         server_id = servers.default_server_id(database)
         if server_id is None:
             raise InvalidScheduleError(
@@ -128,9 +130,15 @@ def _new_values(
 def _checked_values(
     database: Database, before: Schedule, given: Mapping[str, object]
 ) -> dict[str, Any]:
-    server_zone = _server_zone_after(database, before, given)
+    if pool := _pool_in(given):
+        if given.get("server_id") not in (None, ""):
+            raise InvalidScheduleError("Give either server_id or server_tags, not both.")
+        given = {name: value for name, value in given.items() if name != "server_id"}
+    server_zone = None if pool else _server_zone_after(database, before, given)
     zone, now = _zone_after(before, given, server_zone), runs.clock(database)
     values = {name: read_field(name, value, zone, now) for name, value in given.items()}
+    if pool or "server_id" in values:
+        values = dict.fromkeys(_WAYS_TO_BE_PLACED) | values
     # A row that SQL broke can still be disabled, aborted, or mended one field at a time.
     known = problems_of(before, server_zone)
     problems = [
@@ -143,6 +151,10 @@ def _checked_values(
     if upstreams := values.get("run_after"):
         _check_upstreams(database, before.schedule_id, upstreams)
     return values
+
+
+def _pool_in(given: Mapping[str, object]) -> bool:
+    return bool(read_field("server_tags", given.get("server_tags"), UTC))
 
 
 def _server_zone_after(

@@ -17,8 +17,8 @@ from cicada.node.state import (
     unregistered_error,
 )
 from cicada.node.zone import local_zone_name
-from cicada.operations.wording import counted
-from cicada.store import servers
+from cicada.operations.wording import counted, named
+from cicada.store import servers, status
 from cicada.store.database import Database
 from cicada.store.servers import Machine, Server
 
@@ -84,10 +84,16 @@ def delete_server(database: Database, server_id: int) -> Server:
                 f"{server.hostname} has {counted(server.schedules, 'schedule')}. Delete them, or "
                 f"run: cicada move_schedules --from_server_id={server_id} --to_server_id=N"
             )
-        if runs := server.running + server.waiting:
+        if server.running:
             raise CicadaError(
-                f"{server.hostname} has {counted(runs, 'run')} going or waiting. Try again when "
-                "it has none. See: cicada status"
+                f"{server.hostname} has {counted(server.running, 'run')} going or lost. Wait with "
+                "drain_server, or free a lost one with release_run. See: cicada status"
+            )
+        moving = status.moving(database).items
+        if held := [each.schedule_id for each in moving if each.from_server_id == server_id]:
+            raise CicadaError(
+                f"{server.hostname} may still run {named(held)} offline. Wait for its next pass, "
+                "or if it is gone for good, repeat the move with --force."
             )
         servers.delete_server(database, server_id)
     return server
@@ -102,10 +108,10 @@ def stop_agent(database: Database, server_id: int) -> Server:
 
 def node_id(database: Database, node: NodeConfig) -> int:
     """The server that has this node's name."""
-    registration = servers.registration_of(database, node.name)
-    if registration is None:
+    server_id = servers.id_of_name(database, node.name)
+    if server_id is None:
         raise unregistered_error(node.name)
-    return registration.server_id
+    return server_id
 
 
 def own_node_id(database: Database, node: NodeConfig) -> int:

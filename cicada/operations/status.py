@@ -9,7 +9,16 @@ from cicada.store import runs, servers, status
 from cicada.store.database import Database
 from cicada.store.runs import ActiveRun
 from cicada.store.servers import Server
-from cicada.store.status import Excerpt, Failing, Invalid, Paused, Unattended
+from cicada.store.status import (
+    Deserted,
+    Excerpt,
+    Failing,
+    Invalid,
+    Lost,
+    Moving,
+    Paused,
+    Unattended,
+)
 
 # Cron starts a pass each minute, so this is two of them missed.
 OVERDUE_AFTER = timedelta(minutes=2)
@@ -25,6 +34,9 @@ class FleetStatus(NamedTuple):
     read_at: datetime
     schedule_count: int
     servers: list[Server]
+    lost: Excerpt[Lost]
+    no_live_node: Excerpt[Deserted]
+    moving: Excerpt[Moving]
     overdue: Excerpt[Overdue]
     failing: Excerpt[Failing]
     invalid: Excerpt[Invalid]
@@ -40,6 +52,9 @@ def fleet_status(database: Database, limit: int) -> FleetStatus:
         now,
         totals.schedules,
         servers.list_servers(database),
+        status.lost(database, limit),
+        status.deserted(database, limit),
+        status.moving(database, limit),
         _overdue(database, now - OVERDUE_AFTER, limit),
         status.failing(database, limit),
         status.invalid(database, limit),

@@ -11,6 +11,9 @@ class Selected(NamedTuple):
     server_id: int | None
     timezone: str | None
     server_zone: str | None
+    server_tags: list[str] | None
+    # The node that may be running it from a copy on disk.
+    offline_on: int | None
     is_enabled: bool
     server_is_enabled: bool
     is_paused: bool
@@ -65,5 +68,15 @@ def run_now(database: Database, schedule_ids: list[str]) -> None:
     database.rows("controls.run_now", schedule_ids=schedule_ids)
 
 
-def move(database: Database, schedule_ids: list[str], server_id: int) -> None:
-    database.rows("controls.move", schedule_ids=schedule_ids, server_id=server_id)
+def withdraw_requests(database: Database, schedule_ids: list[str]) -> int:
+    return int(database.value("controls.withdraw_requests", schedule_ids=schedule_ids))
+
+
+def move(
+    database: Database, schedule_ids: list[str], server_id: int | None, tags: list[str] | None
+) -> None:
+    database.rows("controls.move", schedule_ids=schedule_ids, server_id=server_id, server_tags=tags)
+
+
+def release_offline(database: Database, server_id: int, schedule_ids: list[str]) -> None:
+    database.rows("controls.release_offline", server_id=server_id, schedule_ids=schedule_ids)

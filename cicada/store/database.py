@@ -32,6 +32,7 @@ CLIENT_MARGIN_SECONDS = 2.0
 _PASSING_STATES = ("08", "40", "53", "55P03", "57", "58", "25006")
 _MISSING_STATES = ("42P01", "42883")
 _CHECK_VIOLATION = "23514"
+_NOT_PERMITTED = "42501"
 
 
 def wait_for_descriptor(descriptor: int, for_writing: bool, seconds: float) -> bool:
@@ -195,6 +196,11 @@ def _explained(error: Exception) -> CicadaError:
         return DatabaseUnavailableError(f"The database is not available: {_first_line(error)}.")
     if state == _CHECK_VIOLATION and _first_line(error).startswith("run_after:"):
         return InvalidScheduleError(f"{_first_line(error)}.")
+    if state == _NOT_PERMITTED:
+        return DatabaseError(
+            f"The database refused: {_first_line(error)}. "
+            "Use a config whose user has that right, such as the database's owner."
+        )
     if state in _MISSING_STATES:
         return DatabaseError(
             f"The database lacks Cicada's schema ({_first_line(error)}). Run: cicada init_db"

@@ -18,8 +18,10 @@ class ActiveRun(NamedTuple):
     not_before: datetime
     # None while it waits.
     started_at: datetime | None
-    # None once it runs. Else server_disabled, pause, retry, delay, overlap, earlier_tick, chain,
-    # max_jobs or agent.
+    # Its node is silent, and it keeps its slot.
+    is_lost: bool
+    # None once it runs. Else no_live_node, server_disabled, pause, retry, delay, overlap,
+    # earlier_tick, chain, max_jobs or agent.
     waits_for: str | None
 
 
@@ -55,6 +57,8 @@ def active_runs(
     *,
     run_id: str | None = None,
     schedule_id: str | None = None,
+    server_id: int | None = None,
+    tick: datetime | None = None,
     is_started: bool | None = None,
     limit: int | None = None,
 ) -> list[ActiveRun]:
@@ -62,6 +66,8 @@ def active_runs(
         "runs.active_runs",
         run_id=run_id,
         schedule_id=schedule_id,
+        server_id=server_id,
+        tick=tick,
         is_started=is_started,
         limit=limit,
     )
@@ -73,32 +79,49 @@ def recent_skips(database: Database, schedule_id: str, limit: int) -> list[Skipp
     return [SkippedTicks(**row) for row in rows]
 
 
-def request_run(
-    database: Database,
-    run_id: str,
-    schedule_id: str,
-    server_id: int | None,
-    origin: str,
-    parameters: str | None = None,
-) -> None:
-    database.rows(
-        "runs.request_run",
-        run_id=run_id,
-        schedule_id=schedule_id,
-        server_id=server_id,
-        origin=origin,
-        parameters=parameters,
+def request_run(database: Database, schedule_id: str, parameters: str | None) -> list[str]:
+    rows = database.rows("runs.request_run", schedule_id=schedule_id, parameters=parameters)
+    return [row["run_id"] for row in rows]
+
+
+def request_exec(database: Database, run_id: str, schedule_id: str, server_id: int) -> str | None:
+    """None, or why not: unknown, running or offline."""
+    refusal: str | None = database.value(
+        "runs.request_exec", run_id=run_id, schedule_id=schedule_id, server_id=server_id
     )
+    return refusal
 
 
 def redo(
-    database: Database, schedule_id: str, ticks: Sequence[datetime | None], parameters: str | None
+    database: Database,
+    schedule_id: str,
+    ticks: Sequence[datetime | None],
+    parameters: str | None,
+    only_node: int | None = None,
 ) -> list[str]:
     """The new runs' ids. The caller has locked the schedule."""
     rows = database.rows(
-        "runs.redo", schedule_id=schedule_id, ticks=list(ticks), parameters=parameters
+        "runs.redo",
+        schedule_id=schedule_id,
+        ticks=list(ticks),
+        parameters=parameters,
+        only_node=only_node,
     )
     return [row["run_id"] for row in rows]
+
+
+def count_ticks(database: Database, run_ids: list[str]) -> int:
+    return int(database.value("runs.count_ticks", run_ids=run_ids))
+
+
+def lock_if_lost(database: Database, run_id: str) -> bool | None:
+    """None if the run is not active."""
+    is_lost: bool | None = database.value("runs.lock_if_lost", run_id=run_id)
+    return is_lost
+
+
+def release_run(database: Database, run_id: str, detail: str) -> bool:
+    return bool(database.value("runs.release_run", run_id=run_id, detail=detail))
 
 
 def next_attempt_id(database: Database, run_id: str) -> str:
@@ -106,12 +129,11 @@ def next_attempt_id(database: Database, run_id: str) -> str:
 
 
 def withdraw_run(database: Database, run_id: str) -> None:
-    database.rows("runs.withdraw_run", run_id=run_id)
+    database.rows("runs.abort_run", run_id=run_id, only_waiting=True)
 
 
 def abort_run(database: Database, run_id: str) -> None:
-    withdraw_run(database, run_id)
-    database.rows("runs.abort_run", run_id=run_id)
+    database.rows("runs.abort_run", run_id=run_id, only_waiting=False)
 
 
 def output_after(database: Database, run_id: str, position: int) -> list[tuple[int, bytes]]:

@@ -27,6 +27,10 @@ class StoredSchedule(NamedTuple):
     # As its agent last saw it.
     problem: str | None
     last_run: LastRun
+    # In its pool, if it has one.
+    live_nodes: int | None
+    # The old node of a run_offline schedule, until that has seen the move.
+    moving_from: int | None
 
 
 class ScheduleName(NamedTuple):
@@ -41,12 +45,15 @@ def list_schedules(
     schedule_id: str | None = None,
     server_id: int | None = None,
     tags: tuple[str, ...] | None = None,
+    open_to: int | None = None,
 ) -> list[StoredSchedule]:
+    """`open_to` picks those whose ticks that node may claim, its pools' too."""
     rows = database.rows(
         "schedules.list_schedules",
         schedule_id=schedule_id,
         server_id=server_id,
         tags=_for_sql(tags),
+        open_to=open_to,
     )
     return [_stored(row) for row in rows]
 
@@ -117,4 +124,6 @@ def _stored(row: Row) -> StoredSchedule:
         Occasion(row["read_at"], row["server_zone"], row["server_is_enabled"]),
         row["problem"],
         LastRun(*(row[name] for name in LastRun._fields)),
+        row["live_nodes"],
+        row["moving_from"],
     )

@@ -20,6 +20,8 @@ class Server(NamedTuple):
     last_seen: datetime | None
     version: str | None
     is_silent: bool
+    # It counts for its pools: it is enabled, and has lately had a pass or registered.
+    is_live: bool
     schedules: int
     running: int
     waiting: int
@@ -50,6 +52,15 @@ def list_servers(database: Database, server_id: int | None = None) -> list[Serve
 def default_server_id(database: Database) -> int | None:
     server_id: int | None = database.value("servers.default_server_id")
     return server_id
+
+
+def id_of_name(database: Database, name: str) -> int | None:
+    server_id: int | None = database.value("servers.id_of_name", name=name)
+    return server_id
+
+
+def wait_for_starts(database: Database, server_id: int) -> None:
+    database.rows("servers.wait_for_starts", server_id=server_id)
 
 
 def registration_of(database: Database, name: str) -> Registration | None:

@@ -37,6 +37,26 @@ class Invalid(NamedTuple):
     problem: str
 
 
+class Lost(NamedTuple):
+    schedule_id: str
+    server_id: int
+    run_id: str
+    started_at: datetime
+    silent_since: datetime | None
+
+
+class Deserted(NamedTuple):
+    schedule_id: str
+    server_tags: list[str]
+
+
+class Moving(NamedTuple):
+    schedule_id: str
+    from_server_id: int
+    server_id: int | None
+    server_tags: list[str] | None
+
+
 class Paused(NamedTuple):
     schedule_id: str
     server_id: int | None
@@ -75,6 +95,18 @@ def invalid(database: Database, limit: int) -> Excerpt[Invalid]:
     return _excerpt(database, "status.invalid", Invalid, limit)
 
 
+def lost(database: Database, limit: int) -> Excerpt[Lost]:
+    return _excerpt(database, "status.lost", Lost, limit)
+
+
+def deserted(database: Database, limit: int | None = None) -> Excerpt[Deserted]:
+    return _excerpt(database, "status.deserted", Deserted, limit)
+
+
+def moving(database: Database, limit: int | None = None) -> Excerpt[Moving]:
+    return _excerpt(database, "status.moving", Moving, limit)
+
+
 def paused(database: Database, limit: int) -> Excerpt[Paused]:
     return _excerpt(database, "status.paused", Paused, limit)
 
@@ -85,7 +117,7 @@ def unattended(database: Database, cutoff: datetime, limit: int) -> list[Unatten
 
 
 def _excerpt(
-    database: Database, query: str, make: Callable[..., Item], limit: int
+    database: Database, query: str, make: Callable[..., Item], limit: int | None
 ) -> Excerpt[Item]:
     rows = database.rows(query, limit=limit)
     total = max((row.pop("total") for row in rows), default=0)

@@ -30,7 +30,6 @@ EVERY_FIELD = {
     "schedule_group_id": 7,
     "timezone": "Asia/Tokyo",
     "delay": 90,
-    "first_run_at": "2027-01-02T00:00:00+00:00",
     "catch_up": "latest",
     "overlap": "queue",
     "timeout": 60,
@@ -44,6 +43,14 @@ EVERY_FIELD = {
     "run_as": "etl",
     "stdin": "one\ntwo",
     "tags": ["a", "b"],
+    "run_on": "all",
+    "on_lost": "rerun",
+}
+# These can't go with some of the above.
+FIELDS_APART = {
+    "first_run_at": "2027-01-02T00:00:00+00:00",
+    "server_tags": ["gpu"],
+    "run_offline": 1,
 }
 
 BAD_FLAGS = {
@@ -101,12 +108,22 @@ def flags_for(fields):
 
 
 def test_every_field_can_be_set_and_those_not_given_stay(cli):
-    assert {"schedule_id", *EVERY_FIELD} == {name for name in FIELDS if FIELDS[name].is_settable}
+    assert {"schedule_id", *EVERY_FIELD, *FIELDS_APART} == {
+        name for name in FIELDS if FIELDS[name].is_settable
+    }
     cli("upsert_schedule", "--schedule_id=above", *NEEDED)
     cli(*UPSERT, *flags_for(EVERY_FIELD))
     cli(*UPSERT)
     cli("upsert-schedule", "--schedule-id", "job", "--schedule-group-id", "8")
     assert cli.json(*SHOW, "--show_env").items() >= (EVERY_FIELD | {"schedule_group_id": 8}).items()
+
+
+@pytest.mark.parametrize("name", FIELDS_APART)
+def test_the_fields_that_exclude_others_can_be_set_and_cleared(cli, name):
+    cli(*UPSERT, *NEEDED, *flags_for({name: FIELDS_APART[name]}))
+    assert cli.json(*SHOW)[name] == FIELDS_APART[name]
+    cli(*UPSERT, "--server_id=1", f"--{name}=")
+    assert not cli.json(*SHOW)[name]
 
 
 def test_flags_take_words(cli, fleet):
@@ -122,7 +139,7 @@ def test_an_empty_value_clears_an_optional_field(cli):
     blank = cli.json("show_schedule", "--schedule_id=above")
     cli(*UPSERT, *flags_for(EVERY_FIELD))
     before = cli.json(*SHOW)
-    assert [name for name in names if before[name] == blank[name]] == []
+    assert [name for name in names if before[name] == blank[name]] == list(FIELDS_APART)
     cli(*UPSERT, "--interval_mask=")
     assert cli.json(*SHOW)["interval_mask"] is None
     cli(*UPSERT, *NEEDED, *(f"--{name}=" for name in names))

@@ -1,13 +1,15 @@
 -- name: lock_selected
 -- The schedules that match all that is given. Locked in one order, so two controls never deadlock.
 SELECT s.schedule_id, s.server_id, s.timezone, v.timezone AS server_zone,
+    s.server_tags, c.offline_on,
     s.is_enabled <> 0 AS is_enabled, coalesce(v.is_enabled = 1, true) AS server_is_enabled,
     cicada_is_paused(s.paused_at, s.paused_until) AS is_paused
 FROM schedules s LEFT JOIN servers v USING (server_id)
+JOIN schedule_cursors c ON c.schedule_id = s.schedule_id AND c.slot = 0
 WHERE (%(schedule_ids)s::varchar[] IS NULL OR s.schedule_id = ANY (%(schedule_ids)s::varchar[]))
     AND (%(tags)s::text[] IS NULL OR s.tags @> %(tags)s::text[])
     AND (%(schedule_group_id)s::integer IS NULL OR s.schedule_group_id = %(schedule_group_id)s)
-    AND (%(server_id)s::integer IS NULL OR s.server_id = %(server_id)s)
+    AND (%(server_id)s::integer IS NULL OR %(server_id)s IN (s.server_id, c.offline_on))
 ORDER BY s.schedule_id FOR NO KEY UPDATE OF s
 
 -- name: pause
@@ -37,15 +39,31 @@ UPDATE schedules SET abort_running = 1 WHERE schedule_id = ANY (%(schedule_ids)s
 
 -- name: run_now
 -- A request for each that has none waiting.
-INSERT INTO active_runs (schedule_id, server_id, origin)
-SELECT schedule_id, server_id, 'request' FROM schedules s
+SELECT cicada_request(schedule_id, NULL) FROM schedules s
 WHERE schedule_id = ANY (%(schedule_ids)s::varchar[]) AND NOT EXISTS (
     SELECT FROM active_runs
     WHERE schedule_id = s.schedule_id AND started_at IS NULL AND origin = 'request'
         AND adhoc_parameters IS NULL
 )
-RETURNING cicada_wake(server_id)
+
+-- name: withdraw_requests
+-- Take back the adhoc runs that have yet to start, and count them. A flag is one request.
+WITH lowered AS (
+    UPDATE schedules SET adhoc_execute = 0, adhoc_parameters = NULL
+    WHERE schedule_id = ANY (%(schedule_ids)s::varchar[]) AND adhoc_execute = 1 RETURNING true
+), withdrawn AS (
+    DELETE FROM active_runs
+    WHERE schedule_id = ANY (%(schedule_ids)s::varchar[]) AND started_at IS NULL
+        AND origin IN ('request', 'flag', 'exec')
+    RETURNING origin
+)
+SELECT (SELECT count(*) FROM lowered) + (SELECT count(*) FROM withdrawn WHERE origin <> 'flag')
 
 -- name: move
 -- What waits goes along. What is running finishes where it is.
-UPDATE schedules SET server_id = %(server_id)s WHERE schedule_id = ANY (%(schedule_ids)s::varchar[])
+UPDATE schedules SET server_id = %(server_id)s, server_tags = %(server_tags)s::text[]
+WHERE schedule_id = ANY (%(schedule_ids)s::varchar[])
+
+-- name: release_offline
+-- A person's word that a node no longer runs these from its own copy.
+SELECT cicada_release_offline(%(server_id)s, %(schedule_ids)s::varchar[])

@@ -13,9 +13,11 @@ ORDER BY start_time DESC LIMIT %(limit)s
 -- name: active_runs
 -- What is running, then what is waiting and for what, oldest first.
 SELECT r.run_id, r.schedule_id, r.server_id, r.origin, r.scheduled_for, r.attempt, r.not_before,
-    r.started_at,
+    r.started_at, r.is_lost,
     CASE
         WHEN r.started_at IS NOT NULL THEN NULL
+        WHEN r.pool IS NOT NULL AND NOT EXISTS (SELECT FROM live_servers WHERE tags @> r.pool)
+            THEN 'no_live_node'
         WHEN r.origin <> 'exec' AND v.is_enabled <> 1 THEN 'server_disabled'
         WHEN r.origin = 'tick' AND cicada_is_paused(s.paused_at, s.paused_until) THEN 'pause'
         WHEN r.not_before > now() THEN CASE WHEN r.retries_used > 0 THEN 'retry' ELSE 'delay' END
@@ -35,9 +37,14 @@ SELECT r.run_id, r.schedule_id, r.server_id, r.origin, r.scheduled_for, r.attemp
         ELSE 'agent'
     END AS waits_for
 FROM (
-    SELECT * FROM active_runs
+    -- Not *: the reader role may not see `options`.
+    SELECT run_id, schedule_id, slot, server_id, pool, origin, scheduled_for, attempt, retries_used,
+        chain, not_before, started_at, is_lost
+    FROM active_runs
     WHERE (%(run_id)s::varchar IS NULL OR run_id = %(run_id)s)
         AND (%(schedule_id)s::varchar IS NULL OR schedule_id = %(schedule_id)s)
+        AND (%(server_id)s::integer IS NULL OR server_id = %(server_id)s)
+        AND (%(tick)s::timestamptz IS NULL OR scheduled_for = %(tick)s)
         AND (%(is_started)s::boolean IS NULL OR (started_at IS NOT NULL) = %(is_started)s)
     ORDER BY started_at, not_before, scheduled_for LIMIT %(limit)s
 ) r
@@ -51,19 +58,28 @@ SELECT first_tick, last_tick, tick_count, reason FROM skipped_ticks
 WHERE schedule_id = %(schedule_id)s ORDER BY first_tick DESC LIMIT %(limit)s
 
 -- name: request_run
--- Enter a run that a person asked for.
-INSERT INTO active_runs (run_id, schedule_id, server_id, origin, adhoc_parameters)
-VALUES (%(run_id)s, %(schedule_id)s, %(server_id)s, %(origin)s, %(parameters)s);
-SELECT cicada_wake(%(server_id)s)
+-- Enter what a person asked for: one run, or with run_on=all one for each node.
+SELECT cicada_request(%(schedule_id)s, %(parameters)s) AS run_id
 
--- name: withdraw_run
--- Take back a run, if it still waits.
-SELECT cicada_withdraw(ARRAY[%(run_id)s], 'aborted')
+-- name: request_exec
+-- Enter a run on this node, or say why not.
+SELECT cicada_request_exec(%(run_id)s, %(schedule_id)s, %(server_id)s)
 
 -- name: abort_run
--- Stop one run.
-UPDATE active_runs SET stop_cause = 'aborted' WHERE run_id = %(run_id)s
-RETURNING cicada_wake(server_id)
+-- Take back one run if it still waits, or else stop it.
+SELECT cicada_abort_run(%(run_id)s, %(only_waiting)s)
+
+-- name: lock_if_lost
+-- Hold an active run, so that its node can't report between the check and the release.
+SELECT is_lost FROM active_runs WHERE run_id = %(run_id)s FOR UPDATE
+
+-- name: release_run
+-- Free a lost run's slot.
+SELECT cicada_close_lost(ARRAY[%(run_id)s]::varchar[], %(detail)s)
+
+-- name: count_ticks
+-- How many different ticks these active runs are for.
+SELECT count(DISTINCT scheduled_for) FROM active_runs WHERE run_id = ANY (%(run_ids)s::varchar[])
 
 -- name: output_after
 -- The chunks of a run's output that reach past a position.
@@ -76,4 +92,4 @@ SELECT cicada_next_attempt_id(%(run_id)s)
 
 -- name: redo
 -- Enter past ticks again, but for those that are waiting or running.
-SELECT cicada_redo(%(schedule_id)s, %(ticks)s::timestamptz[], %(parameters)s) AS run_id
+SELECT cicada_redo(%(schedule_id)s, %(ticks)s::timestamptz[], %(parameters)s, %(only_node)s) AS run_id

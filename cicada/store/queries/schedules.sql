@@ -1,5 +1,5 @@
 -- name: list_schedules
--- Schedules with their cursor and their latest run.
+-- Schedules with their latest run and their cursor: of several, the one that is furthest behind.
 SELECT row_to_json(d) AS definition, v.timezone AS server_zone,
     coalesce(v.is_enabled = 1, true) AS server_is_enabled,
     json_build_object(
@@ -8,17 +8,30 @@ SELECT row_to_json(d) AS definition, v.timezone AS server_zone,
     ) AS cursor,
     -- An edit since the agent last looked may have mended it.
     CASE WHEN c.due_at IS DISTINCT FROM '-infinity' THEN c.problem END AS problem,
+    CASE WHEN d.server_tags IS NOT NULL
+        THEN (SELECT count(*) FROM live_servers WHERE tags @> d.server_tags)
+    END AS live_nodes,
+    CASE WHEN c.offline_on IS DISTINCT FROM d.server_id THEN c.offline_on END AS moving_from,
     l.schedule_log_id AS last_run_id, l.status AS last_status,
     l.returncode AS last_returncode, l.start_time AS last_start_time, clock_timestamp() AS read_at
 FROM schedule_definitions d
 LEFT JOIN servers v USING (server_id)
-JOIN schedule_cursors c ON c.schedule_id = d.schedule_id AND c.slot = 0
+CROSS JOIN LATERAL (
+    SELECT * FROM schedule_cursors WHERE schedule_id = d.schedule_id
+    ORDER BY NOT is_in_use, last_tick NULLS FIRST, slot LIMIT 1
+) c
 LEFT JOIN LATERAL (
     SELECT * FROM schedule_log WHERE schedule_id = d.schedule_id ORDER BY start_time DESC LIMIT 1
 ) l ON true
 WHERE (%(schedule_id)s::varchar IS NULL OR d.schedule_id = %(schedule_id)s)
     AND (%(server_id)s::integer IS NULL OR d.server_id = %(server_id)s)
     AND (%(tags)s::text[] IS NULL OR d.tags @> %(tags)s::text[])
+    AND (%(open_to)s::integer IS NULL OR d.schedule_id IN (
+        SELECT schedule_id FROM schedule_cursors
+        WHERE is_in_use AND (
+            server_id = %(open_to)s OR pool <@ (SELECT tags FROM servers WHERE server_id = %(open_to)s)
+        )
+    ))
 ORDER BY d.server_id, d.schedule_order, d.schedule_id
 
 -- name: list_schedule_ids

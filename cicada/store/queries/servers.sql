@@ -3,6 +3,7 @@
 SELECT s.server_id, s.auto_update_time, s.hostname, s.fqdn, s.ip4_address, s.is_enabled,
     s.timezone, s.tags, s.max_jobs, a.last_seen, a.version,
     coalesce(a.last_seen < now() - interval '180 s', true) AS is_silent,
+    s.server_id IN (SELECT server_id FROM live_servers) AS is_live,
     (SELECT count(*) FROM schedules WHERE server_id = s.server_id) AS schedules,
     r.running, r.waiting
 FROM servers s
@@ -17,6 +18,10 @@ ORDER BY s.server_id
 -- name: default_server_id
 -- Where a new schedule goes if nobody says.
 SELECT max(server_id) FROM servers WHERE is_enabled = 1
+
+-- name: id_of_name
+-- The node of this name. Unlike server_named, it is open to the reader role.
+SELECT server_id FROM servers WHERE hostname = %(name)s
 
 -- name: server_named
 -- The node of this name, and the machine that holds it.
@@ -68,10 +73,19 @@ UPDATE servers SET
 WHERE server_id = %(server_id)s
 
 -- name: delete_server
--- Its log stays.
+-- Its log stays. What waited for it goes back to its pool, or is withdrawn.
+UPDATE active_runs SET server_id = NULL, open_at = now()
+WHERE server_id = %(server_id)s AND started_at IS NULL AND pool IS NOT NULL;
+SELECT cicada_withdraw(
+    ARRAY(SELECT run_id FROM active_runs WHERE server_id = %(server_id)s), 'server_disabled'
+);
 DELETE FROM servers WHERE server_id = %(server_id)s
 
 -- name: request_stop
 -- Tell the agent that is at work now, and no later one, to stop.
 UPDATE agents SET stop_requested_at = clock_timestamp() WHERE server_id = %(server_id)s;
 SELECT cicada_wake(%(server_id)s)
+
+-- name: wait_for_starts
+-- An agent holds this row while it starts runs, so any that it had begun to start are now visible.
+SELECT FROM agents WHERE server_id = %(server_id)s FOR SHARE

@@ -9,12 +9,19 @@ FROM active_runs
 
 -- name: failing
 -- Schedules whose latest result is bad, newest first. A disabled one drops out after a day.
+-- With run_on=all each node has a latest result, which is looked for in the last two rounds.
 SELECT s.schedule_id, l.server_id, l.schedule_log_id AS run_id, l.status, l.returncode, l.end_time,
     count(*) OVER () AS total
 FROM schedules s
 CROSS JOIN LATERAL (
-    SELECT server_id, schedule_log_id, status, returncode, end_time FROM schedule_log
-    WHERE schedule_id = s.schedule_id AND end_time IS NOT NULL ORDER BY start_time DESC LIMIT 1
+    SELECT DISTINCT ON (server_id) * FROM (
+        SELECT server_id, schedule_log_id, status, returncode, start_time, end_time FROM schedule_log
+        WHERE schedule_id = s.schedule_id AND end_time IS NOT NULL ORDER BY start_time DESC
+        LIMIT CASE WHEN s.server_id IS NULL AND s.run_on = 'all' THEN (
+            SELECT 2 * count(*) FROM schedule_cursors WHERE schedule_id = s.schedule_id AND is_in_use
+        ) ELSE 1 END
+    ) latest
+    ORDER BY server_id, start_time DESC
 ) l
 WHERE l.status IN ('failed', 'timed_out', 'lost')
     AND (s.is_enabled <> 0 OR l.end_time > now() - interval '1 day')
@@ -22,8 +29,32 @@ ORDER BY l.end_time DESC LIMIT %(limit)s
 
 -- name: invalid
 -- As agents last saw them. One that was edited since may be mended.
-SELECT schedule_id, server_id, problem, count(*) OVER () AS total FROM schedule_cursors
-WHERE problem IS NOT NULL AND due_at IS DISTINCT FROM '-infinity'
+SELECT schedule_id, min(nullif(server_id, slot)) AS server_id, min(problem) AS problem,
+    count(*) OVER () AS total
+FROM schedule_cursors
+WHERE problem IS NOT NULL AND due_at IS DISTINCT FROM '-infinity' AND is_in_use
+GROUP BY schedule_id ORDER BY schedule_id LIMIT %(limit)s
+
+-- name: lost
+-- Runs of silent nodes that keep their slots, oldest first.
+SELECT r.schedule_id, r.server_id, r.run_id, r.started_at, a.heard_at AS silent_since,
+    count(*) OVER () AS total
+FROM active_runs r LEFT JOIN agents a USING (server_id)
+WHERE r.is_lost ORDER BY r.started_at LIMIT %(limit)s
+
+-- name: deserted
+-- Enabled schedules whose pool has no live node.
+SELECT schedule_id, server_tags, count(*) OVER () AS total FROM schedules s
+WHERE server_id IS NULL AND server_tags IS NOT NULL AND is_enabled <> 0
+    AND NOT EXISTS (SELECT FROM live_servers WHERE tags @> s.server_tags)
+ORDER BY schedule_id LIMIT %(limit)s
+
+-- name: moving
+-- Moves of run_offline schedules that their old nodes have yet to see.
+SELECT schedule_id, c.offline_on AS from_server_id, s.server_id, s.server_tags,
+    count(*) OVER () AS total
+FROM schedule_cursors c JOIN schedules s USING (schedule_id)
+WHERE c.offline_on IS NOT NULL AND c.offline_on IS DISTINCT FROM s.server_id
 ORDER BY schedule_id LIMIT %(limit)s
 
 -- name: paused
@@ -48,7 +79,8 @@ FROM (
     LEFT JOIN agents a ON a.server_id = c.server_id
     LEFT JOIN LATERAL (
         SELECT coalesce(d.smart_interval_mask, d.interval_mask, '@manual') AS mask,
-            coalesce(d.timezone, v.timezone) AS zone, d.first_run_date, d.last_run_date,
+            coalesce(d.timezone, CASE WHEN d.server_tags IS NULL THEN v.timezone END) AS zone,
+            d.first_run_date, d.last_run_date,
             date_trunc('second', c.ticks_from) AS ticks_from, d.delay,
             date_trunc('second', greatest(
                 c.ticks_from, c.last_tick, d.paused_until, (c.pauses -> -1 ->> 1)::timestamptz
