@@ -17,6 +17,7 @@ node:
   # name: etl-1  # default: the short host name. $CICADA_NODE overrides it.
   # state_dir: ~/.local/state/cicada  # $CICADA_STATE_DIR overrides it.
   poll_interval: 1s
+  lease: 30s  # how long a silent agent keeps a run that has on_lost=rerun
   kill_after: 10s  # from SIGTERM to SIGKILL
   # allow_run_as: [etl, www-data]  # default: whoever the agent may become. [] is nobody.
 
