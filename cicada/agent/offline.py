@@ -132,7 +132,7 @@ class Offline:
         present_names = {cursor.seed: name for name, (_, cursor) in stored.items()}
         by_schedule = defaultdict(list)
         for entry in entries:
-            by_schedule[present_names.get(entry["seed"], entry["schedule_id"])].append(entry)
+            by_schedule[present_names.get(entry["seed"]) or entry["schedule_id"]].append(entry)
         uploaded = []
         for schedule_id, own in by_schedule.items():
             part = own[:UPLOAD_PART]

@@ -54,6 +54,7 @@ class Rounds:
         self._folder = folder
         self._database = database
         self._keeper = keeper
+        self._only_exec = only_exec
         store = self._store = AgentStore(
             database, machine_key(folder), boot_id(), node.lease, only_exec
         )
@@ -164,13 +165,15 @@ class Rounds:
 
     def _outlook(self, poll: Poll, made_progress: bool) -> Outlook:
         next_watch_at = uptime() + 1 if poll.has_suspects else None
+        # The poll does not show a job that the database had lost, or given up for lost.
+        has_jobs = self._keeper.has_live_jobs and not self._only_exec
         return Outlook(
             made_progress=made_progress,
             is_blocked=bool(
                 poll.due or poll.has_startable or poll.has_requests or self._keeper.unreported
             ),
             has_more_due=poll.is_due_in_part,
-            has_work=poll.has_work or poll.has_suspects,
+            has_work=poll.has_work or poll.has_suspects or has_jobs,
             next_due_at=poll.next_due_at and poll.next_due_at - self._handover.clock_offset,
             next_duty_at=min(filter(None, [self._leases.renew_at, next_watch_at]), default=None),
         )
