@@ -1,0 +1,203 @@
+"""The jobs and memory that schedules put on their nodes, minute by minute for a day."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
+from functools import lru_cache
+from graphlib import CycleError, TopologicalSorter
+from itertools import accumulate
+from math import ceil
+from typing import NamedTuple
+
+from cicada.core.schedule import Schedule
+from cicada.planning.ticks import DAY, HOUR, MINUTE, ticks_within
+from cicada.store.load import Measured
+from cicada.store.servers import Server
+
+MINUTES = DAY // MINUTE
+# For a schedule that has no finished run.
+ASSUMED_SECONDS = 300
+# How far back a run may have begun and still be counted.
+LONGEST_RUN = 7 * DAY
+
+
+class Job(NamedTuple):
+    """A schedule's coming runs."""
+
+    schedule: Schedule
+    # When they come due, as Unix times. The first may be past, as its run may still be going.
+    starts: Sequence[int]
+    seconds: float
+    memory_bytes: int
+    is_measured: bool
+
+
+class Curve(NamedTuple):
+    """A value for each minute. A pool's job counts on each of its nodes as a fraction."""
+
+    jobs: list[float]
+    memory_bytes: list[float]
+
+    @property
+    def peak_jobs(self) -> int:
+        return ceil(round(max(self.jobs), 6))
+
+    @property
+    def peak_memory_bytes(self) -> int:
+        return round(max(self.memory_bytes))
+
+
+class Outlook:
+    """The day that begins with the minute of `now`."""
+
+    def __init__(
+        self, servers: Iterable[Server], measured: Mapping[str, Measured], now: datetime
+    ) -> None:
+        self.servers = {server.server_id: server for server in servers}
+        self.now = now
+        self.start = int(now.timestamp()) // MINUTE * MINUTE
+        self._measured = measured
+        self._pools: dict[tuple[str, ...], tuple[int, ...]] = {}
+
+    def nodes_of(self, schedule: Schedule) -> tuple[int, ...]:
+        if schedule.server_id is not None:
+            return (schedule.server_id,) if schedule.server_id in self.servers else ()
+        tags = tuple(schedule.server_tags or ())
+        if tags not in self._pools:
+            self._pools[tags] = tuple(
+                server.server_id
+                for server in self.servers.values()
+                if tags and server.is_enabled == 1 and set(tags) <= set(server.tags)
+            )
+        return self._pools[tags]
+
+    def jobs(self, schedules: Iterable[Schedule]) -> list[Job]:
+        """Of the enabled ones. Upstreams that are not among them are taken never to run."""
+        enabled = {each.schedule_id: each for each in schedules if each.is_enabled}
+        jobs = {name: self._job(each) for name, each in enabled.items()}
+        upstreams = {name: each.run_after for name, each in enabled.items() if each.run_after}
+        try:
+            order = list(TopologicalSorter(upstreams).static_order())
+        except CycleError:
+            order = []
+        for name in order:
+            if name in upstreams and all(other in jobs for other in upstreams[name]):
+                jobs[name] = self._following(jobs[name], [jobs[each] for each in upstreams[name]])
+        return list(jobs.values())
+
+    def jobs_by_node(self, jobs: Iterable[Job]) -> dict[int, list[Job]]:
+        by_node: dict[int, list[Job]] = {server_id: [] for server_id in self.servers}
+        for job in jobs:
+            for server_id in self.nodes_of(job.schedule):
+                by_node[server_id].append(job)
+        return by_node
+
+    def curves(self, jobs: Iterable[Job], server_ids: Iterable[int]) -> dict[int, Curve]:
+        curves = {server_id: Curve([0] * MINUTES, [0] * MINUTES) for server_id in server_ids}
+        by_place = defaultdict(list)
+        for job in jobs:
+            nodes = self.nodes_of(job.schedule)
+            by_place[nodes, 1 if job.schedule.run_on == "all" else len(nodes)].append(job)
+        for (nodes, sharers), placed in by_place.items():
+            if wanted := curves.keys() & nodes:
+                added = _curve(placed, self.start)
+                for server_id in wanted:
+                    for total, part in zip(curves[server_id], added, strict=True):
+                        total[:] = [a + b / sharers for a, b in zip(total, part, strict=True)]
+        return curves
+
+    def _job(self, schedule: Schedule) -> Job:
+        measured = self._measured.get(schedule.schedule_id)
+        seconds = measured.seconds if measured else ASSUMED_SECONDS
+        if schedule.timeout and schedule.timeout > timedelta(0):
+            seconds = min(seconds, schedule.timeout.total_seconds())
+        server = self.servers.get(schedule.server_id or 0)
+        delay = int(schedule.delay.total_seconds()) // MINUTE * MINUTE
+        # In whole hours, so that schedules with one mask share the work.
+        lookback = min(ceil(seconds / HOUR) * HOUR or HOUR, LONGEST_RUN)
+        ticks = ticks_within(
+            schedule,
+            server.timezone if server else None,
+            self.now,
+            self.start - delay - lookback,
+            self.start - delay + DAY,
+        )
+        starts = self._unpaused(schedule, _later(ticks, delay))
+        memory_bytes = measured.memory_bytes if measured else 0
+        return Job(schedule, starts, seconds, memory_bytes, measured is not None)
+
+    def _following(self, job: Job, upstreams: list[Job]) -> Job:
+        """A dependant runs as often as its rarest upstream, once that has ended."""
+        last = min(upstreams, key=lambda each: (len(each.starts), -each.seconds))
+        starts = _later(last.starts, round(last.seconds / MINUTE) * MINUTE)
+        return job._replace(starts=self._unpaused(job.schedule, starts))
+
+    def _unpaused(self, schedule: Schedule, starts: Sequence[int]) -> Sequence[int]:
+        if not schedule.is_paused(self.now):
+            return starts
+        until = schedule.paused_until
+        return starts[bisect_left(starts, until.timestamp()) :] if until else ()
+
+
+def _later(starts: Sequence[int], seconds: int) -> Sequence[int]:
+    if isinstance(starts, range):
+        return range(starts.start + seconds, starts.stop + seconds, starts.step)
+    return tuple(start + seconds for start in starts) if seconds else starts
+
+
+def _curve(jobs: Iterable[Job], start: int) -> Curve:
+    """Jobs that fill the same minutes are added at once, as a fleet has few patterns."""
+    alike: dict[tuple[Sequence[int], int, int], list[int]] = defaultdict(list)
+    chains = defaultdict(list)
+    for job in jobs:
+        if not job.schedule.is_async:
+            chains[job.starts].append(job)
+        elif job.starts:
+            may_pile_up = job.schedule.overlap == "allow" and job.is_measured
+            alike[_pattern(job, job.seconds, 0 if may_pile_up else 1)].append(job.memory_bytes)
+    for steps in chains.values():
+        pattern = _pattern(steps[0], sum(step.seconds for step in steps), len(steps))
+        alike[pattern].append(max(step.memory_bytes for step in steps))
+
+    running, memory = [0.0] * (MINUTES + 1), [0.0] * (MINUTES + 1)
+    for pattern, memories in alike.items():
+        count, memory_bytes = len(memories), sum(memories)
+        for minute, change in _changes(*pattern, start):
+            running[minute] += change * count
+            memory[minute] += change * memory_bytes
+    return Curve(list(accumulate(running[:-1])), list(accumulate(memory[:-1])))
+
+
+def _pattern(job: Job, seconds: float, most_at_once: int) -> tuple[Sequence[int], int, int]:
+    starts, unit = job.starts, MINUTE
+    if isinstance(starts, range):
+        unit = min(unit, starts.step)
+        starts = _later(starts, -(starts.start % MINUTE))
+    return starts, max(ceil(seconds / unit), 1) * unit, most_at_once
+
+
+@lru_cache(maxsize=4096)
+def _changes(
+    starts: Sequence[int], seconds: int, most_at_once: int, day_start: int
+) -> list[tuple[int, int]]:
+    """The minutes at which the number of runs changes, and by how much. 0 means no limit."""
+    changes: dict[int, int] = defaultdict(int)
+    for first, end, count in _spans(starts, seconds, most_at_once):
+        changes[min(max((first - day_start) // MINUTE, 0), MINUTES)] += count
+        changes[min(max((end - day_start) // MINUTE, 0), MINUTES)] -= count
+    return [(minute, change) for minute, change in changes.items() if change]
+
+
+def _spans(
+    starts: Sequence[int], seconds: int, most_at_once: int
+) -> Iterator[tuple[int, int, int]]:
+    if isinstance(starts, range) and starts and starts.step < MINUTE:
+        at_once = seconds // starts.step
+        yield starts[0], starts[-1] + seconds + MINUTE, min(at_once, most_at_once or at_once)
+        return
+    ends: list[int] = []
+    for start in starts:
+        if not 0 < most_at_once <= len(ends) or ends[-most_at_once] <= start:
+            ends.append(start + seconds)
+            yield start, start + seconds, 1
