@@ -8,6 +8,7 @@ from math import inf
 from cicada.agent.door import Door, Office, Pass
 from cicada.agent.events import Log, say_nothing
 from cicada.agent.keeper_link import KeeperLink, reap_children
+from cicada.agent.offline_duty import OfflineDuty
 from cicada.agent.round import Outlook, Rounds
 from cicada.config import Config
 from cicada.core.errors import CicadaError, DatabaseUnavailableError
@@ -25,8 +26,6 @@ LOCK_RETRY_SECONDS = 0.1
 KEEPER_LEAD_SECONDS = 2.0
 BURST_JOBS = 500
 BURST_REST_SECONDS = 0.4
-# How long a tick of a `run_offline` schedule waits for a database that says nothing.
-OFFLINE_PATIENCE_SECONDS = 2.0
 
 DATABASE_SETTINGS = {
     # The tables of what is due and active swing from empty to thousands of rows within a second,
@@ -58,11 +57,9 @@ class Agent:
         )
         self._progress_at = time.monotonic()
         self._failures = 0
-        self._offline_trouble = ""
         self._give_up_at = 0.0
         self._order_descriptors: list[int] = []
-        self._may_claim = role != "exec"
-        self._answered_at = time.monotonic()
+        self._offline_duty = OfflineDuty(self._rounds.offline_starts, may_claim=role != "exec")
 
     def run(self, own_pass: Pass | None) -> None:
         if own_pass:
@@ -97,7 +94,7 @@ class Agent:
         if not self._door.is_stopping:
             self._log("stopping", running=self._keeper.load)
             self._door.is_stopping = True
-            self._may_claim = False
+            self._offline_duty.may_claim = False
             self._rounds.stop_claiming()
 
     def _play_round(self) -> Outlook:
@@ -111,7 +108,7 @@ class Agent:
             door.unattended_pass = None
             self._rounds.settle_in(latest.surroundings, latest.zone)
         invoked_at = door.invoked_at
-        self._answered_at = time.monotonic()
+        self._offline_duty.renew_patience()
         outlook = self._rounds.play(invoked_at)
         if door.invoked_at == invoked_at and not outlook.is_blocked:
             door.invoked_at = None
@@ -119,7 +116,7 @@ class Agent:
             self._progress_at = time.monotonic()
         if door.trouble:
             self._log("recovered")
-        door.trouble, self._failures, self._offline_trouble = None, 0, ""
+        door.trouble, self._failures, self._offline_duty.trouble = None, 0, None
         return outlook
 
     def _make_way_for_burst(self, outlook: Outlook) -> None:
@@ -151,7 +148,7 @@ class Agent:
             or self._keeper.has_live_jobs
             # Another node would run it again if this result came late.
             or any(record.is_leased for record in self._keeper.records.values())
-            or (self._until_offline_tick() < inf and self._rounds.offline_starts.is_tick_near)
+            or self._offline_duty.is_tick_near
         ):
             self._give_up_at = time.monotonic() + OUTAGE_PATIENCE_SECONDS
         return isinstance(error, DatabaseUnavailableError) and time.monotonic() < self._give_up_at
@@ -161,7 +158,7 @@ class Agent:
         self._keeper.listen()
         if not self._can_bear(error):
             raise error
-        cause = f"{error}{self._offline_trouble}"
+        cause = " ".join(filter(None, [str(error), self._offline_duty.trouble]))
         if cause != self._door.trouble:
             self._log("trouble", cause=cause)
         self._door.trouble = cause
@@ -177,38 +174,15 @@ class Agent:
         while not self._door.must_leave and (left := until - time.monotonic()) > 0:
             self._door.is_knocked = False
             self._take_orders()
-            self._rest(min(left, self._work_offline() if is_outage else inf))
-
-    def _until_offline_tick(self) -> float:
-        return self._rounds.offline_starts.next_due_at - uptime() if self._may_claim else inf
-
-    def _work_offline(self) -> float:
-        """Returns the seconds until it is needed again."""
-        if self._until_offline_tick() <= 0:
-            try:
-                self._rounds.offline_starts.start_what_is_due()
-            except OSError as error:  # A tick that can't be noted on disk does not start.
-                self._offline_trouble = f" Offline runs can't use the state folder: {error}."
-                return LONGEST_RETRY_SECONDS
-            self._offline_trouble = ""
-        return max(0.0, self._until_offline_tick())
+            self._rest(min(left, self._offline_duty.work() if is_outage else inf))
 
     def _wait_for_database(self, descriptor: int, for_writing: bool, seconds: float) -> bool:
         """A database that hangs must not make `run_offline` schedules late."""
-        silence = time.monotonic() - self._answered_at
         is_connecting = self._database.descriptor is None
-        patience = 0 if is_connecting and self._failures else OFFLINE_PATIENCE_SECONDS
-        if silence < patience:
-            seconds = min(seconds, patience - silence)
-        elif is_connecting:
-            seconds = min(seconds, self._work_offline())
-        elif (until_tick := self._until_offline_tick()) > 0:
-            seconds = min(seconds, until_tick)
-        else:
-            raise TimeoutError(f"no answer in {OFFLINE_PATIENCE_SECONDS:g} s")
-        is_ready = self._wait_for(descriptor, for_writing, seconds)
+        allowed = self._offline_duty.allow_wait(is_connecting, has_failed=self._failures > 0)
+        is_ready = self._wait_for(descriptor, for_writing, min(seconds, allowed))
         if is_ready:
-            self._answered_at = time.monotonic()
+            self._offline_duty.renew_patience()
         return is_ready
 
     def _rest(self, seconds: float) -> None:
