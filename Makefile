@@ -3,6 +3,7 @@
 # make lint       checks style, types and the direction of imports
 # make demo       shows two nodes at work on a private database
 # make bench      measures speed beside its baselines
+# make chaos      runs a fleet under faults, as root, and counts broken promises
 # make lock       rewrites requirements.lock from pyproject.toml
 # make schema     rewrites setup/schema.sql from the migrations
 # make clean      removes what the others built
@@ -16,14 +17,14 @@ identify = -c 'import sys; print(sys.base_prefix, sys.version)'
 pip_install = venv/bin/python -m pip install --quiet --disable-pip-version-check
 apt_install = sh setup/apt_install.sh
 
-.PHONY: all dev test lint demo bench lock schema clean postgresql cron always
+.PHONY: all dev test lint demo bench chaos chaos_tools lock schema clean postgresql pgbouncer cron always
 .NOTPARALLEL:
 
 all: venv/.runtime
 
 dev: venv/.dev
 
-test: dev postgresql cron
+test: dev postgresql pgbouncer cron chaos_tools
 	venv/bin/python -m pytest --numprocesses=$(workers) $(args)
 
 lint: dev
@@ -37,6 +38,9 @@ demo: all postgresql
 
 bench: dev postgresql
 	venv/bin/python -m tests.bench $(args)
+
+chaos: dev postgresql chaos_tools
+	venv/bin/python -m tests.chaos $(args)
 
 lock: venv/pyvenv.cfg
 	$(pip_install) uv
@@ -73,6 +77,14 @@ postgresql:
 	@command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 \
 		|| $(apt_install) postgresql
 
+pgbouncer:
+	@command -v pgbouncer >/dev/null || [ -x /usr/sbin/pgbouncer ] || $(apt_install) pgbouncer
+
 # Only tests that need root use the cron daemon.
 cron:
 	@[ "$$(id -u)" != 0 ] || [ -x /usr/sbin/cron ] || $(apt_install) cron
+
+# The chaos rig needs root too.
+chaos_tools:
+	@[ "$$(id -u)" != 0 ] || (PATH=$$PATH:/usr/sbin:/sbin; command -v nft && command -v ip \
+		&& command -v faketime) >/dev/null || $(apt_install) nftables iproute2 faketime

@@ -1,4 +1,4 @@
-"""A loopback proxy in front of a test's database, which can lose the answer to a statement."""
+"""Loopback proxies in front of a test's database, which fail as networks do."""
 
 import select
 import socket
@@ -8,17 +8,12 @@ from contextlib import suppress
 READY_FOR_QUERY = b"Z\0\0\0\x05I"
 
 
-class LossyProxy:
-    """The first statement that holds `words` is committed, and its answer never arrives.
+class Proxy:
+    """While `state` is "cut" it closes connections, and while "hung" it drops what they carry."""
 
-    The connection is then cut, or with `hangs` left open and silent.
-    """
-
-    def __init__(self, settings, words, *, hangs=False):
-        self.has_lost_an_answer = False
+    def __init__(self, settings):
+        self.state = "up"
         self._target = settings
-        self._words = words.encode()
-        self._hangs = hangs
         self._listener = socket.create_server(("127.0.0.1", 0))
         port = self._listener.getsockname()[1]
         self.settings = {"host": "127.0.0.1", "port": str(port), "sslmode": "disable"}
@@ -50,17 +45,41 @@ class LossyProxy:
             while True:
                 source = select.select([client, server], [], [])[0][0]
                 data = source.recv(1 << 16)
-                if not data:
-                    return
+                if not data or self.state != "up":
+                    break
                 (server if source is client else client).sendall(data)
-                if source is client and self._words in data and not self.has_lost_an_answer:
-                    self._swallow_answer(server)
-                    while self._hangs and client.recv(1 << 16):
-                        pass
+                if source is client and self._ends_after(data, client, server):
+                    return
+            while self.state == "hung":
+                if select.select([client], [], [], 0.05)[0] and not client.recv(1 << 16):
                     return
 
-    def _swallow_answer(self, server):
+    def _ends_after(self, request, client, server):
+        return False
+
+
+class LossyProxy(Proxy):
+    """The first statement that holds `words` is committed, and its answer never arrives.
+
+    The connection is then cut, or with `hangs` left open and silent. The state becomes `then`.
+    """
+
+    def __init__(self, settings, words, *, hangs=False, then="up"):
+        super().__init__(settings)
+        self.has_lost_an_answer = False
+        self.is_armed = True
+        self._words = words.encode()
+        self._hangs = hangs
+        self._then = then
+
+    def _ends_after(self, request, client, server):
+        if self.has_lost_an_answer or not self.is_armed or self._words not in request:
+            return False
         answer = b""
         while READY_FOR_QUERY not in answer and (data := server.recv(1 << 16)):
             answer += data
+        self.state = self._then
         self.has_lost_an_answer = True
+        while self._hangs and client.recv(1 << 16):
+            pass
+        return True

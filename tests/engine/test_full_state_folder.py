@@ -1,0 +1,95 @@
+"""A state folder that is full, or can't be written to."""
+
+import errno
+import os
+import signal
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from tests.support.fleet import finish, kill
+from tests.support.proxy import Proxy
+from tests.support.waiting import wait_until
+
+pytestmark = pytest.mark.root
+
+
+@pytest.fixture
+def small_node(fleet):
+    """A node behind a proxy, with its state folder on a small file system of its own."""
+    with Proxy(fleet.settings) as proxy:
+        node = fleet.node(register=False, database=proxy.settings)
+        node.proxy, node.disk = proxy, node.node_config.state_dir
+        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", node.disk], check=True)
+        try:
+            node.cicada("register_server")
+            node.server_id = fleet.value("SELECT server_id FROM servers")
+            node.run_pass()
+            yield node
+        finally:
+            fleet.kill_all()
+            subprocess.run(["umount", "--lazy", node.disk], check=True)
+
+
+def fill(node):
+    filler = Path(node.disk, "filler")
+    with suppress(OSError), filler.open("ab", buffering=0) as file:
+        while True:
+            file.write(bytes(4096))
+    return filler
+
+
+def test_a_job_that_cannot_be_recorded_fails_unstarted_and_says_why(fleet, small_node):
+    filler, mark = fill(small_node), fleet.folder / "ran"
+    run = small_node.run_now(f"touch {mark}")
+    assert (run.status, mark.exists()) == ("failed", False)
+    assert os.strerror(errno.ENOSPC) in run.error_detail
+    filler.unlink()
+    fleet.update("job", adhoc_execute=1)
+    small_node.run_pass()
+    assert fleet.ended("job", 2).status == "succeeded"
+
+
+def test_a_job_that_is_going_keeps_its_result(fleet, small_node):
+    agent, gate = small_node.hold(then="head -c 100000 /dev/zero")
+    fill(small_node)
+    gate.open()
+    finish(agent)
+    (run,) = fleet.runs()
+    assert run.status == "succeeded"
+    assert "could not be kept" in run.error_detail
+
+
+def test_a_read_only_folder_is_named_and_nothing_is_claimed(fleet, small_node):
+    subprocess.run(["mount", "-o", "remount,ro", small_node.disk], check=True)
+    small_node.add_due("job")
+    (line,) = small_node.cicada("exec_server_schedules", status=1).stderr.splitlines()
+    assert f"Can't use the state folder {small_node.disk}" in line
+    assert (fleet.runs(), fleet.skips("job")) == ([], [])
+
+
+def test_a_folder_that_offline_runs_have_filled_says_so_and_empties_itself(fleet, small_node):
+    node = small_node
+    node.add(
+        "job", "head -c 50000 /dev/zero", interval_mask="every 1s", is_enabled=1, run_offline=1
+    )
+    resident = node.start_resident(text=True)
+    fleet.ended("job")
+    node.proxy.state = "cut"
+    journal = Path(node.folder.path, "offline.journal")
+    wait_until(lambda: journal.exists() and len(list(Path(node.folder.runs).glob("*.out"))) > 1)
+    with journal.open("a") as file:  # Up to the end of a page, so that the next entry needs one.
+        resident.send_signal(signal.SIGSTOP)
+        file.write("\n" * (-journal.stat().st_size % os.sysconf("SC_PAGE_SIZE")))
+    fill(node)
+    resident.send_signal(signal.SIGCONT)
+    next(line for line in resident.stderr if os.strerror(errno.ENOSPC) in line)
+    kill(resident)
+    fill(node)
+    fleet.update("job", is_enabled=0)
+    node.proxy.state = "up"
+    node.run_pass()
+    assert not journal.exists()
+    assert "running" not in [run.status for run in fleet.runs()]
