@@ -1,26 +1,29 @@
 """Making, changing and deleting schedules."""
 
-from collections.abc import Mapping
-from contextlib import suppress
-from datetime import UTC, tzinfo
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from datetime import UTC
+from typing import NamedTuple
 
-from cicada.core.errors import BadInputError, CicadaError, InvalidScheduleError, NotFoundError
+from cicada.core.errors import BadInputError, CicadaError, NotFoundError
 from cicada.core.plan import backlog_of
 from cicada.core.schedule import Schedule, read_field
-from cicada.core.validation import problems_of
-from cicada.core.zones import zone_of
-from cicada.operations.servers import get_server
+from cicada.operations.edits import (
+    Given,
+    RefusedScheduleError,
+    blaming,
+    change,
+    creation,
+    over_defaults,
+    read_setting,
+)
 from cicada.operations.wording import named
-from cicada.store import runs, schedules, servers
+from cicada.store import edits, schedules
 from cicada.store.database import Database
+from cicada.store.edits import Edit
 from cicada.store.schedules import StoredSchedule
 
 # More past ticks than this are more likely a slip in a date than a wish.
 MOST_TICKS_UNASKED = 1_000
-
-_WAYS_TO_BE_DUE = frozenset({"interval_mask", "run_after"})
-_WAYS_TO_BE_PLACED = frozenset({"server_id", "server_tags"})
 
 
 class Upserted(NamedTuple):
@@ -56,13 +59,61 @@ def upsert_schedule(
     commit: bool = False,
 ) -> Upserted:
     """Set the fields given and leave the rest. Only a new schedule takes the defaults."""
-    read_field("schedule_id", schedule_id, UTC)
+    batch = {schedule_id: given}
+    return upsert_schedules(database, batch, defaults=defaults, commit=commit)[schedule_id]
+
+
+def upsert_schedules(
+    database: Database,
+    batch: Mapping[str, Given],
+    *,
+    defaults: Given | None = None,
+    commit: bool = False,
+) -> dict[str, Upserted]:
+    """`upsert_schedule` for many, all or nothing. They may run after each other, in any order.
+
+    A RefusedScheduleError has the id of the one at fault.
+    """
+    for schedule_id in batch:
+        with blaming(schedule_id):
+            read_field("schedule_id", schedule_id, UTC)
+    done: dict[str, Upserted] = {}
     with database.transaction():
-        before = _write(database, schedule_id, given, defaults or {})
-        after = get_schedule(database, schedule_id)
-        if not commit:
-            _refuse_new_backlog(before, after)
-    return Upserted(before is None, sorted(_variables_of(before) - _variables_of(after)))
+        while batch:
+            planned = _edits_for(database, batch, defaults or {})
+            check_upstreams(database, planned)
+            guarded = [] if commit else [e for e in planned if e.after.catch_up == "all"]
+            earlier = stored_for(database, guarded)
+            forestalled = edits.write_edits(database, planned)
+            for schedule_id, after in stored_for(database, guarded).items():
+                if schedule_id not in forestalled:
+                    with blaming(schedule_id):
+                        _refuse_new_backlog(earlier.get(schedule_id), after)
+            done |= {edit.schedule_id: _outcome(edit) for edit in planned}
+            # If somebody else makes one first, ours becomes a change to theirs.
+            batch = {schedule_id: batch[schedule_id] for schedule_id in forestalled}
+    return done
+
+
+def check_upstreams(database: Database, planned: Sequence[Edit]) -> None:
+    """Cycles are left to the database."""
+    known = {edit.schedule_id for edit in planned}
+    wanted = {edit.schedule_id: edit.values.get("run_after") or () for edit in planned}
+    if others := set().union(*wanted.values()) - known:
+        known.update(schedules.keep_existing(database, others))
+    for schedule_id, upstreams in wanted.items():
+        if unknown := [repr(each) for each in upstreams if each not in known]:
+            raise RefusedScheduleError(
+                schedule_id,
+                f"run_after: no schedule has the id {named(unknown)}. "
+                "See: cicada list_schedule_ids",
+            )
+
+
+def stored_for(database: Database, planned: Sequence[Edit]) -> dict[str, StoredSchedule]:
+    ids = [edit.schedule_id for edit in planned]
+    found = schedules.list_schedules(database, among=ids) if ids else []
+    return {each.schedule.schedule_id: each for each in found}
 
 
 def delete_schedule(database: Database, schedule_id: str) -> None:
@@ -77,113 +128,22 @@ def delete_schedule(database: Database, schedule_id: str) -> None:
         schedules.delete_schedule(database, schedule_id)
 
 
-def _write(
-    database: Database,
-    schedule_id: str,
-    given: Mapping[str, object],
-    defaults: Mapping[str, object],
-) -> StoredSchedule | None:
-    """Returns what was there before."""
-    while True:
-        if stored := schedules.lock_schedule(database, schedule_id):
-            if values := _checked_values(database, stored.schedule, given):
-                schedules.update_schedule(database, schedule_id, values)
-            return stored
-        values = _new_values(database, schedule_id, _over_defaults(given, defaults))
-        # If somebody else makes it first, ours becomes a change to theirs.
-        if schedules.insert_schedule(database, values):
-            return None
+def _edits_for(database: Database, batch: Mapping[str, Given], defaults: Given) -> list[Edit]:
+    stored = edits.lock_schedules(database, batch)
+    setting = read_setting(database)
+    planned = []
+    for schedule_id, given in batch.items():
+        with blaming(schedule_id):
+            if schedule_id in stored:
+                planned.append(change(setting, stored[schedule_id], given))
+            else:
+                planned.append(creation(setting, schedule_id, over_defaults(given, defaults)))
+    return planned
 
 
-def _over_defaults(
-    given: Mapping[str, object], defaults: Mapping[str, object]
-) -> dict[str, object]:
-    # A default must not clash with a field that was given in its place.
-    pairs = (_WAYS_TO_BE_DUE, _WAYS_TO_BE_PLACED)
-    displaced = {name for pair in pairs if any(map(given.get, pair)) for name in pair}
-    return {name: value for name, value in defaults.items() if name not in displaced} | dict(given)
-
-
-def _new_values(
-    database: Database, schedule_id: str, given: Mapping[str, object]
-) -> dict[str, Any]:
-    if any(character.isspace() for character in schedule_id):
-        raise InvalidScheduleError(f"schedule_id: {schedule_id!r} has a space. Use - or _ instead.")
-    needed = ["exec_command"] if "run_after" in given else ["interval_mask", "exec_command"]
-    if missing := [name for name in needed if name not in given]:
-        raise InvalidScheduleError(
-            f"No schedule has the id {schedule_id!r}, and a new one needs {' and '.join(missing)}."
-        )
-    if "server_id" not in given and not _pool_in(given):
-        server_id = servers.default_server_id(database)
-        if server_id is None:
-            raise InvalidScheduleError(
-                "There is no enabled server to put it on. Run: cicada register_server"
-            )
-        given = {**given, "server_id": server_id}
-    # Every field that a new schedule lacks is checked, so it can't begin as invalid.
-    given = {"interval_mask": None, **given}
-    blank = Schedule(schedule_id=schedule_id)
-    return {"schedule_id": schedule_id, **_checked_values(database, blank, given)}
-
-
-def _checked_values(
-    database: Database, before: Schedule, given: Mapping[str, object]
-) -> dict[str, Any]:
-    if pool := _pool_in(given):
-        if given.get("server_id") not in (None, ""):
-            raise InvalidScheduleError("Give either server_id or server_tags, not both.")
-        given = {name: value for name, value in given.items() if name != "server_id"}
-    server_zone = None if pool else _server_zone_after(database, before, given)
-    zone, now = _zone_after(before, given, server_zone), runs.clock(database)
-    values = {name: read_field(name, value, zone, now) for name, value in given.items()}
-    if pool or "server_id" in values:
-        values = dict.fromkeys(_WAYS_TO_BE_PLACED) | values
-    # A row that SQL broke can still be disabled, aborted, or mended one field at a time.
-    known = problems_of(before, server_zone)
-    problems = [
-        message
-        for name, message in problems_of(before._replace(**values), server_zone).items()
-        if name in values or name not in known
-    ]
-    if problems:
-        raise InvalidScheduleError(" ".join(problems))
-    if upstreams := values.get("run_after"):
-        _check_upstreams(database, before.schedule_id, upstreams)
-    return values
-
-
-def _pool_in(given: Mapping[str, object]) -> bool:
-    return bool(read_field("server_tags", given.get("server_tags"), UTC))
-
-
-def _server_zone_after(
-    database: Database, before: Schedule, given: Mapping[str, object]
-) -> str | None:
-    server_id = before.server_id
-    if "server_id" in given:
-        server_id = read_field("server_id", given["server_id"], UTC)
-    try:
-        return None if server_id is None else get_server(database, server_id).timezone
-    except NotFoundError as error:
-        raise BadInputError(f"server_id: {error}") from None
-
-
-def _zone_after(before: Schedule, given: Mapping[str, object], server_zone: str | None) -> tzinfo:
-    # A bad zone is reported as a field's problem, and must not bar the edit that mends it.
-    with suppress(BadInputError):
-        own = read_field("timezone", given.get("timezone", before.timezone), UTC)
-        return zone_of(own or server_zone)
-    return UTC
-
-
-def _check_upstreams(database: Database, schedule_id: str, upstreams: tuple[str, ...]) -> None:
-    # Its own id is left to the database, which reports cycles.
-    known = {schedule_id, *schedules.keep_existing(database, upstreams)}
-    if unknown := [repr(each) for each in upstreams if each not in known]:
-        raise InvalidScheduleError(
-            f"run_after: no schedule has the id {named(unknown)}. See: cicada list_schedule_ids"
-        )
+def _outcome(edit: Edit) -> Upserted:
+    dropped = _variables_of(edit.before) - _variables_of(edit.after)
+    return Upserted(edit.before is None, sorted(dropped))
 
 
 def _refuse_new_backlog(before: StoredSchedule | None, after: StoredSchedule) -> None:
@@ -201,6 +161,6 @@ def _refuse_new_backlog(before: StoredSchedule | None, after: StoredSchedule) ->
     )
 
 
-def _variables_of(stored: StoredSchedule | None) -> set[str]:
-    variables = stored and stored.schedule.env
+def _variables_of(schedule: Schedule | None) -> set[str]:
+    variables = schedule and schedule.env
     return set(variables) if isinstance(variables, dict) else set()

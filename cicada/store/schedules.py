@@ -1,15 +1,13 @@
 """Reading and writing schedules."""
 
-import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from cicada.core.cursor import Cursor, load_cursor
 from cicada.core.plan import Occasion
-from cicada.core.schedule import FIELDS, Schedule, load_schedule
+from cicada.core.schedule import Schedule, load_schedule
 from cicada.store.database import Database, Row
-from cicada.store.statements import statement
 
 
 class LastRun(NamedTuple):
@@ -45,6 +43,7 @@ def list_schedules(
     schedule_id: str | None = None,
     server_id: int | None = None,
     tags: tuple[str, ...] | None = None,
+    among: list[str] | None = None,
     open_to: int | None = None,
 ) -> list[StoredSchedule]:
     """`open_to` picks those whose ticks that node may claim, its pools' too."""
@@ -52,7 +51,8 @@ def list_schedules(
         "schedules.list_schedules",
         schedule_id=schedule_id,
         server_id=server_id,
-        tags=_for_sql(tags),
+        tags=None if tags is None else list(tags),
+        among=among,
         open_to=open_to,
     )
     return [_stored(row) for row in rows]
@@ -84,37 +84,12 @@ def lock_schedule(database: Database, schedule_id: str) -> StoredSchedule | None
     return list_schedules(database, schedule_id=schedule_id)[0]
 
 
-def insert_schedule(database: Database, values: Mapping[str, Any]) -> bool:
-    """False if it exists."""
-    return bool(_write(database, "insert_schedule", values))
-
-
-def update_schedule(database: Database, schedule_id: str, values: Mapping[str, Any]) -> None:
-    _write(database, "update_schedule", values, schedule_id=schedule_id)
-
-
 def delete_schedule(database: Database, schedule_id: str) -> bool:
     return bool(database.value("schedules.delete_schedule", schedule_id=schedule_id))
 
 
-def _write(database: Database, query: str, values: Mapping[str, Any], **keys: str) -> list[Row]:
-    # Only declared names enter the text. A cleared field goes back to its column's default.
-    columns = [name for name in FIELDS if name in values]
-    sql = statement(f"schedules.{query}").format(
-        columns=", ".join(columns),
-        values=", ".join("DEFAULT" if values[name] is None else f"%({name})s" for name in columns),
-    )
-    return database.execute(sql, {name: _for_sql(values[name]) for name in columns} | keys)
-
-
 def _ids(rows: list[Row]) -> list[str]:
     return [row["schedule_id"] for row in rows]
-
-
-def _for_sql(value: object) -> object:
-    if isinstance(value, dict):
-        return json.dumps(value, ensure_ascii=False)
-    return list(value) if isinstance(value, tuple) else value
 
 
 def _stored(row: Row) -> StoredSchedule:

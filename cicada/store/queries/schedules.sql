@@ -25,6 +25,7 @@ LEFT JOIN LATERAL (
 ) l ON true
 WHERE (%(schedule_id)s::varchar IS NULL OR d.schedule_id = %(schedule_id)s)
     AND (%(server_id)s::integer IS NULL OR d.server_id = %(server_id)s)
+    AND (%(among)s::varchar[] IS NULL OR d.schedule_id = ANY (%(among)s::varchar[]))
     AND (%(tags)s::text[] IS NULL OR d.tags @> %(tags)s::text[])
     AND (%(open_to)s::integer IS NULL OR d.schedule_id IN (
         SELECT schedule_id FROM schedule_cursors
@@ -41,14 +42,6 @@ SELECT server_id, schedule_id, schedule_description FROM schedules ORDER BY serv
 -- name: lock_schedule
 -- Hold a schedule until the transaction ends.
 SELECT true FROM schedules WHERE schedule_id = %(schedule_id)s FOR NO KEY UPDATE
-
--- name: insert_schedule
--- No row if somebody else has just made it.
-INSERT INTO schedules ({columns}) VALUES ({values}) ON CONFLICT DO NOTHING RETURNING true
-
--- name: update_schedule
--- Only the columns given, so that the rest stay as others left them.
-UPDATE schedules SET ({columns}) = ROW ({values}) WHERE schedule_id = %(schedule_id)s
 
 -- name: delete_schedule
 -- Its log stays, and so does a run that is going.

@@ -1,0 +1,129 @@
+"""The rules for making or changing a schedule, whether it comes alone or in a batch."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, tzinfo
+from typing import NamedTuple
+
+from cicada.core.errors import BadInputError, InvalidScheduleError
+from cicada.core.schedule import Schedule, read_field
+from cicada.core.validation import problems_of
+from cicada.core.zones import zone_of
+from cicada.store import runs, servers
+from cicada.store.database import Database
+from cicada.store.edits import Edit
+from cicada.store.servers import Server
+
+Given = Mapping[str, object]
+
+_WAYS_TO_BE_DUE = frozenset({"interval_mask", "run_after"})
+_WAYS_TO_BE_PLACED = frozenset({"server_id", "server_tags"})
+
+
+class RefusedScheduleError(InvalidScheduleError):
+    """Says which schedule of a batch is at fault."""
+
+    def __init__(self, schedule_id: str, problem: str) -> None:
+        super().__init__(problem)
+        self.schedule_id = schedule_id
+
+
+class Setting(NamedTuple):
+    """What the rules need to know of a fleet, read once for a batch."""
+
+    now: datetime
+    # None where there is no database to ask, and so any node will do.
+    nodes: Mapping[int, Server] | None = None
+    default_server_id: int | None = 0
+
+    def zone_of_node(self, server_id: int | None) -> str | None:
+        if server_id is None or self.nodes is None:
+            return None
+        if server_id not in self.nodes:
+            raise BadInputError(
+                f"server_id: No server has the id {server_id}. See: cicada list_servers"
+            )
+        return self.nodes[server_id].timezone
+
+
+def read_setting(database: Database) -> Setting:
+    nodes = {node.server_id: node for node in servers.list_servers(database)}
+    return Setting(runs.clock(database), nodes, servers.default_server_id(database))
+
+
+@contextmanager
+def blaming(schedule_id: str) -> Iterator[None]:
+    try:
+        yield
+    except BadInputError as error:
+        raise RefusedScheduleError(schedule_id, str(error)) from None
+
+
+def over_defaults(given: Given, defaults: Given) -> dict[str, object]:
+    # A default must not clash with a field that was given in its place.
+    pairs = (_WAYS_TO_BE_DUE, _WAYS_TO_BE_PLACED)
+    displaced = {name for pair in pairs if any(map(given.get, pair)) for name in pair}
+    return {name: value for name, value in defaults.items() if name not in displaced} | dict(given)
+
+
+def creation(setting: Setting, schedule_id: str, given: Given) -> Edit:
+    read_field("schedule_id", schedule_id, UTC)
+    if any(character.isspace() for character in schedule_id):
+        raise InvalidScheduleError(f"schedule_id: {schedule_id!r} has a space. Use - or _ instead.")
+    needed = ["exec_command"] if "run_after" in given else ["interval_mask", "exec_command"]
+    if missing := [name for name in needed if name not in given]:
+        raise InvalidScheduleError(
+            f"No schedule has the id {schedule_id!r}, and a new one needs {' and '.join(missing)}."
+        )
+    if "server_id" not in given and not has_pool(given):
+        given = {**given, "server_id": default_node(setting)}
+    return _checked(setting, Schedule(schedule_id=schedule_id), given, is_new=True)
+
+
+def change(setting: Setting, before: Schedule, given: Given) -> Edit:
+    return _checked(setting, before, given, is_new=False)
+
+
+def default_node(setting: Setting) -> int:
+    if setting.default_server_id is None:
+        raise InvalidScheduleError(
+            "There is no enabled server to put it on. Run: cicada register_server"
+        )
+    return setting.default_server_id
+
+
+def has_pool(given: Given) -> bool:
+    return "server_tags" in given and bool(read_field("server_tags", given["server_tags"], UTC))
+
+
+def _checked(setting: Setting, before: Schedule, given: Given, *, is_new: bool) -> Edit:
+    server_id = before.server_id
+    if pool := has_pool(given):
+        if given.get("server_id") not in (None, ""):
+            raise InvalidScheduleError("Give either server_id or server_tags, not both.")
+        given = {name: value for name, value in given.items() if name != "server_id"}
+        server_id = None
+    elif "server_id" in given:
+        server_id = read_field("server_id", given["server_id"], UTC)
+    server_zone = setting.zone_of_node(server_id)
+    zone = _zone_after(before, given, server_zone)
+    values = {name: read_field(name, value, zone, setting.now) for name, value in given.items()}
+    if pool or "server_id" in values:
+        values = dict.fromkeys(_WAYS_TO_BE_PLACED) | values
+    after = before._replace(**values)
+    problems = problems_of(after, server_zone)
+    if problems and not is_new:
+        # A row that SQL broke can still be disabled, aborted, or mended one field at a time.
+        known = problems_of(before, server_zone).keys() - values.keys()
+        problems = {name: message for name, message in problems.items() if name not in known}
+    if problems:
+        raise InvalidScheduleError(" ".join(problems.values()))
+    return Edit(None if is_new else before, after, values)
+
+
+def _zone_after(before: Schedule, given: Given, server_zone: str | None) -> tzinfo:
+    # A bad zone is reported as a field's problem, and must not bar the edit that mends it.
+    with suppress(BadInputError):
+        own = read_field("timezone", given.get("timezone", before.timezone), UTC)
+        return zone_of(own or server_zone)
+    return UTC

@@ -1,0 +1,35 @@
+-- name: definitions
+-- Those of the schedules that exist.
+SELECT row_to_json(d) AS definition FROM schedule_definitions d
+WHERE schedule_id = ANY (%(schedule_ids)s::varchar[])
+
+-- name: lock_schedules
+-- Hold them until the transaction ends. In order, so that two batches can't deadlock.
+SELECT count(*) FROM (
+    SELECT FROM schedules WHERE schedule_id = ANY (%(schedule_ids)s::varchar[])
+    ORDER BY schedule_id FOR NO KEY UPDATE
+) AS locked
+
+-- name: insert_schedules
+-- Returns those that nobody else has just made. A trigger keeps its first plan, which must still
+-- suit its tables once they have grown by thousands of rows.
+SET LOCAL enable_seqscan = off;
+INSERT INTO schedules (schedule_id, {columns})
+SELECT schedule_id, {values} FROM jsonb_populate_recordset(NULL::schedules, %(rows)s) AS given
+ORDER BY schedule_id
+ON CONFLICT DO NOTHING RETURNING schedule_id
+
+-- name: update_schedules
+-- Only the columns given, so that the rest stay as others left them.
+SET LOCAL enable_seqscan = off;
+UPDATE schedules SET ({columns}) = ROW ({values})
+FROM jsonb_populate_recordset(NULL::schedules, %(rows)s) AS given
+WHERE schedules.schedule_id = given.schedule_id
+
+-- name: plan_as_usual
+-- For the rest of a transaction that has written schedules.
+SET LOCAL enable_seqscan = DEFAULT
+
+-- name: forgo_grace
+-- What this transaction creates or enables does not run the current minute's tick.
+SET LOCAL cicada.grace = off
