@@ -307,6 +307,17 @@ CREATE TABLE IF NOT EXISTS schedule_blocklist (
     reason varchar(255)
 );
 
+-- What `apply_schedules` remembers of a schedule.
+
+CREATE TABLE schedule_sources (
+    schedule_id varchar(255) PRIMARY KEY REFERENCES schedules ON DELETE CASCADE ON UPDATE CASCADE,
+    -- The source that made it, and so may prune it.
+    source text,
+    -- For each date given in words, such as "tomorrow": those words, and the instant they meant.
+    worded_dates jsonb NOT NULL DEFAULT '{}'
+);
+CREATE INDEX schedule_sources_by_source ON schedule_sources (source);
+
 -- How programs read a schedule.
 
 -- Null for a date that means "not set". Python can't hold all of those.
@@ -2426,6 +2437,6 @@ BEGIN
     PERFORM cicada_grant();
 END $$;
 
-UPDATE cicada_schema SET version = 2;
+UPDATE cicada_schema SET version = 3;
 
 COMMIT;

@@ -19,12 +19,27 @@ MAX_DEPTH = 20
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
+class Limits(NamedTuple):
+    of_what: str
+    size: int
+    values: int
+
+    @property
+    def size_in_words(self) -> str:
+        return f"{self.size // 2**20} MiB" if self.size >= 2**20 else f"{self.size // 1024} KiB"
+
+
+CONFIG_LIMITS = Limits("a config", MAX_BYTES, MAX_VALUES)
+
+
 class Value(NamedTuple):
     line: int
     text: str | None = None
     items: "list[Value] | None" = None
     pairs: "list[tuple[Value, Value]] | None" = None
     size: int = 1  # How many values it holds once its aliases are expanded.
+    characters: int = 0  # And how much text.
+    is_bare: bool = False  # Whether it is text without quotes.
 
 
 class LineError(ConfigError):
@@ -35,10 +50,10 @@ class LineError(ConfigError):
         self.line = line
 
 
-def read_document(path: str) -> Value:
-    text = _read_text(path)
+def read_document(path: str, limits: Limits = CONFIG_LIMITS) -> Value:
+    text = _read_text(path, limits)
     try:
-        return _Composer(yaml.parse(text, Loader=_LOADER)).compose_document()
+        return _Composer(yaml.parse(text, Loader=_LOADER), limits).compose_document()
     except yaml.MarkedYAMLError as error:
         raise _explain(error, text) from None
     except yaml.reader.ReaderError as error:
@@ -46,12 +61,14 @@ def read_document(path: str) -> Value:
         raise LineError(line, "remove the control character") from None
 
 
-def _read_text(path: str) -> str:
+def _read_text(path: str, limits: Limits) -> str:
     try:
         with open(path, "rb") as file:
-            content = file.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise ConfigError(f"{path} is over {MAX_BYTES // 1024} KiB, the limit for a config.")
+            content = file.read(limits.size + 1)
+        if len(content) > limits.size:
+            raise ConfigError(
+                f"{path} is over {limits.size_in_words}, the limit for {limits.of_what}."
+            )
         return content.decode("utf-8-sig")
     except OSError as error:
         raise ConfigError(f"Can't read {path}: {error.strerror}.") from None
@@ -84,11 +101,13 @@ def _needs_quotes(line: int, character: str) -> LineError:
 class _Composer:
     """Builds the tree from parser events, which lets it stop at a limit before the work is done."""
 
-    def __init__(self, events: Iterator[yaml.Event]) -> None:
+    def __init__(self, events: Iterator[yaml.Event], limits: Limits) -> None:
+        self._limits = limits
         self._events = events
         self._anchored: dict[str, Value] = {}
         self._unused_anchors: dict[str, int] = {}
         self._size = 0
+        self._characters = 0
 
     def compose_document(self) -> Value:
         roots = [
@@ -109,10 +128,11 @@ class _Composer:
             return self._follow_alias(event.anchor or "", line)
         if getattr(event, "tag", None):
             raise _needs_quotes(line, "!")
-        self._count(1, line)
         if isinstance(event, yaml.ScalarEvent):
-            value = Value(line, text=event.value)
+            value = Value(line, event.value, characters=len(event.value), is_bare=not event.style)
+            self._count(1, value.characters, line)
         else:
+            self._count(1, 0, line)
             value = self._compose_collection(event, line, depth)
         if event.anchor:
             self._anchored[event.anchor] = value
@@ -125,22 +145,31 @@ class _Composer:
         if depth >= MAX_DEPTH:
             raise LineError(line, f"values are nested more than {MAX_DEPTH} deep")
         children = []
+        characters_before = self._characters
         while isinstance(event := next(self._events), yaml.NodeEvent):
             children.append(self._compose(event, depth + 1))
         size = 1 + sum(child.size for child in children)
+        characters = self._characters - characters_before
         if isinstance(start, yaml.SequenceStartEvent):
-            return Value(line, items=children, size=size)
-        return Value(line, pairs=list(zip(children[::2], children[1::2], strict=True)), size=size)
+            return Value(line, items=children, size=size, characters=characters)
+        pairs = list(zip(children[::2], children[1::2], strict=True))
+        return Value(line, pairs=pairs, size=size, characters=characters)
 
     def _follow_alias(self, anchor: str, line: int) -> Value:
         if anchor not in self._anchored:
             raise _needs_quotes(line, "*")
         self._unused_anchors.pop(anchor, None)
         value = self._anchored[anchor]
-        self._count(value.size, line)
+        self._count(value.size, value.characters, line)
         return value._replace(line=line)
 
-    def _count(self, size: int, line: int) -> None:
+    def _count(self, size: int, characters: int, line: int) -> None:
         self._size += size
-        if self._size > MAX_VALUES:
-            raise LineError(line, f"more than {MAX_VALUES:,} values, counting what aliases repeat")
+        self._characters += characters
+        if self._size > self._limits.values:
+            excess = f"{self._limits.values:,} values"
+        elif self._characters > self._limits.size:
+            excess = f"{self._limits.size_in_words} of text"
+        else:
+            return
+        raise LineError(line, f"more than {excess}, counting what aliases repeat")

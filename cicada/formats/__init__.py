@@ -1,0 +1,1 @@
+"""Crontab and YAML files."""

@@ -1,0 +1,67 @@
+"""The JSON Schema of a file of schedules. Run as a module, it prints `setup/schedules.schema.json`.
+
+An editor gives `12` and `true` a type where Cicada reads text, so text admits those too.
+"""
+
+import json
+
+from cicada.core.kinds import DURATION, FLAG, INTEGER, LIMIT, NAMES, TALLY, VARIABLES, Kind
+from cicada.core.schedule import Field
+from cicada.formats.yaml_values import FILE_FIELDS, is_json
+
+_Schema = dict[str, object]
+
+_TEXT = ["string", "number", "boolean"]
+_SHAPES: dict[Kind, _Schema] = {
+    FLAG: {"enum": [0, 1, False, True, "0", "1", "false", "true", "no", "yes"]},
+    INTEGER: {"type": ["integer", "string"], "pattern": "^([-+]?[0-9]+)?$"},
+    TALLY: {"type": ["integer", "string"], "pattern": "^[0-9]*$", "minimum": 0},
+    DURATION: {"type": ["string", "number"], "minimum": 0},
+    LIMIT: {"type": ["string", "number"], "exclusiveMinimum": 0},
+    NAMES: {"type": [*_TEXT, "array"], "items": {"type": _TEXT}},
+    VARIABLES: {
+        "type": ["string", "array", "object"],
+        "items": {"type": "string", "pattern": "="},
+        "additionalProperties": {"type": [*_TEXT, "null"]},
+    },
+}
+_NODE: _Schema = {"type": ["integer", "string"], "description": "Its node's id or host name."}
+
+
+def json_schema() -> str:
+    properties = {name: _property(field) for name, field in FILE_FIELDS.items()}
+    schedule = {
+        "type": "object",
+        "properties": properties | {"server_id": _NODE, "<<": {"type": ["object", "array"]}},
+        "additionalProperties": False,
+    }
+    schema = {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "Cicada schedules",
+        "type": "object",
+        "properties": {"schedules": {"type": ["object", "null"], "additionalProperties": schedule}},
+        "patternProperties": {"^x[-_]": {"description": "A place for anchors."}},
+        "additionalProperties": False,
+    }
+    return json.dumps(schema, indent=2) + "\n"
+
+
+def _property(field: Field) -> _Schema:
+    shape = _shape_of(field.kind)
+    if field.is_optional and isinstance(choices := shape.get("enum"), list):
+        shape = shape | {"enum": [*choices, "", None]}
+    if field.is_optional and isinstance(types := shape.get("type"), list):
+        shape = shape | {"type": [*types, "null"]}
+    return {"description": field.meaning, **shape}
+
+
+def _shape_of(kind: Kind) -> _Schema:
+    if kind in _SHAPES:
+        return _SHAPES[kind]
+    if "|" in kind.name:
+        return {"enum": kind.name.split("|")}
+    return {} if is_json(kind) else {"type": _TEXT}
+
+
+if __name__ == "__main__":
+    print(json_schema(), end="")

@@ -1,0 +1,53 @@
+"""Schedules as a file that, when applied, changes nothing."""
+
+from collections.abc import Mapping
+
+from cicada.core.kinds import VARIABLES
+from cicada.core.schedule import Schedule
+from cicada.formats.yaml_schedules import dump_schedules
+from cicada.formats.yaml_values import FILE_FIELDS, written
+from cicada.operations.apply_entries import UNSAID, is_server_id
+from cicada.operations.edits import Given
+from cicada.operations.servers import get_server
+from cicada.store import schedules, servers
+from cicada.store.database import Database
+
+
+def export_schedules(
+    database: Database,
+    defaults: Given,
+    *,
+    server_id: int | None = None,
+    tags: tuple[str, ...] | None = None,
+    show_env: bool = False,
+) -> str:
+    if server_id is not None:
+        get_server(database, server_id)
+    found = schedules.list_schedules(database, server_id=server_id, tags=tags)
+    # A host name also fits another database, unless it would be taken for an id.
+    names = {
+        node.server_id: node.hostname
+        for node in servers.list_servers(database)
+        if not is_server_id(node.hostname)
+    }
+    in_order = sorted((each.schedule for each in found), key=lambda each: each.schedule_id)
+    return dump_schedules(
+        {each.schedule_id: _fields_of(each, defaults, names, show_env) for each in in_order}
+    )
+
+
+def _fields_of(
+    schedule: Schedule, defaults: Given, names: Mapping[int, str], show_env: bool
+) -> dict[str, object]:
+    """Those that an apply would change if they were left out."""
+    fields = {
+        name: written(field.kind, getattr(schedule, name))
+        for name, field in FILE_FIELDS.items()
+        if (show_env or field.kind is not VARIABLES)
+        and (name in defaults or getattr(schedule, name) != getattr(UNSAID, name))
+    }
+    if schedule.server_id is None:
+        fields.pop("server_id", None)
+    else:
+        fields["server_id"] = names.get(schedule.server_id, schedule.server_id)
+    return fields
