@@ -77,7 +77,8 @@ def guard(folder: NodeFolder) -> None:
             elif limit is not None and limit <= now:
                 overdue.append(run_id)
         if overdue:
-            table = ProcessTable()
+            # A keeper bears a run's mark while it spawns, and every job is its child.
+            table = ProcessTable(spared=keeper.holder())
             gone = {run_id for run_id in overdue if not _kill(folder, run_id, table)}
             if not has_keeper:  # A keeper that was frozen as it spawned may yet start one.
                 dead |= gone

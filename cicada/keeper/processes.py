@@ -64,14 +64,14 @@ def peak_memory(pid: int) -> int | None:
 class ProcessTable:
     """One look at every live process, for any number of runs."""
 
-    def __init__(self) -> None:
+    def __init__(self, spared: int | None = None) -> None:
         self._by_pid: dict[int, Process] = {}
         self._children: dict[int, list[Process]] = defaultdict(list)
         self._sessions: dict[int, list[Process]] = defaultdict(list)
         self._marked: dict[str, list[Process]] = defaultdict(list)
         for name in filter(str.isdigit, os.listdir("/proc")):
             process = describe(int(name))
-            if process and process.is_alive and process.pid != os.getpid():
+            if process and process.is_alive and process.pid not in (os.getpid(), spared):
                 self._add(process)
 
     def marked(self, run_id: str) -> list[Process]:
