@@ -16,6 +16,7 @@ SKEW_SECONDS = 120
 # From well within a lease to past the 10 s after which a pass kills a frozen agent.
 DURATIONS = [0.5, 1, 2, 3, 5, 8, 13]
 LONGEST_OUTAGE_SECONDS = 8
+SHORTEST_REBOOT_SECONDS = 2
 
 
 class Faults:
@@ -98,7 +99,7 @@ class Faults:
             with network.partition(node.number):
                 node.die()
                 start = time.time()
-                time.sleep(seconds)
+                time.sleep(max(seconds, SHORTEST_REBOOT_SECONDS))
             node.boot()
         return start
 

@@ -26,6 +26,8 @@ def build(nodes):
             f"link set port{node} master rig up",
         )
         _ip(f"address add {_address(node)}/24 dev eth0", "link set eth0 up", prefix=inside(node))
+        # The namespace outlives a node's death, and must not go on sending a dead agent's requests.
+        _feed([*inside(node), "sh", "-c", "cat >/proc/sys/net/ipv4/tcp_orphan_retries"], "1")
 
 
 @contextmanager
