@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tests.chaos.checker import check, expected_ticks
 from tests.chaos.sabotage import SABOTAGES
-from tests.chaos.sandbox import SHORT, Trial, run_trial
+from tests.chaos.sandbox import Trial, run_trial
 
 EXAMPLES = 5
 
@@ -28,7 +28,9 @@ def main():
         sys.exit("Making namespaces needs root.")
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # The sandbox dies with us.
     if given.sabotage:
-        return prove_checker(SHORT._replace(seed=given.seed, revision=given.revision, patience=15))
+        # Each fault twice, since some guards matter only if one strikes during a run.
+        trial = Trial(given.seed, 20, 30, 24, patience=15, revision=given.revision)
+        return prove_checker(trial)
     trial = Trial(given.seed, given.seconds, given.schedules, given.faults, revision=given.revision)
     return prove_product(trial, given.save)
 

@@ -32,8 +32,11 @@ SABOTAGES = {
         [("store/routines/20_skipped_ticks.sql", "IF NOT FOUND THEN", "IF false THEN")],
     ),
     "stuck runs": Sabotage(
-        "a new keeper's watch over the jobs it adopts",
-        [("keeper/jobs.py", "if not job.has_main_process()", "if False")],
+        "a new keeper's closing of the runs that it inherits",
+        [
+            ("keeper/jobs.py", "if not job.has_main_process()", "if False"),
+            ("keeper/jobs.py", "if job.record.boot_id != boot_id()", "if False"),
+        ],
     ),
     "lost results": Sabotage(
         "the keeper's holding of results for the next agent",
