@@ -1,4 +1,4 @@
-"""The one crontab line that a node needs: what it is, and adding it."""
+"""The `crontab` program, and the one line that a node needs."""
 
 import os
 import pwd
@@ -50,7 +50,7 @@ def agent_line(config_path: str | None, environ: Mapping[str, str]) -> str:
 
 def install_line(line: str) -> bool:
     """Adds the line to the user's crontab. Returns False if that already runs the same node."""
-    crontab = _read_crontab()
+    crontab = read_crontab()
     wanted = list(_nodes_run_by(line))
     present = _nodes_run_by(os.fsdecode(crontab))
     if os.fsencode(line) in crontab.split(b"\n") or any(
@@ -59,16 +59,20 @@ def install_line(line: str) -> bool:
         return False
     if crontab and not crontab.endswith(b"\n"):
         crontab += b"\n"
-    result = _run_crontab("-", crontab + os.fsencode(line) + b"\n")
-    if result.returncode != 0:
-        raise CicadaError(f"The crontab was not changed: {_complaint(result)}")
+    write_crontab(crontab + os.fsencode(line) + b"\n")
     return True
 
 
-def has_line_for(config: Config) -> bool:
-    """Whether the user's crontab runs this config's node."""
+def has_line_for(config: Config, crontab: str | None = None) -> bool:
+    """Whether this text, or else the user's crontab, runs this config's node."""
+    crontab = os.fsdecode(read_crontab()) if crontab is None else crontab
     ours = _Node(config.node.name, config.environment or "", _address(config.database))
-    return any(node.is_same_as(ours) for node in _nodes_run_by(os.fsdecode(_read_crontab())))
+    return any(node.is_same_as(ours) for node in _nodes_run_by(crontab))
+
+
+def starts_an_agent(command: str) -> bool:
+    """For any node, and in either way."""
+    return "cicada" in command and _runs_agent(_split(command), (_COMMAND, "run_agent"))
 
 
 def _check_file_names_database(config_path: str | None, environment: str | None, url: str) -> None:
@@ -141,9 +145,9 @@ def _split(line: str) -> list[str]:
     return words
 
 
-def _runs_agent(words: list[str]) -> bool:
+def _runs_agent(words: list[str], commands: tuple[str, ...] = (_COMMAND,)) -> bool:
     return any(os.path.basename(word) == "cicada" for word in words) and any(
-        word.replace("-", "_") == _COMMAND for word in words
+        word.replace("-", "_") in commands for word in words
     )
 
 
@@ -162,8 +166,8 @@ def _node_of(words: list[str], variables: Mapping[str, str]) -> _Node:
     return _Node(name, environment, _address(sections.get("db_cicada")))
 
 
-def _read_crontab() -> bytes:
-    result = _run_crontab("-l")
+def read_crontab(user: str | None = None) -> bytes:
+    result = _run_crontab("-l", user)
     if result.returncode == 0:
         return result.stdout
     # Only this answer means "empty". After any other failure, writing would destroy the crontab.
@@ -172,10 +176,18 @@ def _read_crontab() -> bytes:
     raise CicadaError(f"The crontab can't be read, so it was not changed: {_complaint(result)}")
 
 
-def _run_crontab(argument: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+def write_crontab(crontab: bytes, user: str | None = None) -> None:
+    result = _run_crontab("-", user, crontab)
+    if result.returncode != 0:
+        raise CicadaError(f"The crontab was not changed: {_complaint(result)}")
+
+
+def _run_crontab(
+    argument: str, user: str | None, stdin: bytes = b""
+) -> subprocess.CompletedProcess[bytes]:
     try:
         return subprocess.run(
-            ["crontab", argument],
+            ["crontab", *(["-u", user] if user else []), argument],
             input=stdin,
             capture_output=True,
             # Untranslated messages, and a listing without the header that Debian adds on writing.

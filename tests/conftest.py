@@ -32,8 +32,8 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(items):
-    # Cron acts only on the minute, so the other tests run while that one waits.
-    items.sort(key=lambda item: item.path.name != "test_real_cron.py")
+    # Cron acts only on the minute, so the other tests run while those wait.
+    items.sort(key=lambda item: not item.path.name.startswith("test_real_cron"))
 
 
 @pytest.fixture(autouse=True)

@@ -1,23 +1,12 @@
 """Debian's cron daemon starts the agent, through the line that `register_server` installs."""
 
-import subprocess
-
 import pytest
 
 from tests.support.fleet import CICADA, MARK
+from tests.support.private_cron import start_with_private_cron
 from tests.support.waiting import PATIENCE_SECONDS, wait_until
 
-# `set -e`: no crontab is read or written unless all of the machine's own are hidden.
-PRIVATE_CRON = """
-set -e
-mount -t tmpfs -o mode=755 none /var/spool/cron
-mkdir -m 1730 /var/spool/cron/crontabs
-chgrp crontab /var/spool/cron/crontabs
-mount -t tmpfs -o mode=755 none /etc/cron.d
-mount -t tmpfs -o mode=755 none /run
-install -m 644 /dev/null /run/empty
-mount --bind /run/empty /etc/crontab
-
+INSTALL_AND_START = """
 crontab before
 "$1" register_server --install_crontab
 crontab -l >after
@@ -32,8 +21,7 @@ def test_cron_starts_the_agent_and_the_job_is_logged(fleet, node):
     script = 'echo "$SET_IN_CRONTAB $LOGNAME"'
     node.add("from-cron", script, interval_mask="* * * * *", is_enabled=1)
 
-    command = ["unshare", "--mount", "--propagation=private", "sh", "-c", PRIVATE_CRON, "-", CICADA]
-    cron = fleet.popen(command, node.env, stderr=subprocess.STDOUT, text=True)
+    cron = start_with_private_cron(node, INSTALL_AND_START)
 
     def has_run():
         assert cron.poll() is None, cron.stdout.read()

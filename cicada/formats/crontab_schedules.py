@@ -1,0 +1,90 @@
+"""The schedules that behave as a crontab's jobs do, and the routes that stand in for its mail."""
+
+import hashlib
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from datetime import UTC
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
+
+from cicada.core.schedule import read_field
+from cicada.formats.crontab import Job
+
+_CRONS_VARIABLES = {"SHELL": "/bin/sh", "PATH": "/usr/bin:/bin"}
+# Words that tell nothing about a job, with the arguments that go with them.
+_PREAMBLE = re.compile(r"(?:(?:cd|test|\[) [^&|;]*+(?:&&|\|\||;) *|\w+=\S* +)*+")
+
+
+class Entry(NamedTuple):
+    schedule_id: str
+    user: str
+    job: Job
+
+
+def entries_of(jobs: Iterable[Job], node: str, owner: str, file_name: str) -> list[Entry]:
+    """`file_name` is a system file's: two of them may hold the same line, or the same name."""
+    entries = []
+    seen: Counter[str] = Counter()
+    for job in jobs:
+        user = job.user or owner
+        schedule_id = _id_of(job, node, user, file_name)
+        seen[schedule_id] += 1
+        repeat = f".{seen[schedule_id]}" if seen[schedule_id] > 1 else ""
+        entries.append(Entry(schedule_id + repeat, user, job))
+    return entries
+
+
+def fields_of(entry: Entry, *, use_cron_tz: bool) -> dict[str, Any]:
+    """The fields that the crontab decides. Raises BadInputError."""
+    job = entry.job
+    # Cron does not let a crontab set LOGNAME.
+    variables = _CRONS_VARIABLES | {k: v for k, v in job.variables.items() if k != "LOGNAME"}
+    given = {
+        "interval_mask": job.mask,
+        "exec_command": job.command,
+        "stdin": job.stdin,
+        "shell": variables["SHELL"] or _CRONS_VARIABLES["SHELL"],
+        "env": variables,
+        "run_as": entry.user,
+        "working_dir": variables.get("HOME"),
+        "timezone": variables.get("CRON_TZ") if use_cron_tz else None,
+    }
+    return {name: read_field(name, value, UTC) for name, value in given.items()}
+
+
+def mail_routes(entries: Iterable[Entry]) -> list[dict[str, list[str]]]:
+    ids_by_url = defaultdict(list)
+    for schedule_id, user, job in entries:
+        if recipients := job.variables.get("MAILTO", "").replace(",", " ").split():
+            sender = _address(job.variables.get("MAILFROM") or user)
+            query = {"from": sender, "to": ",".join(map(_address, recipients))}
+            ids_by_url[f"mailto://localhost?{urlencode(query, safe='@,')}"].append(schedule_id)
+    return [{"schedules": ids, "urls": [url]} for url, ids in ids_by_url.items()]
+
+
+def _address(name: str) -> str:
+    return name if "@" in name else f"{name}@localhost"
+
+
+def _id_of(job: Job, node: str, user: str, file_name: str) -> str:
+    prefix = re.sub(r"[\s,]", "_", f"{node[:120]}.{user[:40]}.")
+    label = _slug(job.label or "", 70)
+    if label and not file_name and label == (job.label or "").lower().replace(" ", "-"):
+        return prefix + label
+    # A line with a name keeps its id when it is edited.
+    identity = [job.label] if label else [job.mask, job.command, job.stdin]
+    digest = hashlib.sha256(ascii([node, user, file_name, *identity]).encode()).hexdigest()
+    return f"{prefix}{label or _slug(_gist(job.command), 30) or 'job'}-{digest[:6]}"
+
+
+def _gist(command: str) -> str:
+    """The program and its first argument, without their folders."""
+    words = re.split("[|;&<>#]", _PREAMBLE.sub("", command, count=1))[0].split()
+    names = [os.path.basename(word.rstrip("/")) for word in words if word[0] != "-"]
+    return " ".join([name for name in names if not name.isdigit()][:2])
+
+
+def _slug(text: str, longest: int) -> str:
+    return "-".join(re.findall("[a-z0-9_]+", text.lower()))[:longest].rstrip("-")

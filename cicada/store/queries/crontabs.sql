@@ -1,0 +1,26 @@
+-- name: find_schedules
+-- Those of the ids that exist.
+SELECT row_to_json(d) AS definition FROM schedule_definitions d
+WHERE schedule_id = ANY (%(schedule_ids)s::varchar[])
+
+-- name: forgo_this_minute
+-- What this transaction enables does not run the present minute's tick, which was cron's.
+SET LOCAL cicada.grace = off
+
+-- name: set_enabled
+-- Returns those that changed.
+UPDATE schedules SET is_enabled = %(is_enabled)s
+WHERE schedule_id = ANY (%(schedule_ids)s::varchar[]) AND is_enabled <> %(is_enabled)s
+RETURNING schedule_id
+
+-- name: with_unstarted_ticks
+-- Those that an agent has yet to look at, or whose tick is due or waiting.
+SELECT schedule_id FROM schedule_cursors
+WHERE schedule_id = ANY (%(schedule_ids)s::varchar[]) AND ticks_from IS NOT NULL
+    AND due_at <= clock_timestamp()
+    -- No cron tick lies between an edit and the end of its minute.
+    AND ticks_from <= date_trunc('minute', clock_timestamp())
+UNION
+SELECT schedule_id FROM active_runs
+WHERE schedule_id = ANY (%(schedule_ids)s::varchar[]) AND origin = 'tick' AND started_at IS NULL
+ORDER BY 1
