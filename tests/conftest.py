@@ -5,6 +5,7 @@ import hypothesis
 import pytest
 
 from cicada.config import search
+from cicada.operations import crontab_sources
 from cicada.operations.setup import init_db
 from tests.support import postgres, root_marker
 from tests.support.fleet import Fleet
@@ -45,6 +46,9 @@ def private_home(monkeypatch):
         monkeypatch.setenv("CICADA_CONFIG", os.devnull)
         monkeypatch.setattr(search, "PACKAGE_PARENT", os.path.join(home, "checkout"))
         monkeypatch.setattr(search, "SYSTEM_CONFIG", os.path.join(home, "etc", "definitions.yml"))
+        monkeypatch.setattr(crontab_sources, "SYSTEM_FILE", os.path.join(home, "etc", "crontab"))
+        monkeypatch.setattr(crontab_sources, "SYSTEM_FOLDER", os.path.join(home, "etc", "cron.d"))
+        monkeypatch.setattr(crontab_sources, "_SPOOL_FOLDERS", ())
         yield home
 
 

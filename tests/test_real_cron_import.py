@@ -11,7 +11,9 @@ PROBE = """#!/usr/bin/perl
 use Cwd;
 my $who = $ENV{CICADA_RUN_ID} ? "cicada" : "cron";
 my $input = join "", <STDIN>;
-my @facts = ("user=$<", "groups=$(", "folder=" . getcwd(), "input=$input", map("arg=$_", @ARGV));
+my %groups = map { $_ => 1 } split " ", $(;
+my @facts = ("user=$<", "folder=" . getcwd(), "input=$input", map("arg=$_", @ARGV));
+push @facts, map "group=$_", sort keys %groups;
 open my $shell, "<", "/proc/" . getppid() . "/cmdline";
 push @facts, "parent=" . join(" ", split /\\0/, <$shell>) if $ARGV[0] eq "parent";
 # A run's own variables, and the two that Cicada adds for another user.
@@ -83,5 +85,6 @@ def test_a_job_starts_alike_under_cron_and_under_cicada(fleet, node):
             for name in NAMES
         }
 
-    assert facts("cicada") == facts("cron")
+    for name in NAMES:
+        assert facts("cicada")[name] == facts("cron")[name]
     assert "QUOTED=two  words " in facts("cron")["escapes"]

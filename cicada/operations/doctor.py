@@ -4,7 +4,7 @@ import os
 import shlex
 import shutil
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
@@ -14,8 +14,8 @@ from cicada import crontab
 from cicada.config import Config, load_config
 from cicada.config.loading import holds_secrets
 from cicada.core.errors import CicadaError
-from cicada.keeper.lock import ProcessLock
 from cicada.node.state import machine_key, node_folder_of, other_machine_error
+from cicada.operations.resident_agent import has_resident_agent
 from cicada.operations.servers import get_server, node_id
 from cicada.store import runs, servers
 from cicada.store.database import Database
@@ -57,6 +57,7 @@ def examine(config_path: str | None = None, environment: str | None = None) -> l
         check("registration", "schema", node.registration)
         check("agent", "config", node.agent)
         check("cron", "config", node.cron)
+        check("doubles", "registration", node.doubles)
         check("clock", "connection", node.clock)
         check("state_folder", "config", node.state_folder)
     return list(checks.values())
@@ -114,7 +115,7 @@ class _Node:
         return f"{node.name} is server {server.server_id}."
 
     def agent(self) -> str:
-        if self._has_resident_agent():
+        if has_resident_agent(self._config.node):
             return "run_agent is at work."
         if crontab.has_line_for(self._config):
             return "The crontab has its line."
@@ -124,11 +125,16 @@ class _Node:
         )
 
     def cron(self) -> str:
-        if self._has_resident_agent():
+        if has_resident_agent(self._config.node):
             return "run_agent needs none."
         if any(each.info["name"] in _CRON_NAMES for each in psutil.process_iter(["name"])):
             return "It is running."
         raise CicadaError("No cron is running. Start it (systemctl start cron), or use run_agent.")
+
+    def doubles(self) -> str:
+        from cicada.operations.crontab_doubles import check_no_doubles
+
+        return check_no_doubles(self._database, self._config.node)
 
     def clock(self) -> str:
         before, theirs, after = datetime.now(UTC), runs.clock(self._database), datetime.now(UTC)
@@ -156,12 +162,3 @@ class _Node:
         if (free := shutil.disk_usage(nearest).free) < LEAST_FREE_BYTES:
             raise CicadaError(f"{nearest} has only {free // 2**20} MiB free. Make room there.")
         return f"{path}." if nearest == path else f"{path} can be made."
-
-    def _has_resident_agent(self) -> bool:
-        path = node_folder_of(self._config.node).agent_lock
-        if not os.path.exists(path):
-            return False
-        with closing(ProcessLock(path)) as lock, suppress(psutil.Error):
-            if pid := lock.holder():
-                return not {"run_agent", "run-agent"}.isdisjoint(psutil.Process(pid).cmdline())
-        return False
