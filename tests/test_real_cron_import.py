@@ -1,10 +1,13 @@
-"""The same crontabs, run by Debian's cron daemon and by Cicada."""
+"""The same crontabs, run by Debian's cron daemon and by Cicada.
+
+A cron with an empty /run takes its start for a boot, so nothing has to wait for a minute.
+"""
 
 import pytest
 
 from tests.support.fleet import MARK
 from tests.support.private_cron import start_with_private_cron
-from tests.support.waiting import PATIENCE_SECONDS, wait_until
+from tests.support.waiting import wait_until
 
 # Records how it was started, under the name of whoever started it.
 PROBE = """#!/usr/bin/perl
@@ -25,24 +28,24 @@ close $file;
 rename "$path.$$.part", $path;
 """
 USER = r"""
-* * * * * PROBE plain a#b --level=2 # a note
+@reboot PROBE plain a#b --level=2 # a note
 SPACED = x  yBLANKS
-QUOTED="two  words "
+QUOTED=" two  words"
 SINGLE='"$HOME" ~'
 EMPTY=""
 HASH=a # b
 LOGNAME=other
-* * * * * PROBE escapes 100\% 'a\\b' 'c\d' '\\\%' "$QUOTED"
-* * * * * PROBE input%first \% line%%a\b\\c\\%d
-* * * * * PROBE ended%one%
-* * * * * PROBE bare%
-* * * * * PROBE backslash%one%\
+@reboot PROBE escapes 100\% 'a\\b' 'c\d' '\\\%' "$QUOTED"
+@reboot PROBE input%first \% line%%a\b\\c\\%d
+@reboot PROBE ended%one%
+@reboot PROBE bare%
+@reboot PROBE backslash%one%\
 SHELL=/bin/bash
 HOME=/usr
 PATH = /bin
-* * * * * PROBE parent $0; true
+@reboot PROBE parent $0; true
 """.replace("BLANKS", " \t")
-SYSTEM = "* * * * * daemon PROBE system $0%text\n"
+SYSTEM = "@reboot daemon PROBE system $0%text\n"
 NAMES = ["plain", "escapes", "input", "ended", "bare", "backslash", "parent", "system"]
 SCRIPT = """
 crontab user
@@ -75,7 +78,7 @@ def test_a_job_starts_alike_under_cron_and_under_cicada(fleet, node):
     fleet.sql("UPDATE schedules SET adhoc_execute = 1")
     node.run_pass()
     by_cron = [results / f"cron.{name}" for name in NAMES]
-    wait_until(lambda: have_appeared(*by_cron), "cron's minute", seconds=60 + PATIENCE_SECONDS)
+    wait_until(lambda: have_appeared(*by_cron), "cron's jobs")
 
     def facts(who):
         # PAM gives cron's jobs the machine's locale, and so the agent that cron starts.
@@ -87,4 +90,4 @@ def test_a_job_starts_alike_under_cron_and_under_cicada(fleet, node):
 
     for name in NAMES:
         assert facts("cicada")[name] == facts("cron")[name]
-    assert "QUOTED=two  words " in facts("cron")["escapes"]
+    assert "QUOTED= two  words" in facts("cron")["escapes"]

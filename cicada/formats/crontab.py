@@ -142,4 +142,6 @@ def _split_at_percent(text: str) -> tuple[str, str | None]:
     if end is None:
         return command, None
     stdin = re.sub(r"\\?%", lambda each: "\n" if each[0] == "%" else "%", text[end.end() :])
-    return command, stdin + "\n" if stdin and not stdin.endswith("\n") else stdin or None
+    # Cron overlooks backslashes in judging whether the last line is ended.
+    is_ended = stdin.rstrip("\\")[-1:] in ("", "\n")
+    return command, (stdin if is_ended else stdin + "\n") or None

@@ -21,6 +21,12 @@ def notes_on(reading: Reading, steps: list[Step], *, use_cron_tz: bool) -> Itera
             else "CRON_TZ does not change the times, as in Debian's cron. For cronie's reading "
             "(Red Hat, Amazon Linux), add --use_cron_tz."
         )
+    settings = (each for step in steps for each in step.entry.job.variables.items())
+    if padded := sorted({name for name, value in settings if value.endswith((" ", "\t"))}):
+        yield (
+            f"The quoted blanks at the end of {named(padded)} are kept, as cron's manual says. "
+            "Debian's daemon drops them."
+        )
     for manager in ("Ansible", "Puppet"):
         if managed := [step for step in steps if step.entry.job.manager == manager]:
             yield (

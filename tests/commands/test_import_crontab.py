@@ -110,6 +110,15 @@ def test_standard_input_and_mailto(cli, monkeypatch):
     assert route["urls"][0].endswith("&to=ops@example.com")
 
 
+def test_the_plan_names_what_would_differ_from_cron(cli, table):
+    lines = b'@daily a\nPADDED="x "\nCRON_TZ=Asia/Tokyo\n'
+    table.write_bytes(lines + table.read_bytes())
+    plan = cli("import_crontab")
+    assert "Line 1: the job would inherit PADDED" in plan
+    assert "blanks at the end of PADDED are kept" in plan
+    assert "Lines 5, 7: CRON_TZ does not change the times" in plan
+
+
 def test_bad_input_changes_nothing(cli, fleet, table):
     table.write_bytes(JOBS + b"0 25 * * * x\n@daily caf\xe9\n")
     error = cli.error(2, *TAKE)
