@@ -19,7 +19,7 @@ def check_no_doubles(database: Database, node: NodeConfig) -> str:
     if doubles := find_doubles(database, node):
         raise CicadaError(
             f"Both cron and Cicada run {named(doubles)}. Remove the line, or disable the schedule. "
-            "For imported ones, run: cicada import_crontab --take_over --commit"
+            "For an imported one, use import_crontab --take_over on that crontab."
         )
     return "No job runs from both cron and Cicada."
 
