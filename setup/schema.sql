@@ -318,6 +318,41 @@ CREATE TABLE schedule_sources (
 );
 CREATE INDEX schedule_sources_by_source ON schedule_sources (source);
 
+-- Tasks: schedules that a Python worker runs, in place of a node.
+
+ALTER TABLE schedules ADD COLUMN task_type text, ADD COLUMN data jsonb,
+    -- A trigger fills it in, since a task's default is not a command's.
+    ALTER COLUMN on_lost DROP DEFAULT;
+
+-- Who serves which types. A worker makes its own row, and needs no registration.
+CREATE TABLE workers (
+    worker text PRIMARY KEY,
+    task_types text[] NOT NULL,
+    -- If set, it takes only schedules that have one of these.
+    tags text[],
+    version text,
+    started_at timestamptz NOT NULL DEFAULT now(),
+    last_seen timestamptz NOT NULL DEFAULT now()
+) WITH (fillfactor = 50);
+
+-- A task's cursor and runs have a type where a command's have a server or a pool.
+ALTER TABLE schedule_cursors ADD COLUMN task_type text;
+CREATE INDEX schedule_cursors_of_tasks ON schedule_cursors (task_type, due_at)
+    WHERE task_type IS NOT NULL;
+-- So that no agent reads past the tasks that are due.
+DROP INDEX schedule_cursors_due;
+CREATE INDEX schedule_cursors_due ON schedule_cursors (server_id, due_at)
+    WHERE server_id IS NOT NULL OR pool IS NOT NULL;
+
+ALTER TABLE active_runs ADD COLUMN task_type text, ADD COLUMN task_order integer,
+    ADD COLUMN worker text;
+CREATE INDEX active_runs_of_tasks ON active_runs (task_type, task_order, not_before)
+    WHERE task_type IS NOT NULL AND started_at IS NULL;
+CREATE INDEX active_runs_by_worker ON active_runs (worker) WHERE worker IS NOT NULL;
+
+ALTER TABLE schedule_log ADD COLUMN worker text, ALTER COLUMN server_id DROP NOT NULL;
+ALTER TABLE schedule_log_historical ADD COLUMN worker text, ALTER COLUMN server_id DROP NOT NULL;
+
 -- How programs read a schedule.
 
 -- Null for a date that means "not set". Python can't hold all of those.
@@ -350,6 +385,13 @@ CREATE OR REPLACE FUNCTION cicada_env(env jsonb) RETURNS jsonb LANGUAGE sql IMMU
     END
 $$;
 
+CREATE OR REPLACE FUNCTION cicada_data(data jsonb) RETURNS jsonb LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE
+        WHEN data @? 'strict $.**{65}' OR data @? 'strict $.** ? (@ > 1e308 || @ < -1e308)'
+        THEN '{"": "unreadable"}' ELSE data
+    END
+$$;
+
 CREATE OR REPLACE FUNCTION cicada_hidden(env jsonb) RETURNS jsonb LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
     RETURN (
@@ -374,7 +416,7 @@ SELECT
     END AS env,
     env_file, working_dir, run_as, stdin, tags,
     cicada_date(paused_at) AS paused_at, cicada_date(paused_until) AS paused_until, paused_by,
-    pause_reason, server_tags, run_on, on_lost, run_offline
+    pause_reason, server_tags, run_on, on_lost, run_offline, task_type, cicada_data(data) AS data
 FROM schedules;
 
 -- The nodes that take work, and have had a pass or registered within the last three minutes.
@@ -517,7 +559,26 @@ BEGIN
     END IF;
     NEW.server_tags := nullif(NEW.server_tags, '{}');
     NEW.run_on := lower(btrim(NEW.run_on));
-    NEW.on_lost := lower(btrim(NEW.on_lost));
+    NEW.task_type := nullif(btrim(NEW.task_type), '');
+    NEW.data := nullif(NEW.data, 'null');
+    IF TG_OP = 'UPDATE' AND (NEW.task_type IS NULL) <> (OLD.task_type IS NULL) THEN
+        -- It changes kind, and sheds what it had only as the other kind.
+        NEW.on_lost := nullif(NEW.on_lost, OLD.on_lost);
+        IF NEW.task_type IS NOT NULL THEN
+            NEW.exec_command := nullif(NEW.exec_command, OLD.exec_command);
+            NEW.parameters := nullif(NEW.parameters, OLD.parameters);
+            NEW.server_id := nullif(NEW.server_id, OLD.server_id);
+            NEW.server_tags := nullif(NEW.server_tags, OLD.server_tags);
+        ELSE
+            NEW.data := nullif(NEW.data, OLD.data);
+        END IF;
+    END IF;
+    IF NEW.task_type IS NOT NULL THEN
+        NEW.exec_command := coalesce(NEW.exec_command, '');
+    END IF;
+    NEW.on_lost := coalesce(
+        lower(btrim(NEW.on_lost)), CASE WHEN NEW.task_type IS NULL THEN 'report' ELSE 'rerun' END
+    );
     -- Each of these two takes the other's place.
     IF TG_OP = 'UPDATE' AND NEW.server_id IS NOT NULL AND NEW.server_tags IS NOT NULL THEN
         IF OLD.server_tags IS NULL AND NEW.server_id = OLD.server_id THEN
@@ -665,7 +726,7 @@ END $$;
 DROP TRIGGER IF EXISTS tidy ON schedules;
 CREATE TRIGGER tidy BEFORE INSERT OR UPDATE OF
     interval_mask, smart_interval_mask, timezone, catch_up, overlap, run_after, tags, env,
-    paused_at, paused_until, server_id, server_tags, run_on, on_lost
+    paused_at, paused_until, server_id, server_tags, run_on, on_lost, task_type, data
     ON schedules FOR EACH ROW EXECUTE FUNCTION cicada_tidy_schedule();
 
 DROP TRIGGER IF EXISTS created ON schedules;
@@ -679,7 +740,7 @@ CREATE TRIGGER edited AFTER UPDATE OF
     first_run_date, last_run_date, exec_command, parameters, timezone, delay, first_run_at,
     catch_up, overlap, timeout, retries, retry_wait, run_after, shell, env, env_file, working_dir,
     run_as, stdin, tags, paused_at, paused_until, server_tags, run_on, on_lost, run_offline,
-    schedule_order
+    schedule_order, task_type, data
     ON schedules FOR EACH ROW EXECUTE FUNCTION cicada_schedule_edited();
 
 DROP TRIGGER IF EXISTS deleted ON schedules;
@@ -2437,6 +2498,6 @@ BEGIN
     PERFORM cicada_grant();
 END $$;
 
-UPDATE cicada_schema SET version = 3;
+UPDATE cicada_schema SET version = 4;
 
 COMMIT;

@@ -11,6 +11,18 @@ class NotFoundError(CicadaError):
     """No such schedule, server or run."""
 
 
+class AlreadyExistsError(CicadaError):
+    """A schedule has that id."""
+
+
+class AlreadyFinishedError(CicadaError):
+    """The task has been finished or handed back."""
+
+
+class PreemptedError(CicadaError):
+    """The task is no longer ours: it was aborted, timed out or lost its lease."""
+
+
 class NotThisMachineError(CicadaError):
     """The node is not registered, or another machine holds it."""
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from cicada.core import values
 from cicada.core.masks import LONGEST_MASK
+from cicada.core.task_data import read_data
 from cicada.core.zones import zone_of
 
 LONGEST_COMMAND = 100_000
@@ -51,6 +52,8 @@ DESCRIPTION = _kind("TEXT", values.text_of_at_most(1024))
 COMMAND = _kind("TEXT", values.text_of_at_most(LONGEST_COMMAND))
 INPUT = _kind("TEXT", values.text_of_at_most(LONGEST_INPUT))
 WORD = _kind("NAME", values.read_word)
+TYPE = _kind("TYPE", lambda value: values.read_word(values.text_of_at_most(255)(value)))
+DATA = _kind("JSON", read_data)
 PATH = _kind("PATH", values.read_path)
 NAMES = _kind("A,B", values.read_names, tuple)
 VARIABLES = _kind("NAME=VALUE", values.read_variables)

@@ -14,7 +14,8 @@ UNKNOWN_RETURNCODE = 999
 class Run(NamedTuple):
     schedule_log_id: str
     auto_update_time: datetime
-    server_id: int
+    # A task has a worker instead.
+    server_id: int | None
     schedule_id: str
     full_command: str
     start_time: datetime
@@ -28,6 +29,7 @@ class Run(NamedTuple):
     max_rss_bytes: int | None
     output_bytes: int | None
     adhoc_parameters: str | None
+    worker: str | None = None
 
     @property
     def exit_status(self) -> int:

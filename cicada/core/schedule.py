@@ -7,6 +7,7 @@ from typing import Annotated, Any, NamedTuple
 from cicada.core.errors import BadInputError, InvalidScheduleError
 from cicada.core.kinds import (
     COMMAND,
+    DATA,
     DESCRIPTION,
     DURATION,
     END,
@@ -21,6 +22,7 @@ from cicada.core.kinds import (
     PATH,
     START,
     TALLY,
+    TYPE,
     VARIABLES,
     WORD,
     ZONE,
@@ -78,7 +80,7 @@ class Schedule(NamedTuple):
     last_run_date: Annotated[
         datetime | None, Field(END, "No tick after this. A bare date includes that day.")
     ] = None
-    exec_command: Annotated[str, _needed(COMMAND, "The program to run.")] = ""
+    exec_command: Annotated[str, Field(COMMAND, "The program to run.")] = ""
     parameters: Annotated[str | None, Field(COMMAND, "Its arguments.")] = None
     adhoc_parameters: Annotated[
         str | None, Field(COMMAND, "In place of parameters for the next run. Resets itself.")
@@ -135,9 +137,17 @@ class Schedule(NamedTuple):
     ] = None
     run_on: Annotated[str, Field(choice("any", "all"), "One node of the pool, or each.")] = "any"
     on_lost: Annotated[
-        str, Field(choice("report", "rerun"), "What happens to a run whose node falls silent.")
+        str,
+        Field(
+            choice("report", "rerun"),
+            "What happens to a run whose node falls silent. A task's default is rerun.",
+        ),
     ] = "report"
     run_offline: Annotated[int, Field(FLAG, "Keep starting it while the database is away.")] = 0
+    task_type: Annotated[
+        str | None, Field(TYPE, "In place of exec_command: a task for a Python worker.")
+    ] = None
+    data: Annotated[Any, Field(DATA, "What its task is given.")] = None
 
     @property
     def mask(self) -> str:
@@ -160,6 +170,8 @@ class Schedule(NamedTuple):
     @property
     def line(self) -> str:
         """The command line of its next run."""
+        if self.task_type:
+            return f"task {self.task_type}"
         parameters = self.parameters if self.adhoc_parameters is None else self.adhoc_parameters
         return f"{self.exec_command} {parameters}" if parameters else self.exec_command
 
@@ -168,6 +180,17 @@ FIELDS: dict[str, Field] = {
     name: annotation.__metadata__[0] for name, annotation in Schedule.__annotations__.items()
 }
 _LOADERS = {name: field.kind.load for name, field in FIELDS.items() if field.kind.load}
+
+
+# What concerns a process or a node, and so means nothing for a task.
+COMMAND_FIELDS = (
+    *("exec_command", "parameters", "adhoc_parameters", "server_id", "server_tags", "run_on"),
+    *("run_offline", "is_async", "shell", "env", "env_file", "working_dir", "run_as", "stdin"),
+)
+
+
+def default_of(name: str, is_task: bool) -> Any:
+    return "rerun" if is_task and name == "on_lost" else Schedule._field_defaults[name]
 
 
 def load_schedule(row: Mapping[str, Any]) -> Schedule:

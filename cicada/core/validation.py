@@ -7,7 +7,8 @@ from operator import attrgetter
 from cicada.core.command import program_words, split_words
 from cicada.core.errors import BadInputError
 from cicada.core.masks import kind_of, ticks_of
-from cicada.core.schedule import FIELDS, Schedule
+from cicada.core.schedule import COMMAND_FIELDS, FIELDS, Schedule
+from cicada.core.task_data import BEYOND_LIMITS, UNREADABLE
 from cicada.core.zones import zone_of
 
 # These concern one run. The schedule's ticks go on in spite of them.
@@ -17,7 +18,7 @@ ONE_RUN_FIELDS = frozenset({"adhoc_execute", "adhoc_parameters", "abort_running"
 _READ_AGAIN = (
     *("is_async", "is_enabled", "adhoc_execute", "abort_running", "timezone", "delay", "catch_up"),
     *("overlap", "timeout", "retries", "retry_wait", "shell", "env", "env_file", "working_dir"),
-    *("run_as", "stdin", "run_on", "on_lost", "run_offline"),
+    *("run_as", "stdin", "run_on", "on_lost", "run_offline", "task_type"),
 )
 _values_to_read = attrgetter(*_READ_AGAIN)
 _DEFAULTS = _values_to_read(Schedule(is_enabled=1))
@@ -34,11 +35,15 @@ def problems_of(schedule: Schedule, server_zone: str | None) -> dict[str, str]:
             except BadInputError as error:
                 problems[name] = f"{name}: {error}"
     zone = None if "timezone" in problems else schedule.zone_name(server_zone)
-    for name, check in _CHECKS.items():
+    for name, check in (_TASK_CHECKS if schedule.task_type else _COMMAND_CHECKS).items():
         try:
             check(schedule, zone)
         except BadInputError as error:
             problems[name] = f"{name}: {error}"
+    if schedule.task_type:
+        for name in COMMAND_FIELDS:
+            if getattr(schedule, name) not in (Schedule._field_defaults[name], ""):
+                problems[name] = f"{name}: it means nothing for a task. Leave it out, or clear it."
     return problems
 
 
@@ -104,13 +109,32 @@ def _check_command(schedule: Schedule, _zone: str | None) -> None:
         program_words(schedule.exec_command)
 
 
-_CHECKS: dict[str, Callable[[Schedule, str | None], object]] = {
+def _check_data(schedule: Schedule, _zone: str | None) -> None:
+    if schedule.data is not None and not schedule.task_type:
+        raise BadInputError("only a task takes it. Give a task_type, or clear it.")
+    if schedule.data == UNREADABLE:
+        raise BadInputError(BEYOND_LIMITS)
+
+
+def _check_task_mask(schedule: Schedule, zone: str | None) -> None:
+    _check_mask(schedule, zone)
+    if schedule.mask.strip().lower() == "@reboot":
+        raise BadInputError("a task has no node, so it can't run at @reboot.")
+
+
+_Checks = dict[str, Callable[[Schedule, str | None], object]]
+_CHECKS: _Checks = {
     "interval_mask": _check_mask,
     "smart_interval_mask": _check_shifted_mask,
     "run_after": _check_run_after,
+    "last_run_date": _check_dates,
+    "data": _check_data,
+}
+_TASK_CHECKS: _Checks = {**_CHECKS, "interval_mask": _check_task_mask}
+_COMMAND_CHECKS: _Checks = {
+    **_CHECKS,
     "server_tags": _check_place,
     "run_offline": _check_offline,
-    "last_run_date": _check_dates,
     "exec_command": _check_command,
     "parameters": lambda schedule, _: schedule.shell or split_words(schedule.parameters),
     "adhoc_parameters": lambda schedule, _: (

@@ -6,7 +6,7 @@ from datetime import UTC
 
 from cicada.core.errors import BadInputError
 from cicada.core.kinds import END, INSTANT, INTEGER, START, VARIABLES
-from cicada.core.schedule import Schedule
+from cicada.core.schedule import Schedule, default_of
 from cicada.core.values import quoted
 from cicada.formats.yaml_schedules import Entry
 from cicada.formats.yaml_values import FILE_FIELDS, written
@@ -21,6 +21,10 @@ UNSAID = Schedule(is_enabled=1)
 
 _DATES = [name for name, field in FILE_FIELDS.items() if field.kind in (START, END, INSTANT)]
 _SECRETS = [name for name, field in FILE_FIELDS.items() if field.kind is VARIABLES]
+
+
+def unsaid_for(task_type: object) -> Schedule:
+    return UNSAID._replace(on_lost=default_of("on_lost", is_task=bool(task_type)))
 
 
 def is_server_id(text: str) -> bool:
@@ -62,18 +66,19 @@ class Reconciler:
             if name not in entry.fields:
                 given[name] = written(VARIABLES, getattr(before, name))
         is_pool = edits.has_pool(given)
-        if is_pool:
+        if is_pool or given.get("task_type"):
             given.setdefault("server_id", "")
         elif "server_id" not in given:
             # The default node changes as a fleet grows, which is no reason to move a schedule.
             present = written(INTEGER, before.server_id)
-            leaves_pool = before.server_tags is not None
-            given["server_id"] = edits.default_node(self._setting) if leaves_pool else present
+            had_none = before.server_tags is not None or before.task_type is not None
+            given["server_id"] = edits.default_node(self._setting) if had_none else present
         differing = {}
+        blank = unsaid_for(given.get("task_type"))
         for name, field in FILE_FIELDS.items():
             stored = getattr(before, name)
             if name not in given:
-                if stored != (unsaid := getattr(UNSAID, name)):
+                if stored != (unsaid := getattr(blank, name)):
                     differing[name] = unsaid
             # As an export spells it, a value is unchanged even if SQL wrote one that we would not.
             elif not _is_alike(given[name], written(field.kind, stored)):
@@ -82,6 +87,8 @@ class Reconciler:
             return Edit(before, before, {})
         if is_pool and differing.keys() & {"server_id", "server_tags"}:
             differing |= {name: given[name] for name in ("server_id", "server_tags")}
+        if "task_type" in differing:
+            differing["on_lost"] = given.get("on_lost", blank.on_lost)
         edit = edits.change(self._setting, before, differing)
         values = {name: new for name, new in edit.values.items() if new != getattr(before, name)}
         return edit._replace(values=values)

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, tzinfo
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cicada.core.errors import BadInputError, InvalidScheduleError
-from cicada.core.schedule import Schedule, read_field
+from cicada.core.schedule import COMMAND_FIELDS, Schedule, default_of, read_field
 from cicada.core.validation import problems_of
 from cicada.core.zones import zone_of
 from cicada.store import runs, servers
@@ -63,6 +63,8 @@ def over_defaults(given: Given, defaults: Given) -> dict[str, object]:
     # A default must not clash with a field that was given in its place.
     pairs = (_WAYS_TO_BE_DUE, _WAYS_TO_BE_PLACED)
     displaced = {name for pair in pairs if any(map(given.get, pair)) for name in pair}
+    displaced |= {*COMMAND_FIELDS, "on_lost"} if given.get("task_type") else set()
+    displaced |= {"task_type", "data"} if given.get("exec_command") else set()
     return {name: value for name, value in defaults.items() if name not in displaced} | dict(given)
 
 
@@ -70,17 +72,21 @@ def creation(setting: Setting, schedule_id: str, given: Given) -> Edit:
     read_field("schedule_id", schedule_id, UTC)
     if any(character.isspace() for character in schedule_id):
         raise InvalidScheduleError(f"schedule_id: {schedule_id!r} has a space. Use - or _ instead.")
-    needed = ["exec_command"] if "run_after" in given else ["interval_mask", "exec_command"]
+    is_task = bool(given.get("task_type"))
+    needed = ["interval_mask"] * ("run_after" not in given) + ["exec_command"] * (not is_task)
     if missing := [name for name in needed if name not in given]:
         raise InvalidScheduleError(
             f"No schedule has the id {schedule_id!r}, and a new one needs {' and '.join(missing)}."
         )
-    if "server_id" not in given and not has_pool(given):
+    if not ("server_id" in given or has_pool(given) or is_task):
         given = {**given, "server_id": default_node(setting)}
     return _checked(setting, Schedule(schedule_id=schedule_id), given, is_new=True)
 
 
 def change(setting: Setting, before: Schedule, given: Given) -> Edit:
+    is_becoming_command = before.task_type and not given.get("task_type", before.task_type)
+    if is_becoming_command and not (before.server_id or given.get("server_id") or has_pool(given)):
+        given = {**given, "server_id": default_node(setting)}
     return _checked(setting, before, given, is_new=False)
 
 
@@ -98,6 +104,9 @@ def has_pool(given: Given) -> bool:
 
 def _checked(setting: Setting, before: Schedule, given: Given, *, is_new: bool) -> Edit:
     server_id = before.server_id
+    if given.get("task_type", before.task_type) and not given.get("server_id"):
+        given = {name: value for name, value in given.items() if name != "server_id"}
+        server_id = None
     if pool := has_pool(given):
         if given.get("server_id") not in (None, ""):
             raise InvalidScheduleError("Give either server_id or server_tags, not both.")
@@ -110,6 +119,7 @@ def _checked(setting: Setting, before: Schedule, given: Given, *, is_new: bool) 
     values = {name: read_field(name, value, zone, setting.now) for name, value in given.items()}
     if pool or "server_id" in values:
         values = dict.fromkeys(_WAYS_TO_BE_PLACED) | values
+    values = _fitted_to_kind(before, given, values)
     after = before._replace(**values)
     problems = problems_of(after, server_zone)
     if problems and not is_new:
@@ -119,6 +129,19 @@ def _checked(setting: Setting, before: Schedule, given: Given, *, is_new: bool) 
     if problems:
         raise InvalidScheduleError(" ".join(problems.values()))
     return Edit(None if is_new else before, after, values)
+
+
+def _fitted_to_kind(before: Schedule, given: Given, values: dict[str, Any]) -> dict[str, Any]:
+    """A command that becomes a task sheds its program and its place, and a task its data."""
+    is_task = bool(values.get("task_type", before.task_type))
+    shed: dict[str, Any] = {}
+    if is_task and (before.server_id or not before.task_type):
+        shed = {"exec_command": "", "parameters": None, "server_id": None, "server_tags": None}
+    elif before.task_type and not is_task:
+        shed = {"data": None}
+    if (is_task != bool(before.task_type) or "on_lost" in given) and not given.get("on_lost"):
+        values = values | {"on_lost": default_of("on_lost", is_task)}
+    return shed | values
 
 
 def _zone_after(before: Schedule, given: Given, server_zone: str | None) -> tzinfo:

@@ -6,7 +6,7 @@ from cicada.core.kinds import VARIABLES
 from cicada.core.schedule import Schedule
 from cicada.formats.yaml_schedules import dump_schedules
 from cicada.formats.yaml_values import FILE_FIELDS, written
-from cicada.operations.apply_entries import UNSAID, is_server_id
+from cicada.operations.apply_entries import is_server_id, unsaid_for
 from cicada.operations.edits import Given
 from cicada.operations.servers import get_server
 from cicada.store import schedules, servers
@@ -40,11 +40,12 @@ def _fields_of(
     schedule: Schedule, defaults: Given, names: Mapping[int, str], show_env: bool
 ) -> dict[str, object]:
     """Those that an apply would change if they were left out."""
+    blank = unsaid_for(schedule.task_type)
     fields = {
         name: written(field.kind, getattr(schedule, name))
         for name, field in FILE_FIELDS.items()
         if (show_env or field.kind is not VARIABLES)
-        and (name in defaults or getattr(schedule, name) != getattr(UNSAID, name))
+        and (name in defaults or getattr(schedule, name) != getattr(blank, name))
     }
     if schedule.server_id is None:
         fields.pop("server_id", None)

@@ -43,7 +43,8 @@ def forgo_grace(database: Database) -> None:
 
 def write_edits(database: Database, edits: Sequence[Edit]) -> set[str]:
     """In a transaction. Returns the ids of the new ones that somebody else made first."""
-    new, changes, gains = {}, {}, {}
+    new, changes = {}, {}
+    gains: dict[str, dict[str, Any]] = {}
     for edit in edits:
         values = edit.values
         if edit.before is None:
@@ -54,6 +55,9 @@ def write_edits(database: Database, edits: Sequence[Edit]) -> set[str]:
             # Dependencies go before any come, so a graph turned round is never a cycle on the way.
             gains[edit.schedule_id] = {"run_after": wanted}
             values = values | {"run_after": [each for each in had if each in wanted]}
+        if bool(edit.before.task_type) != bool(edit.after.task_type):
+            # A change of kind resets an on_lost that its own statement leaves as it was.
+            gains.setdefault(edit.schedule_id, {})["on_lost"] = edit.after.on_lost
         changes[edit.schedule_id] = values
     losses = {
         schedule_id: {"run_after": values["run_after"]}

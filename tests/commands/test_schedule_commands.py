@@ -52,6 +52,7 @@ FIELDS_APART = {
     "server_tags": ["gpu"],
     "run_offline": 1,
 }
+TASK_FIELDS = ["task_type", "data"]
 
 BAD_FLAGS = {
     "--interval_mask=61 * * * *": "interval_mask: Invalid mask",
@@ -108,7 +109,7 @@ def flags_for(fields):
 
 
 def test_every_field_can_be_set_and_those_not_given_stay(cli):
-    assert {"schedule_id", *EVERY_FIELD, *FIELDS_APART} == {
+    assert {"schedule_id", *EVERY_FIELD, *FIELDS_APART, *TASK_FIELDS} == {
         name for name in FIELDS if FIELDS[name].is_settable
     }
     cli("upsert_schedule", "--schedule_id=above", *NEEDED)
@@ -134,7 +135,7 @@ def test_flags_take_words(cli, fleet):
 
 def test_an_empty_value_clears_an_optional_field(cli):
     names = [name for name, field in FIELDS.items() if field.is_optional and field.is_settable]
-    names.remove("interval_mask")
+    names = [name for name in names if name not in ("interval_mask", "exec_command", *TASK_FIELDS)]
     cli("upsert_schedule", "--schedule_id=above", *NEEDED)
     blank = cli.json("show_schedule", "--schedule_id=above")
     cli(*UPSERT, *flags_for(EVERY_FIELD))

@@ -30,6 +30,13 @@ CREATE OR REPLACE FUNCTION cicada_env(env jsonb) RETURNS jsonb LANGUAGE sql IMMU
     END
 $$;
 
+CREATE OR REPLACE FUNCTION cicada_data(data jsonb) RETURNS jsonb LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE
+        WHEN data @? 'strict $.**{65}' OR data @? 'strict $.** ? (@ > 1e308 || @ < -1e308)'
+        THEN '{"": "unreadable"}' ELSE data
+    END
+$$;
+
 CREATE OR REPLACE FUNCTION cicada_hidden(env jsonb) RETURNS jsonb LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
     RETURN (
@@ -54,7 +61,7 @@ SELECT
     END AS env,
     env_file, working_dir, run_as, stdin, tags,
     cicada_date(paused_at) AS paused_at, cicada_date(paused_until) AS paused_until, paused_by,
-    pause_reason, server_tags, run_on, on_lost, run_offline
+    pause_reason, server_tags, run_on, on_lost, run_offline, task_type, cicada_data(data) AS data
 FROM schedules;
 
 -- The nodes that take work, and have had a pass or registered within the last three minutes.

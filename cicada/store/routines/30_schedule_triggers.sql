@@ -88,7 +88,26 @@ BEGIN
     END IF;
     NEW.server_tags := nullif(NEW.server_tags, '{}');
     NEW.run_on := lower(btrim(NEW.run_on));
-    NEW.on_lost := lower(btrim(NEW.on_lost));
+    NEW.task_type := nullif(btrim(NEW.task_type), '');
+    NEW.data := nullif(NEW.data, 'null');
+    IF TG_OP = 'UPDATE' AND (NEW.task_type IS NULL) <> (OLD.task_type IS NULL) THEN
+        -- It changes kind, and sheds what it had only as the other kind.
+        NEW.on_lost := nullif(NEW.on_lost, OLD.on_lost);
+        IF NEW.task_type IS NOT NULL THEN
+            NEW.exec_command := nullif(NEW.exec_command, OLD.exec_command);
+            NEW.parameters := nullif(NEW.parameters, OLD.parameters);
+            NEW.server_id := nullif(NEW.server_id, OLD.server_id);
+            NEW.server_tags := nullif(NEW.server_tags, OLD.server_tags);
+        ELSE
+            NEW.data := nullif(NEW.data, OLD.data);
+        END IF;
+    END IF;
+    IF NEW.task_type IS NOT NULL THEN
+        NEW.exec_command := coalesce(NEW.exec_command, '');
+    END IF;
+    NEW.on_lost := coalesce(
+        lower(btrim(NEW.on_lost)), CASE WHEN NEW.task_type IS NULL THEN 'report' ELSE 'rerun' END
+    );
     -- Each of these two takes the other's place.
     IF TG_OP = 'UPDATE' AND NEW.server_id IS NOT NULL AND NEW.server_tags IS NOT NULL THEN
         IF OLD.server_tags IS NULL AND NEW.server_id = OLD.server_id THEN
@@ -236,7 +255,7 @@ END $$;
 DROP TRIGGER IF EXISTS tidy ON schedules;
 CREATE TRIGGER tidy BEFORE INSERT OR UPDATE OF
     interval_mask, smart_interval_mask, timezone, catch_up, overlap, run_after, tags, env,
-    paused_at, paused_until, server_id, server_tags, run_on, on_lost
+    paused_at, paused_until, server_id, server_tags, run_on, on_lost, task_type, data
     ON schedules FOR EACH ROW EXECUTE FUNCTION cicada_tidy_schedule();
 
 DROP TRIGGER IF EXISTS created ON schedules;
@@ -250,7 +269,7 @@ CREATE TRIGGER edited AFTER UPDATE OF
     first_run_date, last_run_date, exec_command, parameters, timezone, delay, first_run_at,
     catch_up, overlap, timeout, retries, retry_wait, run_after, shell, env, env_file, working_dir,
     run_as, stdin, tags, paused_at, paused_until, server_tags, run_on, on_lost, run_offline,
-    schedule_order
+    schedule_order, task_type, data
     ON schedules FOR EACH ROW EXECUTE FUNCTION cicada_schedule_edited();
 
 DROP TRIGGER IF EXISTS deleted ON schedules;
