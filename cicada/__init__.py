@@ -5,6 +5,8 @@ __version__ = "0.1.0"
 # Type checkers take this name as true. Importing it from `typing` would slow every start.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from cicada.client import Client as Client
+    from cicada.client import connect as connect
     from cicada.core.errors import AlreadyExistsError as AlreadyExistsError
     from cicada.core.errors import AlreadyFinishedError as AlreadyFinishedError
     from cicada.core.errors import BadInputError as BadInputError
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
     from cicada.core.schedule import Schedule as Schedule
 else:
     _HOMES = {
+        "Client": "client",
+        "connect": "client",
         "AlreadyExistsError": "core.errors",
         "AlreadyFinishedError": "core.errors",
         "BadInputError": "core.errors",

@@ -3,7 +3,7 @@
 import os
 from typing import NamedTuple
 
-from cicada.config import find_config, load_node_config, user_config_path
+from cicada.config import NodeConfig, find_config, load_node_config, user_config_path
 from cicada.config.loading import chosen_environment
 from cicada.config.sections import read_sections
 from cicada.local_db import LocalDatabase, write_config
@@ -32,21 +32,26 @@ def start_local_db(config_path: str | None, environment: str | None = None) -> L
     named = config_path or os.environ.get("CICADA_CONFIG")
     is_to_be_written = named and not os.path.lexists(os.path.expanduser(named))
     found = None if is_to_be_written else find_config(config_path)
-    local = _local_database(found, environment)
+    settings = ready_local_db(load_node_config(found or os.devnull, environment))
+    path = found or os.path.abspath(os.path.expanduser(named or user_config_path()))
+    wrote_config = not found and write_config(settings, path)
+    sections = read_sections(path, chosen_environment(environment))
+    is_configured = sections.get("db_cicada", {}).get("host") == settings["host"]
+    return LocalStart(settings, path, wrote_config, is_configured)
+
+
+def ready_local_db(node: NodeConfig) -> dict[str, str]:
+    """Start it if need be, with its schema, and return its settings."""
+    local = _local_database(node)
     local.start()
     init_db(local.settings)
-    path = found or os.path.abspath(os.path.expanduser(named or user_config_path()))
-    wrote_config = not found and write_config(local.settings, path)
-    sections = read_sections(path, chosen_environment(environment))
-    is_configured = sections.get("db_cicada", {}).get("host") == local.settings["host"]
-    return LocalStart(local.settings, path, wrote_config, is_configured)
+    return local.settings
 
 
 def stop_local_db(config_path: str | None, environment: str | None = None) -> bool:
     """False if it was not running."""
-    return _local_database(find_config(config_path), environment).stop()
+    return _local_database(load_node_config(config_path, environment)).stop()
 
 
-def _local_database(config_path: str | None, environment: str | None) -> LocalDatabase:
-    node = load_node_config(config_path or os.devnull, environment)
+def _local_database(node: NodeConfig) -> LocalDatabase:
     return LocalDatabase(os.path.join(make_state_dir(node), "db"))

@@ -125,7 +125,9 @@ class Database:
         if self._connection is None:
             return False
         try:
-            self._connection.poll()
+            # A server's last words and the end of its connection take a read each.
+            while wait_for_descriptor(self._connection.fileno(), False, 0):
+                self._connection.poll()
         except psycopg2.Error:
             self.close()
             return True
@@ -139,18 +141,13 @@ class Database:
             cursor = connection.cursor()
             cursor.execute(sql, values)
             self._complete(connection, self._answer_seconds)
-        except UnicodeEncodeError:
-            raise BadInputError("A value is not valid UTF-8 text.") from None
-        except (psycopg2.Error, TimeoutError) as error:
+        except (psycopg2.Error, TimeoutError, UnicodeEncodeError) as error:
             self.close()
-            raise _explained(error) from error
+            raise explained(error) from error
         except BaseException:
             self.close()  # Interrupted, with the statement still in flight.
             raise
-        if cursor.description is None:
-            return []
-        names = [column.name for column in cursor.description]
-        return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+        return rows_of(cursor)
 
     def _connected(self) -> extensions.connection:
         if self._connection is None:
@@ -190,7 +187,16 @@ class Database:
                     raise TimeoutError(f"no answer in {seconds:g} s")
 
 
-def _explained(error: Exception) -> CicadaError:
+def rows_of(cursor: extensions.cursor) -> list[Row]:
+    if cursor.description is None:
+        return []
+    names = [column.name for column in cursor.description]
+    return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+
+
+def explained(error: Exception) -> CicadaError:
+    if isinstance(error, UnicodeEncodeError):
+        return BadInputError("A value is not valid UTF-8 text.")
     state = getattr(error, "pgcode", None)
     if state is None or state.startswith(_PASSING_STATES):
         return DatabaseUnavailableError(f"The database is not available: {_first_line(error)}.")
