@@ -14,7 +14,8 @@ from typing import NamedTuple
 from cicada.planning.load import MINUTES
 
 BASE = 2.0
-ROUNDS = 200
+MOST_ROUNDS = 200
+ROUNDS_PER_PIECE = 12
 SWEEPS = 4
 MOST_TAKEN_OUT = 6
 # Further below the peak than this, loads are all alike to a float's sum.
@@ -94,7 +95,7 @@ class _Search:
                 self._take(number)
                 self._put(number)
             best = min(best, self._state())
-        for _ in range(ROUNDS if self._pieces else 0):
+        for _ in range(min(ROUNDS_PER_PIECE * len(self._pieces), MOST_ROUNDS)):
             self.loads, self.shifts = best[1][:], best[2][:]
             if max(self.loads) <= self._floor:
                 break
