@@ -1205,7 +1205,8 @@ RETURNS TABLE (schedule_id varchar, is_async smallint) LANGUAGE sql STABLE AS $$
                 WHEN r.slot <> 0 THEN false
                 WHEN r.started_at IS NOT NULL THEN s.overlap <> 'allow'
                 WHEN r.origin = 'tick'
-                    THEN r.attempt = 1 AND NOT cicada_is_paused(s.paused_at, s.paused_until)
+                    THEN r.attempt = 1 AND r.not_before <= now()
+                        AND NOT cicada_is_paused(s.paused_at, s.paused_until)
                 ELSE r.origin = 'flag' AND r.attempt = 1
             END
         )

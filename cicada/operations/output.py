@@ -6,7 +6,7 @@ from datetime import datetime
 
 from cicada.core.errors import CicadaError, DatabaseUnavailableError, NotFoundError
 from cicada.core.runs import Run
-from cicada.store import runs
+from cicada.store import archive, runs
 from cicada.store.database import Database
 
 FIRST_PAUSE_SECONDS = 0.02
@@ -40,6 +40,7 @@ class OutputReader:
         # In this order: a run leaves the first table only for the second, with its output whole.
         is_active = runs.active_runs(self._database, run_id=self._run_id)
         found = runs.list_runs(self._database, run_id=self._run_id)
+        found = found or archive.archived_runs(self._database, self._run_id)
         if not (is_active or found):
             if self._was_seen:
                 raise WithdrawnError(f"The run {self._run_id} was withdrawn before it started.")

@@ -6,7 +6,6 @@ from cicada.core.errors import CicadaError
 from cicada.operations import archive
 from cicada.operations.shifts import set_shifts
 from cicada.store import load
-from cicada.store.archive import archived_runs
 from cicada.store.database import Database
 from tests.support.history import MIB, add_history
 
@@ -282,8 +281,13 @@ def test_an_archived_run_keeps_its_output(cli, fleet, node):
     fleet.sql("UPDATE schedule_log SET start_time = start_time - interval '9 days'")
     add_history(fleet, "job", 1)
     assert "Archived 1 run " in cli("archive_schedule_log", "--days_to_keep=5")
-    assert fleet.output(run) == b"kept\n"
-    with Database(fleet.settings) as database:
-        assert [each.status for each in archived_runs(database, run.schedule_log_id)] == [
-            "succeeded"
-        ]
+    assert node.cicada("show_output", "--run_id", run.schedule_log_id).stdout == "kept\n"
+
+
+def test_a_carried_tick_does_not_hold_up_an_adhoc_run(fleet, node):
+    tick, mask = add_daily(node, 20)
+    shift(fleet, mask(-40))
+    fleet.update("job", adhoc_execute=1)
+    node.start()
+    assert fleet.ended("job").scheduled_for is None
+    assert [run.scheduled_for for run in fleet.waiting("job")] == [tick]
