@@ -1,0 +1,33 @@
+-- name: list_changes
+-- Newest first, with the values of env hidden.
+SELECT * FROM change_history
+WHERE (%(change_id)s::bigint IS NULL OR change_id = %(change_id)s)
+    AND (%(schedule_id)s::varchar IS NULL OR schedule_id = %(schedule_id)s)
+    AND (%(server_id)s::bigint IS NULL OR server_id = %(server_id)s)
+    AND (%(since)s::timestamptz IS NULL OR changed_at >= %(since)s)
+    AND (%(below)s::bigint IS NULL OR change_id < %(below)s)
+ORDER BY change_id DESC LIMIT %(limit)s
+
+-- name: with_env
+-- The same changes with those values, for a role that may read the table itself.
+SELECT change_id, changed_at, changed_by, database_role, schedule_id, server_id, action,
+    cicada_with_env(before, cicada_env(before -> 'env')) AS before,
+    cicada_with_env(after, cicada_env(after -> 'env')) AS after
+FROM changes WHERE change_id = ANY (%(change_ids)s::bigint[]) ORDER BY change_id DESC
+
+-- name: version_of
+-- A schedule's latest edit. Neither a run nor a request for one moves it.
+SELECT coalesce(max(change_id), 0) FROM changes
+WHERE schedule_id = %(schedule_id)s AND action <> 'requested'
+
+-- name: name_actor
+-- Who the changes of this transaction are by.
+SELECT set_config('cicada.actor', %(actor)s, true)
+
+-- name: changed_since
+-- Lock a change's row, and say what differs from how the change left it.
+SELECT cicada_changed_since(c) FROM changes c WHERE change_id = %(change_id)s
+
+-- name: restore
+-- Write back what a change replaced or deleted.
+SELECT cicada_restore(c) FROM changes c WHERE change_id = %(change_id)s

@@ -1,0 +1,146 @@
+-- The history of changes to schedules and servers. Triggers keep it, so it covers plain SQL.
+
+CREATE OR REPLACE FUNCTION cicada_role() RETURNS text LANGUAGE sql STABLE AS $$
+    SELECT coalesce(nullif(current_setting('role'), 'none'), session_user)
+$$;
+
+-- A client names its user with: SET LOCAL cicada.actor = 'name'
+CREATE OR REPLACE FUNCTION cicada_actor() RETURNS text LANGUAGE sql STABLE AS $$
+    SELECT coalesce(nullif(current_setting('cicada.actor', true), ''), cicada_role())
+$$;
+
+-- The columns that agents write. A server's zone is whatever its node last reported.
+CREATE OR REPLACE FUNCTION cicada_bookkeeping(relation name) RETURNS text[]
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE relation
+        WHEN 'servers' THEN ARRAY['auto_update_time', 'timezone']
+        ELSE ARRAY[
+            'auto_update_time', 'is_running', 'adhoc_execute', 'adhoc_parameters', 'abort_running'
+        ]
+    END
+$$;
+
+-- One statement for all the rows that came or went. The settings give each value one spelling.
+CREATE OR REPLACE FUNCTION cicada_record_rows() RETURNS trigger LANGUAGE plpgsql
+SET timezone = 'UTC' SET intervalstyle = 'postgres' AS $$
+BEGIN
+    EXECUTE format(
+        'INSERT INTO changes (changed_by, database_role, action, %1$I, %2$I) '
+        'SELECT $1, $2, $3, %1$I, to_jsonb(affected.*) FROM %3$I affected',
+        TG_ARGV[0],
+        CASE TG_OP WHEN 'INSERT' THEN 'after' ELSE 'before' END,
+        CASE TG_OP WHEN 'TRUNCATE' THEN TG_TABLE_NAME ELSE 'affected' END
+    ) USING cicada_actor(), cicada_role(), CASE TG_OP WHEN 'INSERT' THEN 'created' ELSE 'deleted' END;
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_record_edit() RETURNS trigger LANGUAGE plpgsql
+SET timezone = 'UTC' SET intervalstyle = 'postgres' AS $$
+DECLARE
+    was jsonb := to_jsonb(OLD);
+    becomes jsonb := to_jsonb(NEW);
+    is_request boolean := TG_ARGV[0] = 'requested';
+BEGIN
+    INSERT INTO changes (changed_by, database_role, action, schedule_id, server_id, before, after)
+    SELECT cicada_actor(), cicada_role(), TG_ARGV[0],
+        CASE TG_TABLE_NAME WHEN 'schedules' THEN becomes ->> 'schedule_id' END,
+        CASE TG_TABLE_NAME WHEN 'servers' THEN NEW.server_id END,
+        jsonb_object_agg(key, was -> key), jsonb_object_agg(key, value)
+    FROM jsonb_each(becomes)
+    WHERE value <> was -> key AND key <> 'auto_update_time'
+        AND is_request = (key = ANY (cicada_bookkeeping(TG_TABLE_NAME)))
+    HAVING count(*) > 0;
+    RETURN NULL;
+END $$;
+
+-- Routines are replaced after every migration, so these cover a column from the moment it is
+-- added. An agent's statements name none of the columns, and so cost nothing here.
+DO $$
+DECLARE
+    target record;
+BEGIN
+    FOR target IN
+        SELECT relation, key, string_agg(quote_ident(attname), ', ' ORDER BY attnum) AS columns
+        FROM (VALUES ('schedules', 'schedule_id'), ('servers', 'server_id')) t (relation, key)
+        JOIN pg_attribute ON attrelid = relation::regclass
+        WHERE attnum > 0 AND NOT attisdropped AND attname <> ALL (cicada_bookkeeping(relation))
+        GROUP BY relation, key
+    LOOP
+        EXECUTE format($triggers$
+            DROP TRIGGER IF EXISTS record_creation ON %1$I;
+            CREATE TRIGGER record_creation AFTER INSERT ON %1$I REFERENCING NEW TABLE AS affected
+                EXECUTE FUNCTION cicada_record_rows(%2$L);
+            DROP TRIGGER IF EXISTS record_deletion ON %1$I;
+            CREATE TRIGGER record_deletion AFTER DELETE ON %1$I REFERENCING OLD TABLE AS affected
+                EXECUTE FUNCTION cicada_record_rows(%2$L);
+            DROP TRIGGER IF EXISTS record_truncation ON %1$I;
+            CREATE TRIGGER record_truncation BEFORE TRUNCATE ON %1$I
+                EXECUTE FUNCTION cicada_record_rows(%2$L);
+            DROP TRIGGER IF EXISTS record_edit ON %1$I;
+            CREATE TRIGGER record_edit AFTER UPDATE OF %3$s ON %1$I
+                FOR EACH ROW EXECUTE FUNCTION cicada_record_edit('changed');
+        $triggers$, target.relation, target.key, target.columns);
+    END LOOP;
+END $$;
+
+-- People raise these, and agents only lower them.
+DROP TRIGGER IF EXISTS record_request ON schedules;
+CREATE TRIGGER record_request AFTER UPDATE OF adhoc_execute, adhoc_parameters, abort_running
+    ON schedules FOR EACH ROW WHEN (
+        NEW.adhoc_execute > OLD.adhoc_execute OR NEW.abort_running > OLD.abort_running
+        OR NEW.adhoc_parameters IS NOT NULL
+            AND NEW.adhoc_parameters IS DISTINCT FROM OLD.adhoc_parameters
+    )
+    EXECUTE FUNCTION cicada_record_edit('requested');
+
+CREATE OR REPLACE FUNCTION cicada_with_env(columns jsonb, env jsonb) RETURNS jsonb
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT jsonb_set(columns, '{env}', coalesce(env, 'null'), create_if_missing => false)
+$$;
+
+CREATE OR REPLACE VIEW change_history AS
+SELECT change_id, changed_at, changed_by, database_role, schedule_id, server_id, action,
+    cicada_with_env(before, cicada_hidden(before -> 'env')) AS before,
+    cicada_with_env(after, cicada_hidden(after -> 'env')) AS after
+FROM changes;
+
+-- Locks a change's row, and lists the columns that are no longer as it left them. Null if the row
+-- is gone.
+CREATE OR REPLACE FUNCTION cicada_changed_since(change changes) RETURNS text[] LANGUAGE plpgsql
+SET timezone = 'UTC' SET intervalstyle = 'postgres' AS $$
+DECLARE
+    present jsonb;
+BEGIN
+    IF change.server_id IS NULL THEN
+        SELECT to_jsonb(s) - cicada_bookkeeping('schedules') INTO present FROM schedules s
+        WHERE schedule_id = change.schedule_id FOR NO KEY UPDATE;
+    ELSE
+        SELECT to_jsonb(s) - cicada_bookkeeping('servers') INTO present FROM servers s
+        WHERE server_id = change.server_id FOR NO KEY UPDATE;
+    END IF;
+    RETURN CASE WHEN present IS NOT NULL THEN ARRAY(
+        SELECT key FROM jsonb_each(change.after) WHERE value <> present -> key ORDER BY key
+    ) END;
+END $$;
+
+-- Writes back what a change replaced or deleted. A request that was pending then stays forgotten.
+CREATE OR REPLACE FUNCTION cicada_restore(change changes) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    relation name := CASE WHEN change.server_id IS NULL THEN 'schedules' ELSE 'servers' END;
+    columns text := (
+        SELECT string_agg(quote_ident(attname), ', ') FROM pg_attribute
+        WHERE attrelid = relation::text::regclass AND change.before ? attname
+            AND attname <> ALL (cicada_bookkeeping(relation))
+    );
+    source text := format('SELECT %s FROM jsonb_populate_record(NULL::%I, $1)', columns, relation);
+BEGIN
+    SET LOCAL cicada.grace = off;
+    IF change.action = 'deleted' THEN
+        EXECUTE format('INSERT INTO %I (%s) %s', relation, columns, source) USING change.before;
+    ELSE
+        EXECUTE format(
+            'UPDATE %I SET (%s) = (%s) WHERE %s', relation, columns, source,
+            CASE relation WHEN 'servers' THEN 'server_id = $3' ELSE 'schedule_id = $2' END
+        ) USING change.before, change.schedule_id, change.server_id;
+    END IF;
+END $$;

@@ -1,0 +1,3 @@
+from tests.commands.conftest import bare_cli, cli
+
+__all__ = ["bare_cli", "cli"]
