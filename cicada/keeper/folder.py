@@ -12,6 +12,7 @@ class NodeFolder:
     def __init__(self, path: str) -> None:
         self.path = path
         self.runs = f"{path}/runs"
+        self.burst = f"{path}/runs/burst"
         self.agent_lock = f"{path}/agent.lock"
         self.keeper_lock = f"{path}/keeper.lock"
         self.guard_lock = f"{path}/guard.lock"

@@ -22,6 +22,7 @@ class Job:
         self.run_id = record.run_id
         self.pipe: Pipe | None = None
         self.output_size = 0
+        # Whether its own file has all of its record.
         self.is_saved = True
         self.sampled_memory: int | None = None
         # How the main process ended, held back while the rest of a stopped tree dies.
@@ -36,7 +37,11 @@ class Job:
         """Change the record. If the disk refuses, it lives in memory until `save` works."""
         self.record = self.record._replace(**changes)
         try:
-            amend_record(self._folder.record(self.run_id), changes)
+            if self.is_saved:
+                amend_record(self._folder.record(self.run_id), changes)
+            else:
+                rewrite_record(self._folder.record(self.run_id), self.record)
+                self.is_saved = True
         except OSError:
             self.is_saved = False
 

@@ -14,13 +14,14 @@ from cicada.keeper.guard import GuardPost, read_limit
 from cicada.keeper.job import Job
 from cicada.keeper.launch import Launch, Surroundings
 from cicada.keeper.pipes import Pipes
-from cicada.keeper.record import Record, create_record, read_record
+from cicada.keeper.record import BurstFile, Record, create_record, read_record, rewrite_record
 from cicada.keeper.spawn import SpawnError, spawn
 from cicada.keeper.spool import output_size
 
 # A result that reaches the database this soon needs no fsync, which would hold up other jobs.
 SYNC_AFTER_SECONDS = 0.5
 SYNC_SLICE_SECONDS = 0.02
+BURST_JOBS = 8
 # The kernel counts resident pages loosely.
 MEMORY_MARGIN_BYTES = 1 << 20
 
@@ -37,6 +38,8 @@ class Jobs:
         self._guard = GuardPost(folder)
         self._children: dict[int, Job] = {}
         self._unnoted: dict[int, Job] = {}
+        self._burst_file = BurstFile(folder.burst)
+        self._in_burst_file: list[Job] = []
         self._adopted: dict[str, Job] = {}
         self._stopping: dict[str, Job] = {}
         self._sync_at: dict[str, float] = {}
@@ -82,9 +85,17 @@ class Jobs:
             job.note(pid=pid, pid_started=process and process.started)
             self.changed.add(job.run_id)
         self._unnoted.clear()
+        in_burst = self._in_burst_file
+        if in_burst and all(job.is_saved or job.run_id not in self.all for job in in_burst):
+            in_burst.clear()
+            self._burst_file.clear()
 
     def adopt_all(self) -> None:
         """Take up what an earlier keeper left in the state folder."""
+        for first_line in self._burst_file.read():
+            if read_record(self._folder.record(first_line.run_id)) is None:
+                rewrite_record(self._folder.record(first_line.run_id), first_line)
+        self._burst_file.clear()
         piped = set(self._folder.run_ids(".pipe"))
         for run_id in self._folder.run_ids(".run"):
             record = read_record(self._folder.record(run_id))
@@ -165,7 +176,12 @@ class Jobs:
     def _prepare(self, job: Job, lease_ends: float | None) -> None:
         try:
             # The record comes first: a run with no record is known never to have started.
-            create_record(self._folder.record(job.run_id), job.record)
+            if len(self._unnoted) >= BURST_JOBS:
+                job.is_saved = False
+                self._in_burst_file.append(job)
+                self._burst_file.add(job.record)
+            else:
+                create_record(self._folder.record(job.run_id), job.record)
             job.pipe = self._pipes.create(job.run_id, partial(self._keep_output, job))
             job.set_limit(lease_ends)
             if job.limit:

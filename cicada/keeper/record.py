@@ -5,8 +5,11 @@ The file is JSON lines, each adding to those before it, so a torn write loses on
 
 import json
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
+
+from cicada.keeper.folder import remove
 
 RECORD_VERSION = 1
 
@@ -42,8 +45,32 @@ def record_from(values: dict[str, Any]) -> Record:
 
 
 def create_record(path: str, record: Record) -> None:
-    values = {name: value for name, value in record._asdict().items() if value is not None}
-    _write(path, os.O_CREAT | os.O_EXCL, {"version": RECORD_VERSION, **values})
+    _write(path, os.O_CREAT | os.O_EXCL, _first_line_of(record))
+
+
+class BurstFile:
+    """In a burst, records' first lines go here, since a write costs less than a file.
+
+    Each job gets its own file afterwards, from this keeper or from the next.
+    """
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._descriptor: int | None = None
+
+    def add(self, record: Record) -> None:
+        if self._descriptor is None:
+            self._descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        _write_line(self._descriptor, _first_line_of(record))
+
+    def read(self) -> list[Record]:
+        return [record_from(values) for values in _lines_of(self._path)]
+
+    def clear(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+        remove(self._path)
 
 
 def amend_record(path: str, changes: dict[str, Any]) -> None:
@@ -58,10 +85,8 @@ def rewrite_record(path: str, record: Record) -> None:
 def read_record(path: str) -> Record | None:
     """None if not even the first line was written."""
     values: dict[str, Any] = {}
-    with open(path, "rb") as file:
-        for line in file:
-            with suppress(ValueError):
-                values.update(json.loads(line))
+    for line in _lines_of(path):
+        values.update(line)
     if "version" not in values:
         return None
     if values["version"] > RECORD_VERSION:
@@ -69,12 +94,30 @@ def read_record(path: str) -> Record | None:
     return record_from(values)
 
 
+def _first_line_of(record: Record) -> dict[str, Any]:
+    values = {
+        name: value for name, value in zip(Record._fields, record, strict=True) if value is not None
+    }
+    return {"version": RECORD_VERSION, **values}
+
+
+def _lines_of(path: str) -> Iterator[dict[str, Any]]:
+    with suppress(FileNotFoundError), open(path, "rb") as file:
+        for line in file:
+            with suppress(ValueError):
+                yield json.loads(line)
+
+
 def _write(path: str, flags: int, values: dict[str, Any]) -> None:
-    # The newline comes first, so that a line never joins a torn one.
-    line = b"\n" + json.dumps(values).encode()
     descriptor = os.open(path, os.O_WRONLY | flags, 0o600)
     try:
-        while line:
-            line = line[os.write(descriptor, line) :]
+        _write_line(descriptor, values)
     finally:
         os.close(descriptor)
+
+
+def _write_line(descriptor: int, values: dict[str, Any]) -> None:
+    # The newline comes first, so that a line never joins a torn one.
+    line = b"\n" + json.dumps(values).encode()
+    while line:
+        line = line[os.write(descriptor, line) :]

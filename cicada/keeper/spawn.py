@@ -6,7 +6,7 @@ import resource
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NoReturn
 
 from cicada.keeper.launch import Launch, Surroundings
@@ -29,9 +29,11 @@ def raise_file_limit() -> None:
 
 def spawn(launch: Launch, surroundings: Surroundings, pipe_path: str) -> int:
     try:
+        set_mark(launch.run_id)
+        start = _fork_as_account if launch.account else _spawn_as_ourselves
+        if not launch.stdin:
+            return start(launch, surroundings, os.devnull, pipe_path)
         with _standard_input(launch.stdin) as input_path:
-            set_mark(launch.run_id)
-            start = _fork_as_account if launch.account else _spawn_as_ourselves
             return start(launch, surroundings, input_path, pipe_path)
     except OSError as error:
         raise SpawnError(error) from error
@@ -42,11 +44,8 @@ def spawn(launch: Launch, surroundings: Surroundings, pipe_path: str) -> int:
 
 
 @contextmanager
-def _standard_input(text: str | None) -> Iterator[str]:
+def _standard_input(text: str) -> Iterator[str]:
     """A path to open it by. It is a file in memory, so nobody has to feed it or clear it away."""
-    if not text:
-        yield os.devnull
-        return
     with open(os.memfd_create("stdin"), "w", encoding="utf-8", newline="") as file:
         file.write(text)
         file.flush()
@@ -59,7 +58,10 @@ def _spawn_as_ourselves(
     environment = surroundings.environment | launch.variables
     # posix_spawn can't set the folder, search path, umask or limit for the child alone.
     # The keeper has one thread, so it takes them on for a moment.
-    _enter(launch.directory or _inherited_directory(surroundings))
+    if launch.directory:
+        _enter(launch.directory)
+    else:
+        _enter_inherited(surroundings)
     os.putenv("PATH", environment.get("PATH", os.defpath))
     own_umask = os.umask(surroundings.umask)
     _limit_files(surroundings.file_limit)
@@ -131,10 +133,12 @@ def _become_job(
         os._exit(1)
 
 
-def _inherited_directory(surroundings: Surroundings) -> str:
+def _enter_inherited(surroundings: Surroundings) -> None:
     """A job that asks for no folder does not fail because its agent's has been deleted."""
-    choices = (surroundings.directory, surroundings.environment.get("HOME", "/"), "/")
-    return next(filter(os.path.isdir, choices))
+    for directory in (surroundings.directory, surroundings.environment.get("HOME", "/")):
+        with suppress(OSError):  # Failing both, it starts where the keeper is, in the root.
+            os.chdir(directory)
+            return
 
 
 def _enter(directory: str) -> None:
