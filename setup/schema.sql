@@ -6,8 +6,60 @@
 BEGIN;
 SET LOCAL search_path = public;
 
--- The tables. `servers`, `schedules` and the two logs begin with the columns of Wise's Cicada,
--- in its order.
+-- The tables and columns of Wise's Cicada, in its order. In a database of its making,
+-- adoption/reshape.sql runs in place of this file.
+
+CREATE TABLE servers (
+    server_id serial PRIMARY KEY,
+    auto_update_time timestamptz NOT NULL DEFAULT now(),
+    hostname varchar(255) NOT NULL UNIQUE,
+    fqdn varchar(255) NOT NULL,
+    ip4_address varchar(255) NOT NULL,
+    is_enabled smallint NOT NULL DEFAULT 0
+);
+
+CREATE TABLE schedules (
+    auto_update_time timestamptz NOT NULL DEFAULT now(),
+    schedule_id varchar(255) PRIMARY KEY DEFAULT gen_random_uuid(),
+    schedule_description varchar(1024),
+    server_id integer REFERENCES servers,
+    schedule_order integer NOT NULL DEFAULT 1,
+    is_async smallint NOT NULL DEFAULT 1,
+    is_enabled smallint NOT NULL DEFAULT 0,
+    adhoc_execute smallint NOT NULL DEFAULT 0,
+    is_running smallint NOT NULL DEFAULT 0,
+    abort_running smallint NOT NULL DEFAULT 0,
+    interval_mask varchar(255),
+    smart_interval_mask varchar(255),
+    first_run_date timestamptz NOT NULL DEFAULT '1000-01-01 00:00:00+00',
+    -- Still the year 9999 in every zone, as drivers can't read a later one.
+    last_run_date timestamptz NOT NULL DEFAULT '9999-12-31 00:00:00+00',
+    exec_command varchar NOT NULL,
+    parameters varchar,
+    adhoc_parameters varchar,
+    schedule_group_id integer
+);
+CREATE INDEX schedules_by_server ON schedules (server_id);
+
+CREATE TABLE schedule_log (
+    schedule_log_id varchar(64) PRIMARY KEY DEFAULT gen_random_uuid(),
+    auto_update_time timestamptz NOT NULL DEFAULT now(),
+    server_id integer NOT NULL,
+    schedule_id varchar(255) NOT NULL,
+    full_command varchar NOT NULL,
+    start_time timestamptz NOT NULL,
+    end_time timestamptz,
+    returncode integer,
+    error_detail varchar(255)
+);
+CREATE INDEX schedule_log_by_schedule ON schedule_log (schedule_id, start_time);
+
+CREATE TABLE schedule_log_historical (
+    LIKE schedule_log INCLUDING DEFAULTS,
+    PRIMARY KEY (schedule_log_id)
+);
+
+-- The columns and tables that Wise's Cicada lacks.
 
 DO $$
 BEGIN
@@ -27,18 +79,11 @@ CREATE TABLE cicada_schema (
 );
 INSERT INTO cicada_schema (version, oldest_program) VALUES (1, 1);
 
-CREATE TABLE servers (
-    server_id serial PRIMARY KEY,
-    auto_update_time timestamptz NOT NULL DEFAULT now(),
-    hostname varchar(255) NOT NULL UNIQUE,
-    fqdn varchar(255) NOT NULL,
-    ip4_address varchar(255) NOT NULL,
-    is_enabled smallint NOT NULL DEFAULT 0,
+ALTER TABLE servers
     -- As the node last reported it.
-    timezone text,
-    tags text[] NOT NULL DEFAULT '{}',
-    max_jobs integer CHECK (max_jobs > 0)
-);
+    ADD COLUMN timezone text,
+    ADD COLUMN tags text[] NOT NULL DEFAULT '{}',
+    ADD COLUMN max_jobs integer CHECK (max_jobs > 0);
 
 -- Apart from `servers`, so that a person's lock or edit never meets a heartbeat.
 CREATE TABLE agents (
@@ -56,86 +101,63 @@ CREATE TABLE agents (
 ) WITH (fillfactor = 50);
 
 -- No CHECK constraints: a value that SQL got wrong is reported on its own schedule.
-CREATE TABLE schedules (
-    auto_update_time timestamptz NOT NULL DEFAULT now(),
-    schedule_id varchar(255) PRIMARY KEY DEFAULT gen_random_uuid(),
-    schedule_description varchar(1024),
-    server_id integer REFERENCES servers,
-    schedule_order integer NOT NULL DEFAULT 1,
-    is_async smallint NOT NULL DEFAULT 1,
-    is_enabled smallint NOT NULL DEFAULT 0,
-    adhoc_execute smallint NOT NULL DEFAULT 0,
-    is_running smallint NOT NULL DEFAULT 0,
-    abort_running smallint NOT NULL DEFAULT 0,
-    interval_mask varchar(255),
-    smart_interval_mask varchar(255),
-    first_run_date timestamptz NOT NULL DEFAULT '1000-01-01 00:00:00+00',
-    last_run_date timestamptz NOT NULL DEFAULT '9999-12-31 23:59:59.999+00',
-    exec_command varchar NOT NULL,
-    parameters varchar,
-    adhoc_parameters varchar,
-    schedule_group_id integer,
-    timezone text,
-    delay interval NOT NULL DEFAULT '0',
-    first_run_at timestamptz,
-    catch_up text NOT NULL DEFAULT 'skip',
-    overlap text NOT NULL DEFAULT 'skip',
-    timeout interval,
-    retries integer NOT NULL DEFAULT 0,
-    retry_wait interval NOT NULL DEFAULT '5 minutes',
-    run_after text[],
-    shell text,
-    env jsonb,
-    env_file text,
-    working_dir text,
-    run_as text,
-    stdin text,
-    tags text[],
-    paused_at timestamptz,
-    paused_until timestamptz,
-    paused_by text,
-    pause_reason text,
-    server_tags text[],
-    run_on text NOT NULL DEFAULT 'any',
-    on_lost text NOT NULL DEFAULT 'report',
-    run_offline smallint NOT NULL DEFAULT 0
-);
-CREATE INDEX schedules_by_server ON schedules (server_id);
+ALTER TABLE schedules
+    ADD COLUMN timezone text,
+    ADD COLUMN delay interval NOT NULL DEFAULT '0',
+    ADD COLUMN first_run_at timestamptz,
+    ADD COLUMN catch_up text NOT NULL DEFAULT 'skip',
+    ADD COLUMN overlap text NOT NULL DEFAULT 'skip',
+    ADD COLUMN timeout interval,
+    ADD COLUMN retries integer NOT NULL DEFAULT 0,
+    ADD COLUMN retry_wait interval NOT NULL DEFAULT '5 minutes',
+    ADD COLUMN run_after text[],
+    ADD COLUMN shell text,
+    ADD COLUMN env jsonb,
+    ADD COLUMN env_file text,
+    ADD COLUMN working_dir text,
+    ADD COLUMN run_as text,
+    ADD COLUMN stdin text,
+    ADD COLUMN tags text[],
+    ADD COLUMN paused_at timestamptz,
+    ADD COLUMN paused_until timestamptz,
+    ADD COLUMN paused_by text,
+    ADD COLUMN pause_reason text,
+    ADD COLUMN server_tags text[],
+    ADD COLUMN run_on text NOT NULL DEFAULT 'any',
+    ADD COLUMN on_lost text NOT NULL DEFAULT 'report',
+    ADD COLUMN run_offline smallint NOT NULL DEFAULT 0;
 CREATE INDEX schedules_flagged ON schedules ((coalesce(server_id, 0)))
     WHERE adhoc_execute = 1 OR abort_running = 1 OR is_running = 1;
 
-CREATE TABLE schedule_log (
-    schedule_log_id varchar(64) PRIMARY KEY DEFAULT gen_random_uuid(),
-    auto_update_time timestamptz NOT NULL DEFAULT now(),
-    server_id integer NOT NULL,
-    schedule_id varchar(255) NOT NULL,
-    full_command varchar NOT NULL,
-    start_time timestamptz NOT NULL,
-    end_time timestamptz,
-    returncode integer,
-    error_detail varchar(255),
-    scheduled_for timestamptz,
-    attempt integer NOT NULL DEFAULT 1,
-    status text NOT NULL DEFAULT 'running',
-    cpu_seconds double precision,
-    max_rss_bytes bigint,
+ALTER TABLE schedule_log
+    ADD COLUMN scheduled_for timestamptz,
+    ADD COLUMN attempt integer NOT NULL DEFAULT 1,
+    ADD COLUMN status text NOT NULL DEFAULT 'succeeded',
+    ADD COLUMN cpu_seconds double precision,
+    ADD COLUMN max_rss_bytes bigint,
     -- All that the job wrote, kept or not.
-    output_bytes bigint,
+    ADD COLUMN output_bytes bigint,
     -- What it was given in place of the schedule's parameters, for `retry_run`.
-    adhoc_parameters varchar
-);
-CREATE INDEX schedule_log_by_schedule ON schedule_log (schedule_id, start_time);
+    ADD COLUMN adhoc_parameters varchar;
 CREATE INDEX schedule_log_by_start ON schedule_log (start_time);
 CREATE INDEX schedule_log_by_tick ON schedule_log (schedule_id, scheduled_for)
     WHERE scheduled_for IS NOT NULL;
 
-CREATE TABLE schedule_log_historical (
-    LIKE schedule_log INCLUDING DEFAULTS,
-    PRIMARY KEY (schedule_log_id)
-);
+ALTER TABLE schedule_log_historical
+    ADD COLUMN scheduled_for timestamptz,
+    ADD COLUMN attempt integer NOT NULL DEFAULT 1,
+    ADD COLUMN status text NOT NULL DEFAULT 'succeeded',
+    ADD COLUMN cpu_seconds double precision,
+    ADD COLUMN max_rss_bytes bigint,
+    ADD COLUMN output_bytes bigint,
+    ADD COLUMN adhoc_parameters varchar;
 CREATE INDEX schedule_log_historical_by_schedule ON schedule_log_historical (schedule_id, start_time);
 CREATE INDEX schedule_log_historical_by_tick ON schedule_log_historical (schedule_id, scheduled_for)
     WHERE scheduled_for IS NOT NULL;
+
+-- The first default is for the rows of an adopted log, most of which thus need no rewriting.
+ALTER TABLE schedule_log ALTER status SET DEFAULT 'running';
+ALTER TABLE schedule_log_historical ALTER status SET DEFAULT 'running';
 
 CREATE TABLE run_output (
     run_id varchar(64) NOT NULL,
@@ -317,6 +339,9 @@ CREATE TABLE schedule_sources (
     worded_dates jsonb NOT NULL DEFAULT '{}'
 );
 CREATE INDEX schedule_sources_by_source ON schedule_sources (source);
+
+-- A node is Wise's from adoption until our first pass there, and again once its agent logs a run.
+ALTER TABLE servers ADD COLUMN is_wise boolean NOT NULL DEFAULT false;
 
 -- Tasks: schedules that a Python worker runs, in place of a node.
 
@@ -1001,6 +1026,317 @@ BEGIN
         PERFORM cicada_wake(unnest(nodes[1:cardinality(hand.ids)]));
     END LOOP;
 END $$;
+
+-- Nodes that still run the agent of Wise's Cicada.
+--
+-- Its jobs hold their slots as started `active_runs` with no server_id and no task_type, which no
+-- agent of ours reads as its own, and which no node's silence makes lost.
+
+CREATE OR REPLACE FUNCTION cicada_wise_runs()
+RETURNS TABLE (run_id varchar, schedule_id varchar, node integer, full_command varchar)
+LANGUAGE sql STABLE AS $$
+    SELECT r.run_id, r.schedule_id, l.server_id, l.full_command FROM active_runs r
+    CROSS JOIN LATERAL (
+        SELECT server_id, full_command FROM schedule_log WHERE schedule_log_id = r.run_id OFFSET 0
+    ) l
+    WHERE r.server_id IS NULL AND r.started_at IS NOT NULL AND r.task_type IS NULL
+$$;
+
+-- Its agent logs no tick and no output, and its ids are UUIDs of version 1.
+CREATE OR REPLACE FUNCTION cicada_is_wises(run schedule_log) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT run.scheduled_for IS NULL AND run.attempt = 1
+        AND run.schedule_log_id LIKE '________-____-1___-____-____________'
+$$;
+
+-- The values of a cron field in plain numbers, or null if it is more than that.
+CREATE OR REPLACE FUNCTION cicada_cron_values(field text, lowest integer, highest integer)
+RETURNS integer[] LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+DECLARE
+    term text;
+    parts integer[];
+    first integer;
+    last integer;
+    result integer[] := '{}';
+BEGIN
+    FOREACH term IN ARRAY string_to_array(field, ',') LOOP
+        parts := regexp_match(term, '^(?:\*|([0-9]{1,4})(?:-([0-9]{1,4}))?)(?:/([0-9]{1,4}))?$');
+        first := coalesce(parts[1], lowest);
+        last := coalesce(parts[2], CASE WHEN parts[3] IS NULL THEN parts[1] END, highest);
+        IF parts IS NULL OR first < lowest OR first > last OR last > highest OR parts[3] = 0 THEN
+            RETURN NULL;
+        END IF;
+        result := result || ARRAY(SELECT generate_series(first, last, coalesce(parts[3], 1)));
+    END LOOP;
+    RETURN result;
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_numbered(field text, names text, lowest integer) RETURNS text
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    FOR place IN 0 .. length(names) / 4 LOOP
+        field := regexp_replace(
+            field, '(?<![0-9a-z/#])' || substr(names, 4 * place + 1, 3) || '\M',
+            (lowest + place)::text, 'g'
+        );
+    END LOOP;
+    RETURN field;
+END $$;
+
+-- Whether both agents fire this mask, and at the same times. core/wise_masks.py has its rules.
+CREATE OR REPLACE FUNCTION cicada_is_shared_mask(mask text) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    fields text[] := regexp_split_to_array(btrim(lower(mask), E' \t\r\n'), '[ \t\r\n]+');
+    day text := fields[3];
+    weekday text := cicada_numbered(fields[5], 'sun mon tue wed thu fri sat', 0);
+    -- It finds the last day of a short month only if `L` stands alone.
+    days integer[] := cicada_cron_values(
+        CASE day WHEN 'l' THEN '1' ELSE regexp_replace(day, '(?<![^,])l(?![^,])', '31', 'g') END, 1, 31
+    );
+    months integer[] := cicada_cron_values(
+        cicada_numbered(fields[4], 'jan feb mar apr may jun jul aug sep oct nov dec', 1), 1, 12
+    );
+BEGIN
+    RETURN (lower(mask) ~ '^@(hourly|daily|midnight|weekly|monthly|yearly|annually)$' OR (
+        cardinality(fields) = 5
+        AND cicada_cron_values(fields[1], 0, 59) IS NOT NULL
+        AND cicada_cron_values(fields[2], 0, 23) IS NOT NULL
+        -- A date that never comes breaks every pass of its node.
+        AND EXISTS (
+            SELECT FROM unnest(months) AS month
+            WHERE (ARRAY[31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])[month] >= ANY (days)
+        )
+        -- It takes any 31 days for all of them, even if one is `L`.
+        AND (day NOT LIKE '%l%' OR (SELECT count(DISTINCT each) < 30 FROM unnest(days) AS each))
+        AND (day = '*' OR weekday = '*' OR day || weekday NOT LIKE '%*%')
+        AND (
+            day = '*' AND weekday || ',' ~ '^([0-7]#[1-5],|l[0-7],)+$'
+            OR cicada_cron_values(weekday, 0, 7) IS NOT NULL
+        )
+        -- To it, `1/2` runs on to day 7, which is Sunday.
+        AND NOT EXISTS (
+            SELECT FROM regexp_matches(weekday, '(?:^|,)(0*[1-7]/[0-9]+)', 'g') AS term
+            WHERE 7 = ANY (cicada_cron_values(term[1], 0, 7))
+        )
+    )) IS TRUE;
+END $$;
+
+-- The fields without which a run would be the wrong thing, or at the wrong time.
+CREATE OR REPLACE FUNCTION cicada_vital_fields(s schedules) RETURNS jsonb LANGUAGE sql STABLE AS $$
+    SELECT jsonb_strip_nulls(jsonb_build_object(
+        'timezone', s.timezone, 'delay', nullif(s.delay, '0'), 'run_after', s.run_after,
+        'shell', s.shell, 'env', s.env, 'env_file', s.env_file, 'working_dir', s.working_dir,
+        'run_as', s.run_as, 'stdin', s.stdin,
+        'a pause', CASE WHEN (s.paused_until <= now()) IS NOT TRUE THEN s.paused_at END
+    ))
+$$;
+
+CREATE OR REPLACE FUNCTION cicada_beyond_wise(s schedules) RETURNS jsonb LANGUAGE sql STABLE AS $$
+    SELECT cicada_vital_fields(s) || jsonb_strip_nulls(jsonb_build_object(
+        'first_run_at', s.first_run_at, 'catch_up', nullif(s.catch_up, 'skip'),
+        'overlap', nullif(s.overlap, 'skip'), 'timeout', s.timeout, 'retries', nullif(s.retries, 0),
+        'on_lost', nullif(s.on_lost, 'report'), 'run_offline', nullif(s.run_offline, 0)
+    )) || coalesce((
+        SELECT jsonb_object_agg(format('the mask %L', mask), true)
+        FROM unnest(ARRAY[coalesce(s.interval_mask, '@manual'), s.smart_interval_mask]) AS mask
+        WHERE mask IS NOT NULL AND NOT cicada_is_shared_mask(mask)
+    ), '{}')
+$$;
+
+CREATE OR REPLACE FUNCTION cicada_refuse_for_wise(schedule varchar, node integer, problem text)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE check_violation USING CONSTRAINT = 'wise_node', MESSAGE = format(
+        '%L is on %s, where the agent of Wise''s Cicada %s',
+        schedule, (SELECT hostname FROM servers WHERE server_id = node), problem
+    );
+END $$;
+
+-- Ends Wise's time with a node's schedules, or with one. None of its ticks is counted. If it has
+-- started anything in this minute, the whole minute is its own, since a sync chain may be pending.
+CREATE OR REPLACE FUNCTION cicada_take_from_wise(node integer, only_schedule varchar) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    ours_from timestamptz := date_trunc('minute', clock_timestamp());
+BEGIN
+    IF EXISTS (
+        SELECT FROM schedule_log l
+        WHERE start_time >= ours_from AND server_id = node AND cicada_is_wises(l)
+    ) THEN
+        ours_from := ours_from + interval '1 minute';
+    END IF;
+    UPDATE schedule_cursors SET
+        ticks_from = CASE WHEN ticks_from IS NOT NULL THEN greatest(ticks_from, ours_from) END,
+        -- So that no edit, and no catch_up, goes back to them.
+        last_tick = greatest(last_tick, ours_from - interval '1 microsecond'),
+        superseded = '[]', next_tick = NULL, due_at = '-infinity', revision = DEFAULT
+    WHERE schedule_id = only_schedule OR only_schedule IS NULL AND server_id = node;
+END $$;
+
+-- Its users mend a stuck schedule by lowering is_running, which is their word that the job is dead.
+CREATE OR REPLACE FUNCTION cicada_close_disowned_runs() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM cicada_close_lost(ARRAY[w.run_id], 'Wise''s agent logged no end, and is_running was reset')
+    FROM cicada_wise_runs() w
+    WHERE (SELECT is_running FROM schedules WHERE schedule_id = w.schedule_id) = 0;
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_pass_made() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE servers SET is_wise = false WHERE server_id = NEW.server_id AND is_wise;
+    IF FOUND THEN
+        PERFORM cicada_take_from_wise(NEW.server_id, NULL);
+        -- What we left waiting when the node switched back has been overtaken.
+        PERFORM cicada_withdraw(ARRAY[run_id], 'changed') FROM active_runs
+        WHERE server_id = NEW.server_id AND origin = 'tick' AND pool IS NULL
+            AND OLD.last_seen < now() - interval '180 s';
+    END IF;
+    PERFORM cicada_close_disowned_runs();
+    RETURN NULL;
+END $$;
+
+DROP TRIGGER IF EXISTS pass_made ON agents;
+CREATE TRIGGER pass_made AFTER UPDATE OF last_seen ON agents
+    FOR EACH ROW WHEN (NEW.last_seen IS DISTINCT FROM OLD.last_seen)
+    EXECUTE FUNCTION cicada_pass_made();
+
+-- A chain that began before the switch goes on after it. That is no switch back.
+CREATE OR REPLACE FUNCTION cicada_continues_wise_chain(run schedule_log) RETURNS boolean
+LANGUAGE sql STABLE AS $$
+    SELECT EXISTS (SELECT FROM schedules WHERE schedule_id = run.schedule_id AND is_async = 0)
+        AND EXISTS (
+            SELECT FROM schedules s CROSS JOIN LATERAL (
+                SELECT cicada_is_wises(l) AS is_wises, end_time FROM schedule_log l
+                WHERE schedule_id = s.schedule_id ORDER BY start_time DESC LIMIT 1
+            ) latest
+            WHERE s.server_id = run.server_id AND s.is_async = 0 AND is_wises
+                AND end_time > run.start_time - interval '20 s'
+        )
+$$;
+
+-- No tick starts twice, and no overlap. This row is its agent's first write, and comes before it
+-- spawns the job, so an exception here stops the run cleanly.
+CREATE OR REPLACE FUNCTION cicada_wise_run_begins() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    minute timestamptz := date_trunc('minute', NEW.start_time);
+    schedule schedules;
+    vital text;
+BEGIN
+    UPDATE servers SET is_wise = true
+    WHERE server_id = NEW.server_id AND NOT is_wise AND NOT cicada_continues_wise_chain(NEW);
+    -- Our agents hold the first of these rows to start a run, and the second to claim a tick.
+    SELECT * INTO schedule FROM schedules WHERE schedule_id = NEW.schedule_id FOR NO KEY UPDATE;
+    IF NOT FOUND THEN
+        RETURN NULL;
+    END IF;
+    UPDATE schedule_cursors SET
+        last_tick = greatest(last_tick, minute), superseded = '[]', next_tick = NULL,
+        due_at = '-infinity', revision = DEFAULT
+    -- A run by hand on another node is none of its ticks.
+    WHERE schedule_id = NEW.schedule_id AND server_id = NEW.server_id;
+    PERFORM cicada_close_disowned_runs() WHERE schedule.is_running = 0 AND cicada_is_taken(NEW.schedule_id, 0);
+
+    vital := (SELECT string_agg(name, ', ') FROM jsonb_object_keys(cicada_vital_fields(schedule)) name);
+    IF vital IS NOT NULL THEN
+        RAISE '% was not started: Wise''s agent can''t honour %', quote_literal(NEW.schedule_id), vital;
+    ELSIF cicada_is_taken(NEW.schedule_id, 0) THEN
+        RAISE '% was not started: it is already running', quote_literal(NEW.schedule_id);
+    ELSIF schedule.adhoc_execute <> 1 AND (
+        EXISTS (SELECT FROM active_runs WHERE schedule_id = NEW.schedule_id AND scheduled_for >= minute)
+        OR EXISTS (
+            SELECT FROM schedule_log l
+            WHERE schedule_id = NEW.schedule_id AND start_time >= minute AND (
+                scheduled_for >= minute
+                -- It has just been moved here from another node of Wise's.
+                OR cicada_is_wises(l) AND server_id <> NEW.server_id
+                    AND schedule.server_id = NEW.server_id
+            )
+        )
+    ) THEN
+        RAISE '% was not started: another agent has this minute''s run', quote_literal(NEW.schedule_id);
+    END IF;
+
+    INSERT INTO active_runs (run_id, schedule_id, origin, started_at, is_launched)
+    VALUES (NEW.schedule_log_id, NEW.schedule_id, 'exec', NEW.start_time, true);
+    UPDATE schedules SET is_running = 1 WHERE schedule_id = NEW.schedule_id;
+    RETURN NULL;
+END $$;
+
+-- Our agents never log a start at the transaction's own time.
+DROP TRIGGER IF EXISTS wise_run_begins ON schedule_log;
+CREATE TRIGGER wise_run_begins AFTER INSERT ON schedule_log
+    FOR EACH ROW WHEN (NEW.start_time = now() AND NEW.end_time IS NULL AND cicada_is_wises(NEW))
+    EXECUTE FUNCTION cicada_wise_run_begins();
+
+CREATE OR REPLACE FUNCTION cicada_wise_run_ends() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM cicada_wake_for(cicada_free_slot(run_id, NEW.status, true))
+    FROM active_runs WHERE run_id = NEW.schedule_log_id;
+    RETURN NULL;
+END $$;
+
+DROP TRIGGER IF EXISTS wise_run_ends ON schedule_log;
+CREATE TRIGGER wise_run_ends AFTER UPDATE OF end_time ON schedule_log
+    FOR EACH ROW WHEN (NEW.end_time IS NOT NULL AND cicada_is_wises(NEW))
+    EXECUTE FUNCTION cicada_wise_run_ends();
+
+-- It was given up for lost, and its agent has logged a result after all.
+DROP TRIGGER IF EXISTS wise_run_found ON schedule_log;
+CREATE TRIGGER wise_run_found BEFORE UPDATE OF returncode ON schedule_log
+    FOR EACH ROW WHEN (OLD.status = 'lost' AND NEW.status = 'lost' AND NEW.returncode <> 999)
+    EXECUTE FUNCTION cicada_derive_status();
+
+-- What a schedule already had under its agent does not stand in the way of an edit or a move.
+CREATE OR REPLACE FUNCTION cicada_wise_schedule_saved() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    is_moved boolean := NEW.server_id IS DISTINCT FROM OLD.server_id;
+    was_wises boolean := EXISTS (SELECT FROM servers WHERE server_id = OLD.server_id AND is_wise);
+    beyond text;
+BEGIN
+    IF EXISTS (SELECT FROM servers WHERE server_id = NEW.server_id AND is_wise) THEN
+        SELECT string_agg(key, ', ') INTO beyond FROM jsonb_each(cicada_beyond_wise(NEW))
+        WHERE NOT was_wises OR value IS DISTINCT FROM cicada_beyond_wise(OLD) -> key;
+        IF beyond IS NOT NULL THEN
+            PERFORM cicada_refuse_for_wise(NEW.schedule_id, NEW.server_id, format(
+                'can''t honour %s as we would. Switch that node first, or use another', beyond
+            ));
+        END IF;
+        PERFORM cicada_withdraw(ARRAY[run_id], 'changed') FROM active_runs
+        WHERE is_moved AND schedule_id = NEW.schedule_id AND origin <> 'exec';
+    END IF;
+    IF is_moved AND was_wises THEN
+        PERFORM cicada_take_from_wise(OLD.server_id, NEW.schedule_id);
+    END IF;
+    RETURN NULL;
+END $$;
+
+-- Triggers fire in the order of their names, and this one must follow `edited`.
+DROP TRIGGER IF EXISTS wise_schedule_saved ON schedules;
+CREATE TRIGGER wise_schedule_saved AFTER INSERT OR UPDATE OF
+    server_id, server_tags, interval_mask, smart_interval_mask, timezone, delay, first_run_at,
+    catch_up, overlap, timeout, retries, run_after, shell, env, env_file, working_dir, run_as, stdin,
+    paused_at, paused_until, on_lost, run_offline
+    ON schedules FOR EACH ROW EXECUTE FUNCTION cicada_wise_schedule_saved();
+
+-- It would wait for ever, since that agent does not read `active_runs`.
+CREATE OR REPLACE FUNCTION cicada_wise_run_requested() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM cicada_refuse_for_wise(
+        NEW.schedule_id, server_id,
+        'takes only adhoc_execute. Use run_schedule without --follow, or switch that node first'
+    )
+    FROM servers WHERE server_id = NEW.server_id AND is_wise;
+    RETURN NULL;
+END $$;
+
+DROP TRIGGER IF EXISTS wise_run_requested ON active_runs;
+CREATE TRIGGER wise_run_requested AFTER INSERT ON active_runs
+    FOR EACH ROW
+    WHEN (NEW.origin IN ('request', 'redo') AND NEW.slot = 0 AND NEW.server_id IS NOT NULL
+        AND NEW.started_at IS NULL
+        AND NEW.retries_used + NEW.reruns_used = 0)
+    EXECUTE FUNCTION cicada_wise_run_requested();
 
 -- An agent's standing with the database.
 
@@ -2714,6 +3050,6 @@ BEGIN
     PERFORM cicada_grant();
 END $$;
 
-UPDATE cicada_schema SET version = 5;
+UPDATE cicada_schema SET version = 6;
 
 COMMIT;

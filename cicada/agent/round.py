@@ -13,6 +13,7 @@ from cicada.agent.offline_starts import OfflineStarts
 from cicada.agent.reconcile import Reconciler
 from cicada.agent.reports import Reports
 from cicada.agent.watch import Watch
+from cicada.agent.wise_runs import close_dead_wise_runs
 from cicada.config import NodeConfig
 from cicada.keeper.clock import boot_id, uptime
 from cicada.keeper.folder import NodeFolder
@@ -141,6 +142,8 @@ class Rounds:
         self._keeper.fleet_id = check_schema(self._database)
         if not self._store.check_in(self._node.name, self._zone, uptime()):
             raise unregistered_error(self._node.name)
+        if not self._only_exec:
+            close_dead_wise_runs(self._database, self._store)
         self._check_in_at = time.monotonic() + CHECK_IN_SECONDS
         self._reconciler.doubt_all()
 

@@ -21,7 +21,7 @@ MOST_ITEMS = 1_000_000
 # What needs attention comes first.
 _TROUBLES = ("lost", "no_live_node", "overdue", "failing", "invalid", "moving")
 _LISTS = (*_TROUBLES, "paused", "waiting", "running")
-_STATES = ("silent", "no pass yet", "disabled", "up")
+_STATES = ("silent", "no pass yet", "disabled", "Wise's", "up")
 
 
 @command

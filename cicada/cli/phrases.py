@@ -41,6 +41,8 @@ def why_it_waits(run: ActiveRun) -> str:
 def server_state(server: Server) -> str:
     if server.is_enabled != 1:
         return "disabled"
+    if server.is_wise:
+        return "Wise's"
     if server.last_seen is None:
         return "no pass yet"
     return "silent" if server.is_silent else "up"

@@ -49,7 +49,8 @@ def run_schedule(
 ) -> None:
     """Ask a schedule's node or pool to run it. With --follow, exit as its last attempt did."""
     with session.database() as database:
-        answer_request(database, runs.request_run(database, schedule_id, parameters), follow)
+        request = runs.request_run(database, schedule_id, parameters, needs_id=follow)
+        answer_request(database, request, follow)
 
 
 @command
@@ -112,6 +113,11 @@ def show_output(
 
 
 def answer_request(database: Database, request: Request, follow: bool) -> None:
+    if not request.run_ids:
+        print(
+            f"Set adhoc_execute, for the next pass of Wise's agent on {shown(request.place.name)}."
+        )
+        return
     warn_if_silent(request.place)
     if follow:
         ended = [follow_attempts(database, id_, _write, _announce_retry) for id_ in request.run_ids]

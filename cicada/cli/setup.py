@@ -8,9 +8,12 @@ import typer
 
 from cicada import __version__
 from cicada.cli import completion
-from cicada.cli.app import AsJson, Session, command
-from cicada.cli.render import print_json
+from cicada.cli.app import AsJson, Session, command, option
+from cicada.cli.render import print_json, shown
+from cicada.core.errors import CicadaError
 from cicada.operations import setup
+from cicada.operations.adoption import Adoption
+from cicada.operations.wording import counted
 
 
 class LocalAction(StrEnum):
@@ -25,8 +28,16 @@ class Shell(StrEnum):
 
 
 @command
-def init_db(session: Session) -> None:
-    """Create or upgrade the schema. Safe to repeat."""
+def init_db(
+    session: Session,
+    commit: Annotated[
+        bool, option("commit", "Adopt a database of Wise's Cicada. Default: show the plan.")
+    ] = False,
+) -> None:
+    """Create or upgrade the schema, or adopt that of Wise's Cicada. Safe to repeat."""
+    if adoption := setup.adopt_db(session.config.database, commit=commit):
+        _print_adoption(adoption)
+        return
     before, after = setup.init_db(session.config.database)
     if before == after:
         print(f"The schema is up to date, at version {after}.")
@@ -69,3 +80,27 @@ def version(_session: Session, as_json: AsJson = False) -> None:
         print_json({"version": __version__})
     else:
         print(__version__)
+
+
+def _print_adoption(adoption: Adoption) -> None:
+    print(f"This is a database of Wise's Cicada, with {adoption.contents}.")
+    sections = {
+        "Tables": adoption.table_changes,
+        "Masks, rewritten to fire at the same times": adoption.mask_changes,
+        "is_running looks stuck. The node's switch clears it if the job is dead": adoption.stuck,
+        "Invalid, so they will not run once their nodes have switched": adoption.invalid,
+        "To be mended first": adoption.obstacles,
+    }
+    for title, lines in sections.items():
+        if lines:
+            print(f"\n{title}:", *map(shown, lines), sep="\n  ")
+    print(flush=True)
+    if adoption.obstacles:
+        raise CicadaError(
+            f"Nothing was changed. Mend the {counted(len(adoption.obstacles), 'obstacle')} "
+            "named above, and run init_db again."
+        )
+    if adoption.is_done:
+        print("Adopted it. Wise's agents go on working. To switch a node, see docs/migrating.md.")
+    else:
+        print("Nothing was changed. To adopt it: cicada init_db --commit")

@@ -10,7 +10,7 @@ from cicada.core.runs import STATUSES, Run
 from cicada.operations.person import this_person
 from cicada.operations.places import Place, willing_place
 from cicada.operations.schedules import get_schedule, lock_schedule, no_such_schedule
-from cicada.store import runs
+from cicada.store import runs, wise
 from cicada.store.database import Database
 
 abort_run = runs.abort_run
@@ -18,7 +18,7 @@ withdraw_run = runs.withdraw_run
 
 
 class Request(NamedTuple):
-    # With run_on=all, one for each node.
+    # With run_on=all, one for each node. Empty on a node of Wise's, whose agent picks the id.
     run_ids: list[str]
     place: Place
 
@@ -27,13 +27,18 @@ def new_run_id() -> str:
     return str(uuid4())
 
 
-def request_run(database: Database, schedule_id: str, parameters: str | None = None) -> Request:
+def request_run(
+    database: Database, schedule_id: str, parameters: str | None = None, *, needs_id: bool = True
+) -> Request:
     """An adhoc run wherever the schedule runs, after any that is going."""
     with database.transaction():
         stored = lock_schedule(database, schedule_id)
         if parameters is not None:
             arguments_of(stored.schedule.exec_command, parameters, stored.schedule.shell)
         place = willing_place(database, stored)
+        if stored.schedule.server_id and place.servers[0].is_wise and not needs_id:
+            wise.raise_adhoc_flag(database, schedule_id, parameters)
+            return Request([], place)
         return Request(runs.request_run(database, schedule_id, parameters), place)
 
 

@@ -8,6 +8,7 @@ from cicada.config.loading import chosen_environment
 from cicada.config.sections import read_sections
 from cicada.local_db import LocalDatabase, write_config
 from cicada.node.state import make_state_dir
+from cicada.operations.adoption import Adoption, adopt
 from cicada.store.database import Database
 from cicada.store.schema import migrate
 
@@ -26,6 +27,12 @@ def init_db(settings: dict[str, str]) -> tuple[int, int]:
     """The schema's version before and after."""
     with Database(settings, statement_seconds=MIGRATION_SECONDS) as database:
         return migrate(database)
+
+
+def adopt_db(settings: dict[str, str], *, commit: bool) -> Adoption | None:
+    """None if the database is not one of Wise's Cicada."""
+    with Database(settings, statement_seconds=MIGRATION_SECONDS) as database:
+        return adopt(database, commit=commit)
 
 
 def start_local_db(config_path: str | None, environment: str | None = None) -> LocalStart:

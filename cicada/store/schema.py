@@ -16,7 +16,8 @@ def _files_in(folder: str) -> list[str]:
     return [f"{folder}/{name}" for name in sorted(names) if name.endswith(".sql")]
 
 
-VERSION = len(_files_in("migrations"))
+# Migration 0 is not counted: it is only ever run with the next.
+VERSION = len(_files_in("migrations")) - 1
 
 
 def migrate(database: Database) -> tuple[int, int]:
@@ -63,14 +64,22 @@ def _version_of(database: Database) -> int:
     if tables["has_schedules"]:
         raise CicadaError(
             "The database has a table `schedules` that this Cicada did not make. "
-            "Nothing was changed. Use an empty database."
+            "Nothing was changed. Use an empty database, or one of Wise's Cicada."
         )
     return 0
 
 
+def migrations_from(first: int) -> str:
+    return "\n".join(map(read_sql, _files_in("migrations")[first:]))
+
+
+def routines() -> str:
+    stamp = f"UPDATE cicada_schema SET version = {VERSION};\n"
+    return "\n".join([*map(read_sql, _files_in("routines")), stamp])
+
+
 def _script_from(version: int) -> str:
-    files = _files_in("migrations")[version:] + _files_in("routines")
-    return "\n".join([*map(read_sql, files), f"UPDATE cicada_schema SET version = {VERSION};\n"])
+    return f"{migrations_from(version + 1 if version else 0)}\n{routines()}"
 
 
 if __name__ == "__main__":

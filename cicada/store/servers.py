@@ -25,6 +25,8 @@ class Server(NamedTuple):
     schedules: int
     running: int
     waiting: int
+    # The agent of Wise's Cicada runs its schedules, and sends no heartbeat.
+    is_wise: bool = False
 
 
 class Machine(NamedTuple):

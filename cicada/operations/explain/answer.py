@@ -114,8 +114,10 @@ def _investigate(case: Case, at: datetime) -> tuple[datetime | None, list[Findin
 def _inferred(
     case: Case, schedule: Schedule, tick: datetime | None, at: datetime, candidates: list[datetime]
 ) -> list[Finding]:
-    if finding := state.due_by_old_timing(case, candidates) or state.not_in_force(
-        case, schedule, tick or at
+    if finding := (
+        state.left_to_wise(case, schedule, tick)
+        or state.due_by_old_timing(case, candidates)
+        or state.not_in_force(case, schedule, tick or at)
     ):
         return [finding]
     if schedule.run_after:

@@ -10,7 +10,7 @@ from cicada.core.timing import INSTANT, Timing, timing_from
 from cicada.operations.explain.case import Case, Finding
 from cicada.operations.explain.records import pause_in_words
 from cicada.operations.wording import command_line, pool_name
-from cicada.store import history
+from cicada.store import history, wise
 from cicada.store.history import Slot
 
 
@@ -77,6 +77,26 @@ def unrecorded(case: Case, schedule: Schedule, slot: Slot | None, tick: datetime
     if case.problem:
         return invalid(case, lead)
     return unclaimed(case, schedule, slot and slot.server_id, tick)
+
+
+def left_to_wise(case: Case, schedule: Schedule, tick: datetime | None) -> Finding | None:
+    """Its agent logs no ticks, only when each run began."""
+    if tick is None or tick > case.now:
+        return None
+    if run := wise.run_in_minute(case.database, case.schedule_id, tick):
+        text = (
+            f"was started by Wise's agent on {case.node(run.server_id)} "
+            f"at {case.when(run.start_time)} (run {run.run_id}: {run.status})"
+        )
+        return Finding(run.status, text)
+    server = case.servers.get(schedule.server_id or 0)
+    if server and server.is_wise and schedule.is_enabled:
+        text = (
+            f"has no run that began in the minute of {case.when(tick)}: {server.hostname} runs "
+            "Wise's agent, which records no reasons"
+        )
+        return Finding("wise_node", text, f"To see its runs: {case.command('list_runs')}")
+    return None
 
 
 def unclaimed(case: Case, schedule: Schedule, server_id: int | None, tick: datetime) -> Finding:

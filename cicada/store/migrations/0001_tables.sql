@@ -1,5 +1,4 @@
--- The tables. `servers`, `schedules` and the two logs begin with the columns of Wise's Cicada,
--- in its order.
+-- The columns and tables that Wise's Cicada lacks.
 
 DO $$
 BEGIN
@@ -19,18 +18,11 @@ CREATE TABLE cicada_schema (
 );
 INSERT INTO cicada_schema (version, oldest_program) VALUES (1, 1);
 
-CREATE TABLE servers (
-    server_id serial PRIMARY KEY,
-    auto_update_time timestamptz NOT NULL DEFAULT now(),
-    hostname varchar(255) NOT NULL UNIQUE,
-    fqdn varchar(255) NOT NULL,
-    ip4_address varchar(255) NOT NULL,
-    is_enabled smallint NOT NULL DEFAULT 0,
+ALTER TABLE servers
     -- As the node last reported it.
-    timezone text,
-    tags text[] NOT NULL DEFAULT '{}',
-    max_jobs integer CHECK (max_jobs > 0)
-);
+    ADD COLUMN timezone text,
+    ADD COLUMN tags text[] NOT NULL DEFAULT '{}',
+    ADD COLUMN max_jobs integer CHECK (max_jobs > 0);
 
 -- Apart from `servers`, so that a person's lock or edit never meets a heartbeat.
 CREATE TABLE agents (
@@ -48,86 +40,63 @@ CREATE TABLE agents (
 ) WITH (fillfactor = 50);
 
 -- No CHECK constraints: a value that SQL got wrong is reported on its own schedule.
-CREATE TABLE schedules (
-    auto_update_time timestamptz NOT NULL DEFAULT now(),
-    schedule_id varchar(255) PRIMARY KEY DEFAULT gen_random_uuid(),
-    schedule_description varchar(1024),
-    server_id integer REFERENCES servers,
-    schedule_order integer NOT NULL DEFAULT 1,
-    is_async smallint NOT NULL DEFAULT 1,
-    is_enabled smallint NOT NULL DEFAULT 0,
-    adhoc_execute smallint NOT NULL DEFAULT 0,
-    is_running smallint NOT NULL DEFAULT 0,
-    abort_running smallint NOT NULL DEFAULT 0,
-    interval_mask varchar(255),
-    smart_interval_mask varchar(255),
-    first_run_date timestamptz NOT NULL DEFAULT '1000-01-01 00:00:00+00',
-    last_run_date timestamptz NOT NULL DEFAULT '9999-12-31 23:59:59.999+00',
-    exec_command varchar NOT NULL,
-    parameters varchar,
-    adhoc_parameters varchar,
-    schedule_group_id integer,
-    timezone text,
-    delay interval NOT NULL DEFAULT '0',
-    first_run_at timestamptz,
-    catch_up text NOT NULL DEFAULT 'skip',
-    overlap text NOT NULL DEFAULT 'skip',
-    timeout interval,
-    retries integer NOT NULL DEFAULT 0,
-    retry_wait interval NOT NULL DEFAULT '5 minutes',
-    run_after text[],
-    shell text,
-    env jsonb,
-    env_file text,
-    working_dir text,
-    run_as text,
-    stdin text,
-    tags text[],
-    paused_at timestamptz,
-    paused_until timestamptz,
-    paused_by text,
-    pause_reason text,
-    server_tags text[],
-    run_on text NOT NULL DEFAULT 'any',
-    on_lost text NOT NULL DEFAULT 'report',
-    run_offline smallint NOT NULL DEFAULT 0
-);
-CREATE INDEX schedules_by_server ON schedules (server_id);
+ALTER TABLE schedules
+    ADD COLUMN timezone text,
+    ADD COLUMN delay interval NOT NULL DEFAULT '0',
+    ADD COLUMN first_run_at timestamptz,
+    ADD COLUMN catch_up text NOT NULL DEFAULT 'skip',
+    ADD COLUMN overlap text NOT NULL DEFAULT 'skip',
+    ADD COLUMN timeout interval,
+    ADD COLUMN retries integer NOT NULL DEFAULT 0,
+    ADD COLUMN retry_wait interval NOT NULL DEFAULT '5 minutes',
+    ADD COLUMN run_after text[],
+    ADD COLUMN shell text,
+    ADD COLUMN env jsonb,
+    ADD COLUMN env_file text,
+    ADD COLUMN working_dir text,
+    ADD COLUMN run_as text,
+    ADD COLUMN stdin text,
+    ADD COLUMN tags text[],
+    ADD COLUMN paused_at timestamptz,
+    ADD COLUMN paused_until timestamptz,
+    ADD COLUMN paused_by text,
+    ADD COLUMN pause_reason text,
+    ADD COLUMN server_tags text[],
+    ADD COLUMN run_on text NOT NULL DEFAULT 'any',
+    ADD COLUMN on_lost text NOT NULL DEFAULT 'report',
+    ADD COLUMN run_offline smallint NOT NULL DEFAULT 0;
 CREATE INDEX schedules_flagged ON schedules ((coalesce(server_id, 0)))
     WHERE adhoc_execute = 1 OR abort_running = 1 OR is_running = 1;
 
-CREATE TABLE schedule_log (
-    schedule_log_id varchar(64) PRIMARY KEY DEFAULT gen_random_uuid(),
-    auto_update_time timestamptz NOT NULL DEFAULT now(),
-    server_id integer NOT NULL,
-    schedule_id varchar(255) NOT NULL,
-    full_command varchar NOT NULL,
-    start_time timestamptz NOT NULL,
-    end_time timestamptz,
-    returncode integer,
-    error_detail varchar(255),
-    scheduled_for timestamptz,
-    attempt integer NOT NULL DEFAULT 1,
-    status text NOT NULL DEFAULT 'running',
-    cpu_seconds double precision,
-    max_rss_bytes bigint,
+ALTER TABLE schedule_log
+    ADD COLUMN scheduled_for timestamptz,
+    ADD COLUMN attempt integer NOT NULL DEFAULT 1,
+    ADD COLUMN status text NOT NULL DEFAULT 'succeeded',
+    ADD COLUMN cpu_seconds double precision,
+    ADD COLUMN max_rss_bytes bigint,
     -- All that the job wrote, kept or not.
-    output_bytes bigint,
+    ADD COLUMN output_bytes bigint,
     -- What it was given in place of the schedule's parameters, for `retry_run`.
-    adhoc_parameters varchar
-);
-CREATE INDEX schedule_log_by_schedule ON schedule_log (schedule_id, start_time);
+    ADD COLUMN adhoc_parameters varchar;
 CREATE INDEX schedule_log_by_start ON schedule_log (start_time);
 CREATE INDEX schedule_log_by_tick ON schedule_log (schedule_id, scheduled_for)
     WHERE scheduled_for IS NOT NULL;
 
-CREATE TABLE schedule_log_historical (
-    LIKE schedule_log INCLUDING DEFAULTS,
-    PRIMARY KEY (schedule_log_id)
-);
+ALTER TABLE schedule_log_historical
+    ADD COLUMN scheduled_for timestamptz,
+    ADD COLUMN attempt integer NOT NULL DEFAULT 1,
+    ADD COLUMN status text NOT NULL DEFAULT 'succeeded',
+    ADD COLUMN cpu_seconds double precision,
+    ADD COLUMN max_rss_bytes bigint,
+    ADD COLUMN output_bytes bigint,
+    ADD COLUMN adhoc_parameters varchar;
 CREATE INDEX schedule_log_historical_by_schedule ON schedule_log_historical (schedule_id, start_time);
 CREATE INDEX schedule_log_historical_by_tick ON schedule_log_historical (schedule_id, scheduled_for)
     WHERE scheduled_for IS NOT NULL;
+
+-- The first default is for the rows of an adopted log, most of which thus need no rewriting.
+ALTER TABLE schedule_log ALTER status SET DEFAULT 'running';
+ALTER TABLE schedule_log_historical ALTER status SET DEFAULT 'running';
 
 CREATE TABLE run_output (
     run_id varchar(64) NOT NULL,

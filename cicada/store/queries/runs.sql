@@ -38,12 +38,12 @@ SELECT r.run_id, r.schedule_id, r.server_id, r.origin, r.scheduled_for, r.attemp
     END AS waits_for
 FROM (
     -- Not *: the reader role may not see `options`.
-    SELECT run_id, schedule_id, slot, server_id, pool, origin, scheduled_for, attempt, retries_used,
-        chain, not_before, started_at, is_lost
-    FROM active_runs
+    SELECT run_id, schedule_id, slot, coalesce(server_id, wise.node) AS server_id, pool, origin,
+        scheduled_for, attempt, retries_used, chain, not_before, started_at, is_lost
+    FROM active_runs LEFT JOIN (SELECT run_id, node FROM cicada_wise_runs()) wise USING (run_id)
     WHERE (%(run_id)s::varchar IS NULL OR run_id = %(run_id)s)
         AND (%(schedule_id)s::varchar IS NULL OR schedule_id = %(schedule_id)s)
-        AND (%(server_id)s::integer IS NULL OR server_id = %(server_id)s)
+        AND (%(server_id)s::integer IS NULL OR %(server_id)s IN (server_id, wise.node))
         AND (%(tick)s::timestamptz IS NULL OR scheduled_for = %(tick)s)
         AND (%(is_started)s::boolean IS NULL OR (started_at IS NOT NULL) = %(is_started)s)
     ORDER BY started_at, not_before, scheduled_for LIMIT %(limit)s

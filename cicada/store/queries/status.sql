@@ -89,6 +89,7 @@ FROM (
     ) edited ON true
     WHERE c.due_at < %(cutoff)s AND c.ticks_from < %(cutoff)s
         AND (c.problem IS NULL OR c.due_at = '-infinity')
+        AND v.is_wise IS NOT TRUE
         AND v.is_enabled IS DISTINCT FROM 0 AND NOT cicada_is_paused(d.paused_at, d.paused_until)
         AND (c.last_tick IS NULL AND d.first_run_at > %(cutoff)s) IS NOT TRUE
         AND (d.catch_up <> 'all' OR a.last_seen < now() - interval '180 s')
