@@ -4,11 +4,12 @@ import importlib
 import os
 import platform
 import sys
+import time
 from pathlib import Path
 
 from tabulate import tabulate
 
-from tests.bench.bench import bench_cluster
+from tests.bench.bench import SCALE, bench_cluster
 from tests.support.postgres import query
 
 # Every module here that has a `measure`.
@@ -29,9 +30,13 @@ def main(names):
             f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()}, "
             f"PostgreSQL {version} on the same machine with fsync on"
         )
+        if SCALE != 1:
+            print(f"At {SCALE:g} of full size, so the targets say little")
         for name in names or BENCHMARKS:
-            print(f"Measuring {name}...", flush=True)
+            print(f"Measuring {name}...", end=" ", flush=True)
+            began = time.monotonic()
             figures += importlib.import_module(f"tests.bench.{name}").measure(bench)
+            print(f"{time.monotonic() - began:.0f} s")
     rows = [(*figure[:4], {True: "met", False: "MISSED"}.get(figure.is_met)) for figure in figures]
     print(
         "\n" + tabulate(rows, ["Work", "Cicada", "Baseline", "Target", ""], disable_numparse=True)

@@ -7,7 +7,11 @@ from typing import NamedTuple
 from cicada.local_db import LocalDatabase
 from cicada.operations.setup import init_db
 from tests.support.fleet import Fleet
-from tests.support.postgres import Cluster, short_folder
+from tests.support.postgres import Cluster, query, short_folder
+
+# BENCH_SCALE=0.1 shrinks the long benchmarks, to try them out. The targets are for full size.
+SCALE = float(os.environ.get("BENCH_SCALE", "1"))
+MIB = 2**20
 
 
 class Figure(NamedTuple):
@@ -16,6 +20,10 @@ class Figure(NamedTuple):
     baseline: str = ""
     target: str = ""
     is_met: bool | None = None
+
+
+def scaled(size):
+    return max(1, round(size * SCALE))
 
 
 def ratio_figure(work, ours, baseline, baseline_name, most):
@@ -34,8 +42,9 @@ def duration(seconds):
 
 
 class Bench:
-    def __init__(self, cluster):
-        self.cluster = cluster
+    def __init__(self, database):
+        self.database = database
+        self.cluster = Cluster(database.admin_settings, database.settings)
 
     @contextmanager
     def fleet(self):
@@ -51,11 +60,16 @@ class Bench:
 
 
 @contextmanager
-def bench_cluster():
+def bench_cluster(**server_settings):
     with short_folder() as folder:
         database = LocalDatabase(os.path.join(folder, "db"))
         try:
             database.start()
-            yield Bench(Cluster(database.admin_settings, database.settings))
+            if server_settings:
+                for name, value in server_settings.items():
+                    query(database.admin_settings, f"ALTER SYSTEM SET {name} = %s", [value])
+                database.stop()
+                database.start()
+            yield Bench(database)
         finally:
             database.stop("immediate")

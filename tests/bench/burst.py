@@ -1,41 +1,108 @@
 """Many jobs due at once on one node: time to the last start, memory and connections."""
 
 import json
-import os
 import sys
-import time
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from tests.bench.bench import Figure, ratio_figure
+from tests.bench import peers
+from tests.bench.bench import MIB, SCALE, Figure, duration, ratio_figure, scaled
+from tests.bench.chart import OURS, bar_chart
+from tests.bench.starts import JOB, add_due_jobs, seconds_to_last_start
 from tests.support.waiting import wait_until
 
-JOBS = 1000
+JOBS = scaled(1000)
+MANY_JOBS = 5 * JOBS
+# Wise's Cicada keeps a Python process of about 35 MiB for each job.
+FEW_JOBS = scaled(100)
 REPEATS = 5
-# The time of the file that a job makes is its start. Little else is as light on the machine.
-JOB = ": >starts/%s; exec sleep 600"
+MANY_REPEATS = 3
+MOST_GROWTH = 5.5
+CHART = Path(__file__).parents[2] / "docs" / "peers.svg"
 
 
 class Burst(NamedTuple):
     seconds: float
-    memory: int
+    mebibytes: float
     connections: int
 
 
 def measure(bench):
-    floors, bursts = [], []
-    for _ in range(REPEATS):
-        floors.append(floor_seconds(bench, JOBS))
-        bursts.append(burst(bench, JOBS))
-    seconds = median(each.seconds for each in bursts)
-    memory = max(each.memory for each in bursts) / 2**20
-    connections = max(each.connections for each in bursts)
+    pairs = [(floor_seconds(bench, JOBS), burst(bench, JOBS)) for _ in range(REPEATS)]
+    floor, ours = median(each for each, _ in pairs), summary(each for _, each in pairs)
+    many = summary(burst(bench, MANY_JOBS) for _ in range(MANY_REPEATS))
+    work, growth = f"{JOBS:,} jobs due: last start", many.mebibytes / ours.mebibytes
     return [
-        ratio_figure(f"{JOBS:,} jobs due: last start", seconds, median(floors), "floor", 1.5),
-        Figure("  agent and keeper (PSS)", f"{memory:.0f} MiB", "", "at most 70 MiB", memory <= 70),
-        Figure("  connections", str(connections), "", "1", connections == 1),
+        *(ratio_figure(work, ours.seconds, floor, "floor", most) for most in (1.5, 1.25)),
+        *(memory_figure(ours, most) for most in (70, 50)),
+        connections_figure(ours),
+        ratio_figure(
+            f"{MANY_JOBS:,} jobs due: last start",
+            *(many.seconds, ours.seconds, f"{JOBS:,} jobs", MOST_GROWTH),
+        ),
+        Figure(
+            "  agent and keeper (PSS)",
+            f"{many.mebibytes:.0f} MiB ({growth:.2f} x)",
+            f"{JOBS:,} jobs: {ours.mebibytes:.0f} MiB",
+            f"at most {MOST_GROWTH} x",
+            growth <= MOST_GROWTH,
+        ),
+        connections_figure(many),
+        *peer_figures(bench, ours.seconds, floor),
     ]
+
+
+def summary(bursts):
+    seconds, mebibytes, connections = zip(*bursts, strict=True)
+    return Burst(median(seconds), max(mebibytes), max(connections))
+
+
+def memory_figure(burst, most):
+    size = burst.mebibytes
+    return Figure(
+        "  agent and keeper (PSS)", f"{size:.0f} MiB", "", f"at most {most} MiB", size <= most
+    )
+
+
+def connections_figure(burst):
+    return Figure("  connections", str(burst.connections), "", "1", burst.connections == 1)
+
+
+def peer_figures(bench, seconds, floor):
+    figures, groups = [], {}
+
+    def race(work, peer, obstacle, times, **others):
+        if obstacle:
+            figures.append(Figure(work, "not measured", f"{peer}: {obstacle}"))
+            return
+        ours, theirs = times()
+        groups[work] = others | {OURS: ours, peer: theirs}
+        result = f"{duration(ours)} ({ours / theirs:.2f} x)"
+        figures.append(Figure(work, result, f"{peer}: {duration(theirs)}", "ahead", ours < theirs))
+
+    race(
+        f"{JOBS:,} jobs, from the scheduler's start",
+        "pgagent",
+        peers.why_no_pgagent(),
+        lambda: (seconds, peers.pgagent_seconds(JOBS)),
+        **{"Spawn floor": floor},
+    )
+    race(
+        f"{JOBS:,} jobs, from the minute mark",
+        "Debian's cron",
+        peers.why_no_cron(),
+        lambda: (peers.ours_under_cron_seconds(bench, JOBS), peers.cron_seconds(bench, JOBS)),
+    )
+    race(
+        f"Only {FEW_JOBS:,} jobs, as Wise's needs about 35 MiB for each",
+        "Wise's Cicada",
+        None,
+        lambda: (burst(bench, FEW_JOBS).seconds, peers.wise_seconds(FEW_JOBS)),
+    )
+    if len(groups) == len(figures) and SCALE == 1:
+        CHART.write_text(bar_chart("Jobs due at once: time to the last start", groups))
+    return figures
 
 
 def floor_seconds(bench, jobs):
@@ -58,33 +125,4 @@ def burst(bench, jobs):
             " WHERE datname = current_database() AND application_name = 'cicada'"
         )
         memory = sum(each.memory_full_info().pss for each in (node.agent(), node.keeper()))
-        return Burst(seconds, memory, connections)
-
-
-def add_due_jobs(fleet, node, jobs):
-    fleet.sql(
-        "INSERT INTO schedules (schedule_id, server_id, interval_mask, exec_command, parameters,"
-        " is_enabled) SELECT 'job-' || n, %s, '* * * * *', '/bin/sh', format(%s, n), 1"
-        " FROM generate_series(1, %s) n",
-        node.server_id,
-        f"-c '{JOB}'",
-        jobs,
-    )
-    # As on any day after the first: the tick before was the last one accounted for.
-    fleet.sql(
-        "UPDATE schedule_cursors SET ticks_from = now() - interval '1 day', grace_minute = NULL,"
-        " last_tick = date_trunc('minute', now()) - interval '1 minute'"
-    )
-
-
-def seconds_to_last_start(fleet, jobs, begin):
-    starts = fleet.folder / "starts"
-    starts.mkdir()
-    os.sync()
-    began = time.time()
-    begin()
-    # Seldom, so that looking takes nothing from what is measured.
-    while len(os.listdir(starts)) < jobs:
-        assert time.time() < began + 120, "the jobs did not all start"
-        time.sleep(0.5)
-    return max(each.stat().st_mtime for each in starts.iterdir()) - began
+        return Burst(seconds, memory / MIB, connections)

@@ -24,7 +24,7 @@ def measure(bench):
         ]
         assert not fleet.runs()
     ours, theirs = map(median, zip(*pairs, strict=True))
-    return [ratio_figure("A pass with nothing due", ours, theirs, "Wise's", 0.6)]
+    return [ratio_figure("A pass with nothing due", ours, theirs, "Wise's", 0.5)]
 
 
 def seconds_of(start):

@@ -1,0 +1,163 @@
+"""A fleet of simulated nodes that all wake at once, behind a real PgBouncer."""
+
+import multiprocessing
+import os
+import resource
+import shutil
+import subprocess
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from cicada.config import NodeConfig
+from cicada.keeper.clock import boot_id
+from cicada.node.state import machine_key, open_node_folder
+from tests.bench.bench import Figure, duration, scaled
+from tests.bench.simulated_nodes import PATIENCE_SECONDS, wake_together
+from tests.support.postgres import query, short_folder
+from tests.support.waiting import wait_until
+
+NODES = scaled(1000)
+FEWER_NODES = scaled(250)
+JOBS_A_NODE = 10
+PROCESSES = 4
+POOL_SIZE = 8
+MOST_SECONDS = 15
+# Work that each node repeated for the whole fleet would make this 4.
+MOST_GROWTH = 1.2
+
+
+class Minute(NamedTuple):
+    seconds: float
+    lost: int
+    doubled: int
+    failures: int
+    # CPU seconds for each node.
+    database_cpu: float
+    agent_cpu: float
+
+
+def measure(bench):
+    assert query(bench.cluster.admin_settings, "SHOW max_connections") == [("100",)]
+    # PgBouncer inherits it, and needs a descriptor for each node.
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    fewer, full = one_minute(bench, FEWER_NODES), one_minute(bench, NODES)
+    lost, doubled = full.lost + fewer.lost, full.doubled + fewer.doubled
+    growth = full.database_cpu / fewer.database_cpu
+    return [
+        Figure(
+            f"{NODES:,} simulated nodes, {JOBS_A_NODE} jobs each: all logged",
+            duration(full.seconds),
+            f"{FEWER_NODES:,} nodes: {duration(fewer.seconds)}",
+            f"within {MOST_SECONDS} s",
+            full.seconds <= MOST_SECONDS,
+        ),
+        Figure("  lost, doubled", f"{lost}, {doubled}", "", "none", lost == doubled == 0),
+        Figure(
+            "  PostgreSQL's CPU for each node",
+            f"{full.database_cpu * 1000:.1f} ms ({growth:.2f} x)",
+            f"{FEWER_NODES:,} nodes: {fewer.database_cpu * 1000:.1f} ms",
+            f"at most {MOST_GROWTH} x",
+            growth <= MOST_GROWTH,
+        ),
+        Figure("  the agent's CPU for each node", f"{full.agent_cpu * 1000:.1f} ms"),
+        Figure("  statements that had to be tried again", str(full.failures)),
+    ]
+
+
+def one_minute(bench, size):
+    context = multiprocessing.get_context("spawn")
+    with (
+        bench.fleet() as fleet,
+        pooler(bench, fleet.settings, size) as settings,
+        context.Manager() as manager,
+        context.Pool(PROCESSES) as processes,
+    ):
+        configs = [NodeConfig(f"node-{n}", str(fleet.folder / "state")) for n in range(size)]
+        schedule_ids = fill(fleet, configs)
+        barrier = manager.Barrier(PROCESSES + 1)
+        shares = [(configs[n::PROCESSES], settings, barrier) for n in range(PROCESSES)]
+        passes = processes.starmap_async(wake_together, shares, chunksize=1)
+        wait_until(lambda: barrier.n_waiting == PROCESSES or passes.ready(), "the nodes")
+        os.sync()
+        cpu_before, began = cpu_seconds(bench.database.pid), time.monotonic()
+        barrier.wait(PATIENCE_SECONDS)
+        started, failures, agent_cpu = zip(*passes.get(), strict=True)
+        seconds, cpu = time.monotonic() - began, cpu_seconds(bench.database.pid) - cpu_before
+        started = [schedule_id for share in started for schedule_id in share]
+        logged = fleet.sql("SELECT schedule_id, status FROM schedule_log")
+        succeeded = {schedule_id for schedule_id, status in logged if status == "succeeded"}
+        assert not fleet.sql("SELECT FROM active_runs")
+        return Minute(
+            seconds,
+            lost=len(schedule_ids - succeeded.intersection(started)),
+            doubled=max(len(started) - len(set(started)), len(logged) - len(dict(logged))),
+            failures=sum(failures),
+            database_cpu=cpu / size,
+            agent_cpu=sum(agent_cpu) / size,
+        )
+
+
+def fill(fleet, configs):
+    """Nodes that had a pass a minute ago, and hourly schedules whose tick is this minute's."""
+    fleet.sql(
+        "INSERT INTO servers (hostname, fqdn, ip4_address, is_enabled, timezone)"
+        " SELECT name, name, '127.0.0.1', 1, 'UTC' FROM unnest(%s) AS name;"
+        "INSERT INTO agents (server_id, machine_key, boot_id, booted_at, last_seen, heard_at)"
+        " SELECT server_id, key, %s, now() - interval '1 day', seen, seen"
+        " FROM unnest(%s, %s) AS node (hostname, key) JOIN servers USING (hostname),"
+        " (SELECT now() - interval '1 min') AS pass (seen);"
+        "INSERT INTO schedules (schedule_id, server_id, is_enabled, interval_mask, exec_command)"
+        " SELECT hostname || '-' || n, server_id, 1, to_char(now() AT TIME ZONE 'UTC', 'FMMI')"
+        " || ' * * * *', 'true' FROM servers, generate_series(1, %s) n;"
+        "UPDATE schedule_cursors SET ticks_from = now() - interval '1 day', grace_minute = NULL,"
+        " last_tick = tick - interval '1 hour', next_tick = tick, due_at = tick"
+        " FROM date_trunc('minute', now()) AS tick",
+        names := [config.name for config in configs],
+        boot_id(),
+        names,
+        [machine_key(open_node_folder(config)) for config in configs],
+        JOBS_A_NODE,
+    )
+    fleet.sql("VACUUM ANALYZE")
+    return {schedule_id for (schedule_id,) in fleet.sql("SELECT schedule_id FROM schedules")}
+
+
+def cpu_seconds(pid):
+    """Of a process and its children, living or not."""
+    server = psutil.Process(pid)
+    total = 0.0
+    for process in [*server.children(), server]:
+        with suppress(psutil.NoSuchProcess):  # Then its time has gone to its parent.
+            total += sum(process.cpu_times()[:4])
+    return total
+
+
+@contextmanager
+def pooler(bench, settings, clients):
+    """PgBouncer, straight on the database's socket: the tests' one has a slow proxy behind it."""
+    program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+    assert program, "PgBouncer is not installed. `make bench` installs it."
+    # It won't run as root, so it runs as the database does, and in the database's folder.
+    owner = os.stat(bench.database.data_folder).st_uid
+    with short_folder() as folder:
+        config = Path(folder, "pgbouncer.ini")
+        config.write_text(
+            f"[databases]\n{settings['dbname']} = host=/proc/self/cwd user={settings['user']}\n"
+            f"[pgbouncer]\nunix_socket_dir = {folder}\nlisten_port = 6432\nauth_type = any\n"
+            f"pool_mode = transaction\ndefault_pool_size = {POOL_SIZE}\n"
+            f"max_client_conn = {2 * clients}\nlisten_backlog = {clients}\n"
+        )
+        for path in (folder, config):
+            os.chown(path, owner, -1)
+        command = [program, "--quiet", config]
+        with subprocess.Popen(command, cwd=bench.database.data_folder, user=owner) as process:
+            try:
+                wait_until(Path(folder, ".s.PGSQL.6432").exists, "PgBouncer to listen")
+                yield settings | {"host": folder, "port": "6432", "sslmode": "disable"}
+            finally:
+                process.kill()
