@@ -422,6 +422,28 @@ CREATE TABLE web_sessions (
 CREATE INDEX schedule_log_unsuccessful ON schedule_log (status, start_time)
     WHERE status NOT IN ('running', 'succeeded');
 
+-- Every run rewrites rows of these tables, so they keep their size only if vacuum keeps up.
+--
+-- By default it waits until a fifth of a table is dead, shares its speed with the vacuum of the
+-- log, may leave the indexes for later, and locks the table to give back space that the next
+-- minute needs again.
+
+DO $$
+DECLARE
+    hot regclass;
+BEGIN
+    FOREACH hot IN ARRAY '{active_runs, schedule_cursors, schedules, upstream_successes}'::regclass[]
+    LOOP
+        EXECUTE format(
+            'ALTER TABLE %s SET (
+                autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 500,
+                autovacuum_vacuum_cost_delay = 0, vacuum_index_cleanup = on, vacuum_truncate = off
+            )',
+            hot
+        );
+    END LOOP;
+END $$;
+
 -- How programs read a schedule.
 
 -- Null for a date that means "not set". Python can't hold all of those.
@@ -3050,6 +3072,6 @@ BEGIN
     PERFORM cicada_grant();
 END $$;
 
-UPDATE cicada_schema SET version = 6;
+UPDATE cicada_schema SET version = 7;
 
 COMMIT;
