@@ -19,6 +19,10 @@ if TYPE_CHECKING:
     from cicada.core.errors import PreemptedError as PreemptedError
     from cicada.core.runs import Run as Run
     from cicada.core.schedule import Schedule as Schedule
+    from cicada.worker.embedded import Worker as Worker
+    from cicada.worker.router import Router as Router
+    from cicada.worker.task import Task as Task
+    from cicada.worker.testing import call_task as call_task
 else:
     _HOMES = {
         "Client": "client",
@@ -35,6 +39,10 @@ else:
         "PreemptedError": "core.errors",
         "Run": "core.runs",
         "Schedule": "core.schedule",
+        "Worker": "worker.embedded",
+        "Router": "worker.router",
+        "Task": "worker.task",
+        "call_task": "worker.testing",
     }
     __all__ = list(_HOMES)
 

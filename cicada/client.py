@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 from datetime import datetime, timedelta
-from typing import Self, Unpack
+from typing import TYPE_CHECKING, Self, Unpack
 from uuid import uuid4
 
 from psycopg2.extensions import connection as Connection  # noqa: N812
@@ -29,6 +29,9 @@ from cicada.store.joined import JoinedDatabase
 from cicada.store.pool import Pool
 from cicada.store.schema import check_schema
 
+if TYPE_CHECKING:
+    from cicada.worker.task import Task
+
 
 def connect(
     source: str | os.PathLike[str] | None = None,
@@ -40,6 +43,12 @@ def connect(
 
     With `local=True` it starts the embedded database, if need be, and uses that.
     """
+    return Client(config_for(source, local, environment))
+
+
+def config_for(
+    source: str | os.PathLike[str] | None, local: bool = False, environment: str | None = None
+) -> Config:
     path = None if source is None else os.fspath(source)
     is_url = path is not None and "://" in path
     if local and is_url:
@@ -48,10 +57,10 @@ def connect(
         from cicada.operations.setup import ready_local_db
 
         node = load_node_config(path, environment)
-        return Client(Config(None, ready_local_db(node), node, {}, {}))
+        return Config(None, ready_local_db(node), node, {}, {})
     if path and is_url:
-        return Client(Config(None, parse_database_url(path), load_node_config(os.devnull), {}, {}))
-    return Client(load_config(path, environment))
+        return Config(None, parse_database_url(path), load_node_config(os.devnull), {}, {})
+    return load_config(path, environment)
 
 
 class Client:
@@ -182,6 +191,14 @@ class Client:
         with self._database() as database:
             OutputReader(database, run_id, parts.append).read()
         return b"".join(parts)
+
+    def poll(
+        self, types: Iterable[str] | str, *, tags: Iterable[str] | str | None = None
+    ) -> "Task | None":
+        """A task that is due, or None at once. It is never part of a joined transaction."""
+        from cicada.worker.polling import poll
+
+        return poll(self._pool.borrow, types, tags=tags, lease=self.config.node.lease)
 
     @contextmanager
     def _database(self) -> Iterator[Database]:

@@ -378,6 +378,9 @@ CREATE INDEX active_runs_by_worker ON active_runs (worker) WHERE worker IS NOT N
 ALTER TABLE schedule_log ADD COLUMN worker text, ALTER COLUMN server_id DROP NOT NULL;
 ALTER TABLE schedule_log_historical ADD COLUMN worker text, ALTER COLUMN server_id DROP NOT NULL;
 
+-- These gain a parameter.
+DROP FUNCTION IF EXISTS cicada_free_slot(varchar, text, boolean), cicada_watch(boolean);
+
 -- The history of changes, and who may use the web server.
 
 -- It holds the values of `env`, so other roles read it through the view `change_history`.
@@ -515,6 +518,17 @@ CREATE OR REPLACE VIEW live_servers AS
 SELECT server_id, tags, max_jobs FROM servers JOIN agents USING (server_id)
 WHERE is_enabled = 1 AND coalesce(last_seen, registered_at) > now() - interval '180 s';
 
+CREATE OR REPLACE VIEW live_workers AS
+SELECT worker, task_types, tags FROM workers WHERE last_seen > now() - interval '180 s';
+
+-- Whether a live worker takes tasks of this type that have these tags.
+CREATE OR REPLACE FUNCTION cicada_is_served(of_type text, its_tags text[]) RETURNS boolean
+LANGUAGE sql STABLE AS $$
+    SELECT EXISTS (
+        SELECT FROM live_workers WHERE of_type = ANY (task_types) AND (tags IS NULL OR tags && its_tags)
+    )
+$$;
+
 -- Recording ticks that did not run.
 
 -- `previous` is the tick just before these. If it was skipped for the same reason, its row grows.
@@ -566,10 +580,11 @@ CREATE OR REPLACE FUNCTION cicada_wake(node integer) RETURNS void LANGUAGE sql A
     SELECT pg_notify('cicada_' || node, '') WHERE node IS NOT NULL
 $$;
 
--- The nodes that may run a schedule.
+-- The nodes or workers that may run a schedule.
 CREATE OR REPLACE FUNCTION cicada_wake_for(schedule varchar) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM cicada_wake(server_id) FROM schedule_cursors WHERE schedule_id = schedule;
+    PERFORM cicada_wake(server_id), CASE WHEN task_type IS NOT NULL THEN pg_notify('cicada_tasks', '') END
+    FROM schedule_cursors WHERE schedule_id = schedule;
     PERFORM cicada_wake(v.server_id) FROM schedule_cursors c, servers v
     WHERE c.schedule_id = schedule AND c.pool IS NOT NULL AND v.tags @> c.pool;
 END $$;
@@ -683,17 +698,24 @@ END $$;
 
 CREATE OR REPLACE FUNCTION cicada_schedule_created() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
-    grace timestamptz := CASE WHEN NEW.is_enabled <> 0 THEN cicada_grace_minute(NEW.schedule_id) END;
+    of_type text := cicada_task_type(NEW);
+    grace timestamptz := CASE
+        WHEN NEW.is_enabled <> 0 AND of_type IS NULL THEN cicada_grace_minute(NEW.schedule_id)
+    END;
 BEGIN
-    INSERT INTO schedule_cursors (schedule_id, server_id, offline_on, ticks_from, grace_minute)
+    INSERT INTO schedule_cursors
+        (schedule_id, server_id, offline_on, ticks_from, grace_minute, task_type)
     VALUES (
         NEW.schedule_id,
         NEW.server_id,
         CASE WHEN NEW.run_offline = 1 THEN NEW.server_id END,
         CASE WHEN NEW.is_enabled <> 0 THEN coalesce(cicada_backlog_from(NEW), clock_timestamp()) END,
-        grace
+        grace,
+        of_type
     );
-    IF NEW.server_id IS NULL THEN
+    IF of_type IS NOT NULL THEN
+        NOTIFY cicada_tasks;
+    ELSIF NEW.server_id IS NULL THEN
         PERFORM cicada_place(NEW, NEW);
         UPDATE schedule_cursors SET grace_minute = grace, superseded = '[]'
         WHERE schedule_id = NEW.schedule_id;
@@ -730,8 +752,8 @@ CREATE OR REPLACE FUNCTION cicada_schedule_edited() RETURNS trigger LANGUAGE plp
 DECLARE
     was_enabled boolean := OLD.is_enabled <> 0;
     now_enabled boolean := NEW.is_enabled <> 0;
-    is_moved boolean := (NEW.server_id, NEW.server_tags, NEW.run_on)
-        IS DISTINCT FROM (OLD.server_id, OLD.server_tags, OLD.run_on);
+    is_moved boolean := (NEW.server_id, NEW.server_tags, NEW.run_on, NEW.task_type)
+        IS DISTINCT FROM (OLD.server_id, OLD.server_tags, OLD.run_on, OLD.task_type);
     pause_changed boolean :=
         (OLD.paused_at, OLD.paused_until) IS DISTINCT FROM (NEW.paused_at, NEW.paused_until);
 BEGIN
@@ -750,6 +772,7 @@ BEGIN
 
     UPDATE schedule_cursors SET
         grace_minute = CASE
+            WHEN task_type IS NOT NULL THEN NULL
             WHEN now_enabled AND NOT was_enabled THEN cicada_grace_minute(NEW.schedule_id)
             WHEN now_enabled AND NOT is_moved AND NOT pause_changed THEN grace_minute
         END,
@@ -927,13 +950,34 @@ BEGIN
     END IF;
 END $$;
 
--- Where a schedule runs: on its server, on any node of a pool, or on each.
+-- Where a schedule runs: on its server, on any node of a pool, on each, or in a worker.
 
 CREATE OR REPLACE FUNCTION cicada_is_on_all(schedule schedules) RETURNS boolean
 LANGUAGE sql IMMUTABLE AS $$
     SELECT schedule.server_id IS NULL AND schedule.server_tags IS NOT NULL
         AND schedule.run_on = 'all'
 $$;
+
+-- Null too if SQL has also given it a node, which then reports it as invalid.
+CREATE OR REPLACE FUNCTION cicada_task_type(schedule schedules) RETURNS text
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE WHEN schedule.server_id IS NULL AND schedule.server_tags IS NULL
+        THEN schedule.task_type
+    END
+$$;
+
+-- A run that has neither a node nor a pool is for the workers of its type.
+CREATE OR REPLACE FUNCTION cicada_address_task() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    SELECT task_type, schedule_order INTO NEW.task_type, NEW.task_order FROM schedules
+    WHERE schedule_id = NEW.schedule_id;
+    RETURN NEW;
+END $$;
+
+DROP TRIGGER IF EXISTS address_task ON active_runs;
+CREATE TRIGGER address_task BEFORE INSERT ON active_runs
+    FOR EACH ROW WHEN (NEW.server_id IS NULL AND NEW.pool IS NULL)
+    EXECUTE FUNCTION cicada_address_task();
 
 -- Where a new run of the schedule goes.
 CREATE OR REPLACE FUNCTION cicada_places(schedule varchar)
@@ -958,6 +1002,7 @@ BEGIN
         offline_on = coalesce(offline_on, CASE WHEN becomes.run_offline = 1 THEN becomes.server_id END),
         server_id = coalesce(offline_on, becomes.server_id),
         pool = CASE WHEN coalesce(offline_on, becomes.server_id) IS NULL THEN becomes.server_tags END,
+        task_type = CASE WHEN offline_on IS NULL THEN cicada_task_type(becomes) END,
         due_at = '-infinity', revision = DEFAULT
     WHERE schedule_id = id AND slot = 0
     RETURNING * INTO home;
@@ -994,9 +1039,11 @@ BEGIN
         );
     END LOOP;
 
-    UPDATE active_runs SET server_id = home.server_id, pool = home.pool, open_at = now(), chain = NULL
+    UPDATE active_runs SET
+        server_id = home.server_id, pool = home.pool, open_at = now(), chain = NULL,
+        task_type = home.task_type, task_order = becomes.schedule_order
     WHERE schedule_id = id AND slot = 0 AND started_at IS NULL AND origin <> 'exec'
-        AND (server_id, pool) IS DISTINCT FROM (home.server_id, home.pool);
+        AND (server_id, pool, task_type) IS DISTINCT FROM (home.server_id, home.pool, home.task_type);
     UPDATE upstream_successes SET server_id = becomes.server_id WHERE schedule_id = id;
     PERFORM cicada_wake_for(id);
 END $$;
@@ -1448,7 +1495,7 @@ CREATE TRIGGER mask_edited BEFORE UPDATE OF interval_mask ON schedules
     FOR EACH ROW WHEN (NEW.interval_mask IS DISTINCT FROM OLD.interval_mask)
     EXECUTE FUNCTION cicada_mask_edited();
 
--- From ticks and requests to waiting runs.
+-- From ticks and requests to waiting runs. A null `node` stands for a worker.
 
 -- Slot 0 is the whole schedule's, so a change to or from run_on=all makes no overlap.
 CREATE OR REPLACE FUNCTION cicada_slots_meet(one integer, other integer) RETURNS boolean
@@ -1600,7 +1647,9 @@ CREATE OR REPLACE FUNCTION cicada_unserved_flags(node integer)
 RETURNS TABLE (schedule_id varchar, is_async smallint) LANGUAGE sql STABLE AS $$
     SELECT s.schedule_id, s.is_async FROM schedules s
     WHERE coalesce(s.server_id, 0) = ANY (ARRAY[node, 0]) AND s.adhoc_execute = 1
-        AND (SELECT is_enabled = 1 FROM servers WHERE server_id = node)
+        AND CASE WHEN node IS NULL THEN s.task_type IS NOT NULL
+            ELSE (SELECT is_enabled = 1 FROM servers WHERE server_id = node)
+        END
         AND NOT EXISTS (
             SELECT FROM active_runs r
             WHERE r.schedule_id = s.schedule_id AND CASE
@@ -1615,7 +1664,7 @@ RETURNS TABLE (schedule_id varchar, is_async smallint) LANGUAGE sql STABLE AS $$
         AND NOT EXISTS (
             SELECT FROM schedule_cursors c
             WHERE c.schedule_id = s.schedule_id AND c.slot = 0 AND c.is_in_use
-                AND (c.due_at <= now() OR c.server_id IS NULL AND c.pool IS NULL)
+                AND (c.due_at <= now() OR num_nonnulls(c.server_id, c.pool, c.task_type) = 0)
         )
 $$;
 
@@ -1666,7 +1715,7 @@ DECLARE
     ticks integer;
     flags integer;
 BEGIN
-    IF NOT cicada_holds_node(node, key) THEN
+    IF node IS NOT NULL AND NOT cicada_holds_node(node, key) THEN
         RETURN 0;
     END IF;
     ticks := cicada_claim_ticks(node, plans, new_chain);
@@ -1821,8 +1870,10 @@ DECLARE
     upstreams varchar[];
 BEGIN
     FOR dependant IN
-        SELECT DISTINCT schedule_id FROM upstream_successes
-        WHERE coalesce(server_id, 0) = ANY (ARRAY[node, 0])
+        SELECT DISTINCT schedule_id FROM upstream_successes u
+        WHERE coalesce(server_id, 0) = ANY (ARRAY[node, 0]) AND (node IS NOT NULL OR (
+            SELECT task_type IS NOT NULL FROM schedules WHERE schedule_id = u.schedule_id
+        ))
     LOOP
         upstreams := ARRAY(
             SELECT upstream_id FROM schedule_dependencies WHERE schedule_id = dependant
@@ -1846,7 +1897,10 @@ BEGIN
             ORDER BY tick;
         CONTINUE WHEN EXISTS (
             SELECT FROM active_runs
-            WHERE schedule_id = ANY (upstreams) AND (started_at IS NOT NULL OR retries_used + reruns_used > 0)
+            WHERE schedule_id = ANY (upstreams) AND (
+                started_at IS NOT NULL OR retries_used + reruns_used > 0
+                OR task_type IS NOT NULL AND attempt > 1 AND origin <> 'redo'  -- handed back
+            )
         ) OR EXISTS (
             SELECT FROM active_runs
             WHERE schedule_id = dependant AND slot = 0 AND CASE
@@ -1871,7 +1925,7 @@ DECLARE
 BEGIN
     FOR ready IN
         SELECT * FROM cicada_ready_dependants(node)
-        WHERE (SELECT is_enabled = 1 FROM servers WHERE server_id = node)
+        WHERE node IS NULL OR (SELECT is_enabled = 1 FROM servers WHERE server_id = node)
     LOOP
         SELECT * INTO schedule FROM schedules WHERE schedule_id = ready.dependant
         FOR NO KEY UPDATE SKIP LOCKED;
@@ -2004,19 +2058,14 @@ BEGIN
 END $$;
 
 -- Gives each its slot and its row in the log. Returns how many runs it dealt with.
-CREATE OR REPLACE FUNCTION cicada_start(
-    node integer, key text, boot text, only_exec boolean, room integer, lease double precision
+CREATE OR REPLACE FUNCTION cicada_begin(
+    chosen varchar[], node integer, in_worker text, boot text, lease double precision
 ) RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
-    chosen varchar[];
     held varchar[];
     void varchar[];
     handled integer;
 BEGIN
-    IF NOT cicada_holds_node(node, key) THEN
-        RETURN 0;
-    END IF;
-    chosen := cicada_startable(node, only_exec, room);
     -- A schedule that somebody is editing waits for the edit, and holds up no other.
     SELECT
         array_agg(r.run_id) FILTER (
@@ -2036,15 +2085,17 @@ BEGIN
         SELECT adhoc_execute FROM schedules WHERE schedule_id = r.schedule_id
         FOR NO KEY UPDATE SKIP LOCKED
     ) s ON true
-    WHERE r.started_at IS NULL AND (r.server_id = node OR r.pool IS NOT NULL);
+    WHERE r.started_at IS NULL AND CASE WHEN node IS NULL THEN r.task_type IS NOT NULL
+        ELSE r.server_id = node OR r.pool IS NOT NULL
+    END;
 
     WITH started AS (
         UPDATE active_runs a SET
-            started_at = clock_timestamp(), server_id = node, boot_id = boot,
+            started_at = clock_timestamp(), server_id = node, worker = in_worker, boot_id = boot,
             lease_until = CASE WHEN s.on_lost = 'rerun' AND r.origin <> 'exec'
                 THEN clock_timestamp() + make_interval(secs => lease)
             END,
-            command = s.exec_command,
+            command = coalesce('task ' || r.task_type, s.exec_command),
             adhoc_parameters = coalesce(
                 r.adhoc_parameters, CASE WHEN r.retries_used + r.reruns_used = 0 THEN s.adhoc_parameters END
             ),
@@ -2054,11 +2105,11 @@ BEGIN
             ),
             is_exclusive = s.overlap <> 'allow',
             options = CASE WHEN num_nonnulls(
-                s.timeout, s.shell, s.env, s.env_file, s.working_dir, s.run_as, s.stdin
+                s.timeout, s.shell, s.env, s.env_file, s.working_dir, s.run_as, s.stdin, s.data
             ) > 0 THEN json_build_object(
                 'timeout', cicada_seconds(s.timeout), 'shell', s.shell, 'env', cicada_env(s.env),
                 'env_file', s.env_file, 'working_dir', s.working_dir, 'run_as', s.run_as,
-                'stdin', s.stdin
+                'stdin', s.stdin, 'data', cicada_data(s.data)
             ) END
         FROM unnest(held) AS given (id)
         CROSS JOIN LATERAL (SELECT * FROM active_runs WHERE run_id = given.id OFFSET 0) r
@@ -2071,10 +2122,10 @@ BEGIN
     ), logged AS (
         INSERT INTO schedule_log (
             schedule_log_id, server_id, schedule_id, full_command, start_time, scheduled_for,
-            attempt, adhoc_parameters
+            attempt, adhoc_parameters, worker
         )
         SELECT run_id, node, schedule_id, concat_ws(' ', command, nullif(parameters, '')),
-            started_at, scheduled_for, attempt, adhoc_parameters
+            started_at, scheduled_for, attempt, adhoc_parameters, worker
         FROM started
     ), served AS (
         -- A dependant that a person starts has had its turn.
@@ -2092,6 +2143,16 @@ BEGIN
     RETURN handled + cicada_withdraw(void, 'changed');
 END $$;
 
+CREATE OR REPLACE FUNCTION cicada_start(
+    node integer, key text, boot text, only_exec boolean, room integer, lease double precision
+) RETURNS integer LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT cicada_holds_node(node, key) THEN
+        RETURN 0;
+    END IF;
+    RETURN cicada_begin(cicada_startable(node, only_exec, room), node, NULL, boot, lease);
+END $$;
+
 -- Further attempts at a tick: those that its schedule asks for, and those that a person does.
 
 -- Derived, so that whoever follows a run can find its retry.
@@ -2102,11 +2163,14 @@ $$;
 
 -- Ends an active run, and enters what follows from its status. The caller has locked its row.
 -- Returns its schedule, or null if the run was no longer active: a stale holder changes nothing.
-CREATE OR REPLACE FUNCTION cicada_free_slot(id varchar, status text, is_seen_dead boolean)
-RETURNS varchar LANGUAGE plpgsql AS $$
+-- With `again_after`, a task has handed its tick back, which uses up no retry.
+CREATE OR REPLACE FUNCTION cicada_free_slot(
+    id varchar, status text, is_seen_dead boolean, again_after interval DEFAULT NULL
+) RETURNS varchar LANGUAGE plpgsql AS $$
 DECLARE
     run active_runs;
     is_rerun boolean;
+    is_retry boolean := status IN ('failed', 'timed_out');
 BEGIN
     DELETE FROM active_runs WHERE run_id = id RETURNING * INTO run;
     IF NOT FOUND AND status = 'succeeded' THEN
@@ -2121,7 +2185,7 @@ BEGIN
         RETURN NULL;
     END IF;
     is_rerun := status = 'lost' AND run.lease_until IS NOT NULL;
-    IF (is_rerun OR status IN ('failed', 'timed_out'))
+    IF (is_rerun OR is_retry OR again_after IS NOT NULL)
         AND run.stop_cause IS NULL AND run.origin <> 'exec'
     THEN
         INSERT INTO active_runs (
@@ -2130,9 +2194,10 @@ BEGIN
         )
         SELECT cicada_next_attempt_id(id), run.schedule_id, run.slot, c.server_id, c.pool,
             run.origin, run.scheduled_for, run.attempt + 1,
-            run.retries_used + (NOT is_rerun)::integer, run.reruns_used + is_rerun::integer,
+            run.retries_used + is_retry::integer, run.reruns_used + is_rerun::integer,
             run.adhoc_parameters, run.chain, CASE
-                WHEN NOT is_rerun
+                WHEN again_after IS NOT NULL THEN clock_timestamp() + again_after
+                WHEN is_retry
                     THEN clock_timestamp() + make_interval(secs => cicada_seconds(s.retry_wait))
                 -- No overlap: without its own node's word, it is dead only when its lease is over.
                 WHEN NOT is_seen_dead THEN run.lease_until
@@ -2143,7 +2208,7 @@ BEGIN
             AND (s.is_enabled <> 0 OR run.origin <> 'tick')
             AND NOT cicada_is_known(cicada_next_attempt_id(id))
             -- Bounded, so that a job that kills its node does not go on to kill the fleet.
-            AND CASE WHEN is_rerun THEN run.reruns_used < 2 ELSE run.retries_used < s.retries END
+            AND (NOT is_rerun OR run.reruns_used < 2) AND (NOT is_retry OR run.retries_used < s.retries)
         ON CONFLICT DO NOTHING;
         PERFORM cicada_wake_for(run.schedule_id) WHERE FOUND;
     END IF;
@@ -2244,31 +2309,32 @@ END $$;
 CREATE OR REPLACE FUNCTION cicada_reset_flags(schedule_ids varchar[]) RETURNS integer
 LANGUAGE plpgsql AS $$
 DECLARE
-    flagged record;
-    has_run boolean;
-    has_abort boolean;
-    reset integer := 0;
-BEGIN
-    FOR flagged IN
-        SELECT s.* FROM unnest(schedule_ids) AS given (id)
+    held varchar[] := ARRAY(
+        SELECT s.schedule_id FROM unnest(schedule_ids) AS given (id)
         CROSS JOIN LATERAL (
-            SELECT schedule_id, abort_running FROM schedules WHERE schedule_id = given.id
+            SELECT schedule_id FROM schedules WHERE schedule_id = given.id
             FOR NO KEY UPDATE SKIP LOCKED
         ) s
-    LOOP
-        reset := reset + 1;
-        SELECT count(started_at) > 0, count(*) FILTER (WHERE stop_cause = 'aborted') > 0
-        INTO has_run, has_abort FROM active_runs WHERE schedule_id = flagged.schedule_id;
-        -- One update a row: a second would check its foreign key, and wait for a locked server.
-        IF flagged.abort_running = 1 AND NOT has_abort THEN
-            UPDATE schedules SET abort_running = 0, is_running = has_run::integer
-            WHERE schedule_id = flagged.schedule_id;
-        ELSIF NOT has_run THEN
-            UPDATE schedules SET is_running = 0
-            WHERE schedule_id = flagged.schedule_id AND is_running = 1;
-        END IF;
-    END LOOP;
-    RETURN reset;
+    );
+BEGIN
+    -- One update a row: a second would check its foreign key, and wait for a locked server.
+    WITH facts AS MATERIALIZED (
+        SELECT id, has_run, s.is_running, s.abort_running = 1 AND NOT has_abort AS lowers_abort
+        FROM (SELECT DISTINCT unnest(held)) AS given (id)
+        CROSS JOIN LATERAL (SELECT * FROM schedules WHERE schedule_id = given.id OFFSET 0) s
+        CROSS JOIN LATERAL (
+            SELECT count(started_at) > 0 AS has_run,
+                count(*) FILTER (WHERE stop_cause = 'aborted') > 0 AS has_abort
+            FROM active_runs WHERE schedule_id = given.id
+        ) runs
+    ), lowered AS (
+        UPDATE schedules SET abort_running = 0, is_running = has_run::integer
+        FROM facts WHERE schedule_id = id AND lowers_abort
+    )
+    UPDATE schedules SET is_running = 0 WHERE schedule_id = ANY (ARRAY(
+        SELECT id FROM facts WHERE is_running = 1 AND NOT has_run AND NOT lowers_abort
+    ));
+    RETURN cardinality(held);
 END $$;
 
 CREATE OR REPLACE FUNCTION cicada_stale_flags(node integer) RETURNS varchar[]
@@ -2337,6 +2403,42 @@ BEGIN
     END LOOP;
 END $$;
 
+-- Most results are silent successes from which nothing follows. Those are logged all at once.
+CREATE OR REPLACE FUNCTION cicada_finish_plain(
+    results schedule_log[], OUT others schedule_log[], OUT freed varchar[]
+) LANGUAGE plpgsql AS $$
+BEGIN
+    WITH logged AS (
+        UPDATE schedule_log l SET
+            start_time = greatest(l.start_time, least(r.start_time, clock_timestamp())),
+            end_time = greatest(l.start_time, least(r.end_time, clock_timestamp())),
+            returncode = r.returncode, error_detail = r.error_detail, status = r.status,
+            cpu_seconds = r.cpu_seconds, max_rss_bytes = r.max_rss_bytes, output_bytes = 0
+        FROM unnest(results) r
+        CROSS JOIN LATERAL (
+            SELECT run_id FROM active_runs a
+            WHERE run_id = r.schedule_log_id AND NOT EXISTS (
+                SELECT FROM schedule_dependencies WHERE upstream_id = a.schedule_id OFFSET 0
+            )
+            FOR UPDATE SKIP LOCKED
+        ) active
+        CROSS JOIN LATERAL (
+            SELECT schedule_log_id FROM schedule_log
+            WHERE schedule_log_id = active.run_id AND status = 'running' FOR UPDATE SKIP LOCKED
+        ) ours
+        WHERE l.schedule_log_id = ours.schedule_log_id
+            AND r.status = 'succeeded' AND r.output_bytes = 0
+        RETURNING l.schedule_log_id
+    ), ended AS (
+        DELETE FROM active_runs WHERE run_id = ANY (ARRAY(SELECT * FROM logged))
+        RETURNING run_id, schedule_id
+    )
+    SELECT
+        ARRAY(SELECT r FROM unnest(results) r WHERE schedule_log_id NOT IN (SELECT run_id FROM ended)),
+        ARRAY(SELECT schedule_id FROM ended)
+    INTO others, freed;
+END $$;
+
 -- Logs results, each with all the output that is kept, and frees their slots. Returns the runs
 -- whose rows were locked: the node keeps those results and sends them again.
 CREATE OR REPLACE FUNCTION cicada_finish(
@@ -2344,11 +2446,14 @@ CREATE OR REPLACE FUNCTION cicada_finish(
 ) RETURNS varchar[] LANGUAGE plpgsql AS $$
 DECLARE
     result schedule_log;
-    freed varchar[] := '{}';
+    others schedule_log[];
+    freed varchar[];
     logged varchar[] := '{}';
     put_off varchar[] := '{}';
 BEGIN
-    FOR result IN SELECT * FROM json_populate_recordset(NULL::schedule_log, results) LOOP
+    SELECT * INTO others, freed
+    FROM cicada_finish_plain(ARRAY(SELECT r FROM json_populate_recordset(NULL::schedule_log, results) r));
+    FOREACH result IN ARRAY others LOOP
         IF NOT cicada_lock_run(result.schedule_log_id)
             OR result.output_bytes > 0 AND NOT cicada_lock_output(result.schedule_log_id)
         THEN
@@ -2439,13 +2544,14 @@ END $$;
 -- Leases, and runs whose nodes have fallen silent.
 
 -- Returns the runs whose leases were not renewed. One that has been taken over is not here to renew.
+-- With a null `node`, `key` names a worker.
 CREATE OR REPLACE FUNCTION cicada_renew(
     node integer, key text, run_ids varchar[], lease double precision
 ) RETURNS varchar[] LANGUAGE plpgsql AS $$
 DECLARE
     refused varchar[];
 BEGIN
-    IF NOT cicada_holds_node(node, key) THEN
+    IF node IS NOT NULL AND NOT cicada_holds_node(node, key) THEN
         RETURN run_ids;
     END IF;
     WITH renewed AS (
@@ -2454,7 +2560,7 @@ BEGIN
         SET lease_until = greatest(lease_until, clock_timestamp() + make_interval(secs => lease))
         WHERE run_id = ANY (ARRAY(
             SELECT run_id FROM active_runs WHERE run_id = ANY (run_ids) FOR UPDATE SKIP LOCKED
-        )) AND server_id + 0 = node AND lease_until IS NOT NULL
+        )) AND coalesce(server_id = node, worker = key) AND lease_until IS NOT NULL
         RETURNING run_id
     )
     SELECT ARRAY(SELECT unnest(run_ids) EXCEPT SELECT run_id FROM renewed) INTO refused;
@@ -2503,7 +2609,7 @@ BEGIN
     END LOOP;
 END $$;
 
--- What silent nodes were running, and nobody has said so yet.
+-- What silent nodes and workers were running, and nobody has said so yet.
 CREATE OR REPLACE FUNCTION cicada_unheard_runs() RETURNS TABLE (run_id varchar)
 LANGUAGE sql STABLE AS $$
     SELECT r.run_id FROM agents a
@@ -2511,6 +2617,11 @@ LANGUAGE sql STABLE AS $$
         SELECT * FROM active_runs WHERE server_id = a.server_id AND started_at IS NOT NULL OFFSET 0
     ) r
     WHERE coalesce(a.heard_at, a.registered_at) < now() - interval '180 s'
+        AND r.lease_until IS NULL AND (NOT r.is_lost OR r.dead_by < now())
+    UNION ALL
+    SELECT r.run_id FROM workers w
+    CROSS JOIN LATERAL (SELECT * FROM active_runs WHERE worker = w.worker OFFSET 0) r
+    WHERE w.last_seen < now() - interval '180 s'
         AND r.lease_until IS NULL AND (NOT r.is_lost OR r.dead_by < now())
 $$;
 
@@ -2539,10 +2650,10 @@ BEGIN
     END LOOP;
 END $$;
 
--- One agent's turn at looking after the fleet. `saw_outage`: it has lately failed to reach us.
+-- A turn at looking after the fleet. `saw_outage`: it has lately failed to reach us.
 -- `has_news`: it should look again at once. `does_chores`: it is to do those that need less haste.
 CREATE OR REPLACE FUNCTION cicada_watch(
-    saw_outage boolean, OUT has_news boolean, OUT does_chores boolean
+    saw_outage boolean, is_agent boolean DEFAULT true, OUT has_news boolean, OUT does_chores boolean
 ) LANGUAGE plpgsql AS $$
 DECLARE
     watch fleet_watch;
@@ -2585,7 +2696,7 @@ BEGIN
         END IF;
     END IF;
 
-    does_chores := watch.chores_done_at < now() - interval '29 s';
+    does_chores := is_agent AND watch.chores_done_at < now() - interval '29 s';
     UPDATE fleet_watch SET
         watched_at = now(), resumed_at = watch.resumed_at, outage_ended_at = watch.outage_ended_at,
         has_suspects = watch.has_suspects AND now() < watch.resumed_at + interval '12 s',
@@ -2707,6 +2818,191 @@ BEGIN
     RETURN true;
 END $$;
 
+-- What a worker does that an agent does not. It claims, renews and reports by the agents' routines.
+
+-- One probe of the index for each type, however many schedules there are.
+CREATE OR REPLACE FUNCTION cicada_task_types() RETURNS text[] LANGUAGE sql STABLE AS $$
+    WITH RECURSIVE found (task_type) AS (
+        SELECT min(task_type) FROM schedule_cursors
+        UNION ALL
+        SELECT (SELECT min(task_type) FROM schedule_cursors WHERE task_type > found.task_type)
+        FROM found WHERE task_type IS NOT NULL
+    )
+    SELECT ARRAY(SELECT task_type FROM found WHERE task_type IS NOT NULL)
+$$;
+
+CREATE OR REPLACE FUNCTION cicada_worker_check_in(name text, types text[], any_tags text[], release text)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO workers (worker, task_types, tags, version) VALUES (name, types, any_tags, release)
+    ON CONFLICT (worker) DO UPDATE SET task_types = types, last_seen = now();
+    DELETE FROM workers WHERE worker = ANY (ARRAY(
+        SELECT worker FROM workers w
+        WHERE (last_seen < now() - interval '1 hour' OR worker = name AND types IS NOT DISTINCT FROM '{}')
+            AND NOT EXISTS (SELECT FROM active_runs WHERE worker = w.worker OFFSET 0)
+        FOR UPDATE SKIP LOCKED
+    ));
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_worker_listen() RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    LISTEN cicada_tasks;
+    RETURN true;
+END $$;
+
+-- What a worker reads each round. Workers that meet in a burst each `pass_over` a different part.
+CREATE OR REPLACE FUNCTION cicada_worker_poll(
+    name text, types text[], any_tags text[], most integer, pass_over integer,
+    OUT due json, OUT has_requests boolean, OUT stale_flags varchar[], OUT stops json,
+    OUT is_watch_due boolean, OUT read_at double precision, OUT next_due_at double precision,
+    OUT clock double precision
+) LANGUAGE plpgsql STABLE SET enable_sort = off AS $$
+BEGIN
+    read_at := extract(epoch FROM now());
+    SELECT json_agg((
+        SELECT reading FROM cursor_readings r WHERE r.schedule_id = part.schedule_id AND r.slot = 0
+    )) INTO due
+    FROM (
+        SELECT schedule_id FROM unnest(types) AS given (name) CROSS JOIN LATERAL (
+            SELECT schedule_id, due_at FROM schedule_cursors c
+            WHERE task_type = given.name AND due_at <= now() AND slot = 0
+                AND (any_tags IS NULL
+                    OR any_tags && (SELECT tags FROM schedules WHERE schedule_id = c.schedule_id))
+                AND NOT (holds_back AND due_at > '-infinity' AND cicada_has_tick_waiting(schedule_id, 0))
+            ORDER BY due_at LIMIT most + pass_over
+        ) oldest
+        ORDER BY due_at OFFSET pass_over LIMIT most
+    ) part;
+    has_requests := EXISTS (SELECT FROM cicada_unserved_flags(NULL))
+        OR EXISTS (SELECT FROM cicada_ready_dependants(NULL));
+    stale_flags := cicada_stale_flags(NULL);
+    SELECT json_object_agg(run_id, stop_cause) INTO stops FROM active_runs
+    WHERE worker = name AND stop_cause IS NOT NULL;
+    SELECT watched_at < now() - interval '0.9 s' INTO is_watch_due FROM fleet_watch WHERE is_only_row;
+    SELECT extract(epoch FROM min((
+        SELECT min(due_at) FROM schedule_cursors WHERE task_type = given.name AND due_at > now()
+    ))) INTO next_due_at FROM unnest(types) AS given (name);
+    clock := extract(epoch FROM clock_timestamp());
+END $$;
+
+-- Starts `room` tasks, and up to `spare` more that will wait a moment in the worker. Those must be
+-- ones that its death would not cost their tick. Workers pass over each other's by the locks.
+CREATE OR REPLACE FUNCTION cicada_start_tasks(
+    name text, holder text, types text[], any_tags text[], room integer, spare integer,
+    lease double precision
+) RETURNS integer LANGUAGE plpgsql SET enable_sort = off AS $$
+BEGIN
+    RETURN cicada_begin(ARRAY(
+        SELECT DISTINCT ON (schedule_id) run_id FROM (
+            SELECT *, row_number() OVER (ORDER BY task_order, not_before) AS turn
+            FROM unnest(types) AS given (name) CROSS JOIN LATERAL (
+                SELECT w.run_id, w.schedule_id, w.task_order, w.not_before,
+                    s.on_lost = 'rerun' AND w.reruns_used = 0 AS may_wait
+                FROM (
+                    SELECT * FROM active_runs
+                    WHERE task_type = given.name AND started_at IS NULL AND not_before <= now()
+                    ORDER BY task_order, not_before OFFSET 0
+                ) w
+                CROSS JOIN LATERAL (
+                    SELECT on_lost FROM schedules
+                    WHERE schedule_id = w.schedule_id AND (any_tags IS NULL OR tags && any_tags)
+                        AND NOT (w.origin = 'tick' AND cicada_is_paused(paused_at, paused_until))
+                        AND (overlap = 'allow' OR NOT EXISTS (
+                            SELECT FROM active_runs
+                            WHERE schedule_id = w.schedule_id AND (
+                                started_at IS NOT NULL
+                                -- Ticks keep their order, as on a node.
+                                OR origin = w.origin AND scheduled_for < w.scheduled_for
+                            )
+                            OFFSET 0
+                        ))
+                    FOR NO KEY UPDATE SKIP LOCKED
+                ) s
+                CROSS JOIN LATERAL (
+                    SELECT FROM active_runs WHERE run_id = w.run_id AND s.on_lost IS NOT NULL
+                    FOR UPDATE SKIP LOCKED
+                ) ours
+                LIMIT room + spare
+            ) free
+        ) line
+        WHERE turn <= room OR may_wait AND turn <= room + spare
+        ORDER BY schedule_id, turn
+    ), NULL, name, holder, lease);
+END $$;
+
+-- Undoes the start of tasks that no handler has been given. Returns those that were locked.
+CREATE OR REPLACE FUNCTION cicada_put_back(name text, run_ids varchar[]) RETURNS varchar[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    id varchar;
+    run active_runs;
+    freed varchar[] := '{}';
+    put_off varchar[] := '{}';
+BEGIN
+    FOREACH id IN ARRAY run_ids LOOP
+        IF NOT cicada_lock_run(id) THEN
+            put_off := put_off || id;
+            CONTINUE;
+        END IF;
+        UPDATE active_runs r SET
+            started_at = NULL, worker = NULL, lease_until = NULL,
+            -- The start has lowered the flag.
+            origin = CASE WHEN origin = 'flag' THEN 'request' ELSE origin END,
+            (server_id, pool, task_type) = (
+                SELECT server_id, pool, task_type FROM schedule_cursors
+                WHERE schedule_id = r.schedule_id AND slot = 0
+            )
+        WHERE run_id = id AND worker = name RETURNING * INTO run;
+        CONTINUE WHEN NOT FOUND;
+        DELETE FROM schedule_log WHERE schedule_log_id = id;
+        freed := freed || run.schedule_id;
+        PERFORM cicada_withdraw(ARRAY[id], CASE WHEN run.stop_cause IS NULL THEN 'changed' ELSE 'aborted' END)
+        WHERE run.stop_cause IS NOT NULL OR NOT EXISTS (
+            SELECT FROM schedules
+            WHERE schedule_id = run.schedule_id AND (is_enabled <> 0 OR run.origin <> 'tick')
+        );
+        PERFORM cicada_wake_for(run.schedule_id);
+    END LOOP;
+    PERFORM cicada_reset_flags(freed);
+    RETURN put_off;
+END $$;
+
+-- `cicada_finish`, for results of which some hand their tick back: `waits` has seconds by run.
+CREATE OR REPLACE FUNCTION cicada_finish_tasks(
+    waits json, results json, run_ids varchar[], offsets bigint[], chunks bytea[]
+) RETURNS varchar[] LANGUAGE plpgsql AS $$
+DECLARE
+    freed varchar[] := ARRAY(
+        SELECT cicada_free_slot(key, 'aborted', true, make_interval(secs => value::float8))
+        FROM json_each_text(waits) WHERE cicada_lock_run(key)
+    );
+    -- One that was locked just now may not be any more, and must not end with no next attempt.
+    locked varchar[] := ARRAY(
+        SELECT run_id FROM active_runs WHERE run_id = ANY (ARRAY(SELECT json_object_keys(waits)))
+    );
+BEGIN
+    IF cardinality(locked) > 0 THEN
+        SELECT json_agg(result) INTO results FROM json_array_elements(results) AS result
+        WHERE result ->> 'schedule_log_id' <> ALL (locked);
+    END IF;
+    locked := locked || cicada_finish(NULL, results, run_ids, offsets, chunks);
+    PERFORM cicada_reset_flags(freed);
+    RETURN locked;
+END $$;
+
+-- The watch gives time after each gap in watching, so one who polls seldom would never see it act.
+CREATE OR REPLACE FUNCTION cicada_expire_tasks(types text[]) RETURNS integer LANGUAGE sql AS $$
+    SELECT cicada_close_lost(
+        ARRAY(
+            SELECT run_id FROM active_runs
+            WHERE lease_until < now() - interval '0.5 s' AND task_type = ANY (types)
+                AND pg_postmaster_start_time() < greatest(started_at, now() - interval '10 s')
+            FOR UPDATE SKIP LOCKED
+        ),
+        'Its worker did not renew its lease'
+    )
+$$;
+
 -- What an agent reads each round. The work follows what is due or active on its node, not the
 -- number of schedules.
 
@@ -2726,7 +3022,7 @@ SELECT schedule_id, slot, server_id, pool, offline_on, due_at, stay_seconds, gra
             CASE WHEN c.offline_on IS NOT NULL THEN c.seed END AS seed,
             (SELECT d FROM schedule_definitions d WHERE d.schedule_id = c.schedule_id) AS definition
     ) reading
-) AS reading
+) AS reading, task_type
 FROM schedule_cursors c;
 
 -- A node's own cursors, and those of its pools. A condition on the result reaches both scans.
@@ -2736,6 +3032,15 @@ RETURNS SETOF cursor_readings LANGUAGE sql STABLE AS $$
     UNION ALL
     SELECT * FROM cursor_readings WHERE pool_tags <> '{}' AND server_id IS NULL AND pool <@ pool_tags
 $$;
+
+CREATE OR REPLACE FUNCTION cicada_has_tick_waiting(schedule varchar, in_slot integer)
+RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM active_runs
+        WHERE schedule_id = schedule AND slot = in_slot AND started_at IS NULL AND origin = 'tick'
+    );
+END $$;
 
 CREATE OR REPLACE FUNCTION cicada_poll(
     node integer, key text, only_exec boolean, room integer,
@@ -2769,12 +3074,8 @@ BEGIN
             SELECT * FROM cicada_cursors_of(node, pool_tags)
             WHERE grace_minute = minute AND (due_at <= now()) IS NOT TRUE
         ) c
-        WHERE NOT only_exec AND NOT (c.holds_back AND c.due_at > '-infinity' AND EXISTS (
-            SELECT FROM active_runs
-            WHERE schedule_id = c.schedule_id AND slot = c.slot AND started_at IS NULL
-                AND origin = 'tick'
-            OFFSET 0
-        ))
+        WHERE NOT only_exec
+            AND NOT (c.holds_back AND c.due_at > '-infinity' AND cicada_has_tick_waiting(c.schedule_id, c.slot))
     ), head AS (
         SELECT c.*, s.is_async FROM candidates c, LATERAL (
             SELECT is_async, schedule_order FROM schedules WHERE schedule_id = c.schedule_id OFFSET 0
@@ -2799,7 +3100,7 @@ BEGIN
     SELECT
         watched_at < now() - CASE WHEN EXISTS (SELECT FROM active_runs)
             THEN interval '0.9 s' ELSE interval '30 s'
-        END,
+        END OR chores_done_at < now() - interval '30 s',  -- Workers watch too, but do no chores.
         w.has_suspects
     INTO is_watch_due, has_suspects FROM fleet_watch w WHERE is_only_row AND NOT only_exec;
 

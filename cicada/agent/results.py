@@ -37,24 +37,31 @@ def result_of(record: Record, output_size: int, last_output: bytes) -> Result:
         end_time=datetime.fromtimestamp(ended_at + record.clock_offset, UTC) if ended_at else None,
         status=status,
         returncode=returncode,
-        error_detail=_fitted(detail) if detail else None,
+        error_detail=fitted_detail(detail) if detail else None,
         cpu_seconds=record.cpu_seconds,
         max_rss_bytes=record.max_rss_bytes,
         output_bytes=output_size,
     )
 
 
-def _verdict(record: Record, last_output: bytes) -> tuple[str, int, str | None]:
-    code = record.exit_code
-    if record.stop_cause == "aborted":
+def verdict_on_stop(cause: str | None, timeout: float | None) -> tuple[str, int, str] | None:
+    """The status, return code and detail of a run that was stopped."""
+    if cause == "aborted":
         return "aborted", ABORTED_RETURNCODE, ABORTED_DETAIL
-    if record.stop_cause == "replaced":
+    if cause == "replaced":
         return "aborted", ABORTED_RETURNCODE, "Replaced by a newer tick"
-    if record.stop_cause == "timed_out":
-        timeout = format_duration(timedelta(seconds=record.timeout or 0))
-        return "timed_out", ABORTED_RETURNCODE, f"Timed out after {timeout}"
-    if record.stop_cause == "lease":
+    if cause == "timed_out":
+        limit = format_duration(timedelta(seconds=timeout or 0))
+        return "timed_out", ABORTED_RETURNCODE, f"Timed out after {limit}"
+    if cause == "lease":
         return "lost", UNKNOWN_RETURNCODE, "Killed, because its lease could not be renewed"
+    return None
+
+
+def _verdict(record: Record, last_output: bytes) -> tuple[str, int, str | None]:
+    if verdict := verdict_on_stop(record.stop_cause, record.timeout):
+        return verdict
+    code = record.exit_code
     if code is None:
         return "lost", UNKNOWN_RETURNCODE, record.failure
     if code == 0:
@@ -65,7 +72,7 @@ def _verdict(record: Record, last_output: bytes) -> tuple[str, int, str | None]:
     return "failed", code, record.failure or printed
 
 
-def _fitted(text: str) -> str:
+def fitted_detail(text: str) -> str:
     """Its end, as the column can hold it in any encoding."""
     data = text.replace("\0", "\ufffd").encode(errors="replace")
     return data[-DETAIL_BYTES:].decode(errors="ignore")

@@ -26,7 +26,7 @@ class Watch:
         """True if it found something that the last poll did not show."""
         has_news, does_chores = self._store.watch(self._saw_outage())
         if does_chores:
-            self._account_for_deserted_pools(occasion)
+            account_for_deserted(self._store, occasion)
         return has_news
 
     def _saw_outage(self) -> bool:
@@ -35,8 +35,10 @@ class Watch:
         except FileNotFoundError:
             return False
 
-    def _account_for_deserted_pools(self, occasion: Occasion) -> None:
-        deserted = Occasion(occasion.now, is_deserted=True)
-        plans = [(*due, plan_ticks(*due, deserted)) for due in self._store.deserted_cursors()]
-        if plans := [each for each in plans if each[2].skips]:
-            self._store.claim_and_start(plans, room=0, keeps_chain_whole=False)
+
+def account_for_deserted(store: AgentStore, occasion: Occasion) -> None:
+    """Records the missed ticks of pools with no live node, and of tasks with no worker."""
+    deserted = Occasion(occasion.now, is_deserted=True)
+    plans = [(*due, plan_ticks(*due, deserted)) for due in store.deserted_cursors()]
+    if plans := [each for each in plans if each[2].skips]:
+        store.claim_and_start(plans, room=0, keeps_chain_whole=False)

@@ -168,10 +168,10 @@ class AgentStore:
         (row,) = self._database.rows(
             "agent.claim_and_start",
             **self._who,
-            plans=_json(
+            plans=as_json(
                 [r for r in rows if r["is_async"] or "tick" not in r] if is_whole else rows
             ),
-            whole_chain=_json(chain) if is_whole else None,
+            whole_chain=as_json(chain) if is_whole else None,
             chain_tick=max((row["tick"] for row in chain), default=None),
             boot_id=self._boot_id,
             room=room,
@@ -187,15 +187,15 @@ class AgentStore:
             {"run_id": run_id, "start_time": start, "dead_by": dead_by}
             for run_id, (start, dead_by) in times.items()
         ]
-        return list(self._ask("confirm", launches=_json(launches)))
+        return list(self._ask("confirm", launches=as_json(launches)))
 
     def add_output(self, chunks: Sequence[OutputChunk], head: int, tail: int) -> None:
-        self._ask("add_output", **_chunk_arrays(chunks), head=head, tail=tail)
+        self._ask("add_output", **chunk_arrays(chunks), head=head, tail=tail)
 
     def finish(self, results: Sequence[Result], chunks: Sequence[OutputChunk]) -> list[str]:
         """Returns the runs to send again."""
-        rows = _json([result._asdict() for result in results])
-        return list(self._ask("finish", results=rows, **_chunk_arrays(chunks)))
+        rows = as_json([result._asdict() for result in results])
+        return list(self._ask("finish", results=rows, **chunk_arrays(chunks)))
 
     def close_lost(self, run_ids: list[str], detail: str) -> int:
         return int(self._ask("close_lost", run_ids=run_ids, detail=detail))
@@ -208,7 +208,7 @@ class AgentStore:
         return list(self._ask("renew", run_ids=run_ids))
 
     def readopt(self, runs: list[dict[str, Any]]) -> None:
-        self._ask("readopt", runs=_json(runs))
+        self._ask("readopt", runs=as_json(runs))
 
     def watch(self, saw_outage: bool) -> tuple[bool, bool]:
         """Whether there is news, and whether we are to do the chores."""
@@ -242,8 +242,8 @@ class AgentStore:
                 schedule_id=schedule_id,
                 revision=revision,
                 reached=reached,
-                skips=_json([skip._asdict() for skip in skips]),
-                runs=_json(runs),
+                skips=as_json([skip._asdict() for skip in skips]),
+                runs=as_json(runs),
             )
         )
 
@@ -292,7 +292,7 @@ def _unlaunched(row: dict[str, Any]) -> UnlaunchedRun:
     )
 
 
-def _chunk_arrays(chunks: Sequence[OutputChunk]) -> dict[str, list[Any]]:
+def chunk_arrays(chunks: Sequence[OutputChunk]) -> dict[str, list[Any]]:
     names = ("run_ids", "offsets", "chunks")
     return {name: [chunk[index] for chunk in chunks] for index, name in enumerate(names)}
 
@@ -301,5 +301,5 @@ def _chunk_arrays(chunks: Sequence[OutputChunk]) -> dict[str, list[Any]]:
 _iso_text = lru_cache(maxsize=64)(datetime.isoformat)
 
 
-def _json(value: object) -> str:
+def as_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, default=_iso_text)

@@ -67,7 +67,7 @@ class Database:
             "jit": "off",
             **(local_settings or {}),
         }
-        self._preamble = "".join(f"SET LOCAL {name} = {value};" for name, value in values.items())
+        self._preamble = _set_locally(values)
 
     def __enter__(self) -> Self:
         return self
@@ -102,6 +102,16 @@ class Database:
 
     def execute(self, sql: str, values: Mapping[str, object] | None = None) -> list[Row]:
         return self._send(self._preamble + sql, values)
+
+    @contextmanager
+    def local_settings(self, values: Mapping[str, str]) -> Iterator[None]:
+        """More of them, for the statements sent meanwhile."""
+        usual = self._preamble
+        self._preamble += _set_locally(values)
+        try:
+            yield
+        finally:
+            self._preamble = usual
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -185,6 +195,10 @@ class Database:
             while not self._wait(connection.fileno(), for_writing, max(0, deadline - monotonic())):
                 if monotonic() >= deadline:
                     raise TimeoutError(f"no answer in {seconds:g} s")
+
+
+def _set_locally(values: Mapping[str, str]) -> str:
+    return "".join(f"SET LOCAL {name} = {value};" for name, value in values.items())
 
 
 def rows_of(cursor: extensions.cursor) -> list[Row]:

@@ -78,10 +78,21 @@ SELECT cicada_readopt(%(node)s, %(runs)s)
 SELECT * FROM cicada_watch(%(saw_outage)s)
 
 -- name: deserted_cursors
--- What is overdue in pools that have no live node.
-SELECT coalesce(json_agg(reading), '[]') FROM cursor_readings c
-WHERE server_id IS NULL AND pool IS NOT NULL AND due_at <= now()
-    AND NOT EXISTS (SELECT FROM live_servers WHERE tags @> c.pool)
+-- What is overdue in pools that have no live node, and a sample of the tasks that nobody serves.
+SELECT coalesce(json_agg(reading), '[]') FROM (
+    SELECT reading FROM cursor_readings c
+    WHERE server_id IS NULL AND pool IS NOT NULL AND due_at <= now()
+        AND NOT EXISTS (SELECT FROM live_servers WHERE tags @> c.pool)
+    UNION ALL
+    SELECT (SELECT reading FROM cursor_readings WHERE schedule_id = sample.schedule_id AND slot = 0)
+    FROM (
+        SELECT schedule_id, task_type FROM schedule_cursors
+        WHERE task_type IS NOT NULL AND due_at <= now() ORDER BY random() LIMIT 500
+    ) sample
+    WHERE NOT cicada_is_served(
+        task_type, (SELECT tags FROM schedules WHERE schedule_id = sample.schedule_id)
+    )
+) deserted
 
 -- name: offline_copy
 -- What this node is to keep on disk.

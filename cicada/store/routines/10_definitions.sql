@@ -68,3 +68,14 @@ FROM schedules;
 CREATE OR REPLACE VIEW live_servers AS
 SELECT server_id, tags, max_jobs FROM servers JOIN agents USING (server_id)
 WHERE is_enabled = 1 AND coalesce(last_seen, registered_at) > now() - interval '180 s';
+
+CREATE OR REPLACE VIEW live_workers AS
+SELECT worker, task_types, tags FROM workers WHERE last_seen > now() - interval '180 s';
+
+-- Whether a live worker takes tasks of this type that have these tags.
+CREATE OR REPLACE FUNCTION cicada_is_served(of_type text, its_tags text[]) RETURNS boolean
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = public, pg_temp AS $$
+    SELECT EXISTS (
+        SELECT FROM live_workers WHERE of_type = ANY (task_types) AND (tags IS NULL OR tags && its_tags)
+    )
+$$;

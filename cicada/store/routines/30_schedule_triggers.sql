@@ -4,10 +4,11 @@ CREATE OR REPLACE FUNCTION cicada_wake(node integer) RETURNS void LANGUAGE sql A
     SELECT pg_notify('cicada_' || node, '') WHERE node IS NOT NULL
 $$;
 
--- The nodes that may run a schedule.
+-- The nodes or workers that may run a schedule.
 CREATE OR REPLACE FUNCTION cicada_wake_for(schedule varchar) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM cicada_wake(server_id) FROM schedule_cursors WHERE schedule_id = schedule;
+    PERFORM cicada_wake(server_id), CASE WHEN task_type IS NOT NULL THEN pg_notify('cicada_tasks', '') END
+    FROM schedule_cursors WHERE schedule_id = schedule;
     PERFORM cicada_wake(v.server_id) FROM schedule_cursors c, servers v
     WHERE c.schedule_id = schedule AND c.pool IS NOT NULL AND v.tags @> c.pool;
 END $$;
@@ -121,17 +122,24 @@ END $$;
 
 CREATE OR REPLACE FUNCTION cicada_schedule_created() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
-    grace timestamptz := CASE WHEN NEW.is_enabled <> 0 THEN cicada_grace_minute(NEW.schedule_id) END;
+    of_type text := cicada_task_type(NEW);
+    grace timestamptz := CASE
+        WHEN NEW.is_enabled <> 0 AND of_type IS NULL THEN cicada_grace_minute(NEW.schedule_id)
+    END;
 BEGIN
-    INSERT INTO schedule_cursors (schedule_id, server_id, offline_on, ticks_from, grace_minute)
+    INSERT INTO schedule_cursors
+        (schedule_id, server_id, offline_on, ticks_from, grace_minute, task_type)
     VALUES (
         NEW.schedule_id,
         NEW.server_id,
         CASE WHEN NEW.run_offline = 1 THEN NEW.server_id END,
         CASE WHEN NEW.is_enabled <> 0 THEN coalesce(cicada_backlog_from(NEW), clock_timestamp()) END,
-        grace
+        grace,
+        of_type
     );
-    IF NEW.server_id IS NULL THEN
+    IF of_type IS NOT NULL THEN
+        NOTIFY cicada_tasks;
+    ELSIF NEW.server_id IS NULL THEN
         PERFORM cicada_place(NEW, NEW);
         UPDATE schedule_cursors SET grace_minute = grace, superseded = '[]'
         WHERE schedule_id = NEW.schedule_id;
@@ -168,8 +176,8 @@ CREATE OR REPLACE FUNCTION cicada_schedule_edited() RETURNS trigger LANGUAGE plp
 DECLARE
     was_enabled boolean := OLD.is_enabled <> 0;
     now_enabled boolean := NEW.is_enabled <> 0;
-    is_moved boolean := (NEW.server_id, NEW.server_tags, NEW.run_on)
-        IS DISTINCT FROM (OLD.server_id, OLD.server_tags, OLD.run_on);
+    is_moved boolean := (NEW.server_id, NEW.server_tags, NEW.run_on, NEW.task_type)
+        IS DISTINCT FROM (OLD.server_id, OLD.server_tags, OLD.run_on, OLD.task_type);
     pause_changed boolean :=
         (OLD.paused_at, OLD.paused_until) IS DISTINCT FROM (NEW.paused_at, NEW.paused_until);
 BEGIN
@@ -188,6 +196,7 @@ BEGIN
 
     UPDATE schedule_cursors SET
         grace_minute = CASE
+            WHEN task_type IS NOT NULL THEN NULL
             WHEN now_enabled AND NOT was_enabled THEN cicada_grace_minute(NEW.schedule_id)
             WHEN now_enabled AND NOT is_moved AND NOT pause_changed THEN grace_minute
         END,

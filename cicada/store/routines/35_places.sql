@@ -1,10 +1,31 @@
--- Where a schedule runs: on its server, on any node of a pool, or on each.
+-- Where a schedule runs: on its server, on any node of a pool, on each, or in a worker.
 
 CREATE OR REPLACE FUNCTION cicada_is_on_all(schedule schedules) RETURNS boolean
 LANGUAGE sql IMMUTABLE AS $$
     SELECT schedule.server_id IS NULL AND schedule.server_tags IS NOT NULL
         AND schedule.run_on = 'all'
 $$;
+
+-- Null too if SQL has also given it a node, which then reports it as invalid.
+CREATE OR REPLACE FUNCTION cicada_task_type(schedule schedules) RETURNS text
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE WHEN schedule.server_id IS NULL AND schedule.server_tags IS NULL
+        THEN schedule.task_type
+    END
+$$;
+
+-- A run that has neither a node nor a pool is for the workers of its type.
+CREATE OR REPLACE FUNCTION cicada_address_task() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    SELECT task_type, schedule_order INTO NEW.task_type, NEW.task_order FROM schedules
+    WHERE schedule_id = NEW.schedule_id;
+    RETURN NEW;
+END $$;
+
+DROP TRIGGER IF EXISTS address_task ON active_runs;
+CREATE TRIGGER address_task BEFORE INSERT ON active_runs
+    FOR EACH ROW WHEN (NEW.server_id IS NULL AND NEW.pool IS NULL)
+    EXECUTE FUNCTION cicada_address_task();
 
 -- Where a new run of the schedule goes.
 CREATE OR REPLACE FUNCTION cicada_places(schedule varchar)
@@ -29,6 +50,7 @@ BEGIN
         offline_on = coalesce(offline_on, CASE WHEN becomes.run_offline = 1 THEN becomes.server_id END),
         server_id = coalesce(offline_on, becomes.server_id),
         pool = CASE WHEN coalesce(offline_on, becomes.server_id) IS NULL THEN becomes.server_tags END,
+        task_type = CASE WHEN offline_on IS NULL THEN cicada_task_type(becomes) END,
         due_at = '-infinity', revision = DEFAULT
     WHERE schedule_id = id AND slot = 0
     RETURNING * INTO home;
@@ -65,9 +87,11 @@ BEGIN
         );
     END LOOP;
 
-    UPDATE active_runs SET server_id = home.server_id, pool = home.pool, open_at = now(), chain = NULL
+    UPDATE active_runs SET
+        server_id = home.server_id, pool = home.pool, open_at = now(), chain = NULL,
+        task_type = home.task_type, task_order = becomes.schedule_order
     WHERE schedule_id = id AND slot = 0 AND started_at IS NULL AND origin <> 'exec'
-        AND (server_id, pool) IS DISTINCT FROM (home.server_id, home.pool);
+        AND (server_id, pool, task_type) IS DISTINCT FROM (home.server_id, home.pool, home.task_type);
     UPDATE upstream_successes SET server_id = becomes.server_id WHERE schedule_id = id;
     PERFORM cicada_wake_for(id);
 END $$;

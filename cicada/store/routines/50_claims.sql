@@ -1,4 +1,4 @@
--- From ticks and requests to waiting runs.
+-- From ticks and requests to waiting runs. A null `node` stands for a worker.
 
 -- Slot 0 is the whole schedule's, so a change to or from run_on=all makes no overlap.
 CREATE OR REPLACE FUNCTION cicada_slots_meet(one integer, other integer) RETURNS boolean
@@ -150,7 +150,9 @@ CREATE OR REPLACE FUNCTION cicada_unserved_flags(node integer)
 RETURNS TABLE (schedule_id varchar, is_async smallint) LANGUAGE sql STABLE AS $$
     SELECT s.schedule_id, s.is_async FROM schedules s
     WHERE coalesce(s.server_id, 0) = ANY (ARRAY[node, 0]) AND s.adhoc_execute = 1
-        AND (SELECT is_enabled = 1 FROM servers WHERE server_id = node)
+        AND CASE WHEN node IS NULL THEN s.task_type IS NOT NULL
+            ELSE (SELECT is_enabled = 1 FROM servers WHERE server_id = node)
+        END
         AND NOT EXISTS (
             SELECT FROM active_runs r
             WHERE r.schedule_id = s.schedule_id AND CASE
@@ -165,7 +167,7 @@ RETURNS TABLE (schedule_id varchar, is_async smallint) LANGUAGE sql STABLE AS $$
         AND NOT EXISTS (
             SELECT FROM schedule_cursors c
             WHERE c.schedule_id = s.schedule_id AND c.slot = 0 AND c.is_in_use
-                AND (c.due_at <= now() OR c.server_id IS NULL AND c.pool IS NULL)
+                AND (c.due_at <= now() OR num_nonnulls(c.server_id, c.pool, c.task_type) = 0)
         )
 $$;
 
@@ -216,7 +218,7 @@ DECLARE
     ticks integer;
     flags integer;
 BEGIN
-    IF NOT cicada_holds_node(node, key) THEN
+    IF node IS NOT NULL AND NOT cicada_holds_node(node, key) THEN
         RETURN 0;
     END IF;
     ticks := cicada_claim_ticks(node, plans, new_chain);

@@ -137,8 +137,10 @@ DECLARE
     upstreams varchar[];
 BEGIN
     FOR dependant IN
-        SELECT DISTINCT schedule_id FROM upstream_successes
-        WHERE coalesce(server_id, 0) = ANY (ARRAY[node, 0])
+        SELECT DISTINCT schedule_id FROM upstream_successes u
+        WHERE coalesce(server_id, 0) = ANY (ARRAY[node, 0]) AND (node IS NOT NULL OR (
+            SELECT task_type IS NOT NULL FROM schedules WHERE schedule_id = u.schedule_id
+        ))
     LOOP
         upstreams := ARRAY(
             SELECT upstream_id FROM schedule_dependencies WHERE schedule_id = dependant
@@ -162,7 +164,10 @@ BEGIN
             ORDER BY tick;
         CONTINUE WHEN EXISTS (
             SELECT FROM active_runs
-            WHERE schedule_id = ANY (upstreams) AND (started_at IS NOT NULL OR retries_used + reruns_used > 0)
+            WHERE schedule_id = ANY (upstreams) AND (
+                started_at IS NOT NULL OR retries_used + reruns_used > 0
+                OR task_type IS NOT NULL AND attempt > 1 AND origin <> 'redo'  -- handed back
+            )
         ) OR EXISTS (
             SELECT FROM active_runs
             WHERE schedule_id = dependant AND slot = 0 AND CASE
@@ -187,7 +192,7 @@ DECLARE
 BEGIN
     FOR ready IN
         SELECT * FROM cicada_ready_dependants(node)
-        WHERE (SELECT is_enabled = 1 FROM servers WHERE server_id = node)
+        WHERE node IS NULL OR (SELECT is_enabled = 1 FROM servers WHERE server_id = node)
     LOOP
         SELECT * INTO schedule FROM schedules WHERE schedule_id = ready.dependant
         FOR NO KEY UPDATE SKIP LOCKED;

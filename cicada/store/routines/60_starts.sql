@@ -93,19 +93,14 @@ BEGIN
 END $$;
 
 -- Gives each its slot and its row in the log. Returns how many runs it dealt with.
-CREATE OR REPLACE FUNCTION cicada_start(
-    node integer, key text, boot text, only_exec boolean, room integer, lease double precision
+CREATE OR REPLACE FUNCTION cicada_begin(
+    chosen varchar[], node integer, in_worker text, boot text, lease double precision
 ) RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
-    chosen varchar[];
     held varchar[];
     void varchar[];
     handled integer;
 BEGIN
-    IF NOT cicada_holds_node(node, key) THEN
-        RETURN 0;
-    END IF;
-    chosen := cicada_startable(node, only_exec, room);
     -- A schedule that somebody is editing waits for the edit, and holds up no other.
     SELECT
         array_agg(r.run_id) FILTER (
@@ -125,15 +120,17 @@ BEGIN
         SELECT adhoc_execute FROM schedules WHERE schedule_id = r.schedule_id
         FOR NO KEY UPDATE SKIP LOCKED
     ) s ON true
-    WHERE r.started_at IS NULL AND (r.server_id = node OR r.pool IS NOT NULL);
+    WHERE r.started_at IS NULL AND CASE WHEN node IS NULL THEN r.task_type IS NOT NULL
+        ELSE r.server_id = node OR r.pool IS NOT NULL
+    END;
 
     WITH started AS (
         UPDATE active_runs a SET
-            started_at = clock_timestamp(), server_id = node, boot_id = boot,
+            started_at = clock_timestamp(), server_id = node, worker = in_worker, boot_id = boot,
             lease_until = CASE WHEN s.on_lost = 'rerun' AND r.origin <> 'exec'
                 THEN clock_timestamp() + make_interval(secs => lease)
             END,
-            command = s.exec_command,
+            command = coalesce('task ' || r.task_type, s.exec_command),
             adhoc_parameters = coalesce(
                 r.adhoc_parameters, CASE WHEN r.retries_used + r.reruns_used = 0 THEN s.adhoc_parameters END
             ),
@@ -143,11 +140,11 @@ BEGIN
             ),
             is_exclusive = s.overlap <> 'allow',
             options = CASE WHEN num_nonnulls(
-                s.timeout, s.shell, s.env, s.env_file, s.working_dir, s.run_as, s.stdin
+                s.timeout, s.shell, s.env, s.env_file, s.working_dir, s.run_as, s.stdin, s.data
             ) > 0 THEN json_build_object(
                 'timeout', cicada_seconds(s.timeout), 'shell', s.shell, 'env', cicada_env(s.env),
                 'env_file', s.env_file, 'working_dir', s.working_dir, 'run_as', s.run_as,
-                'stdin', s.stdin
+                'stdin', s.stdin, 'data', cicada_data(s.data)
             ) END
         FROM unnest(held) AS given (id)
         CROSS JOIN LATERAL (SELECT * FROM active_runs WHERE run_id = given.id OFFSET 0) r
@@ -160,10 +157,10 @@ BEGIN
     ), logged AS (
         INSERT INTO schedule_log (
             schedule_log_id, server_id, schedule_id, full_command, start_time, scheduled_for,
-            attempt, adhoc_parameters
+            attempt, adhoc_parameters, worker
         )
         SELECT run_id, node, schedule_id, concat_ws(' ', command, nullif(parameters, '')),
-            started_at, scheduled_for, attempt, adhoc_parameters
+            started_at, scheduled_for, attempt, adhoc_parameters, worker
         FROM started
     ), served AS (
         -- A dependant that a person starts has had its turn.
@@ -179,4 +176,14 @@ BEGIN
     FROM started r, served WHERE s.schedule_id = r.schedule_id;
     GET DIAGNOSTICS handled = ROW_COUNT;
     RETURN handled + cicada_withdraw(void, 'changed');
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_start(
+    node integer, key text, boot text, only_exec boolean, room integer, lease double precision
+) RETURNS integer LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT cicada_holds_node(node, key) THEN
+        RETURN 0;
+    END IF;
+    RETURN cicada_begin(cicada_startable(node, only_exec, room), node, NULL, boot, lease);
 END $$;

@@ -8,11 +8,14 @@ $$;
 
 -- Ends an active run, and enters what follows from its status. The caller has locked its row.
 -- Returns its schedule, or null if the run was no longer active: a stale holder changes nothing.
-CREATE OR REPLACE FUNCTION cicada_free_slot(id varchar, status text, is_seen_dead boolean)
-RETURNS varchar LANGUAGE plpgsql AS $$
+-- With `again_after`, a task has handed its tick back, which uses up no retry.
+CREATE OR REPLACE FUNCTION cicada_free_slot(
+    id varchar, status text, is_seen_dead boolean, again_after interval DEFAULT NULL
+) RETURNS varchar LANGUAGE plpgsql AS $$
 DECLARE
     run active_runs;
     is_rerun boolean;
+    is_retry boolean := status IN ('failed', 'timed_out');
 BEGIN
     DELETE FROM active_runs WHERE run_id = id RETURNING * INTO run;
     IF NOT FOUND AND status = 'succeeded' THEN
@@ -27,7 +30,7 @@ BEGIN
         RETURN NULL;
     END IF;
     is_rerun := status = 'lost' AND run.lease_until IS NOT NULL;
-    IF (is_rerun OR status IN ('failed', 'timed_out'))
+    IF (is_rerun OR is_retry OR again_after IS NOT NULL)
         AND run.stop_cause IS NULL AND run.origin <> 'exec'
     THEN
         INSERT INTO active_runs (
@@ -36,9 +39,10 @@ BEGIN
         )
         SELECT cicada_next_attempt_id(id), run.schedule_id, run.slot, c.server_id, c.pool,
             run.origin, run.scheduled_for, run.attempt + 1,
-            run.retries_used + (NOT is_rerun)::integer, run.reruns_used + is_rerun::integer,
+            run.retries_used + is_retry::integer, run.reruns_used + is_rerun::integer,
             run.adhoc_parameters, run.chain, CASE
-                WHEN NOT is_rerun
+                WHEN again_after IS NOT NULL THEN clock_timestamp() + again_after
+                WHEN is_retry
                     THEN clock_timestamp() + make_interval(secs => cicada_seconds(s.retry_wait))
                 -- No overlap: without its own node's word, it is dead only when its lease is over.
                 WHEN NOT is_seen_dead THEN run.lease_until
@@ -49,7 +53,7 @@ BEGIN
             AND (s.is_enabled <> 0 OR run.origin <> 'tick')
             AND NOT cicada_is_known(cicada_next_attempt_id(id))
             -- Bounded, so that a job that kills its node does not go on to kill the fleet.
-            AND CASE WHEN is_rerun THEN run.reruns_used < 2 ELSE run.retries_used < s.retries END
+            AND (NOT is_rerun OR run.reruns_used < 2) AND (NOT is_retry OR run.retries_used < s.retries)
         ON CONFLICT DO NOTHING;
         PERFORM cicada_wake_for(run.schedule_id) WHERE FOUND;
     END IF;

@@ -4,31 +4,32 @@
 CREATE OR REPLACE FUNCTION cicada_reset_flags(schedule_ids varchar[]) RETURNS integer
 LANGUAGE plpgsql AS $$
 DECLARE
-    flagged record;
-    has_run boolean;
-    has_abort boolean;
-    reset integer := 0;
-BEGIN
-    FOR flagged IN
-        SELECT s.* FROM unnest(schedule_ids) AS given (id)
+    held varchar[] := ARRAY(
+        SELECT s.schedule_id FROM unnest(schedule_ids) AS given (id)
         CROSS JOIN LATERAL (
-            SELECT schedule_id, abort_running FROM schedules WHERE schedule_id = given.id
+            SELECT schedule_id FROM schedules WHERE schedule_id = given.id
             FOR NO KEY UPDATE SKIP LOCKED
         ) s
-    LOOP
-        reset := reset + 1;
-        SELECT count(started_at) > 0, count(*) FILTER (WHERE stop_cause = 'aborted') > 0
-        INTO has_run, has_abort FROM active_runs WHERE schedule_id = flagged.schedule_id;
-        -- One update a row: a second would check its foreign key, and wait for a locked server.
-        IF flagged.abort_running = 1 AND NOT has_abort THEN
-            UPDATE schedules SET abort_running = 0, is_running = has_run::integer
-            WHERE schedule_id = flagged.schedule_id;
-        ELSIF NOT has_run THEN
-            UPDATE schedules SET is_running = 0
-            WHERE schedule_id = flagged.schedule_id AND is_running = 1;
-        END IF;
-    END LOOP;
-    RETURN reset;
+    );
+BEGIN
+    -- One update a row: a second would check its foreign key, and wait for a locked server.
+    WITH facts AS MATERIALIZED (
+        SELECT id, has_run, s.is_running, s.abort_running = 1 AND NOT has_abort AS lowers_abort
+        FROM (SELECT DISTINCT unnest(held)) AS given (id)
+        CROSS JOIN LATERAL (SELECT * FROM schedules WHERE schedule_id = given.id OFFSET 0) s
+        CROSS JOIN LATERAL (
+            SELECT count(started_at) > 0 AS has_run,
+                count(*) FILTER (WHERE stop_cause = 'aborted') > 0 AS has_abort
+            FROM active_runs WHERE schedule_id = given.id
+        ) runs
+    ), lowered AS (
+        UPDATE schedules SET abort_running = 0, is_running = has_run::integer
+        FROM facts WHERE schedule_id = id AND lowers_abort
+    )
+    UPDATE schedules SET is_running = 0 WHERE schedule_id = ANY (ARRAY(
+        SELECT id FROM facts WHERE is_running = 1 AND NOT has_run AND NOT lowers_abort
+    ));
+    RETURN cardinality(held);
 END $$;
 
 CREATE OR REPLACE FUNCTION cicada_stale_flags(node integer) RETURNS varchar[]
@@ -97,6 +98,42 @@ BEGIN
     END LOOP;
 END $$;
 
+-- Most results are silent successes from which nothing follows. Those are logged all at once.
+CREATE OR REPLACE FUNCTION cicada_finish_plain(
+    results schedule_log[], OUT others schedule_log[], OUT freed varchar[]
+) LANGUAGE plpgsql AS $$
+BEGIN
+    WITH logged AS (
+        UPDATE schedule_log l SET
+            start_time = greatest(l.start_time, least(r.start_time, clock_timestamp())),
+            end_time = greatest(l.start_time, least(r.end_time, clock_timestamp())),
+            returncode = r.returncode, error_detail = r.error_detail, status = r.status,
+            cpu_seconds = r.cpu_seconds, max_rss_bytes = r.max_rss_bytes, output_bytes = 0
+        FROM unnest(results) r
+        CROSS JOIN LATERAL (
+            SELECT run_id FROM active_runs a
+            WHERE run_id = r.schedule_log_id AND NOT EXISTS (
+                SELECT FROM schedule_dependencies WHERE upstream_id = a.schedule_id OFFSET 0
+            )
+            FOR UPDATE SKIP LOCKED
+        ) active
+        CROSS JOIN LATERAL (
+            SELECT schedule_log_id FROM schedule_log
+            WHERE schedule_log_id = active.run_id AND status = 'running' FOR UPDATE SKIP LOCKED
+        ) ours
+        WHERE l.schedule_log_id = ours.schedule_log_id
+            AND r.status = 'succeeded' AND r.output_bytes = 0
+        RETURNING l.schedule_log_id
+    ), ended AS (
+        DELETE FROM active_runs WHERE run_id = ANY (ARRAY(SELECT * FROM logged))
+        RETURNING run_id, schedule_id
+    )
+    SELECT
+        ARRAY(SELECT r FROM unnest(results) r WHERE schedule_log_id NOT IN (SELECT run_id FROM ended)),
+        ARRAY(SELECT schedule_id FROM ended)
+    INTO others, freed;
+END $$;
+
 -- Logs results, each with all the output that is kept, and frees their slots. Returns the runs
 -- whose rows were locked: the node keeps those results and sends them again.
 CREATE OR REPLACE FUNCTION cicada_finish(
@@ -104,11 +141,14 @@ CREATE OR REPLACE FUNCTION cicada_finish(
 ) RETURNS varchar[] LANGUAGE plpgsql AS $$
 DECLARE
     result schedule_log;
-    freed varchar[] := '{}';
+    others schedule_log[];
+    freed varchar[];
     logged varchar[] := '{}';
     put_off varchar[] := '{}';
 BEGIN
-    FOR result IN SELECT * FROM json_populate_recordset(NULL::schedule_log, results) LOOP
+    SELECT * INTO others, freed
+    FROM cicada_finish_plain(ARRAY(SELECT r FROM json_populate_recordset(NULL::schedule_log, results) r));
+    FOREACH result IN ARRAY others LOOP
         IF NOT cicada_lock_run(result.schedule_log_id)
             OR result.output_bytes > 0 AND NOT cicada_lock_output(result.schedule_log_id)
         THEN

@@ -1,13 +1,14 @@
 -- Leases, and runs whose nodes have fallen silent.
 
 -- Returns the runs whose leases were not renewed. One that has been taken over is not here to renew.
+-- With a null `node`, `key` names a worker.
 CREATE OR REPLACE FUNCTION cicada_renew(
     node integer, key text, run_ids varchar[], lease double precision
 ) RETURNS varchar[] LANGUAGE plpgsql AS $$
 DECLARE
     refused varchar[];
 BEGIN
-    IF NOT cicada_holds_node(node, key) THEN
+    IF node IS NOT NULL AND NOT cicada_holds_node(node, key) THEN
         RETURN run_ids;
     END IF;
     WITH renewed AS (
@@ -16,7 +17,7 @@ BEGIN
         SET lease_until = greatest(lease_until, clock_timestamp() + make_interval(secs => lease))
         WHERE run_id = ANY (ARRAY(
             SELECT run_id FROM active_runs WHERE run_id = ANY (run_ids) FOR UPDATE SKIP LOCKED
-        )) AND server_id + 0 = node AND lease_until IS NOT NULL
+        )) AND coalesce(server_id = node, worker = key) AND lease_until IS NOT NULL
         RETURNING run_id
     )
     SELECT ARRAY(SELECT unnest(run_ids) EXCEPT SELECT run_id FROM renewed) INTO refused;
@@ -65,7 +66,7 @@ BEGIN
     END LOOP;
 END $$;
 
--- What silent nodes were running, and nobody has said so yet.
+-- What silent nodes and workers were running, and nobody has said so yet.
 CREATE OR REPLACE FUNCTION cicada_unheard_runs() RETURNS TABLE (run_id varchar)
 LANGUAGE sql STABLE AS $$
     SELECT r.run_id FROM agents a
@@ -73,6 +74,11 @@ LANGUAGE sql STABLE AS $$
         SELECT * FROM active_runs WHERE server_id = a.server_id AND started_at IS NOT NULL OFFSET 0
     ) r
     WHERE coalesce(a.heard_at, a.registered_at) < now() - interval '180 s'
+        AND r.lease_until IS NULL AND (NOT r.is_lost OR r.dead_by < now())
+    UNION ALL
+    SELECT r.run_id FROM workers w
+    CROSS JOIN LATERAL (SELECT * FROM active_runs WHERE worker = w.worker OFFSET 0) r
+    WHERE w.last_seen < now() - interval '180 s'
         AND r.lease_until IS NULL AND (NOT r.is_lost OR r.dead_by < now())
 $$;
 
@@ -101,10 +107,10 @@ BEGIN
     END LOOP;
 END $$;
 
--- One agent's turn at looking after the fleet. `saw_outage`: it has lately failed to reach us.
+-- A turn at looking after the fleet. `saw_outage`: it has lately failed to reach us.
 -- `has_news`: it should look again at once. `does_chores`: it is to do those that need less haste.
 CREATE OR REPLACE FUNCTION cicada_watch(
-    saw_outage boolean, OUT has_news boolean, OUT does_chores boolean
+    saw_outage boolean, is_agent boolean DEFAULT true, OUT has_news boolean, OUT does_chores boolean
 ) LANGUAGE plpgsql AS $$
 DECLARE
     watch fleet_watch;
@@ -147,7 +153,7 @@ BEGIN
         END IF;
     END IF;
 
-    does_chores := watch.chores_done_at < now() - interval '29 s';
+    does_chores := is_agent AND watch.chores_done_at < now() - interval '29 s';
     UPDATE fleet_watch SET
         watched_at = now(), resumed_at = watch.resumed_at, outage_ended_at = watch.outage_ended_at,
         has_suspects = watch.has_suspects AND now() < watch.resumed_at + interval '12 s',

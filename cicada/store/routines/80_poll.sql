@@ -17,7 +17,7 @@ SELECT schedule_id, slot, server_id, pool, offline_on, due_at, stay_seconds, gra
             CASE WHEN c.offline_on IS NOT NULL THEN c.seed END AS seed,
             (SELECT d FROM schedule_definitions d WHERE d.schedule_id = c.schedule_id) AS definition
     ) reading
-) AS reading
+) AS reading, task_type
 FROM schedule_cursors c;
 
 -- A node's own cursors, and those of its pools. A condition on the result reaches both scans.
@@ -27,6 +27,15 @@ RETURNS SETOF cursor_readings LANGUAGE sql STABLE AS $$
     UNION ALL
     SELECT * FROM cursor_readings WHERE pool_tags <> '{}' AND server_id IS NULL AND pool <@ pool_tags
 $$;
+
+CREATE OR REPLACE FUNCTION cicada_has_tick_waiting(schedule varchar, in_slot integer)
+RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM active_runs
+        WHERE schedule_id = schedule AND slot = in_slot AND started_at IS NULL AND origin = 'tick'
+    );
+END $$;
 
 CREATE OR REPLACE FUNCTION cicada_poll(
     node integer, key text, only_exec boolean, room integer,
@@ -60,12 +69,8 @@ BEGIN
             SELECT * FROM cicada_cursors_of(node, pool_tags)
             WHERE grace_minute = minute AND (due_at <= now()) IS NOT TRUE
         ) c
-        WHERE NOT only_exec AND NOT (c.holds_back AND c.due_at > '-infinity' AND EXISTS (
-            SELECT FROM active_runs
-            WHERE schedule_id = c.schedule_id AND slot = c.slot AND started_at IS NULL
-                AND origin = 'tick'
-            OFFSET 0
-        ))
+        WHERE NOT only_exec
+            AND NOT (c.holds_back AND c.due_at > '-infinity' AND cicada_has_tick_waiting(c.schedule_id, c.slot))
     ), head AS (
         SELECT c.*, s.is_async FROM candidates c, LATERAL (
             SELECT is_async, schedule_order FROM schedules WHERE schedule_id = c.schedule_id OFFSET 0
@@ -90,7 +95,7 @@ BEGIN
     SELECT
         watched_at < now() - CASE WHEN EXISTS (SELECT FROM active_runs)
             THEN interval '0.9 s' ELSE interval '30 s'
-        END,
+        END OR chores_done_at < now() - interval '30 s',  -- Workers watch too, but do no chores.
         w.has_suspects
     INTO is_watch_due, has_suspects FROM fleet_watch w WHERE is_only_row AND NOT only_exec;
 

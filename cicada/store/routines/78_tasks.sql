@@ -1,0 +1,184 @@
+-- What a worker does that an agent does not. It claims, renews and reports by the agents' routines.
+
+-- One probe of the index for each type, however many schedules there are.
+CREATE OR REPLACE FUNCTION cicada_task_types() RETURNS text[] LANGUAGE sql STABLE AS $$
+    WITH RECURSIVE found (task_type) AS (
+        SELECT min(task_type) FROM schedule_cursors
+        UNION ALL
+        SELECT (SELECT min(task_type) FROM schedule_cursors WHERE task_type > found.task_type)
+        FROM found WHERE task_type IS NOT NULL
+    )
+    SELECT ARRAY(SELECT task_type FROM found WHERE task_type IS NOT NULL)
+$$;
+
+CREATE OR REPLACE FUNCTION cicada_worker_check_in(name text, types text[], any_tags text[], release text)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO workers (worker, task_types, tags, version) VALUES (name, types, any_tags, release)
+    ON CONFLICT (worker) DO UPDATE SET task_types = types, last_seen = now();
+    DELETE FROM workers WHERE worker = ANY (ARRAY(
+        SELECT worker FROM workers w
+        WHERE (last_seen < now() - interval '1 hour' OR worker = name AND types IS NOT DISTINCT FROM '{}')
+            AND NOT EXISTS (SELECT FROM active_runs WHERE worker = w.worker OFFSET 0)
+        FOR UPDATE SKIP LOCKED
+    ));
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_worker_listen() RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    LISTEN cicada_tasks;
+    RETURN true;
+END $$;
+
+-- What a worker reads each round. Workers that meet in a burst each `pass_over` a different part.
+CREATE OR REPLACE FUNCTION cicada_worker_poll(
+    name text, types text[], any_tags text[], most integer, pass_over integer,
+    OUT due json, OUT has_requests boolean, OUT stale_flags varchar[], OUT stops json,
+    OUT is_watch_due boolean, OUT read_at double precision, OUT next_due_at double precision,
+    OUT clock double precision
+) LANGUAGE plpgsql STABLE SET enable_sort = off AS $$
+BEGIN
+    read_at := extract(epoch FROM now());
+    SELECT json_agg((
+        SELECT reading FROM cursor_readings r WHERE r.schedule_id = part.schedule_id AND r.slot = 0
+    )) INTO due
+    FROM (
+        SELECT schedule_id FROM unnest(types) AS given (name) CROSS JOIN LATERAL (
+            SELECT schedule_id, due_at FROM schedule_cursors c
+            WHERE task_type = given.name AND due_at <= now() AND slot = 0
+                AND (any_tags IS NULL
+                    OR any_tags && (SELECT tags FROM schedules WHERE schedule_id = c.schedule_id))
+                AND NOT (holds_back AND due_at > '-infinity' AND cicada_has_tick_waiting(schedule_id, 0))
+            ORDER BY due_at LIMIT most + pass_over
+        ) oldest
+        ORDER BY due_at OFFSET pass_over LIMIT most
+    ) part;
+    has_requests := EXISTS (SELECT FROM cicada_unserved_flags(NULL))
+        OR EXISTS (SELECT FROM cicada_ready_dependants(NULL));
+    stale_flags := cicada_stale_flags(NULL);
+    SELECT json_object_agg(run_id, stop_cause) INTO stops FROM active_runs
+    WHERE worker = name AND stop_cause IS NOT NULL;
+    SELECT watched_at < now() - interval '0.9 s' INTO is_watch_due FROM fleet_watch WHERE is_only_row;
+    SELECT extract(epoch FROM min((
+        SELECT min(due_at) FROM schedule_cursors WHERE task_type = given.name AND due_at > now()
+    ))) INTO next_due_at FROM unnest(types) AS given (name);
+    clock := extract(epoch FROM clock_timestamp());
+END $$;
+
+-- Starts `room` tasks, and up to `spare` more that will wait a moment in the worker. Those must be
+-- ones that its death would not cost their tick. Workers pass over each other's by the locks.
+CREATE OR REPLACE FUNCTION cicada_start_tasks(
+    name text, holder text, types text[], any_tags text[], room integer, spare integer,
+    lease double precision
+) RETURNS integer LANGUAGE plpgsql SET enable_sort = off AS $$
+BEGIN
+    RETURN cicada_begin(ARRAY(
+        SELECT DISTINCT ON (schedule_id) run_id FROM (
+            SELECT *, row_number() OVER (ORDER BY task_order, not_before) AS turn
+            FROM unnest(types) AS given (name) CROSS JOIN LATERAL (
+                SELECT w.run_id, w.schedule_id, w.task_order, w.not_before,
+                    s.on_lost = 'rerun' AND w.reruns_used = 0 AS may_wait
+                FROM (
+                    SELECT * FROM active_runs
+                    WHERE task_type = given.name AND started_at IS NULL AND not_before <= now()
+                    ORDER BY task_order, not_before OFFSET 0
+                ) w
+                CROSS JOIN LATERAL (
+                    SELECT on_lost FROM schedules
+                    WHERE schedule_id = w.schedule_id AND (any_tags IS NULL OR tags && any_tags)
+                        AND NOT (w.origin = 'tick' AND cicada_is_paused(paused_at, paused_until))
+                        AND (overlap = 'allow' OR NOT EXISTS (
+                            SELECT FROM active_runs
+                            WHERE schedule_id = w.schedule_id AND (
+                                started_at IS NOT NULL
+                                -- Ticks keep their order, as on a node.
+                                OR origin = w.origin AND scheduled_for < w.scheduled_for
+                            )
+                            OFFSET 0
+                        ))
+                    FOR NO KEY UPDATE SKIP LOCKED
+                ) s
+                CROSS JOIN LATERAL (
+                    SELECT FROM active_runs WHERE run_id = w.run_id AND s.on_lost IS NOT NULL
+                    FOR UPDATE SKIP LOCKED
+                ) ours
+                LIMIT room + spare
+            ) free
+        ) line
+        WHERE turn <= room OR may_wait AND turn <= room + spare
+        ORDER BY schedule_id, turn
+    ), NULL, name, holder, lease);
+END $$;
+
+-- Undoes the start of tasks that no handler has been given. Returns those that were locked.
+CREATE OR REPLACE FUNCTION cicada_put_back(name text, run_ids varchar[]) RETURNS varchar[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    id varchar;
+    run active_runs;
+    freed varchar[] := '{}';
+    put_off varchar[] := '{}';
+BEGIN
+    FOREACH id IN ARRAY run_ids LOOP
+        IF NOT cicada_lock_run(id) THEN
+            put_off := put_off || id;
+            CONTINUE;
+        END IF;
+        UPDATE active_runs r SET
+            started_at = NULL, worker = NULL, lease_until = NULL,
+            -- The start has lowered the flag.
+            origin = CASE WHEN origin = 'flag' THEN 'request' ELSE origin END,
+            (server_id, pool, task_type) = (
+                SELECT server_id, pool, task_type FROM schedule_cursors
+                WHERE schedule_id = r.schedule_id AND slot = 0
+            )
+        WHERE run_id = id AND worker = name RETURNING * INTO run;
+        CONTINUE WHEN NOT FOUND;
+        DELETE FROM schedule_log WHERE schedule_log_id = id;
+        freed := freed || run.schedule_id;
+        PERFORM cicada_withdraw(ARRAY[id], CASE WHEN run.stop_cause IS NULL THEN 'changed' ELSE 'aborted' END)
+        WHERE run.stop_cause IS NOT NULL OR NOT EXISTS (
+            SELECT FROM schedules
+            WHERE schedule_id = run.schedule_id AND (is_enabled <> 0 OR run.origin <> 'tick')
+        );
+        PERFORM cicada_wake_for(run.schedule_id);
+    END LOOP;
+    PERFORM cicada_reset_flags(freed);
+    RETURN put_off;
+END $$;
+
+-- `cicada_finish`, for results of which some hand their tick back: `waits` has seconds by run.
+CREATE OR REPLACE FUNCTION cicada_finish_tasks(
+    waits json, results json, run_ids varchar[], offsets bigint[], chunks bytea[]
+) RETURNS varchar[] LANGUAGE plpgsql AS $$
+DECLARE
+    freed varchar[] := ARRAY(
+        SELECT cicada_free_slot(key, 'aborted', true, make_interval(secs => value::float8))
+        FROM json_each_text(waits) WHERE cicada_lock_run(key)
+    );
+    -- One that was locked just now may not be any more, and must not end with no next attempt.
+    locked varchar[] := ARRAY(
+        SELECT run_id FROM active_runs WHERE run_id = ANY (ARRAY(SELECT json_object_keys(waits)))
+    );
+BEGIN
+    IF cardinality(locked) > 0 THEN
+        SELECT json_agg(result) INTO results FROM json_array_elements(results) AS result
+        WHERE result ->> 'schedule_log_id' <> ALL (locked);
+    END IF;
+    locked := locked || cicada_finish(NULL, results, run_ids, offsets, chunks);
+    PERFORM cicada_reset_flags(freed);
+    RETURN locked;
+END $$;
+
+-- The watch gives time after each gap in watching, so one who polls seldom would never see it act.
+CREATE OR REPLACE FUNCTION cicada_expire_tasks(types text[]) RETURNS integer LANGUAGE sql AS $$
+    SELECT cicada_close_lost(
+        ARRAY(
+            SELECT run_id FROM active_runs
+            WHERE lease_until < now() - interval '0.5 s' AND task_type = ANY (types)
+                AND pg_postmaster_start_time() < greatest(started_at, now() - interval '10 s')
+            FOR UPDATE SKIP LOCKED
+        ),
+        'Its worker did not renew its lease'
+    )
+$$;

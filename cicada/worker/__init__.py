@@ -1,0 +1,1 @@
+"""Python tasks, on the same cursors, claims and log as commands."""

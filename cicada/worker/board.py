@@ -1,0 +1,69 @@
+"""Shared memory in which a worker posts each runner's deadline, and the guard that enforces them.
+
+No overlap: the guard is a process of its own, so a task dies by its lease even if its worker is
+frozen and the task is stuck in C. It is run as a script, and imports nothing of ours.
+"""
+
+import math
+import mmap
+import os
+import select
+import signal
+import sys
+import time
+from contextlib import suppress
+from typing import Any
+
+GUARD_SECONDS = 0.1
+_CELLS = 3
+
+
+class Board:
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
+        # Each is written whole. The first says whether the worker is stopping.
+        self._cells: Any = memoryview(mmap.mmap(descriptor, 0)).cast("d")
+
+    @classmethod
+    def create(cls, seats: int) -> "Board":
+        descriptor = os.memfd_create("cicada-board")
+        os.ftruncate(descriptor, 8 * (1 + _CELLS * seats))
+        return cls(descriptor)
+
+    @property
+    def is_stopping(self) -> bool:
+        return bool(self._cells[0])
+
+    def announce_stop(self) -> None:
+        self._cells[0] = 1
+
+    def seat(self, seat: int, pid: int) -> None:
+        self.post(seat, math.inf, math.inf)
+        self._cells[1 + _CELLS * seat] = pid
+
+    def post(self, seat: int, preempted_at: float, kill_at: float) -> None:
+        """Both are uptimes."""
+        self._cells[2 + _CELLS * seat] = preempted_at
+        self._cells[3 + _CELLS * seat] = kill_at
+
+    def is_preempted(self, seat: int) -> bool:
+        return bool(time.clock_gettime(time.CLOCK_BOOTTIME) >= self._cells[2 + _CELLS * seat])
+
+    def kill_due_by(self, moment: float) -> None:
+        for first in range(1, len(self._cells), _CELLS):
+            if (pid := int(self._cells[first])) and self._cells[first + 2] <= moment:
+                with suppress(OSError):
+                    os.killpg(pid, signal.SIGKILL)
+
+
+def _guard(board: Board) -> None:
+    for name in ("TERM", "INT", "QUIT", "HUP", "USR1", "USR2"):
+        signal.signal(signal.Signals[f"SIG{name}"], signal.SIG_IGN)
+    # Its input ends when the worker does.
+    while not select.select([sys.stdin], [], [], GUARD_SECONDS)[0]:
+        board.kill_due_by(time.clock_gettime(time.CLOCK_BOOTTIME))
+    board.kill_due_by(math.inf)
+
+
+if __name__ == "__main__":
+    _guard(Board(int(sys.argv[1])))

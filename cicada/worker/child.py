@@ -1,0 +1,84 @@
+"""A process in which `run_worker` runs tasks. With no seat, it only tries the code and config."""
+
+import ctypes
+import faulthandler
+import json
+import logging
+import os
+import signal
+import socket
+import sys
+from typing import Any, TextIO
+
+from cicada.config import load_config
+from cicada.core.errors import CicadaError, PreemptedError
+from cicada.worker.board import Board
+from cicada.worker.capture import is_captured
+from cicada.worker.loading import Application
+from cicada.worker.runner import Runner
+from cicada.worker.task import PREEMPTED, OutputHandler
+
+_PR_SET_PDEATHSIG = 1
+
+
+class _Tee:
+    """What a task prints goes to its output as well."""
+
+    def __init__(self, stream: TextIO, runner: Runner) -> None:
+        self._stream = stream
+        self._runner = runner
+        self._pid = os.getpid()
+
+    def write(self, text: str) -> int:
+        if text and (holder := self._runner.holder) and os.getpid() == self._pid:
+            holder.write(text)
+        return self._stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+def _serve(application: Application, line: int, board: int, seat: int) -> None:
+    # For when the guard dies with the worker.
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    faulthandler.enable()
+    for descriptor in (line, board):
+        os.set_inheritable(descriptor, False)
+    logging.root.setLevel(logging.INFO)
+    runner = Runner(application.load(), socket.socket(fileno=line), Board(board), seat)
+    pid = os.getpid()
+
+    def interrupt(number: int, _frame: object) -> None:
+        if os.getpid() != pid:  # A task's own fork.
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+        # Any other is for the whole service, and the worker lets its tasks finish.
+        elif runner.holder and runner.holder.is_preempted():
+            raise PreemptedError(PREEMPTED)
+
+    signal.signal(signal.SIGTERM, interrupt)
+    # The process is the task's alone, so what its threads log is its output too.
+    from_threads = OutputHandler(lambda text: runner.holder and runner.holder.write(text))
+    from_threads.addFilter(lambda _: not is_captured())
+    logging.root.addHandler(from_threads)
+    for name in ("stdout", "stderr"):
+        if stream := getattr(sys, name):
+            stream.reconfigure(line_buffering=True)
+            setattr(sys, name, _Tee(stream, runner))
+    runner.serve()
+
+
+def _main(application: Application, seating: list[int], config_source: list[str]) -> None:
+    try:
+        if seating:
+            _serve(application, *seating)
+        else:
+            application.load()
+            load_config(*(each or None for each in config_source))
+    except CicadaError as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    _application, *_rest = json.loads(sys.argv[1])
+    _main(Application(*_application), *_rest)

@@ -1,0 +1,168 @@
+"""A worker's loop, under `run_worker` and inside an application alike."""
+
+import select
+import socket
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from cicada.agent.loop import DATABASE_SETTINGS
+from cicada.config import Config
+from cicada.core.errors import BadInputError, CicadaError, DatabaseUnavailableError
+from cicada.keeper.clock import uptime
+from cicada.operations.connection import open_database
+from cicada.operations.schedules import upsert_schedules
+from cicada.store.database import Database
+from cicada.worker.holding import Holding
+from cicada.worker.loading import Application
+from cicada.worker.pool import Pool
+from cicada.worker.rounds import Rounds, new_worker_name
+from cicada.worker.router import Router, logger
+from cicada.worker.runner import task_of
+from cicada.worker.task import Holder
+
+MOST_CONCURRENCY = 1000
+RETRY_SECONDS = 0.5
+# However many notifications come, rounds are this far apart.
+CALM_SECONDS = 0.02
+# A stopping worker tries this long to log its last results.
+PARTING_SECONDS = 10.0
+
+
+class Loop:
+    def __init__(
+        self,
+        router: Router,
+        config: Config,
+        concurrency: int,
+        tags: Sequence[str] | None,
+        application: Application | None = None,
+    ) -> None:
+        if router.is_empty:
+            raise BadInputError("The router has no handler. Add one with @router.task.")
+        self.name = new_worker_name()
+        self._router = router
+        self._config = config
+        self._pool = Pool(router, application, concurrency, config.node.kill_after, self._report)
+        self._database = Database(
+            config.database,
+            # A connection that hangs must leave time to renew over another.
+            statement_seconds=max(config.node.lease / 3, 5),
+            lock_seconds=1,
+            local_settings=DATABASE_SETTINGS,
+            wait=self._wait_for_database,
+        )
+        self._rounds = Rounds(self.name, router, tags, config.node, self._database, self._pool)
+        self._bell, self._bell_push = socket.socketpair()
+        self._bell_push.setblocking(False)
+        # A slow hook must not cost the tasks their leases.
+        self._hooks = ThreadPoolExecutor(1, "cicada-hooks")
+        self._preparation: Callable[[Database], object] | None = None
+        self._trouble: str | None = None
+        self._is_prepared = self._is_aborting = self.is_stopping = False
+
+    def prepare(self, first: Callable[[Database], object] | None = None) -> None:
+        """Makes the declared schedules, or leaves that for later if the database is away."""
+        self._preparation = first
+        try:
+            self._prepare()
+        except DatabaseUnavailableError as error:
+            self._note_trouble(error)
+        except BaseException:
+            self._close()
+            raise
+
+    def run(self) -> None:
+        logger.info("Worker %s started", self.name)
+        try:
+            busy_at = uptime()
+            while not (self.is_stopping and self._may_leave(busy_at)):
+                self._rest_until(self._play())
+                if self._pool.going or not self.is_stopping:
+                    busy_at = uptime()
+            if unlogged := len(self._pool.held):
+                logger.error("%d runs could not be logged, and will show as lost", unlogged)
+            elif not self._trouble:
+                with suppress(CicadaError):
+                    self._rounds.leave()
+        finally:
+            self._close()
+        logger.info("Worker %s stopped", self.name)
+
+    def stop(self, abort: bool = False) -> None:
+        """Safe from any thread, and from a signal handler."""
+        self.is_stopping, self._is_aborting = True, self._is_aborting or abort
+        self._pool.announce_stop()
+        with suppress(OSError):
+            self._bell_push.send(b".")
+
+    def _may_leave(self, busy_at: float) -> bool:
+        return self._rounds.is_settled or uptime() > busy_at + PARTING_SECONDS
+
+    def _prepare(self) -> None:
+        with open_database(self._config) as database:
+            if self._preparation:
+                self._preparation(database)
+            if declared := self._router.schedules:
+                # Only a new one is enabled, so what an operator has switched off stays off.
+                defaults = {**self._config.defaults, "is_enabled": 1}
+                upsert_schedules(database, declared, defaults=defaults)
+        self._is_prepared = True
+
+    def _play(self) -> float:
+        try:
+            if not self._is_prepared:
+                self._prepare()
+            next_at = self._rounds.play(self.is_stopping)
+        except Exception as error:
+            if not (self._is_prepared or isinstance(error, DatabaseUnavailableError)):
+                raise
+            self._note_trouble(error)
+            self._pool.is_hungry = False
+            return uptime() + RETRY_SECONDS
+        if self._trouble:
+            logger.info("Recovered")
+            self._trouble = None
+        return 0.0 if self.is_stopping and self._rounds.is_settled else next_at
+
+    def _rest_until(self, moment: float) -> None:
+        calm_until, bell = uptime() + CALM_SECONDS, self._bell.fileno()
+        while uptime() < moment and not self._pool.is_hungry:
+            if self._database.take_notifications():
+                moment = min(moment, calm_until)
+            descriptors = [each for each in (bell, self._database.descriptor) if each is not None]
+            if self._serve_pool(dict.fromkeys(descriptors, select.POLLIN), moment - uptime()):
+                with suppress(BlockingIOError):
+                    self._bell.recv(256, socket.MSG_DONTWAIT)
+                    return
+
+    def _wait_for_database(self, descriptor: int, for_writing: bool, seconds: float) -> bool:
+        event = select.POLLOUT if for_writing else select.POLLIN
+        return self._serve_pool({descriptor: event}, seconds)
+
+    def _serve_pool(self, descriptors: dict[int, int], seconds: float) -> bool:
+        if self._is_aborting:
+            for holding in self._pool.going:
+                holding.stop("aborted", uptime())
+        return self._pool.wait(descriptors, seconds)
+
+    def _note_trouble(self, error: Exception) -> None:
+        if isinstance(error, DatabaseUnavailableError):
+            self._rounds.outage_at = uptime()
+        if self._trouble != str(error):
+            self._trouble = str(error)
+            self._report(error, None)
+
+    def _report(self, error: BaseException, holding: Holding | None) -> None:
+        if holding is None:
+            logger.error("%s", error, exc_info=None if isinstance(error, CicadaError) else error)
+        task = task_of(holding.task, Holder(lambda _: None)) if holding else None
+        with suppress(RuntimeError):  # The interpreter is exiting.
+            self._hooks.submit(self._router.report, error, task)
+
+    def _close(self) -> None:
+        self._pool.close()
+        self._database.close()
+        self._hooks.shutdown()
+        self._bell.close()
+        self._bell_push.close()

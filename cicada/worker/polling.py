@@ -1,0 +1,121 @@
+"""Taking one task, for an application that has a loop of its own."""
+
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
+from uuid import uuid4
+
+from cicada.agent.leases import local_end
+from cicada.agent.loop import DATABASE_SETTINGS
+from cicada.core.errors import BadInputError, DatabaseUnavailableError, PreemptedError
+from cicada.core.values import read_names
+from cicada.keeper.clock import uptime
+from cicada.store.database import Database
+from cicada.store.workers import WorkerStore
+from cicada.worker.holding import Holding, send_output, send_results
+from cicada.worker.rounds import CLAIMS_A_ROUND, claim, new_worker_name
+from cicada.worker.runner import task_of
+from cicada.worker.task import PREEMPTED, Holder, Outcome, Task
+
+# Lends a connection on which each statement commits itself.
+Borrow = Callable[[], AbstractContextManager[Database]]
+
+
+def poll(
+    borrow: Borrow,
+    types: Iterable[str] | str,
+    *,
+    tags: Iterable[str] | str | None = None,
+    lease: float = 30.0,
+) -> Task | None:
+    """A task that is due, or None at once. It is ours for `lease` seconds from each heartbeat."""
+    names = _names(types)
+    if not names:
+        raise BadInputError("Name at least one type of task.")
+    any_tags, holder = _names(tags), str(uuid4())
+    name = _name_for(os.getpid(), names, any_tags)
+
+    @contextmanager
+    def open_store() -> Iterator[WorkerStore]:
+        with borrow() as database, database.local_settings(DATABASE_SETTINGS):
+            store = WorkerStore(database, name, holder, any_tags, lease)
+            store.check_in(list(names))
+            yield store
+
+    with open_store() as store:
+        store.expire(list(names))
+        while True:
+            reading = store.poll(list(names), CLAIMS_A_ROUND)
+            clock_offset = reading.clock - uptime()
+            claimed = claim(store, reading)
+            if reading.is_watch_due:
+                store.watch(saw_outage=False)
+            handled, read_at = store.start(list(names), room=1), uptime()
+            for started in store.started_tasks() if handled else ():
+                holding = Holding(started, read_at, lease)
+                return task_of(started, _Poller(open_store, holding, lease, clock_offset))
+            if not (claimed or handled):
+                return None
+
+
+def _names(given: Iterable[str] | str | None) -> tuple[str, ...] | None:
+    return read_names(given if isinstance(given, str) else list(given or ()))
+
+
+@cache
+def _name_for(*_what_it_serves: object) -> str:
+    return new_worker_name()
+
+
+class _Poller(Holder):
+    def __init__(
+        self,
+        open_store: Callable[[], AbstractContextManager[WorkerStore]],
+        holding: Holding,
+        lease: float,
+        clock_offset: float,
+    ) -> None:
+        super().__init__(holding.write)
+        self._open_store = open_store
+        self._holding = holding
+        self._lease = lease
+        self._clock_offset = clock_offset
+
+    def is_preempted(self) -> bool:
+        holding = self._holding
+        return bool(holding.stop_cause) or uptime() >= min(holding.lease_end, holding.timeout_at)
+
+    def heartbeat(self) -> None:
+        with self._open_store() as store:
+            if is_ours := self._keep(store):
+                send_output(store, [self._holding])
+        if not is_ours:
+            raise PreemptedError(PREEMPTED)
+
+    def settle(self, outcome: Outcome) -> None:
+        with self._open_store() as store:
+            # The last try may have been logged, though its answer was lost.
+            is_repeat = self._holding.outcome == outcome
+            if is_ours := is_repeat or self._keep(store):
+                self._end(store, outcome)
+        if not is_ours:
+            raise PreemptedError(PREEMPTED)
+
+    def _keep(self, store: WorkerStore) -> bool:
+        """Renews its lease. If it is to stop, ends its run instead."""
+        holding, run_id, now = self._holding, self._holding.task.run_id, uptime()
+        if holding.lease_end < math.inf and not store.engine.renew([run_id]):
+            holding.lease_end = local_end(now + self._lease, self._lease)
+        cause = store.stop_cause_of(run_id) or ("timed_out" if now >= holding.timeout_at else None)
+        if cause:
+            holding.stop(cause, now)
+            if cause != "lease":
+                self._end(store, None)
+        return cause is None
+
+    def _end(self, store: WorkerStore, outcome: Outcome | None) -> None:
+        self._holding.end(outcome, uptime())
+        if send_results(store, [self._holding], self._clock_offset):
+            raise DatabaseUnavailableError("Somebody has locked the run's row. Try again.")

@@ -1,0 +1,50 @@
+"""Calling a handler in a test, with no database."""
+
+from datetime import UTC, datetime
+from typing import NamedTuple
+from uuid import uuid4
+
+from cicada.core.schedule import read_field
+from cicada.worker.capture import logging_to
+from cicada.worker.router import Handler, Router, call
+from cicada.worker.task import SUCCESS, Holder, Task
+
+
+class TaskResult(NamedTuple):
+    # succeeded, failed (by `task.fail`) or handed_back.
+    status: str
+    # Seconds, if it was handed back.
+    again_after: float | None
+    output: str
+
+
+class _TestHolder(Holder):
+    stops = False
+
+    def is_stopping(self) -> bool:
+        return self.stops
+
+
+def call_task(
+    target: Router | Handler,
+    task_type: str = "test",
+    *,
+    data: object = None,
+    schedule_id: str = "test",
+    scheduled_for: datetime | None = None,
+    attempt: int = 1,
+    is_stopping: bool = False,
+) -> TaskResult:
+    """Calls a handler, or a router's handler for that type. What it raises is raised here."""
+    handler = target.handler_for(task_type) if isinstance(target, Router) else target
+    lines: list[str] = []
+    holder = _TestHolder(lines.append)
+    holder.stops = is_stopping
+    tick = scheduled_for or datetime.now(UTC).replace(microsecond=0)
+    stored = read_field("data", data, UTC)
+    task = Task(str(uuid4()), schedule_id, task_type, tick, attempt, stored, holder)
+    with logging_to(holder.write):
+        call(handler, task)
+    outcome = task.outcome or SUCCESS
+    status = outcome.status if outcome.again_after is None else "handed_back"
+    return TaskResult(status, outcome.again_after, "".join(lines))

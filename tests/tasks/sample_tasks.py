@@ -1,0 +1,81 @@
+"""The application that the tests' workers run."""
+
+import asyncio
+import ctypes
+import logging
+import os
+import re
+import time
+from pathlib import Path
+
+import cicada
+
+router = cicada.Router()
+
+
+def note(name, text):
+    with open(name, "a") as file:
+        file.write(f"{text}\n")
+
+
+@router.task("echo")
+def echo(task):
+    logging.getLogger("app").info("data %s", task.data)
+    print("attempt", task.attempt)
+
+
+@router.task(re.compile(r"async\..+"))
+async def later(task):
+    await asyncio.sleep(0)
+    logging.getLogger("app").info(task.task_type)
+
+
+@router.task("count")
+def count(task):
+    note("counted", task.schedule_id)
+
+
+@router.task("raise")
+def fail(task):
+    raise ValueError(f"attempt {task.attempt}")
+
+
+@router.task("crash")
+def crash(task):
+    print("last words")
+    os.kill(os.getpid(), 9)
+
+
+@router.task("hand_back")
+def hand_back(task):
+    if task.attempt == 1:
+        task.retry(0.5)
+    elif task.attempt == 2:
+        task.release()
+
+
+@router.task("stuck")
+def stuck(task):
+    """In C, holding the GIL, and deaf to SIGTERM."""
+    if task.attempt == 1:
+        libc = ctypes.PyDLL(None)
+        libc.signal(15, 1)
+        note("pids", os.getpid())
+        libc.sleep(600)
+
+
+@router.task("gated")
+def gated(task):
+    note("pids", os.getpid())
+    try:
+        while not Path("open").exists():
+            if task.is_stopping and task.data:
+                return task.release()
+            time.sleep(0.02)
+    finally:
+        print("cleaned up")
+
+
+@router.on_error
+def heard(error, task):
+    note("errors", f"{task and task.schedule_id} {type(error).__name__}")
