@@ -523,7 +523,7 @@ SELECT worker, task_types, tags FROM workers WHERE last_seen > now() - interval 
 
 -- Whether a live worker takes tasks of this type that have these tags.
 CREATE OR REPLACE FUNCTION cicada_is_served(of_type text, its_tags text[]) RETURNS boolean
-LANGUAGE sql STABLE AS $$
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = public, pg_temp AS $$
     SELECT EXISTS (
         SELECT FROM live_workers WHERE of_type = ANY (task_types) AND (tags IS NULL OR tags && its_tags)
     )

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Annotated, Any
 
 from cicada.cli.app import AsJson, Session, command, option, read_flag_value
-from cicada.cli.phrases import pause_in_words, server_state, why_it_waits
+from cicada.cli.phrases import pause_in_words, runner_of, server_state, why_it_waits
 from cicada.cli.render import print_json, shown, shown_seconds
 from cicada.core.values import count_up_to
 from cicada.operations.doctor import examine
@@ -105,13 +105,18 @@ def _describers(fleet: FleetStatus) -> dict[str, Callable[[Any], str]]:
 
     return {
         "lost": lambda run: (
-            f"server {run.server_id} is silent since {shown(run.silent_since)}. "
-            f"If the job is dead: {release_command(run.run_id)}"
+            f"{runner_of(run)} is silent"
+            + f" since {shown(run.silent_since)}" * bool(run.silent_since)
+            + f". If the job is dead: {release_command(run.run_id)}"
         ),
         "no_live_node": lambda each: pool_name(each.server_tags),
         "overdue": lambda each: (
             f"due {age(each.due_at)} ago "
-            + ("in its pool" if each.server_id is None else f"on server {each.server_id}")
+            + (
+                "in its pool or workers"
+                if each.server_id is None
+                else f"on server {each.server_id}"
+            )
         ),
         "failing": lambda each: (
             f"{each.status} ({each.returncode}) {age(each.end_time)} ago; run {each.run_id}"
@@ -121,7 +126,7 @@ def _describers(fleet: FleetStatus) -> dict[str, Callable[[Any], str]]:
         "paused": pause_in_words,
         "waiting": why_it_waits,
         "running": lambda run: (
-            f"for {age(run.started_at)} on server {run.server_id}" + " (lost)" * run.is_lost
+            f"for {age(run.started_at)} on {runner_of(run)}" + " (lost)" * run.is_lost
         ),
     }
 

@@ -1,5 +1,6 @@
 """Commands that show schedules and their ticks."""
 
+import json
 from datetime import UTC, datetime
 from typing import Annotated
 
@@ -16,6 +17,7 @@ from cicada.cli.app import (
 from cicada.cli.phrases import (
     pause_in_words,
     place_notes,
+    runner_of,
     ticks_in_zone,
     when_in_words,
     why_it_waits,
@@ -57,6 +59,8 @@ def show_schedule(
         "in_words": None if summary.problem else when_in_words(summary.schedule),
         "next_ticks": ticks_in_zone(summary),
     }
+    if summary.schedule.data is not None:
+        rows["data"] = json.dumps(summary.schedule.data, ensure_ascii=False)
     del rows["next_tick"], rows["is_paused"], rows["live_nodes"], rows["moving_from"]
     for name in ("first_run_date", "last_run_date", "first_run_at"):
         if date := getattr(summary.schedule, name):
@@ -184,7 +188,7 @@ def _print_goings_on(details: Details) -> None:
     if details.backlog:
         print(f"It has {counted(details.backlog, 'past tick')} to catch up.")
     for run in details.active_runs[:MOST_NAMED]:
-        where = f" on server {run.server_id}" if run.server_id is not None else ""
+        where = f" on {runner_of(run)}" if run.worker or run.server_id is not None else ""
         if run.is_lost:
             print(f"Run {run.run_id} is lost{where}. If it is dead: {release_command(run.run_id)}")
         elif run.started_at:
@@ -200,6 +204,8 @@ def _print_goings_on(details: Details) -> None:
 
 def _where(summary: Summary) -> str:
     schedule = summary.schedule
+    if schedule.task_type:
+        return schedule.line
     tags = ",".join(map(str, schedule.server_tags or ()))
     place = f"{schedule.run_on} of {tags}" if tags else shown(schedule.server_id)
     return place if summary.moving_from is None else f"{summary.moving_from} -> {place}"
@@ -218,5 +224,5 @@ def _state_of(summary: Summary) -> str:
     if summary.is_paused:
         return "paused"
     if summary.schedule.is_enabled and summary.live_nodes == 0:
-        return "no live node"
+        return "no live worker" if summary.schedule.task_type else "no live node"
     return "enabled" if summary.schedule.is_enabled else "disabled"

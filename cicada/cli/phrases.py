@@ -12,7 +12,7 @@ from cicada.operations.waits import reason_for_wait
 from cicada.operations.wording import counted, named, pool_name
 from cicada.store.runs import ActiveRun
 from cicada.store.servers import Server
-from cicada.store.status import Paused
+from cicada.store.status import Lost, Paused
 
 
 def when_in_words(schedule: Schedule) -> str:
@@ -48,6 +48,10 @@ def server_state(server: Server) -> str:
     return "silent" if server.is_silent else "up"
 
 
+def runner_of(run: ActiveRun | Lost) -> str:
+    return f"worker {shown(run.worker)}" if run.worker else f"server {run.server_id}"
+
+
 def server_title(server: Server) -> str:
     return f"server {server.server_id} ({shown(server.hostname)})"
 
@@ -59,7 +63,10 @@ def pool_in_words(schedule: Schedule) -> str:
 
 def place_notes(summary: Summary) -> list[str]:
     notes = []
-    if summary.live_nodes == 0:
+    if summary.schedule.task_type:
+        if summary.live_nodes == 0:
+            notes.append("No live worker serves it. Start one with: cicada run_worker")
+    elif summary.live_nodes == 0:
         notes.append("Its pool has no live node. See: cicada list_servers")
     elif summary.live_nodes:
         notes.append(f"Its pool has {counted(summary.live_nodes, 'live node')}.")
@@ -72,6 +79,8 @@ def place_notes(summary: Summary) -> list[str]:
 
 
 def warn_if_silent(place: Place) -> None:
+    if place.is_unserved:
+        print("cicada: It has no live worker. The run waits for one.", file=sys.stderr)
     silent = [server.hostname for server in place.servers if server.is_silent]
     if silent and (len(silent) == len(place.servers) or not place.takes_any):
         verb = "is" if len(silent) == 1 else "are"

@@ -158,7 +158,7 @@ def _duration_or_instant(text: str) -> timedelta | datetime:
 def _cells_of(run: Run) -> list[object]:
     took = (run.end_time - run.start_time).total_seconds() if run.end_time else None
     return [
-        *(run.start_time, run.schedule_id, run.server_id, run.status, run.returncode),
+        *(run.start_time, run.schedule_id, run.worker or run.server_id, run.status, run.returncode),
         *(shown_seconds(took), shown_seconds(run.cpu_seconds), shown_bytes(run.max_rss_bytes)),
         *(run.scheduled_for, run.attempt, run.schedule_log_id),
     ]

@@ -15,7 +15,9 @@ from cicada.node.state import open_node_folder, state_folder_errors
 from cicada.node.surroundings import end_loan, given_environment, lend_surroundings
 from cicada.operations import runs
 from cicada.operations.output import OutputReader
+from cicada.operations.schedules import get_schedule
 from cicada.operations.servers import own_node_id
+from cicada.operations.wording import command_line
 from cicada.store.database import Database
 
 SUMMON_EVERY_SECONDS = 3.0
@@ -24,6 +26,11 @@ SUMMON_EVERY_SECONDS = 3.0
 def exec_schedule(
     database: Database, config: Config, schedule_id: str, write: Callable[[bytes], object]
 ) -> Run:
+    if get_schedule(database, schedule_id).schedule.task_type:
+        raise CicadaError(
+            f"{schedule_id!r} is a task, which only a worker can run. Ask one with: "
+            f"{command_line('run_schedule', schedule_id=schedule_id)} --follow"
+        )
     server_id = own_node_id(database, config.node)
     folder = open_node_folder(config.node)
     run_id = runs.new_run_id()

@@ -10,6 +10,7 @@ from cicada.operations.servers import get_server
 from cicada.store import controls, schedules
 from cicada.store.controls import Selected
 from cicada.store.database import Database
+from cicada.store.edits import read_schedules
 from cicada.store.servers import Server
 
 
@@ -50,10 +51,14 @@ def move_schedules(
         target = None if to_server_id is None else get_server(database, to_server_id)
         planned = (_move_of(each, target, tags) for each in lock_selected(database, selector))
         moves = list(filter(None, planned))
+        moved = [move.schedule_id for move in moves]
+        for schedule_id, schedule in read_schedules(database, moved).items():
+            if schedule.task_type:
+                raise BadInputError(f"{schedule_id!r} is a task, which has no node. Leave it out.")
         if to_server_tags:
             _check_fit_for_pool(database, {move.schedule_id for move in moves}, to_server_tags)
         if commit:
-            controls.move(database, [move.schedule_id for move in moves], to_server_id, tags)
+            controls.move(database, moved, to_server_id, tags)
         if commit and force:
             for holder in {move.held_by for move in moves if move.held_by}:
                 held = [move.schedule_id for move in moves if move.held_by == holder]

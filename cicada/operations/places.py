@@ -9,6 +9,7 @@ from cicada.operations.wording import named, pool_name
 from cicada.store.database import Database
 from cicada.store.schedules import StoredSchedule
 from cicada.store.servers import Server
+from cicada.store.workers import is_served
 
 
 class Place(NamedTuple):
@@ -16,6 +17,8 @@ class Place(NamedTuple):
     servers: list[Server]
     # One of them runs it, not each.
     takes_any: bool = False
+    # It is a task, and no live worker would take it.
+    is_unserved: bool = False
 
 
 def pool_members(database: Database, tags: Sequence[str]) -> list[Server]:
@@ -27,6 +30,9 @@ def willing_place(
 ) -> Place:
     """With run_on=all, `only_node` picks one of the nodes. Raises if none is enabled."""
     schedule = stored.schedule
+    if schedule.task_type and not (stored.moving_from or schedule.server_id):
+        name = f"the workers of {schedule.task_type}"
+        return Place(name, [], takes_any=True, is_unserved=not is_served(database, schedule))
     if server_id := stored.moving_from or schedule.server_id:
         server = get_server(database, server_id)
         if server.is_enabled != 1:

@@ -33,6 +33,8 @@ def request_run(
     """An adhoc run wherever the schedule runs, after any that is going."""
     with database.transaction():
         stored = lock_schedule(database, schedule_id)
+        if parameters is not None and stored.schedule.task_type:
+            raise BadInputError("A task takes no parameters. It is given its schedule's data.")
         if parameters is not None:
             arguments_of(stored.schedule.exec_command, parameters, stored.schedule.shell)
         place = willing_place(database, stored)

@@ -12,6 +12,8 @@ _WAITS = {
     "earlier_tick": "an earlier tick goes first",
     "chain": "an earlier step of its sync chain is going",
     "max_jobs": "its node is at max_jobs",
+    "no_worker": "it has no live worker",
+    "worker": "no worker has been free for it yet",
     "agent": "its node's agent has yet to start it",
 }
 

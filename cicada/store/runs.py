@@ -21,8 +21,9 @@ class ActiveRun(NamedTuple):
     # Its node is silent, and it keeps its slot.
     is_lost: bool
     # None once it runs. Else no_live_node, server_disabled, pause, retry, delay, overlap,
-    # earlier_tick, chain, max_jobs or agent.
+    # earlier_tick, chain, max_jobs or agent, and for a task no_worker or worker.
     waits_for: str | None
+    worker: str | None = None
 
 
 class SkippedTicks(NamedTuple):

@@ -25,7 +25,7 @@ class StoredSchedule(NamedTuple):
     # As its agent last saw it.
     problem: str | None
     last_run: LastRun
-    # In its pool, if it has one.
+    # In its pool, if it has one. 0 too for a task that no live worker serves.
     live_nodes: int | None
     # The old node of a run_offline schedule, until that has seen the move.
     moving_from: int | None

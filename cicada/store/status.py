@@ -39,10 +39,11 @@ class Invalid(NamedTuple):
 
 class Lost(NamedTuple):
     schedule_id: str
-    server_id: int
+    server_id: int | None
     run_id: str
     started_at: datetime
     silent_since: datetime | None
+    worker: str | None
 
 
 class Deserted(NamedTuple):

@@ -65,9 +65,15 @@ class Case:
             instant = instant.astimezone(self.zone)
         return instant.isoformat(" ", "seconds")
 
-    def node(self, server_id: int | None) -> str:
+    @property
+    def is_task(self) -> bool:
+        return bool(self.stored and self.stored.schedule.task_type)
+
+    def node(self, server_id: int | None, worker: str | None = None) -> str:
+        if worker:
+            return f"worker {worker}"
         if server_id is None:
-            return "its pool"
+            return "a worker" if self.is_task else "its pool"
         server = self.servers.get(server_id)
         return server.hostname if server else f"server {server_id}"
 

@@ -57,8 +57,9 @@ def run_in_words(case: Case, run: Run) -> str:
         ending = f"{outcome(run)} at {case.when(run.end_time)}"
     detail = f" ({run.error_detail.strip()})" if run.error_detail else ""
     return (
-        f"Run {run.schedule_log_id} (attempt {run.attempt}) began on {case.node(run.server_id)} "
-        f"at {case.when(run.start_time)} and {ending}{detail}."
+        f"Run {run.schedule_log_id} (attempt {run.attempt}) began on "
+        f"{case.node(run.server_id, run.worker)} at {case.when(run.start_time)} "
+        f"and {ending}{detail}."
     )
 
 
@@ -107,7 +108,7 @@ def _finding(case: Case, tick: datetime, records: list[Run | ActiveRun | Skipped
 
 
 def active_finding(case: Case, tick: datetime, run: ActiveRun) -> Finding:
-    which, node = f"its tick of {case.when(tick)}", case.node(run.server_id)
+    which, node = f"its tick of {case.when(tick)}", case.node(run.server_id, run.worker)
     server = case.servers.get(run.server_id or 0)
     silence = None
     if server and server.is_silent and server.last_seen:
@@ -131,7 +132,7 @@ def active_finding(case: Case, tick: datetime, run: ActiveRun) -> Finding:
 def _ran(case: Case, tick: datetime, attempts: list[Run]) -> Finding:
     last = attempts[-1]
     tries = f" at attempt {last.attempt}" if last.attempt > 1 else ""
-    node = case.node(last.server_id)
+    node = case.node(last.server_id, last.worker)
     text = f"ran its tick of {case.when(tick)} on {node}, and {outcome(last)}{tries}"
     advice = None
     # Those commands know only the present log.
@@ -151,6 +152,8 @@ def skipped_finding(case: Case, tick: datetime, skip: Skipped) -> Finding:
     cause = _SKIPS.get(skip.reason, "it was skipped as {reason}").format(
         node=case.node(skip.server_id), first=case.when(skip.first_tick), reason=skip.reason
     )
+    if skip.reason == "no_live_node" and case.is_task:
+        cause = "it had no live worker"
     evidence: tuple[str, ...] = ()
     if skip.reason in ("overlap", "holder_silent") and (holder := _holder(case, tick, skip)):
         state = "was still going" if skip.reason == "overlap" else "was lost, and kept the slot"

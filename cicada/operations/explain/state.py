@@ -105,7 +105,10 @@ def unclaimed(case: Case, schedule: Schedule, server_id: int | None, tick: datet
     server = case.servers.get(server_id or 0)
     tags = schedule.server_tags or ()
     members = [each for each in case.servers.values() if set(tags) <= set(each.tags)]
-    if server is None and not any(each.is_live for each in members):
+    if case.is_task and case.stored and case.stored.live_nodes == 0:
+        advice = "Start one with: cicada run_worker"
+        return Finding("no_live_node", f"{lead}: it has no live worker", advice)
+    if server is None and not case.is_task and not any(each.is_live for each in members):
         advice = "Bring one back, or tag another with update_server. See: cicada list_servers"
         return Finding(
             "no_live_node", f"{lead}: {pool_name(tags)} has no live node", advice, evidence

@@ -18,6 +18,7 @@ SELECT r.run_id, r.schedule_id, r.server_id, r.origin, r.scheduled_for, r.attemp
         WHEN r.started_at IS NOT NULL THEN NULL
         WHEN r.pool IS NOT NULL AND NOT EXISTS (SELECT FROM live_servers WHERE tags @> r.pool)
             THEN 'no_live_node'
+        WHEN r.task_type IS NOT NULL AND NOT cicada_is_served(r.task_type, s.tags) THEN 'no_worker'
         WHEN r.origin <> 'exec' AND v.is_enabled <> 1 THEN 'server_disabled'
         WHEN r.origin = 'tick' AND cicada_is_paused(s.paused_at, s.paused_until) THEN 'pause'
         WHEN r.not_before > now() THEN CASE WHEN r.retries_used > 0 THEN 'retry' ELSE 'delay' END
@@ -34,12 +35,13 @@ SELECT r.run_id, r.schedule_id, r.server_id, r.origin, r.scheduled_for, r.attemp
             SELECT count(*) FROM active_runs
             WHERE server_id = r.server_id AND started_at IS NOT NULL
         ) THEN 'max_jobs'
+        WHEN r.task_type IS NOT NULL THEN 'worker'
         ELSE 'agent'
-    END AS waits_for
+    END AS waits_for, r.worker
 FROM (
     -- Not *: the reader role may not see `options`.
     SELECT run_id, schedule_id, slot, coalesce(server_id, wise.node) AS server_id, pool, origin,
-        scheduled_for, attempt, retries_used, chain, not_before, started_at, is_lost
+        scheduled_for, attempt, retries_used, chain, not_before, started_at, is_lost, task_type, worker
     FROM active_runs LEFT JOIN (SELECT run_id, node FROM cicada_wise_runs()) wise USING (run_id)
     WHERE (%(run_id)s::varchar IS NULL OR run_id = %(run_id)s)
         AND (%(schedule_id)s::varchar IS NULL OR schedule_id = %(schedule_id)s)

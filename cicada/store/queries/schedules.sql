@@ -10,6 +10,7 @@ SELECT row_to_json(d) AS definition, v.timezone AS server_zone,
     CASE WHEN c.due_at IS DISTINCT FROM '-infinity' THEN c.problem END AS problem,
     CASE WHEN d.server_tags IS NOT NULL
         THEN (SELECT count(*) FROM live_servers WHERE tags @> d.server_tags)
+        WHEN d.task_type IS NOT NULL AND NOT cicada_is_served(d.task_type, d.tags) THEN 0
     END AS live_nodes,
     CASE WHEN c.offline_on IS DISTINCT FROM d.server_id THEN c.offline_on END AS moving_from,
     l.schedule_log_id AS last_run_id, l.status AS last_status,
