@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 # For schedules that are made elsewhere, use @router.task("{module}") instead.
-@router.every("1m", task_type="{module}")
+@router.every("10s", task_type="{module}")
 def {function}(task: cicada.Task) -> None:
     log.info("Tick %s, attempt %d, data %r", task.scheduled_for, task.attempt, task.data)
 '''

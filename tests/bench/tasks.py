@@ -48,10 +48,12 @@ def our_rate(bench):
         # Each is a schedule of its own, with a tick due that no worker has looked at yet.
         fleet.sql(
             "SET enable_seqscan = off;"
-            "INSERT INTO schedules (schedule_id, task_type, interval_mask, is_enabled)"
-            " SELECT 'task-' || n, 'noop', 'every 1d', 1 FROM generate_series(1, %s) n",
+            "INSERT INTO schedules (schedule_id, task_type, interval_mask, is_enabled,"
+            " first_run_date) SELECT 'task-' || n, 'noop', 'every 1d', 1, now()"
+            " FROM generate_series(1, %s) n",
             TASKS,
         )
+        fleet.sql("UPDATE schedule_cursors SET ticks_from = now() - interval '1 hour'")
         machine = fleet.node(register=False)
         return rate(
             fleet,

@@ -96,8 +96,9 @@ def test_workers_share_a_burst_and_run_each_tick_once(site, fleet):
     site.worker("--concurrency=2"), site.worker()
     wait_until(lambda: fleet.value("SELECT count(*) FROM workers") == 2)
     fleet.sql(
-        "INSERT INTO schedules (schedule_id, task_type, interval_mask, is_enabled)"
-        " SELECT n, 'count', 'every 1d', 1 FROM generate_series(1, 1200) n"
+        "INSERT INTO schedules (schedule_id, task_type, interval_mask, is_enabled, catch_up,"
+        " first_run_date) SELECT n, 'count', 'every 1d', 1, 'all', now() - interval '1 min'"
+        " FROM generate_series(1, 1200) n"
     )
     done = "SELECT count(*) FROM schedule_log WHERE status = 'succeeded'"
     wait_until(lambda: fleet.value(done) == 1200)
@@ -177,12 +178,13 @@ def test_a_new_task_runs_and_hup_loads_only_code_that_works(site, fleet):
     site.machine.cicada("new_task", "app.mail")
     assert "exists" in site.machine.cicada("new_task", "app.mail", status=1).stderr
     (fleet.folder / "s.yml").write_text(
-        "schedules:\n  own: {interval_mask: every 1d, task_type: app.mail, data: {n: 1}}\n"
+        "schedules:\n  own: {interval_mask: every 1s, task_type: app.mail, data: {n: 1}}\n"
     )
     flags = ["--schedules=s.yml", "--log_file=log"]
     worker = site.machine.start("run_worker", "app.mail:router", *flags)
     assert b"data {'n': 1}" in fleet.output(fleet.ended("own"))
-    name = fleet.ended("app.mail").worker
+    name = fleet.runs()[0].worker
+    assert fleet.schedule("app.mail").is_enabled
     module = fleet.folder / "app" / "mail.py"
     code = module.read_text()
     module.write_text("1 / 0")
@@ -191,8 +193,7 @@ def test_a_new_task_runs_and_hup_loads_only_code_that_works(site, fleet):
     module.write_text(code.replace("Tick", "New tick"))
     worker.send_signal(signal.SIGHUP)
     wait_until(lambda: fleet.sql("SELECT FROM workers WHERE worker <> %s", name))
-    fleet.update("own", adhoc_execute=1)
-    assert b"New tick" in fleet.output(fleet.ended("own", 2))
+    assert b"New tick" in fleet.output(fleet.ended("own", len(fleet.runs("own")) + 1))
     assert worker.poll() is None
 
 

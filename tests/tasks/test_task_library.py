@@ -4,6 +4,7 @@ import logging
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,12 @@ from cicada.store.workers import unserved_task_types
 from tests.support.waiting import wait_until
 
 PAGE = (Path(__file__).parents[2] / "docs" / "tasks.md").read_text()
+# One tick is due, and the next is far off.
+DUE = {
+    "interval_mask": "every 30d",
+    "catch_up": "all",
+    "first_run_date": datetime.now(UTC) - timedelta(minutes=1),
+}
 
 
 @pytest.fixture
@@ -25,7 +32,7 @@ def client(fleet, monkeypatch):
 
 
 def polled(client, **fields):
-    client.add("a", interval_mask="every 1d", task_type="t", **fields)
+    client.add("a", **DUE, task_type="t", **fields)
     return wait_until(lambda: client.poll("t"))
 
 
@@ -53,7 +60,9 @@ def test_bad_routes_and_declarations_are_refused_at_once():
 
 def test_many_workers_declare_once_and_undo_no_pause(client):
     router = cicada.Router()
-    router.every(3600, schedule_id="beat")(lambda task: None)
+    router.every(86400, schedule_id="beat", catch_up="all", first_run_date=DUE["first_run_date"])(
+        lambda task: None
+    )
     workers = [cicada.Worker(router, client) for _ in range(4)]
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(cicada.Worker.start, workers))
@@ -79,7 +88,7 @@ def test_a_thread_is_told_keeps_its_slot_and_has_its_result_refused(client, flee
             task.finish()
         seen.append("refused")
 
-    client.add("a", interval_mask="every 1d", task_type="t", timeout=1)
+    client.add("a", **DUE, task_type="t", timeout=1)
     with cicada.Worker(router) as worker:
         wait_until(lambda: seen and fleet.output(fleet.runs()[0]))
         assert not worker.stop(timeout=0.1)
