@@ -47,7 +47,7 @@ def unserved_task_types(database: Database) -> list[UnservedType]:
 
 def is_served(database: Database, schedule: Schedule) -> bool:
     tags = list(schedule.tags or ())
-    return bool(database.value("workers.is_served", task_type=schedule.task_type, tags=tags))
+    return database.value("workers.is_served", task_type=schedule.task_type, tags=tags) is not False
 
 
 class WorkerStore:

@@ -72,10 +72,15 @@ WHERE is_enabled = 1 AND coalesce(last_seen, registered_at) > now() - interval '
 CREATE OR REPLACE VIEW live_workers AS
 SELECT worker, task_types, tags FROM workers WHERE last_seen > now() - interval '180 s';
 
--- Whether a live worker takes tasks of this type that have these tags.
+-- Whether a live worker takes tasks of this type that have these tags. Null for a role that may
+-- not see the workers.
 CREATE OR REPLACE FUNCTION cicada_is_served(of_type text, its_tags text[]) RETURNS boolean
-LANGUAGE sql STABLE SECURITY DEFINER SET search_path = public, pg_temp AS $$
-    SELECT EXISTS (
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF NOT has_any_column_privilege('live_workers', 'SELECT') THEN
+        RETURN NULL;
+    END IF;
+    RETURN EXISTS (
         SELECT FROM live_workers WHERE of_type = ANY (task_types) AND (tags IS NULL OR tags && its_tags)
-    )
-$$;
+    );
+END $$;
