@@ -19,7 +19,8 @@ class Site:
         self.machine = fleet.node(register=False, lease="5s", kill_after="1s")
 
     def worker(self, *flags):
-        return self.machine.start("run_worker", "sample_tasks:router", "--include", HERE, *flags)
+        flags = [f"--include={HERE}", "--log_file=log", *flags]
+        return self.machine.start("run_worker", "sample_tasks:router", *flags)
 
     def ask(self, schedule_id, task_type=None, **columns):
         columns = {"interval_mask": "@manual", "adhoc_execute": 1, **columns}
@@ -192,7 +193,7 @@ def test_a_new_task_runs_and_hup_loads_only_code_that_works(site, fleet):
     wait_until(lambda: "ZeroDivisionError" in (fleet.folder / "log").read_text())
     module.write_text(code.replace("Tick", "New tick"))
     worker.send_signal(signal.SIGHUP)
-    wait_until(lambda: fleet.sql("SELECT FROM workers WHERE worker <> %s", name))
+    wait_until(lambda: fleet.sql("SELECT worker FROM workers WHERE worker <> %s", name))
     assert b"New tick" in fleet.output(fleet.ended("own", len(fleet.runs("own")) + 1))
     assert worker.poll() is None
 
