@@ -159,3 +159,9 @@ def test_unserved_types_follow_types_and_tags(client, fleet):
         assert unserved_task_types(database) == [("t", 2), ("u", 1)]
         client.poll("t", tags=["x"]), client.poll("u")
         assert unserved_task_types(database) == [("t", 1)]
+
+
+def test_every_export_exists_and_has_a_type():
+    stub = Path(cicada.__file__).with_suffix(".pyi").read_text()
+    homes = {name: getattr(cicada, name).__module__ for name in cicada.__all__}
+    assert {name: home for home, name in re.findall(r"from (\S+) import (\w+)", stub)} == homes
