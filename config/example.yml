@@ -31,6 +31,14 @@ node:
 #   staging:
 #     db_cicada: {dbname: db_cicada_staging}
 
+# Try them with: cicada send_test_alert
+# alerts:
+#   urls: ['mailtos://cicada:secret@example.com?to=ops@example.com']  # Apprise URLs
+#   routes:
+#     - {tags: [billing], events: [failed, timed_out], urls: ['jsons://hooks.example.com/billing']}
+#   base_url: https://cicada.example.com  # for links
+#   ping_url: https://monitor.example.com/ping/TOKEN  # requested while the fleet lives
+
 # slack:
 #   token: xoxb-...
 #   channel: '#alerts'

@@ -425,6 +425,108 @@ CREATE TABLE web_sessions (
 CREATE INDEX schedule_log_unsuccessful ON schedule_log (status, start_time)
     WHERE status NOT IN ('running', 'succeeded');
 
+-- Alerts. Triggers leave signals, signals change states, and a change of state enters the outbox.
+
+-- Only ever added to by whoever reports a run, so that no report waits for a lock of the alerts'.
+CREATE TABLE alert_signals (
+    signal_id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    schedule_id varchar(255) NOT NULL,
+    -- An alert's event, or else 'succeeded' or 'valid'.
+    event text NOT NULL,
+    server_id integer,
+    run_id varchar(64),
+    returncode integer,
+    detail text,
+    last_tick timestamptz
+);
+CREATE INDEX alert_signals_by_schedule ON alert_signals (schedule_id);
+
+-- What is wrong, or lately was. A healthy subject has no row.
+CREATE TABLE alert_states (
+    -- A schedule and its slot, or '' and a node's id.
+    schedule_id varchar(255) NOT NULL,
+    slot integer NOT NULL,
+    -- The event, but 'run' for all of failed, timed_out and lost.
+    topic text NOT NULL,
+    event text NOT NULL,
+    server_id integer,
+    run_id varchar(64),
+    returncode integer,
+    detail text,
+    -- Each way in which it has gone wrong, as EVENT or EVENT:RETURNCODE. Routes choose by these.
+    causes text[] NOT NULL DEFAULT '{}',
+    since timestamptz NOT NULL DEFAULT now(),
+    times bigint NOT NULL DEFAULT 0,
+    tellings integer NOT NULL DEFAULT 0,
+    told_at timestamptz,
+    -- When there is next something to say.
+    tell_at timestamptz,
+    recovered_at timestamptz,
+    -- Its recovery has been told. The row stays for a while, to count relapses.
+    is_closed boolean NOT NULL DEFAULT false,
+    relapses integer NOT NULL DEFAULT 0,
+    PRIMARY KEY (schedule_id, slot, topic)
+);
+CREATE INDEX alert_states_to_tell ON alert_states (tell_at) WHERE tell_at IS NOT NULL;
+CREATE INDEX alert_states_closed ON alert_states (told_at) WHERE is_closed;
+
+-- The outbox. One transaction at a time adds to it, so ids become visible in order.
+CREATE TABLE alerts (
+    alert_id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    created_at timestamptz NOT NULL DEFAULT now(),
+    -- 'raised', 'changed' (it has a new cause, the last), 'reminder' or 'recovered'.
+    phase text NOT NULL,
+    event text NOT NULL,
+    causes text[] NOT NULL,
+    subject text NOT NULL,
+    schedule_id varchar(255),
+    server_id integer,
+    hostname text,
+    run_id varchar(64),
+    returncode integer,
+    detail text,
+    since timestamptz NOT NULL,
+    times bigint NOT NULL,
+    -- Whom it concerns. For a node, all the schedules that depend on it.
+    schedule_ids text[] NOT NULL,
+    tags text[] NOT NULL,
+    -- When the first channel took it.
+    delivered_at timestamptz
+);
+CREATE INDEX alerts_by_age ON alerts (created_at);
+
+-- How far each channel has got through the outbox. No URL or token is here.
+CREATE TABLE alert_channels (
+    channel_key text PRIMARY KEY,
+    label text NOT NULL,
+    known_since timestamptz NOT NULL DEFAULT now(),
+    seen_at timestamptz NOT NULL DEFAULT now(),
+    sent_through bigint NOT NULL DEFAULT 0,
+    -- Whoever holds the lease sends. `free_at` is its end, or the time of the next try.
+    lease uuid,
+    free_at timestamptz NOT NULL DEFAULT '-infinity',
+    failures integer NOT NULL DEFAULT 0,
+    problem text
+) WITH (fillfactor = 50);
+
+-- The nodes that have channels, in the order in which they are to tell of a database outage.
+CREATE TABLE alert_senders (
+    server_id integer PRIMARY KEY,
+    seen_at timestamptz NOT NULL DEFAULT now(),
+    place integer NOT NULL
+) WITH (fillfactor = 50);
+
+-- A mute covers what matches all that it names, so one that names nothing covers everything.
+CREATE TABLE alert_mutes (
+    mute_id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    schedule_ids text[],
+    tags text[],
+    server_id integer,
+    muted_until timestamptz NOT NULL,
+    muted_by text NOT NULL,
+    reason text
+);
+
 -- Every run rewrites rows of these tables, so they keep their size only if vacuum keeps up.
 --
 -- By default it waits until a fifth of a table is dead, shares its speed with the vacuum of the
@@ -3294,6 +3396,596 @@ BEGIN
     END IF;
 END $$;
 
+-- Noticing trouble, and deciding what to say about it. Delivery is in the next file.
+
+-- Whoever has this may change states and add to the outbox, until its transaction ends.
+CREATE OR REPLACE FUNCTION cicada_holds_alerts() RETURNS boolean LANGUAGE sql AS $$
+    SELECT pg_try_advisory_xact_lock(hashtext('cicada alerts'), 0)
+$$;
+
+CREATE OR REPLACE FUNCTION cicada_signal_run() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF NEW.status = 'succeeded' THEN
+        IF NOT EXISTS (
+            SELECT FROM alert_states WHERE schedule_id = NEW.schedule_id AND recovered_at IS NULL
+        ) AND NOT EXISTS (SELECT FROM alert_signals WHERE schedule_id = NEW.schedule_id) THEN
+            RETURN NULL;
+        END IF;
+    ELSIF EXISTS (
+        SELECT FROM active_runs WHERE run_id = cicada_next_attempt_id(NEW.schedule_log_id)
+    ) THEN
+        RETURN NULL;  -- Only the last attempt counts.
+    ELSIF cicada_is_wises(NEW) THEN
+        RETURN NULL;  -- Wise's agent tells of its own failures.
+    END IF;
+    INSERT INTO alert_signals (schedule_id, event, server_id, run_id, returncode, detail)
+    VALUES (
+        NEW.schedule_id, NEW.status, NEW.server_id, NEW.schedule_log_id, NEW.returncode,
+        NEW.error_detail
+    );
+    RETURN NULL;
+END $$;
+
+DROP TRIGGER IF EXISTS signal_end ON schedule_log;
+CREATE TRIGGER signal_end AFTER UPDATE ON schedule_log FOR EACH ROW
+    WHEN (
+        NEW.status <> OLD.status AND NEW.status IN ('succeeded', 'failed', 'timed_out', 'lost')
+        AND NEW.end_time > now() - interval '7 days'
+    )
+    EXECUTE FUNCTION cicada_signal_run();
+-- History that is loaded in bulk is not news.
+DROP TRIGGER IF EXISTS signal_entry ON schedule_log;
+CREATE TRIGGER signal_entry AFTER INSERT ON schedule_log FOR EACH ROW
+    WHEN (
+        NEW.status IN ('succeeded', 'failed', 'timed_out', 'lost')
+        AND NEW.end_time > now() - interval '1 day'
+    )
+    EXECUTE FUNCTION cicada_signal_run();
+
+CREATE OR REPLACE FUNCTION cicada_signal_skip() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO alert_signals (schedule_id, event, server_id, last_tick, detail)
+    VALUES (NEW.schedule_id, 'missed', NEW.server_id, NEW.last_tick, format(
+        '%s did not run, up to the one at %s UTC: %s',
+        CASE NEW.tick_count WHEN 1 THEN '1 tick' ELSE NEW.tick_count || ' ticks' END,
+        date_trunc('second', NEW.last_tick AT TIME ZONE 'UTC'),
+        CASE NEW.reason WHEN 'late' THEN 'nothing claimed them in time'
+            ELSE 'the pool has no live node'
+        END
+    ));
+    RETURN NULL;
+END $$;
+
+-- The other reasons are somebody's wish, or have alerts of their own.
+DROP TRIGGER IF EXISTS signal_skip ON skipped_ticks;
+CREATE TRIGGER signal_skip AFTER INSERT OR UPDATE OF tick_count ON skipped_ticks FOR EACH ROW
+    WHEN (NEW.reason IN ('late', 'no_live_node')) EXECUTE FUNCTION cicada_signal_skip();
+
+CREATE OR REPLACE FUNCTION cicada_signal_problem() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO alert_signals (schedule_id, event, server_id, detail)
+    SELECT NEW.schedule_id, CASE WHEN NEW.problem IS NULL THEN 'valid' ELSE 'invalid' END,
+        NEW.server_id, NEW.problem
+    FROM schedules WHERE schedule_id = NEW.schedule_id AND (is_enabled <> 0 OR NEW.problem IS NULL);
+    RETURN NULL;
+END $$;
+
+DROP TRIGGER IF EXISTS signal_problem ON schedule_cursors;
+CREATE TRIGGER signal_problem AFTER UPDATE OF problem ON schedule_cursors FOR EACH ROW
+    WHEN (
+        NEW.problem IS DISTINCT FROM OLD.problem
+        OR NEW.problem IS NOT NULL AND OLD.due_at = '-infinity'
+    )
+    EXECUTE FUNCTION cicada_signal_problem();
+
+CREATE OR REPLACE FUNCTION cicada_muted_until(state alert_states) RETURNS timestamptz
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (
+        SELECT max(muted_until) FROM alert_mutes m
+        WHERE muted_until > now()
+            AND (m.schedule_ids IS NULL OR state.schedule_id = ANY (m.schedule_ids))
+            AND (m.server_id IS NULL OR m.server_id = state.server_id)
+            AND (m.tags IS NULL
+                OR m.tags <@ (SELECT tags FROM schedules WHERE schedule_id = state.schedule_id))
+    );
+END $$;
+
+-- The schedules that can't run while this node is silent.
+CREATE OR REPLACE FUNCTION cicada_stranded_by(node integer) RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    node_tags text[] := (SELECT tags FROM servers WHERE server_id = node);
+BEGIN
+    RETURN ARRAY(
+        SELECT schedule_id FROM schedule_cursors
+        WHERE server_id = node AND is_in_use AND ticks_from IS NOT NULL
+        UNION SELECT schedule_id FROM active_runs WHERE server_id = node AND started_at IS NOT NULL
+        UNION SELECT unnest(ids) FROM (
+            SELECT pool, array_agg(schedule_id) AS ids FROM schedule_cursors
+            WHERE node_tags <> '{}' AND server_id IS NULL AND pool IS NOT NULL AND pool <@ node_tags
+                AND is_in_use AND ticks_from IS NOT NULL
+            GROUP BY pool OFFSET 0
+        ) pools
+        WHERE NOT EXISTS (SELECT FROM live_servers WHERE tags @> pool)
+        ORDER BY 1
+    );
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_post_alert(state alert_states, in_phase text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    this_subject text := concat_ws(' ', state.topic, state.slot, state.schedule_id);
+    concerned text[] := ARRAY[state.schedule_id];
+BEGIN
+    IF state.schedule_id = '' THEN
+        -- Whoever heard of the silence hears of its end, though the schedules have moved since.
+        concerned := coalesce(
+            (
+                SELECT schedule_ids FROM alerts
+                WHERE in_phase = 'recovered' AND created_at = state.told_at
+                    AND subject = this_subject LIMIT 1
+            ),
+            cicada_stranded_by(state.slot)
+        );
+    END IF;
+    INSERT INTO alerts (
+        phase, event, causes, subject, schedule_id, server_id, hostname, run_id, returncode, detail,
+        since, times, schedule_ids, tags
+    ) VALUES (
+        in_phase, state.event, state.causes, this_subject, nullif(state.schedule_id, ''),
+        state.server_id, (SELECT hostname FROM servers WHERE server_id = state.server_id),
+        state.run_id, state.returncode, left(state.detail, 1000), state.since, state.times,
+        concerned,
+        ARRAY(
+            SELECT DISTINCT tag FROM schedules s, unnest(s.tags) AS tag
+            WHERE s.schedule_id = ANY (concerned::varchar[]) AND tag IS NOT NULL
+        )
+    );
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_reminder_gap(tellings integer) RETURNS interval
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT interval '1 hour' * CASE tellings WHEN 1 THEN 1 WHEN 2 THEN 4 ELSE 12 END
+$$;
+
+-- Says what is due to be said of a state, or puts that off to the end of its mute.
+CREATE OR REPLACE FUNCTION cicada_tell(state alert_states) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    mute_end timestamptz := cicada_muted_until(state);
+BEGIN
+    IF mute_end IS NOT NULL THEN
+        UPDATE alert_states SET tell_at = mute_end
+        WHERE (schedule_id, slot, topic) = (state.schedule_id, state.slot, state.topic);
+        RETURN;
+    END IF;
+    PERFORM cicada_post_alert(state, CASE
+        WHEN state.recovered_at IS NOT NULL THEN 'recovered'
+        WHEN state.tellings = 0 THEN 'raised'
+        ELSE 'reminder'
+    END);
+    UPDATE alert_states SET
+        tellings = tellings + 1, told_at = now(), is_closed = recovered_at IS NOT NULL,
+        -- These last by themselves. The others earn a reminder by happening again.
+        tell_at = CASE WHEN recovered_at IS NULL AND topic IN ('node_silent', 'invalid', 'slow')
+            THEN now() + cicada_reminder_gap(tellings + 1)
+        END
+    WHERE (schedule_id, slot, topic) = (state.schedule_id, state.slot, state.topic);
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_note_trouble(
+    schedule varchar, in_slot integer, what text, node integer, why text,
+    run varchar DEFAULT NULL, code integer DEFAULT NULL, also text[] DEFAULT '{}'
+) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    about text := CASE WHEN what IN ('failed', 'timed_out', 'lost') THEN 'run' ELSE what END;
+    cause text := concat_ws(':', what, code);
+    state alert_states;
+    is_new_cause boolean;
+BEGIN
+    DELETE FROM alert_states
+    WHERE (schedule_id, slot, topic) = (schedule, in_slot, about) AND is_closed
+    RETURNING * INTO state;
+    INSERT INTO alert_states (schedule_id, slot, topic, event, causes, relapses)
+    VALUES (schedule, in_slot, about, what, also, coalesce(state.relapses + 1, 0))
+    ON CONFLICT DO NOTHING;
+    SELECT cause <> ALL (causes) AND cardinality(causes) < 300 INTO is_new_cause
+    FROM alert_states WHERE (schedule_id, slot, topic) = (schedule, in_slot, about);
+    UPDATE alert_states SET
+        event = what, server_id = node, run_id = run, returncode = code, detail = why,
+        causes = CASE WHEN is_new_cause THEN causes || cause ELSE causes END,
+        times = times + 1, recovered_at = NULL,
+        tell_at = coalesce(told_at + cicada_reminder_gap(tellings), now())
+    WHERE (schedule_id, slot, topic) = (schedule, in_slot, about)
+    RETURNING * INTO state;
+    IF state.tell_at <= now() THEN
+        PERFORM cicada_tell(state);
+    ELSIF is_new_cause AND cicada_muted_until(state) IS NULL THEN
+        -- For the channels that wanted none of its earlier causes.
+        PERFORM cicada_post_alert(state, 'changed');
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_note_recovery(
+    schedule varchar, in_slot integer, about text, why text DEFAULT NULL, run varchar DEFAULT NULL
+) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    state alert_states;
+BEGIN
+    UPDATE alert_states SET
+        recovered_at = now(), detail = why, run_id = coalesce(run, run_id), returncode = NULL,
+        -- What keeps relapsing has to stay well for a while, or it would never be quiet.
+        tell_at = now() + CASE WHEN relapses >= 2 THEN interval '10 min' ELSE '0' END,
+        -- It came and went within a mute.
+        is_closed = tellings = 0
+    WHERE (schedule_id, slot, topic) = (schedule, in_slot, about) AND recovered_at IS NULL
+    RETURNING * INTO state;
+    IF state.is_closed THEN
+        UPDATE alert_states SET tell_at = NULL, told_at = now()
+        WHERE (schedule_id, slot, topic) = (schedule, in_slot, about);
+    ELSIF state.tell_at <= now() THEN
+        PERFORM cicada_tell(state);
+    END IF;
+END $$;
+
+-- Wise's agent never checks in.
+CREATE OR REPLACE FUNCTION cicada_silent_nodes() RETURNS TABLE (node integer, seen_at timestamptz)
+LANGUAGE sql STABLE AS $$
+    SELECT server_id, last_seen FROM agents JOIN servers USING (server_id)
+    WHERE is_enabled = 1 AND NOT is_wise AND last_seen < now() - interval '180 s'
+$$;
+
+-- True if the node is silent. Its one alert stands for all that is lost or missed there.
+CREATE OR REPLACE FUNCTION cicada_note_silence(id integer) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    last_pass timestamptz := (SELECT seen_at FROM cicada_silent_nodes() WHERE node = id);
+    going text[];
+BEGIN
+    IF last_pass IS NOT NULL AND NOT EXISTS (
+        SELECT FROM alert_states WHERE schedule_id = '' AND slot = id AND recovered_at IS NULL
+    ) THEN
+        going := ARRAY(
+            SELECT DISTINCT schedule_id FROM active_runs
+            WHERE server_id = id AND started_at IS NOT NULL ORDER BY 1 LIMIT 10
+        );
+        PERFORM cicada_note_trouble(
+            '', id, 'node_silent', id,
+            format('Its last pass was at %s UTC', date_trunc('second', last_pass AT TIME ZONE 'UTC'))
+                || coalesce('. Its lost runs include ' || nullif(array_to_string(going, ', '), ''), ''),
+            also => CASE WHEN going = '{}' THEN '{missed}' ELSE '{missed,lost}' END::text[]
+        );
+    END IF;
+    RETURN last_pass IS NOT NULL;
+END $$;
+
+-- Whether a silent node's alert has already said that these ticks would be missed.
+CREATE OR REPLACE FUNCTION cicada_silence_explains(signal alert_signals) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM alert_states
+        WHERE schedule_id = '' AND slot = signal.server_id
+            AND (recovered_at < signal.last_tick) IS NOT TRUE
+    ) OR signal.server_id IS NULL AND EXISTS (
+        SELECT FROM alert_states a JOIN servers v ON v.server_id = a.slot
+        WHERE a.schedule_id = '' AND (a.recovered_at < signal.last_tick) IS NOT TRUE
+            AND v.tags @> (SELECT server_tags FROM schedules WHERE schedule_id = signal.schedule_id)
+    );
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_take_signal(signal alert_signals) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    id varchar := signal.schedule_id;
+    -- With run_on=all, one node's success does not mend another's failure.
+    in_slot integer := coalesce((
+        SELECT slot FROM schedule_cursors
+        WHERE schedule_id = id AND slot = signal.server_id AND is_in_use
+    ), 0);
+BEGIN
+    IF signal.event = 'succeeded' THEN
+        PERFORM cicada_note_recovery(id, in_slot, about, NULL, signal.run_id)
+        FROM unnest(ARRAY['run', 'missed']) AS about;
+    ELSIF signal.event = 'valid' THEN
+        PERFORM cicada_note_recovery(id, 0, 'invalid');
+    ELSIF signal.event = 'invalid' THEN
+        PERFORM cicada_note_trouble(id, 0, 'invalid', signal.server_id, signal.detail);
+    ELSIF NOT (CASE signal.event
+        WHEN 'lost' THEN cicada_note_silence(signal.server_id)
+        WHEN 'missed' THEN cicada_silence_explains(signal)
+        ELSE false
+    END) THEN
+        PERFORM cicada_note_trouble(
+            id, in_slot, signal.event, signal.server_id, signal.detail, signal.run_id,
+            signal.returncode
+        );
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_has_alert_news() RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT min(signal_id) FROM alert_signals) IS NOT NULL
+        OR EXISTS (SELECT FROM alert_states WHERE tell_at <= now());
+END $$;
+
+-- A bounded amount of work, since the agent that does it has jobs to start.
+CREATE OR REPLACE FUNCTION cicada_take_alert_news() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    signal alert_signals;
+    state alert_states;
+BEGIN
+    IF NOT cicada_has_alert_news() THEN
+        RETURN;
+    ELSIF NOT cicada_holds_alerts() THEN
+        RETURN;
+    END IF;
+    FOR signal IN SELECT * FROM alert_signals ORDER BY signal_id LIMIT 300 LOOP
+        DELETE FROM alert_signals WHERE signal_id = signal.signal_id;
+        PERFORM cicada_take_signal(signal);
+    END LOOP;
+    FOR state IN SELECT * FROM alert_states WHERE tell_at <= now() ORDER BY tell_at LIMIT 300 LOOP
+        PERFORM cicada_tell(state);
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_look_for_silence() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM cicada_note_silence(node) FROM (
+        SELECT node FROM cicada_silent_nodes() WHERE NOT EXISTS (
+            SELECT FROM alert_states WHERE schedule_id = '' AND slot = node AND recovered_at IS NULL
+            OFFSET 0
+        ) LIMIT 50
+    ) unreported;
+    -- What has somebody to run it, or needs no node, and still nobody claims.
+    PERFORM cicada_note_trouble(schedule_id, slot, 'missed', server_id, format(
+        'It was due at %s UTC, and nothing has claimed it',
+        date_trunc('second', due_at AT TIME ZONE 'UTC')
+    ))
+    FROM (
+        SELECT c.* FROM (
+            SELECT own.* FROM agents a JOIN servers v USING (server_id), LATERAL (
+                SELECT * FROM schedule_cursors
+                WHERE server_id = a.server_id AND due_at > '-infinity'
+                    AND due_at < a.last_seen - interval '5 min'
+                OFFSET 0
+            ) own
+            WHERE v.is_enabled = 1 AND NOT v.is_wise AND a.last_seen > now() - interval '180 s'
+            UNION ALL
+            SELECT * FROM schedule_cursors
+            WHERE task_type IS NOT NULL AND due_at > '-infinity' AND due_at < now() - interval '5 min'
+        ) c JOIN schedules s USING (schedule_id)
+        WHERE NOT c.holds_back AND c.problem IS NULL AND s.is_enabled <> 0
+            AND NOT cicada_is_paused(s.paused_at, s.paused_until)
+            AND NOT EXISTS (
+                SELECT FROM alert_states
+                WHERE (schedule_id, slot, topic) = (c.schedule_id, c.slot, 'missed')
+                    AND recovered_at IS NULL
+                OFFSET 0
+            )
+        LIMIT 300
+    ) overdue;
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_look_for_slow_runs() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM cicada_note_trouble(schedule_id, slot, 'slow', server_id, format(
+        'It has run for %s, and usually takes %s',
+        date_trunc('second', now() - started_at), date_trunc('second', usual)
+    ), run_id)
+    FROM (
+        SELECT r.*, usual FROM (
+            SELECT * FROM active_runs r
+            WHERE started_at < now() - interval '5 min' AND NOT is_lost AND NOT EXISTS (
+                SELECT FROM alert_states
+                WHERE (schedule_id, slot, topic) = (r.schedule_id, r.slot, 'slow')
+                    AND recovered_at IS NULL
+                OFFSET 0
+            )
+            OFFSET 0
+        ) r, LATERAL (
+            SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY end_time - start_time) AS usual
+            FROM (
+                SELECT status, start_time, end_time FROM schedule_log
+                WHERE schedule_id = r.schedule_id ORDER BY schedule_id DESC, start_time DESC LIMIT 20
+            ) latest
+            WHERE status = 'succeeded' AND isfinite(start_time) AND isfinite(end_time)
+            HAVING count(*) >= 3
+        ) history
+        WHERE now() - started_at > greatest(3 * usual, usual + interval '5 min')
+        LIMIT 300
+    ) slow;
+END $$;
+
+-- The recoveries that leave no signal.
+CREATE OR REPLACE FUNCTION cicada_look_for_recoveries() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM cicada_note_recovery(schedule_id, slot, topic, why) FROM (
+        SELECT a.schedule_id, a.slot, a.topic, CASE
+            WHEN a.topic = 'node_silent' THEN CASE
+                WHEN (SELECT is_enabled FROM servers WHERE server_id = a.slot) IS DISTINCT FROM 1
+                    THEN 'It was disabled or deleted'
+                WHEN NOT EXISTS (SELECT FROM cicada_silent_nodes() WHERE node = a.slot OFFSET 0)
+                    THEN 'It has had a pass again'
+            END
+            WHEN s.schedule_id IS NULL THEN 'It was deleted'
+            WHEN a.topic = 'invalid' AND s.is_enabled = 0 THEN 'It was disabled'
+            WHEN a.topic = 'slow' AND NOT EXISTS (SELECT FROM active_runs WHERE run_id = a.run_id OFFSET 0)
+                THEN 'The run has ended'
+        END AS why
+        FROM alert_states a LEFT JOIN LATERAL (
+            SELECT schedule_id, is_enabled FROM schedules WHERE schedule_id = a.schedule_id OFFSET 0
+        ) s ON true
+        WHERE a.recovered_at IS NULL OFFSET 0
+    ) open
+    WHERE why IS NOT NULL;
+END $$;
+
+-- Also where nobody has a channel, so that nothing grows for ever.
+CREATE OR REPLACE FUNCTION cicada_tidy_alerts() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    sender record;
+BEGIN
+    DELETE FROM alert_states WHERE is_closed AND told_at < now() - interval '30 min';
+    DELETE FROM alerts WHERE alert_id = ANY (ARRAY(
+        SELECT alert_id FROM alerts WHERE created_at < now() - interval '7 days'
+        LIMIT 10000 FOR UPDATE SKIP LOCKED
+    ));
+    DELETE FROM alert_mutes WHERE muted_until < now();
+    DELETE FROM alert_channels WHERE seen_at < now() - interval '7 days';
+    DELETE FROM alert_senders WHERE seen_at < now() - interval '5 min';
+    FOR sender IN
+        SELECT server_id, place, row_number() OVER (ORDER BY place, server_id) - 1 AS new_place
+        FROM alert_senders
+    LOOP
+        CONTINUE WHEN sender.place = sender.new_place;
+        UPDATE alert_senders SET place = sender.new_place WHERE server_id = sender.server_id;
+    END LOOP;
+END $$;
+
+-- Whoever has the fleet's watch does this too, with or without channels of its own.
+CREATE OR REPLACE FUNCTION cicada_watch_for_alerts() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM cicada_take_alert_news();
+    IF NEW.chores_done_at > OLD.chores_done_at THEN
+        IF cicada_holds_alerts() THEN
+            -- After an outage, every node gets a whole pass of cron to report.
+            IF now() > NEW.outage_ended_at + interval '75 s' THEN
+                PERFORM cicada_look_for_silence();
+                PERFORM cicada_look_for_slow_runs();
+            END IF;
+            PERFORM cicada_look_for_recoveries();
+            PERFORM cicada_tidy_alerts();
+        END IF;
+    END IF;
+    RETURN NULL;
+EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
+    RETURN NULL;  -- Somebody's lock on an alert must not stop the watch on leases.
+END $$;
+
+DROP TRIGGER IF EXISTS watch_for_alerts ON fleet_watch;
+CREATE TRIGGER watch_for_alerts AFTER UPDATE ON fleet_watch
+    FOR EACH ROW EXECUTE FUNCTION cicada_watch_for_alerts();
+
+-- Who sends what. Each channel goes through the outbox in order, under one node's lease at a time.
+
+-- Records how a delivery went. It is safe to repeat.
+CREATE OR REPLACE FUNCTION cicada_settle_alerts(receipts json) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    receipt record;
+BEGIN
+    FOR receipt IN
+        SELECT * FROM json_to_recordset(receipts) AS (
+            channel_key text, lease uuid, sent_through bigint, delivered bigint[], problem text,
+            wait_seconds double precision
+        ) ORDER BY channel_key
+    LOOP
+        UPDATE alert_channels SET sent_through = receipt.sent_through
+        WHERE channel_key = receipt.channel_key AND sent_through < receipt.sent_through;
+        UPDATE alert_channels SET
+            lease = NULL,
+            -- A turn in which nothing was tried says nothing about the channel.
+            problem = CASE WHEN receipt.problem IS NULL AND receipt.delivered = '{}'
+                AND channel_key NOT LIKE 'ping-%' THEN problem ELSE receipt.problem
+            END,
+            failures = CASE WHEN receipt.problem IS NULL THEN 0 ELSE failures + 1 END,
+            free_at = now() + make_interval(secs => greatest(
+                receipt.wait_seconds,
+                CASE WHEN receipt.problem IS NOT NULL THEN least(300, 5 * 2 ^ least(failures, 6)) END
+            ))
+        WHERE channel_key = receipt.channel_key AND lease = receipt.lease;
+        UPDATE alerts SET delivered_at = now() WHERE alert_id = ANY (ARRAY(
+            SELECT alert_id FROM alerts
+            WHERE alert_id = ANY (receipt.delivered) AND delivered_at IS NULL
+            FOR UPDATE SKIP LOCKED  -- Then another channel is saying the same.
+        ));
+    END LOOP;
+END $$;
+
+-- Notes which channels are in use, and which nodes have any. It writes about once a minute.
+CREATE OR REPLACE FUNCTION cicada_offer_channels(node integer, keys text[], labels text[])
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO alert_channels (channel_key, label)
+    SELECT key, name FROM unnest(keys, labels) AS given (key, name)
+    WHERE NOT EXISTS (SELECT FROM alert_channels WHERE channel_key = key) ORDER BY key
+    ON CONFLICT DO NOTHING;
+    UPDATE alert_channels SET seen_at = now() WHERE channel_key = ANY (ARRAY(
+        SELECT channel_key FROM alert_channels
+        WHERE channel_key = ANY (keys) AND seen_at < now() - interval '50 s' FOR UPDATE SKIP LOCKED
+    ));
+    IF node IS NULL THEN
+        RETURN;
+    ELSIF NOT EXISTS (SELECT FROM alert_senders WHERE server_id = node) THEN
+        INSERT INTO alert_senders (server_id, place) SELECT node, count(*) FROM alert_senders
+        ON CONFLICT DO NOTHING;
+    END IF;
+    UPDATE alert_senders SET seen_at = now() WHERE server_id = (
+        SELECT server_id FROM alert_senders
+        WHERE server_id = node AND seen_at < now() - interval '50 s' FOR UPDATE SKIP LOCKED
+    );
+END $$;
+
+-- A node's turn: it hands in its receipts, and gets a lease on each of its channels that has
+-- something to send. `node` is null if it would not tell of a database outage.
+CREATE OR REPLACE FUNCTION cicada_alert_turn(
+    node integer, keys text[], labels text[], receipts json, may_lease boolean,
+    OUT leases json, OUT has_more boolean, OUT place integer, OUT muted_until double precision
+) LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM cicada_offer_channels(node, keys, labels);
+    PERFORM cicada_settle_alerts(receipts);
+    PERFORM cicada_take_alert_news();
+    WITH leased AS (
+        -- Long enough for a receipt to wait for cron's next pass.
+        UPDATE alert_channels SET lease = gen_random_uuid(), free_at = now() + interval '150 s'
+        WHERE channel_key = ANY (ARRAY(
+            SELECT channel_key FROM alert_channels
+            WHERE may_lease AND channel_key = ANY (keys) AND free_at <= now()
+                AND (channel_key LIKE 'ping-%' OR sent_through < (SELECT max(alert_id) FROM alerts))
+            FOR UPDATE SKIP LOCKED
+        ))
+        RETURNING channel_key, lease, failures
+    )
+    SELECT coalesce(json_agg(leased), '[]') INTO leases FROM leased;
+    has_more := cicada_has_alert_news();
+    place := (SELECT s.place FROM alert_senders s WHERE server_id = node);
+    muted_until := (
+        SELECT extract(epoch FROM max(m.muted_until)) FROM alert_mutes m
+        WHERE num_nonnulls(schedule_ids, tags) = 0 AND (server_id IS NULL OR server_id = node)
+    );
+END $$;
+
+-- What `send_test_alert` found, so that `doctor` and `status` know it too.
+CREATE OR REPLACE FUNCTION cicada_note_channel_tests(keys text[], labels text[], problems text[])
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM cicada_offer_channels(NULL, keys, labels);
+    UPDATE alert_channels SET
+        problem = tested.problem,
+        free_at = CASE WHEN tested.problem IS NULL AND lease IS NULL THEN now() ELSE free_at END
+    FROM unnest(keys, problems) AS tested (key, problem) WHERE channel_key = key;
+END $$;
+
+-- The last bytes that a run wrote, which may lie in several chunks.
+CREATE OR REPLACE FUNCTION cicada_output_end(id varchar, size integer) RETURNS bytea
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    chunk record;
+    ending bytea := '';
+    begins_at bigint;
+BEGIN
+    FOR chunk IN
+        SELECT byte_offset, data FROM run_output WHERE run_id = id ORDER BY byte_offset DESC
+    LOOP
+        EXIT WHEN length(ending) >= size OR chunk.byte_offset + length(chunk.data) < begins_at;
+        ending := substr(
+            chunk.data, 1, coalesce(begins_at - chunk.byte_offset, length(chunk.data))::integer
+        ) || ending;
+        begins_at := chunk.byte_offset;
+    END LOOP;
+    RETURN substr(ending, greatest(1, length(ending) - size + 1));
+END $$;
+
 -- Who may do what. `setup/roles.sql` makes the roles, and each upgrade brings their rights up to date.
 
 -- All that an agent calls. These run as the schema's owner, so an agent needs no right to write to
@@ -3304,7 +3996,7 @@ CREATE OR REPLACE FUNCTION cicada_agent_routines() RETURNS name[] LANGUAGE sql I
         'cicada_start', 'cicada_confirm', 'cicada_add_output', 'cicada_finish', 'cicada_close_lost',
         'cicada_reset_flags', 'cicada_renew', 'cicada_readopt', 'cicada_watch',
         'cicada_offline_copy', 'cicada_release_offline', 'cicada_upload', 'cicada_request_exec',
-        'cicada_abort_run'
+        'cicada_abort_run', 'cicada_alert_turn', 'cicada_note_channel_tests'
     ]::name[]
 $$;
 
@@ -3328,7 +4020,8 @@ BEGIN
                     'servers', 'agents', 'schedules', 'schedule_log', 'schedule_log_historical',
                     'run_output', 'skipped_ticks', 'schedule_cursors', 'active_runs',
                     'schedule_dependencies', 'upstream_successes', 'fleet_watch',
-                    'schedule_definitions', 'cursor_readings', 'live_servers'
+                    'schedule_definitions', 'cursor_readings', 'live_servers',
+                    'alerts', 'alert_states', 'alert_channels', 'alert_mutes'
                 ])
                 AND (role = 'cicada_agent' OR (relname, attname) NOT IN (
                     ('schedules', 'env'), ('active_runs', 'options'), ('agents', 'machine_key')
@@ -3378,6 +4071,6 @@ BEGIN
     PERFORM cicada_grant();
 END $$;
 
-UPDATE cicada_schema SET version = 7;
+UPDATE cicada_schema SET version = 8;
 
 COMMIT;

@@ -60,6 +60,11 @@ class Agent:
         self._give_up_at = 0.0
         self._order_descriptors: list[int] = []
         self._offline_duty = OfflineDuty(self._rounds.offline_starts, may_claim=role != "exec")
+        self._alert_duty = None
+        if config.alerts or config.slack.get("token"):
+            from cicada.agent.alert_duty import AlertDuty
+
+            self._alert_duty = AlertDuty(config, folder, self._database, log)
 
     def run(self, own_pass: Pass | None) -> None:
         if own_pass:
@@ -117,6 +122,10 @@ class Agent:
         if door.trouble:
             self._log("recovered")
         door.trouble, self._failures, self._offline_duty.trouble = None, 0, None
+        if self._alert_duty:
+            self._alert_duty.work(self._rounds.node_id, is_busy=outlook.made_progress)
+            if self._alert_duty.is_behind:
+                return outlook._replace(has_work=True)
         return outlook
 
     def _make_way_for_burst(self, outlook: Outlook) -> None:
@@ -156,6 +165,8 @@ class Agent:
     def _sit_out(self, error: Exception) -> None:
         """Jobs go on without the database, and their results wait in the state folder."""
         self._keeper.listen()
+        if self._alert_duty and isinstance(error, DatabaseUnavailableError):
+            self._alert_duty.note_outage(str(error))
         if not self._can_bear(error):
             raise error
         cause = " ".join(filter(None, [str(error), self._offline_duty.trouble]))

@@ -74,6 +74,10 @@ class Rounds:
         # The process's, so that a restart in place does not shed a stop request.
         self._began_at = own_start_uptime()
 
+    @property
+    def node_id(self) -> int:
+        return self._store.node_id
+
     def settle_in(self, surroundings: Surroundings | None, zone: str | None) -> None:
         """Jobs get what the latest pass had, however long ago this agent started."""
         self._handover.surroundings = surroundings or self._handover.surroundings

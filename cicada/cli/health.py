@@ -4,10 +4,12 @@ import sys
 from collections.abc import Callable
 from typing import Annotated, Any
 
+from cicada.cli.alerts import mute_in_words
 from cicada.cli.app import AsJson, Session, command, option, read_flag_value
 from cicada.cli.phrases import pause_in_words, runner_of, server_state, why_it_waits
 from cicada.cli.render import print_json, shown, shown_seconds
 from cicada.core.values import count_up_to
+from cicada.operations.alerts import channel_problems, list_mutes
 from cicada.operations.doctor import examine
 from cicada.operations.status import FleetStatus, fleet_status
 from cicada.operations.wording import counted, pool_name, release_command
@@ -40,6 +42,7 @@ def status(
     most = most or (ITEMS_IN_JSON if as_json else LINES_IN_TEXT)
     with session.database() as database:
         fleet = fleet_status(database, most)
+        broken, mutes = channel_problems(session.config, database), list_mutes(database)
     lists: dict[str, Excerpt[Any]] = {name: getattr(fleet, name) for name in _LISTS}
     if as_json:
         totals = {name: each.total for name, each in lists.items()}
@@ -48,11 +51,17 @@ def status(
                 "read_at": fleet.read_at,
                 "counts": {"schedules": fleet.schedule_count, **totals},
                 "servers": [server._asdict() for server in fleet.servers],
+                "broken_channels": [each._asdict() for each in broken],
+                "mutes": [each._asdict() for each in mutes],
                 **{name: [item._asdict() for item in each.items] for name, each in lists.items()},
             }
         )
         return
-    print(_headline(fleet))
+    print(_headline(fleet, len(broken)))
+    channels = [(each.channel, f"{each.problem}.") for each in broken[:most]]
+    _print_section("Broken alert channels", channels, len(broken))
+    muted = [(f"mute {each.mute_id}", mute_in_words(each)) for each in mutes[:most]]
+    _print_section("Muted", muted, len(mutes))
     servers = sorted(fleet.servers, key=lambda server: _STATES.index(server_state(server)))
     nodes = [(each.hostname, _node_in_words(each)) for each in servers[:most]]
     _print_section("Nodes", nodes, len(servers))
@@ -74,11 +83,12 @@ def doctor(session: Session, as_json: AsJson = False) -> None:
         sys.exit(1)
 
 
-def _headline(fleet: FleetStatus) -> str:
+def _headline(fleet: FleetStatus, broken_channels: int) -> str:
     silent = sum(server_state(server) == "silent" for server in fleet.servers)
     unseen = sum(server_state(server) == "no pass yet" for server in fleet.servers)
     troubles = [f"{counted(silent, 'node')} silent"] * bool(silent)
     troubles += [f"{counted(unseen, 'node')} with no pass yet"] * bool(unseen)
+    troubles += [f"{counted(broken_channels, 'alert channel')} broken"] * bool(broken_channels)
     for name in _TROUBLES:
         if total := getattr(fleet, name).total:
             troubles.append(f"{total:,} {name.replace('no_live_node', 'with no live node')}")

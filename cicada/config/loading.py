@@ -8,7 +8,7 @@ from cicada.config.search import default_config_paths, find_config
 from cicada.config.sections import parse_node_name, read_sections
 from cicada.core.errors import BadInputError, ConfigError
 
-_SECRET_KEYS = ("password", "sslpassword", "token", "env")
+_SECRET_KEYS = ("password", "sslpassword", "token", "env", "urls", "routes", "ping_url")
 
 
 class NodeConfig(NamedTuple):
@@ -29,6 +29,7 @@ class Config(NamedTuple):
     # Fields for the schedules that are created through this config, as they were typed.
     defaults: dict[str, Any]
     environment: str | None = None
+    alerts: dict[str, Any] = {}  # noqa: RUF012 (it is never changed)
 
     @property
     def source(self) -> tuple[str, str]:
@@ -50,6 +51,7 @@ def load_config(path: str | None = None, environment: str | None = None) -> Conf
         database=_SecretSettings(_database(sections, path)),
         node=_node(sections, path, environment),
         slack=_SecretSettings(sections.get("slack", {})),
+        alerts=_SecretSettings(sections.get("alerts", {})),
         defaults=_SecretSettings(sections.get("defaults", {})),
         environment=environment,
     )

@@ -16,7 +16,7 @@ Reader = Callable[[Value], Any]
 def read_sections(path: str | None, environment: str | None = None) -> dict[str, Any]:
     """What the file sets, by section, in that environment. A key with an empty value is not set."""
     try:
-        sections = _read_mapping(read_document(path), _TOP_LEVEL, "the file") if path else {}
+        sections = read_mapping(read_document(path), _TOP_LEVEL, "the file") if path else {}
     except LineError as error:
         raise ConfigError(f"{path}, line {error.line}: {error}.") from None
     if not environment:
@@ -39,7 +39,7 @@ def parse_node_name(text: str) -> str:
     return name
 
 
-def _text(value: Value) -> str:
+def read_text(value: Value) -> str:
     if value.text is None:
         raise BadInputError("must be one value. Quote it if it starts with [ or {")
     if "\0" in value.text:
@@ -47,19 +47,19 @@ def _text(value: Value) -> str:
     return value.text
 
 
-def _list(value: Value) -> list[str]:
+def read_list(value: Value) -> list[str]:
     """Either [a, b] or a,b."""
-    items = _text(value).split(",") if value.items is None else map(_text, value.items)
+    items = read_text(value).split(",") if value.items is None else map(read_text, value.items)
     return [item.strip() for item in items]
 
 
 def _comma_separated(value: Value) -> str:
-    return ",".join(_list(value))
+    return ",".join(read_list(value))
 
 
 def _seconds(value: Value) -> float:
     try:
-        return parse_duration(_text(value)).total_seconds()
+        return parse_duration(read_text(value)).total_seconds()
     except BadInputError:
         raise BadInputError("must be a duration such as 90s, 5m or 1h30m") from None
 
@@ -79,7 +79,7 @@ def _lease(value: Value) -> float:
 
 
 def _return_codes(value: Value) -> str | list[int]:
-    codes = _list(value)
+    codes = read_list(value)
     if codes == ["*"]:
         return "*"
     if not all(re.fullmatch("[-+]?[0-9]{1,9}", code) for code in codes):
@@ -88,13 +88,32 @@ def _return_codes(value: Value) -> str | list[int]:
 
 
 def _choice(keyword: str) -> Reader:
-    return lambda value: libpq.parse_choice(keyword, _text(value))
+    return lambda value: libpq.parse_choice(keyword, read_text(value))
 
 
 def _defaults(value: Value) -> dict[str, Any]:
     from cicada.config.defaults import default_readers
 
-    return _read_mapping(value, default_readers(), "defaults")
+    return read_mapping(value, default_readers(), "defaults")
+
+
+def _web_address(value: Value) -> str:
+    address = read_text(value).strip()
+    if not re.fullmatch(r"https?://(?!/)[!-~]+", address, re.IGNORECASE):
+        raise BadInputError("must be a URL that begins with https:// or http://, with no spaces")
+    return address
+
+
+def _alert_urls(value: Value) -> list[str]:
+    from cicada.config.alerts import read_urls
+
+    return read_urls(value)
+
+
+def _alert_routes(value: Value) -> list[dict[str, Any]]:
+    from cicada.config.alerts import read_routes
+
+    return read_routes(value)
 
 
 def _environments(mapping: Value) -> dict[str, Any]:
@@ -108,30 +127,37 @@ def _environments(mapping: Value) -> dict[str, Any]:
             raise LineError(key.line, "name an environment with up to 40 of a-z, 0-9, _, . and -")
         if name in environments:
             raise LineError(key.line, f"the environment {name} is there twice. Keep one")
-        environments[name] = _read_mapping(sections, SECTIONS, f"environments.{name}")
+        environments[name] = read_mapping(sections, SECTIONS, f"environments.{name}")
     return environments
 
 
 SECTIONS: dict[str, Any] = {
     "db_cicada": {
-        **dict.fromkeys(libpq.KEYWORDS, _text),
+        **dict.fromkeys(libpq.KEYWORDS, read_text),
         **{keyword: _choice(keyword) for keyword in libpq.CHOICES},
         "host": _comma_separated,
         "hostaddr": _comma_separated,
         "port": lambda value: libpq.parse_ports(_comma_separated(value)),
     },
     "node": {
-        "name": lambda value: parse_node_name(_text(value)),
-        "state_dir": _text,
+        "name": lambda value: parse_node_name(read_text(value)),
+        "state_dir": read_text,
         "poll_interval": _positive_seconds,
         "kill_after": _seconds,
         "lease": _lease,
-        "allow_run_as": _list,
+        "allow_run_as": read_list,
     },
     "slack": {
-        "token": _text,
-        "channel": _text,
+        "token": read_text,
+        "channel": read_text,
         "returncodes_alert": _return_codes,
+        "api_url": _web_address,
+    },
+    "alerts": {
+        "urls": _alert_urls,
+        "routes": _alert_routes,
+        "base_url": _web_address,
+        "ping_url": _web_address,
     },
     "defaults": _defaults,
 }
@@ -139,7 +165,7 @@ _TOP_LEVEL = {**SECTIONS, "environments": _environments}
 _NOTHING = ("", "~", "null")
 
 
-def _read_mapping(mapping: Value, readers: Mapping[str, Any], where: str) -> dict[str, Any]:
+def read_mapping(mapping: Value, readers: Mapping[str, Any], where: str) -> dict[str, Any]:
     if mapping.text in _NOTHING:
         return {}
     if mapping.pairs is None:
@@ -156,7 +182,7 @@ def _read_mapping(mapping: Value, readers: Mapping[str, Any], where: str) -> dic
             raise LineError(key.line, f"{name} is already on line {first_lines[name]}. Keep one")
         first_lines[name] = key.line
         if isinstance(readers[name], Mapping):
-            settings[name] = _read_mapping(value, readers[name], name)
+            settings[name] = read_mapping(value, readers[name], name)
         elif value.text != "":
             key_path = name if name in _TOP_LEVEL else f"{where}.{name}"
             settings[name] = _read_value(value, readers[name], key_path)

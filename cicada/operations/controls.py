@@ -115,7 +115,7 @@ def _pause(
         raise BadInputError(f"--reason: {error}") from None
     try:
         zones = {each.zone_name for each in selected}
-        ends = {name: _end_of_pause(until, _readable_zone(name), now) for name in zones}
+        ends = {name: end_of_pause(until, _readable_zone(name), now) for name in zones}
     except BadInputError as error:
         raise BadInputError(f"--until: {error}") from None
     pauses: Pauses = defaultdict(list)
@@ -126,7 +126,7 @@ def _pause(
     return dict(pauses)
 
 
-def _end_of_pause(until: Until, zone: tzinfo, now: datetime) -> datetime | None:
+def end_of_pause(until: Until, zone: tzinfo, now: datetime) -> datetime | None:
     if until is None or until == "":
         return None
     if isinstance(until, timedelta):

@@ -15,6 +15,7 @@ from cicada.config import Config, load_config
 from cicada.config.loading import holds_secrets
 from cicada.core.errors import CicadaError
 from cicada.node.state import machine_key, node_folder_of, other_machine_error
+from cicada.operations.alerts import check_channels
 from cicada.operations.resident_agent import has_resident_agent
 from cicada.operations.servers import get_server, node_id
 from cicada.store import runs, servers
@@ -60,6 +61,7 @@ def examine(config_path: str | None = None, environment: str | None = None) -> l
         check("doubles", "registration", node.doubles)
         check("clock", "connection", node.clock)
         check("state_folder", "config", node.state_folder)
+        check("alerts", "config", lambda: node.alerts(checks["schema"].result == "ok"))
     return list(checks.values())
 
 
@@ -135,6 +137,9 @@ class _Node:
         from cicada.operations.crontab_doubles import check_no_doubles
 
         return check_no_doubles(self._database, self._config.node)
+
+    def alerts(self, has_schema: bool) -> str:
+        return check_channels(self._config, self._database if has_schema else None)
 
     def clock(self) -> str:
         before, theirs, after = datetime.now(UTC), runs.clock(self._database), datetime.now(UTC)

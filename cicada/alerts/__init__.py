@@ -1,0 +1,1 @@
+"""Delivering alerts. The database decides what is said, and who says it."""

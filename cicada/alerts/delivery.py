@@ -1,0 +1,95 @@
+"""Sending to several channels at once, so that one that hangs holds up no other."""
+
+import time
+from collections.abc import Iterator
+from queue import Empty, SimpleQueue
+from threading import Thread
+
+from cicada.alerts import transports
+from cicada.alerts.channels import Channel
+from cicada.alerts.messages import Message
+from cicada.alerts.transports import DeliveryError
+
+DEADLINE_SECONDS = 40.0
+# No message is begun after this, so that a slow channel is not cut off in the middle of one.
+LAST_START_SECONDS = 25.0
+# Slack allows about one message a second, and short bursts.
+SLACK_BURST = 3
+# After so many failures in a row, it may be the output that the channel objects to.
+FAILURES_BEFORE_BARE = 3
+
+
+class Delivery:
+    """Messages for one channel, in order. It stops at the first that fails."""
+
+    def __init__(self, channel: Channel, messages: list[Message], failures: int = 0) -> None:
+        self.channel = channel
+        self.sent = 0
+        self.error: DeliveryError | None = None
+        self.began_at = time.monotonic()
+        self._messages = messages
+        self._failures = failures
+
+    def carry_out(self) -> None:
+        try:
+            for message in self._messages:
+                if self.channel.kind == "slack" and self.sent >= SLACK_BURST:
+                    time.sleep(1)
+                if self.sent and not self._has_time_for(0):
+                    return
+                self._send(message)
+                self.sent += 1
+        except DeliveryError as error:
+            self.error = error
+        except Exception as error:  # Apprise's plugins raise all sorts, with the URL in some.
+            self.error = DeliveryError(f"Sending raised {type(error).__name__}")
+
+    def _send(self, message: Message) -> None:
+        try:
+            transports.send(self.channel, message)
+        except DeliveryError as error:
+            if error.wait_seconds and self._has_time_for(error.wait_seconds):
+                time.sleep(error.wait_seconds)
+                self._send(message)
+            elif error.wait_seconds or not message.output or self._failures < FAILURES_BEFORE_BARE:
+                raise
+            else:
+                transports.send(self.channel, message._replace(output=""))
+
+    def _has_time_for(self, seconds: float) -> bool:
+        return time.monotonic() + seconds < self.began_at + LAST_START_SECONDS
+
+
+class Dispatch:
+    def __init__(self) -> None:
+        self._going: list[Delivery] = []
+        self._ended: SimpleQueue[Delivery] = SimpleQueue()
+
+    def start(self, delivery: Delivery) -> None:
+        self._going.append(delivery)
+        Thread(target=self._carry_out, args=[delivery], daemon=True).start()
+
+    def as_they_end(self) -> Iterator[Delivery]:
+        """More may be started on the way. One that passes its deadline is abandoned."""
+        while self._going:
+            oldest = self._going[0]
+            left = oldest.began_at + DEADLINE_SECONDS - time.monotonic()
+            try:
+                ended = self._ended.get(timeout=max(0, left))
+            except Empty:
+                ended = oldest
+                ended.error = DeliveryError(f"It did not answer in {DEADLINE_SECONDS:g} s")
+            if ended in self._going:
+                self._going.remove(ended)
+                yield ended
+
+    def _carry_out(self, delivery: Delivery) -> None:
+        delivery.carry_out()
+        self._ended.put(delivery)
+
+
+def send_to_each(channels: list[Channel], message: Message) -> Iterator[Delivery]:
+    dispatch = Dispatch()
+    for channel in channels:
+        dispatch.start(Delivery(channel, [message]))
+    return dispatch.as_they_end()

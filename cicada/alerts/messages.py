@@ -1,0 +1,115 @@
+"""Alerts in words."""
+
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from itertools import groupby
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from cicada.alerts.channels import Channel
+
+# A row of the outbox, with the end of its run's output in hex.
+Alert = dict[str, Any]
+
+MOST_SENT_SINGLY = 20
+# One cause, such as an outage, makes many schedules miss ticks.
+MOST_MISSED_SENT_SINGLY = 3
+DIGEST_LINES = 25
+OUTPUT_LINES = 20
+MOST_NAMED = 10
+
+# For each event: the trouble, and the recovery.
+_WORDS = {
+    "failed": ("failed", "has succeeded"),
+    "timed_out": ("timed out", "has succeeded"),
+    "lost": ("was lost", "has succeeded"),
+    "missed": ("missed ticks", "is running again"),
+    "slow": ("is running much longer than usual", "is no longer running long"),
+    "invalid": ("is invalid", "is valid again"),
+    "node_silent": ("is silent", "is no longer silent"),
+    "database_unreachable": ("finds the database unreachable", "reaches the database again"),
+}
+
+
+class Message(NamedTuple):
+    title: str
+    facts: str
+    output: str = ""
+    is_good_news: bool = False
+    # The same for an alert, its reminders and its recovery.
+    subject: str = ""
+
+    @property
+    def body(self) -> str:
+        return f"{self.facts}\n\nEnd of the output:\n{self.output}" if self.output else self.facts
+
+
+def is_wanted(channel: Channel, alert: Alert) -> bool:
+    def wants(causes: list[str]) -> bool:
+        return channel.wants(causes, alert["schedule_ids"], alert["tags"])
+
+    has_heard = alert["phase"] == "changed" and wants(alert["causes"][:-1])
+    return wants(alert["causes"]) and not has_heard and not alert.get("is_history")
+
+
+def in_batches(alerts: list[Alert]) -> Iterator[list[Alert]]:
+    """In order. Each batch makes one message."""
+    is_flood = len(alerts) > MOST_SENT_SINGLY
+    for is_joined, group in groupby(alerts, lambda each: is_flood or each["event"] == "missed"):
+        run = list(group)
+        size = DIGEST_LINES if is_joined and len(run) > MOST_MISSED_SENT_SINGLY else 1
+        yield from (run[start : start + size] for start in range(0, len(run), size))
+
+
+def compose(alerts: list[Alert], base_url: str | None) -> Message:
+    is_good_news = all(each["phase"] == "recovered" for each in alerts)
+    if len(alerts) > 1:
+        lines = [*map(_title, alerts), "", "Details: cicada list_alerts"]
+        lines += [f"{base_url}/"] if base_url else []
+        title = f"{len(alerts)} {'recoveries' if is_good_news else 'alerts'}: {lines[0]}, and more"
+        return Message(title, "\n".join(lines), is_good_news=is_good_news)
+    (alert,) = alerts
+    facts = [f"{name}: {_one_line(value)}" for name, value in _facts(alert, base_url) if value]
+    text = bytes.fromhex(alert.get("output") or "").decode(errors="replace")
+    lines = re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", text).rstrip().splitlines()[-OUTPUT_LINES:]
+    output = "\n".join(map(_one_line, lines))
+    return Message(_title(alert), "\n".join(facts), output, is_good_news, alert["subject"])
+
+
+def _title(alert: Alert) -> str:
+    trouble, recovery = _WORDS.get(alert["event"], (alert["event"], "has recovered"))
+    schedule, node = alert.get("schedule_id"), alert.get("hostname")
+    who = schedule or f"Node {node or alert['server_id']}"
+    where = f" on {node}" if schedule and node else ""
+    if alert["phase"] == "recovered":
+        is_withdrawn = (alert.get("detail") or "").startswith("It was ")
+        news = alert["detail"].removeprefix("It ") if is_withdrawn else recovery + where
+        return _one_line(f"{'Closed' if is_withdrawn else 'Recovered'}: {who} {news}")
+    code = f" with exit code {alert['returncode']}" if alert["event"] == "failed" else ""
+    prefix = "Reminder: " if alert["phase"] == "reminder" else ""
+    return _one_line(f"{prefix}{who} {trouble}{where}{code}")
+
+
+def _facts(alert: Alert, base_url: str | None) -> Iterator[tuple[str, object]]:
+    schedule, run_id, code = alert.get("schedule_id"), alert.get("run_id"), alert.get("returncode")
+    yield "Schedule", schedule
+    yield "Node", alert.get("hostname")
+    yield "Exit code", code
+    yield "Detail", alert.get("detail")
+    since = datetime.fromisoformat(alert["since"]).astimezone(UTC)
+    times = f", {alert['times']:,} times" if alert.get("times", 1) > 1 else ""
+    yield "Trouble since", f"{since:%Y-%m-%d %H:%M:%S} UTC{times}"
+    if not schedule and (stranded := alert["schedule_ids"]):
+        rest = f" and {len(stranded) - MOST_NAMED:,} more" if len(stranded) > MOST_NAMED else ""
+        yield "Schedules affected", ", ".join(stranded[:MOST_NAMED]) + rest
+    if run_id:
+        yield "Output", f"cicada show_output --run_id={run_id}"
+        path = f"runs/{quote(run_id, safe='')}"
+    else:
+        path = f"schedules/{quote(schedule, safe='')}" if schedule else "servers"
+    yield "Link", base_url and f"{base_url}/{path}"
+
+
+def _one_line(value: object) -> str:
+    return "".join(each if each.isprintable() else " " for each in str(value))

@@ -1,0 +1,62 @@
+"""The one alert that can't wait in the database: that the database is unreachable.
+
+Nodes can't agree on a sender then, so they have agreed on an order beforehand. Each later node
+speaks only if the outage lasts, which also covers for an earlier one that is dead.
+"""
+
+import time
+from typing import Any
+
+from cicada.alerts.notes import Notes
+
+FIRST_WAIT_SECONDS = 180
+SECONDS_BETWEEN_NODES = 1800
+RETRY_SECONDS = 50
+# Failures further apart than this, as on a machine that was off, are not one outage.
+LONGEST_GAP_SECONDS = 600
+RECOVERY_PATIENCE_SECONDS = 86400
+
+
+class Outage:
+    """The agent's side. Its methods return the outage when a courier should see to it."""
+
+    def __init__(self, notes: Notes) -> None:
+        self._notes = notes
+        self._outage = notes.read("outage")
+        self._standing = notes.read("standing")
+
+    def note_failure(self, cause: str) -> dict[str, Any] | None:
+        now, outage = time.time(), self._outage
+        is_stale = "tried_at" not in outage and now - outage.get("last", 0) > LONGEST_GAP_SECONDS
+        if is_stale or "ended" in outage:
+            outage = self._outage = {"since": now}
+        outage.update(last=now, cause=cause)
+        wait = FIRST_WAIT_SECONDS + SECONDS_BETWEEN_NODES * (self._standing.get("place") or 0)
+        due_at = max(outage["since"] + wait, self._standing.get("muted_until") or 0)
+        return self._keep(is_due=now >= due_at)
+
+    def note_success(self, place: int | None, muted_until: float | None) -> dict[str, Any] | None:
+        standing = {"place": place, "muted_until": muted_until}
+        if standing != self._standing and self._notes.write("standing", standing):
+            self._standing = standing
+        outage, now = self._outage, time.time()
+        if not outage:
+            return None
+        if "ended" not in outage:
+            # A courier that has only just left may have yet to say whom it told.
+            outage.update(ended=now, is_just_tried=now < outage.pop("tried_at", 0) + RETRY_SECONDS)
+        is_owed = outage.pop("is_just_tried", False) or self._notes.read("told")
+        if is_owed and now < outage["ended"] + RECOVERY_PATIENCE_SECONDS:
+            return self._keep(is_due=True)
+        self._outage = {}
+        self._notes.remove("outage")
+        self._notes.remove("told")
+        return None
+
+    def _keep(self, is_due: bool) -> dict[str, Any] | None:
+        now, outage = time.time(), self._outage
+        is_due = is_due and now >= outage.get("tried_at", 0) + RETRY_SECONDS
+        if is_due:
+            outage["tried_at"] = now
+        self._notes.write("outage", outage)
+        return outage if is_due else None

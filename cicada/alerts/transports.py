@@ -1,0 +1,132 @@
+"""Getting one message to one channel. No error repeats a URL, a token or a library's own words."""
+
+import json
+import logging
+import re
+import urllib.request
+from hashlib import blake2s
+from html import escape
+from http.client import HTTPException
+from typing import Any
+from urllib.error import HTTPError
+
+from cicada.alerts.channels import Channel, what_is_missing
+from cicada.alerts.messages import Message
+from cicada.core.errors import CicadaError
+
+TIMEOUT_SECONDS = 10
+LONGEST_WAIT_SECONDS = 3600
+
+_SLACK_REMEDIES = {
+    "channel_not_found": "Check slack.channel",
+    "is_archived": "Check slack.channel",
+    "not_in_channel": "Invite the app to the channel",
+    "missing_scope": "Give the app the scope chat:write",
+    **dict.fromkeys(
+        ("invalid_auth", "not_authed", "account_inactive", "token_revoked", "token_expired"),
+        "Check slack.token",
+    ),
+}
+
+
+class DeliveryError(CicadaError):
+    def __init__(self, problem: str, wait_seconds: float = 0) -> None:
+        super().__init__(problem)
+        # How long the other end has asked us to stay away.
+        self.wait_seconds = wait_seconds
+
+
+def check(channel: Channel) -> None:
+    """Sends nothing."""
+    if missing := what_is_missing(channel):
+        raise DeliveryError(missing)
+    if channel.kind == "apprise":
+        _notifier(channel.url)
+
+
+def send(channel: Channel, message: Message) -> None:
+    if missing := what_is_missing(channel):
+        raise DeliveryError(missing)
+    if channel.kind == "ping":
+        _request(channel.url)
+    elif channel.kind == "slack":
+        _post_to_slack(channel, message)
+    else:
+        _notify(channel, message)
+
+
+def is_pager(channel: Channel) -> bool:
+    """It keeps an incident for each subject, so it takes no digests."""
+    return channel.url.lower().startswith("pagerduty:")
+
+
+def without_mentions(text: str) -> str:
+    """Chat services look for these even in plain text. A zero-width space hides them."""
+    return re.sub(r"<(?=[!@#]|at>|users/)|(?<![A-Za-z0-9])@(?=[\w&!*])", "\\g<0>\u200b", text)
+
+
+def _post_to_slack(channel: Channel, message: Message) -> None:
+    text = without_mentions(f"{message.title}\n{message.body}".rstrip())
+    payload = {
+        "channel": channel.room,
+        "text": escape(text, quote=False),
+        "mrkdwn": False,
+        "unfurl_links": False,
+        "unfurl_media": False,
+    }
+    body = _request(f"{channel.url.rstrip('/')}/chat.postMessage", payload, channel.token)
+    try:
+        answer = dict(json.loads(body))
+    except (ValueError, TypeError):
+        raise DeliveryError("The answer was not Slack's. Check slack.api_url") from None
+    if answer.get("ok") is not True:
+        error = str(answer.get("error"))
+        error = error if re.fullmatch("[a-z_]{1,60}", error) else "an error"
+        remedy = _SLACK_REMEDIES.get(error)
+        raise DeliveryError(f"Slack answered {error}" + (f". {remedy}" if remedy else ""))
+
+
+def _request(url: str, payload: object = None, token: str = "") -> bytes:
+    try:
+        request = urllib.request.Request(url, json.dumps(payload).encode() if payload else None)
+        if payload:
+            request.add_header("Content-Type", "application/json; charset=utf-8")
+            request.add_unredirected_header("Authorization", f"Bearer {token}")
+        with urllib.request.urlopen(request, timeout=TIMEOUT_SECONDS) as response:
+            return bytes(response.read(2**20))
+    except HTTPError as error:
+        with error:
+            after = error.headers.get("Retry-After", "")
+        seconds = int(after) if re.fullmatch("[0-9]{1,9}", after) else 0
+        problem = f"It answered HTTP {error.code}" + " (rate limited)" * (error.code == 429)
+        raise DeliveryError(problem, min(seconds, LONGEST_WAIT_SECONDS)) from None
+    except (OSError, HTTPException, ValueError) as error:
+        cause = getattr(error, "reason", error)
+        words = getattr(cause, "strerror", None) or type(cause).__name__
+        raise DeliveryError(f"It can't be reached ({words})") from None
+
+
+def _notify(channel: Channel, message: Message) -> None:
+    url = channel.url
+    if is_pager(channel) and message.subject and not re.search("[?&](action|dedup)=", url):
+        # So that a recovery resolves its incident, and does not open another.
+        incident = blake2s(message.subject.encode()).hexdigest()
+        url += f"{'&' if '?' in url else '?'}action=map&dedup={incident}"
+    if not _notifier(url).notify(
+        title=without_mentions(message.title),
+        body=without_mentions(message.body),
+        notify_type="success" if message.is_good_news else "failure",
+        body_format="text",
+    ):
+        raise DeliveryError("It refused the message, or can't be reached. Check its URL")
+
+
+def _notifier(url: str) -> Any:
+    import apprise
+
+    logging.getLogger("apprise").disabled = True
+    service = apprise.Apprise.instantiate(url, asset=apprise.AppriseAsset(async_mode=False))
+    notifier = apprise.Apprise()
+    if service is None or not notifier.add(service):
+        raise DeliveryError("Apprise can't use this URL. Check its scheme and its parts")
+    return notifier

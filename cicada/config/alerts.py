@@ -1,0 +1,46 @@
+"""The values of the `alerts` section. It is imported only for a file that has them."""
+
+import re
+from typing import Any
+
+from cicada.config.document import LineError, Value
+from cicada.config.sections import read_list, read_mapping, read_text
+from cicada.core.errors import BadInputError
+
+EVENTS = (
+    "failed", "timed_out", "lost", "missed", "slow", "invalid", "node_silent",
+    "database_unreachable",
+)  # fmt: skip
+
+
+def read_urls(value: Value) -> list[str]:
+    """Never split at commas, which a URL may hold."""
+    urls = [read_text(each).strip() for each in ([value] if value.items is None else value.items)]
+    if not all(re.match("[A-Za-z][A-Za-z0-9+]{0,19}://", url) for url in urls):
+        raise BadInputError("must be a list of Apprise URLs, each beginning like mailto://")
+    return urls
+
+
+def read_routes(value: Value) -> list[dict[str, Any]]:
+    if value.items is None:
+        raise BadInputError("must be a list, such as [{tags: [billing], urls: [...]}]")
+    readers = {"urls": read_urls, "tags": _names, "schedules": _names, "events": _events}
+    routes = [read_mapping(each, readers, "alerts.routes") for each in value.items]
+    for item, route in zip(value.items, routes, strict=True):
+        if not route.get("urls"):
+            raise LineError(item.line, "this route needs urls")
+    return routes
+
+
+def _names(value: Value) -> list[str]:
+    names = read_list(value)
+    if not (names and all(names)):
+        raise BadInputError("can't be empty. Leave it out to match everything")
+    return sorted(names)
+
+
+def _events(value: Value) -> list[str]:
+    events = sorted(name.lower().replace("-", "_") for name in _names(value))
+    if not set(events) <= set(EVENTS):
+        raise BadInputError(f"must be among {', '.join(EVENTS)}. Recoveries follow their events")
+    return events

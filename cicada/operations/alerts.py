@@ -1,0 +1,127 @@
+"""Trying, checking and muting alerts."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC
+from typing import NamedTuple
+
+from cicada.alerts.channels import Channel, channels_of
+from cicada.config import Config
+from cicada.core.errors import BadInputError, CicadaError, NotFoundError
+from cicada.core.kinds import DESCRIPTION
+from cicada.core.zones import zone_of
+from cicada.node.zone import local_zone_name
+from cicada.operations.controls import Until, end_of_pause
+from cicada.operations.person import this_person
+from cicada.operations.schedules import no_such_schedule
+from cicada.operations.selection import read_tags
+from cicada.operations.servers import get_server
+from cicada.store import alerts, runs, schedules
+from cicada.store.alerts import LoggedAlert, Mute
+from cicada.store.database import Database
+
+
+class ChannelResult(NamedTuple):
+    channel: str
+    problem: str | None
+
+
+def channel_problems(config: Config, database: Database | None) -> list[ChannelResult]:
+    """What can't work in this config, and what failed when a node last tried. Sends nothing."""
+    problems = []
+    channels = channels_of(config.alerts, config.slack)
+    for channel in channels:
+        from cicada.alerts import transports
+
+        try:
+            transports.check(channel)
+        except transports.DeliveryError as error:
+            problems.append(ChannelResult(channel.label, str(error)))
+    if database:
+        failing = alerts.failing_channels(database, [channel.key for channel in channels])
+        problems += [ChannelResult(*each) for each in failing]
+    return list(dict.fromkeys(problems))
+
+
+def check_channels(config: Config, database: Database | None) -> str:
+    if problems := channel_problems(config, database):
+        causes = " ".join(f"{channel}: {problem}." for channel, problem in problems)
+        raise CicadaError(f"{causes} Once that is mended, run: cicada send_test_alert")
+    labels = [channel.label for channel in channels_of(config.alerts, config.slack)]
+    return f"{', '.join(labels)}." if labels else "This config has no channel."
+
+
+def send_test_alert(config: Config) -> list[ChannelResult]:
+    """To every channel, whatever its routes and the mutes. It needs no database."""
+    channels = channels_of(config.alerts, config.slack)
+    if not channels:
+        raise CicadaError("The config has no channel. Add alerts.urls or a slack section.")
+    sender = f"{this_person()} ran send_test_alert. Nothing is wrong."
+    problems = _send(channels, f"Test alert from Cicada on {config.node.name}", sender)
+    with suppress(CicadaError), Database(config.database, statement_seconds=5) as database:
+        alerts.note_tests(database, [(c.key, c.label, problems[c.label]) for c in channels])
+    return [ChannelResult(channel.label, problems[channel.label]) for channel in channels]
+
+
+def ping_slack(config: Config, text: str) -> None:
+    channels = channels_of({}, config.slack)
+    if not channels:
+        raise CicadaError("The config has no slack section. Add slack.token and slack.channel.")
+    if problem := _send(channels, f"Ping from Cicada on {config.node.name}", text)["slack"]:
+        raise CicadaError(f"Slack did not take the message. {problem}.")
+
+
+def mute_alerts(
+    database: Database,
+    until: Until,
+    *,
+    schedule_ids: Sequence[str] = (),
+    tags: Sequence[str] = (),
+    server_id: int | None = None,
+    reason: str | None = None,
+    by: str | None = None,
+) -> Mute:
+    """What matches all that is given, so with nothing given, everything."""
+    try:
+        end = end_of_pause(until, zone_of(local_zone_name() or "UTC"), runs.clock(database))
+        if end is None:
+            raise BadInputError("a mute needs an end, such as 2h.")
+    except BadInputError as error:
+        raise BadInputError(f"--until: {error}") from None
+    if server_id is not None:
+        get_server(database, server_id)
+    named = set(schedule_ids)
+    for schedule_id in sorted(named - set(schedules.keep_existing(database, named))):
+        raise no_such_schedule(schedule_id)
+    return alerts.mute(
+        database,
+        schedule_ids=sorted(named) or None,
+        tags=list(read_tags(tags) or ()) or None,
+        server_id=server_id,
+        muted_until=end,
+        muted_by=by or this_person(),
+        reason=DESCRIPTION.read(reason, UTC, None) if reason else None,
+    )
+
+
+def unmute_alerts(database: Database, mute_id: int | None = None) -> list[Mute]:
+    ended = alerts.unmute(database, mute_id)
+    if mute_id is not None and not ended:
+        raise NotFoundError(f"No mute {mute_id} is in force. See: cicada list_mutes")
+    return ended
+
+
+def list_mutes(database: Database) -> list[Mute]:
+    return alerts.mutes(database)
+
+
+def list_alerts(database: Database, schedule_id: str | None, limit: int) -> list[LoggedAlert]:
+    return alerts.latest(database, schedule_id, limit)
+
+
+def _send(channels: list[Channel], title: str, text: str) -> dict[str, str | None]:
+    from cicada.alerts.delivery import send_to_each
+    from cicada.alerts.messages import Message
+
+    deliveries = send_to_each(channels, Message(title, text))
+    return {each.channel.label: str(each.error) if each.error else None for each in deliveries}
