@@ -10,6 +10,7 @@ from cicada.store.database import Database
 from tests.commands.test_roles import logins  # noqa: F401
 from tests.support.endpoints import OK, Endpoint, mail_server
 from tests.support.fleet import finish
+from tests.support.pools import silence
 from tests.support.waiting import wait_until
 
 HOSTILE = r"printf '<!channel> @here <@U1>\r\nBcc: eve@example.com\n\377the end\n'"
@@ -87,6 +88,24 @@ def test_an_alert_waits_for_a_node_with_a_channel_and_only_failures_repeat(
         wait_for_couriers(fleet)
         assert len(slack.taken("slack")) == len(endpoint.requests) == 1
     assert cli.json("status")["broken_channels"] == []
+
+
+def test_a_survivor_tells_those_who_depend_on_a_dead_node(fleet, node, endpoint):
+    node.add("nightly", is_enabled=1, tags=["billing"])
+    routes = [{"tags": ["billing"], "urls": [endpoint.url()]}]
+    survivor = configure(fleet.node("survivor"), alerts={"routes": routes})
+    silence(node)
+    survivor.run_pass()
+    wait_for_couriers(fleet)
+    assert "Schedules affected: nightly" in endpoint.taken()[0]["message"]
+    node.run_pass()
+    fleet.sql("UPDATE fleet_watch SET watched_at = '-infinity', chores_done_at = '-infinity'")
+    survivor.run_pass()
+    wait_for_couriers(fleet)
+    assert endpoint.titles() == [
+        "Node node-1 is silent",
+        "Recovered: Node node-1 is no longer silent",
+    ]
 
 
 def test_one_of_fifty_gets_to_send_and_a_dead_one_is_replaced(fleet, node, endpoint, tmp_path):
