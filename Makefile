@@ -1,4 +1,6 @@
 # make            builds venv/; `make python=python3.12` picks the interpreter
+# make web        adds what `cicada serve_web` needs
+# make alerts     adds what alert channels need
 # make test       sets everything up and runs the tests; `args=...` goes to pytest
 # make lint       checks style, types and the direction of imports
 # make demo       shows two nodes at work on a private database
@@ -17,14 +19,17 @@ identify = -c 'import sys; print(sys.base_prefix, sys.version)'
 pip_install = venv/bin/python -m pip install --quiet --disable-pip-version-check
 apt_install = sh setup/apt_install.sh
 
-.PHONY: all dev test lint demo bench chaos chaos_tools lock schema clean postgresql pgbouncer cron always
+.PHONY: all web alerts dev test lint demo bench chaos chaos_tools lock schema clean postgresql pgbouncer cron \
+	chromium always
 .NOTPARALLEL:
 
 all: venv/.runtime
 
+web alerts: %: venv/.%
+
 dev: venv/.dev
 
-test: dev postgresql pgbouncer cron chaos_tools
+test: dev postgresql pgbouncer chromium cron chaos_tools
 	venv/bin/python -m pytest --numprocesses=$(workers) $(args)
 
 lint: dev
@@ -33,7 +38,7 @@ lint: dev
 	venv/bin/mypy --strict cicada
 	venv/bin/lint-imports
 
-demo: all postgresql
+demo: web postgresql
 	venv/bin/python -m tests.demo
 
 bench: dev postgresql
@@ -69,9 +74,13 @@ venv/.runtime: venv/pyvenv.cfg pyproject.toml requirements.lock
 	$(pip_install) --constraint requirements.lock --editable .
 	@touch $@
 
+venv/.web venv/.alerts: venv/.%: venv/pyvenv.cfg pyproject.toml requirements.lock
+	$(pip_install) --constraint requirements.lock --editable '.[$*]'
+	@touch venv/.runtime $@
+
 venv/.dev: venv/pyvenv.cfg pyproject.toml requirements.lock
 	$(pip_install) --constraint requirements.lock --editable '.[dev]'
-	@touch venv/.runtime $@
+	@touch venv/.runtime venv/.web venv/.alerts $@
 
 postgresql:
 	@command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 \
@@ -79,6 +88,9 @@ postgresql:
 
 pgbouncer:
 	@command -v pgbouncer >/dev/null || [ -x /usr/sbin/pgbouncer ] || $(apt_install) pgbouncer
+
+chromium:
+	@command -v chromium >/dev/null || $(apt_install) chromium
 
 # Only tests that need root use the cron daemon.
 cron:

@@ -65,6 +65,17 @@ def show(terminal):
     terminal.type("cicada list_runs")
 
 
+def serve(terminal):
+    terminal.say("The same fleet in a browser. Agents that stay take the place of cron.")
+    terminal.type_in_background("CICADA_NODE=web cicada run_agent")
+    terminal.type_in_background("CICADA_NODE=etl cicada run_agent")
+    token = terminal.first_line_of("cicada create_token --name=demo --role=admin")
+    address = terminal.first_line_of("CICADA_NODE=web cicada serve_web --port=0").split()[-1]
+    terminal.say("This link signs you in. Ctrl-C ends the demo.")
+    print(f"{address}/sign_in#token={token}", flush=True)
+    terminal.wait_for_signal()
+
+
 class Terminal:
     """Shows command lines and runs them, with a folder as their home, config and state."""
 
@@ -95,6 +106,18 @@ class Terminal:
     def type_in_background(self, line):
         self._print(f"$ {line} &", style=1)
         self._background.append(self._start(line))
+
+    def first_line_of(self, line):
+        self._print(f"$ {line}", style=1)
+        self._background.append(self._start(line, stdout=subprocess.PIPE, text=True))
+        if answer := self._background[-1].stdout.readline().strip():
+            return answer
+        self._leave_if_told()
+        sys.exit("The demo stopped, as that command failed.")
+
+    def wait_for_signal(self):
+        while not self._signal:
+            time.sleep(0.1)
 
     def wait_for_ends(self, *schedule_ids):
         settings = yaml.safe_load(self._config.read_text())["db_cicada"]
@@ -153,6 +176,8 @@ def main():
         terminal = Terminal(folder)
         try:
             show(terminal)
+            if sys.stdin.isatty() and sys.stdout.isatty():
+                serve(terminal)
         finally:
             terminal.clean_up()
     print(f"\nThat took {time.monotonic() - began:.0f} s. The database and the nodes are gone.")

@@ -1,11 +1,43 @@
 """Commands for the web server and its tokens."""
 
+import sys
+from importlib import import_module
 from typing import Annotated
 
 from cicada.cli.app import AsJson, Session, command, option, read_flag_value
 from cicada.cli.render import print_json, print_table, shown
-from cicada.core.values import read_positive_duration
+from cicada.core.errors import BadInputError, CicadaError
+from cicada.core.values import read_integer, read_positive_duration
 from cicada.operations import tokens
+
+_EXTRA = ("fastapi", "jinja2", "prometheus_client", "python_multipart", "uvicorn")
+
+
+@command
+def serve_web(
+    session: Session,
+    host: Annotated[str, option("host", "Default: 127.0.0.1.", "H")] = "127.0.0.1",
+    port: Annotated[str, option("port", "Default: 8080. 0 picks a free one.", "P")] = "8080",
+) -> None:
+    """Serve the pages, the API and the metrics until stopped."""
+    number = read_flag_value("port", read_integer, port)
+    if not 0 <= number <= 65535:
+        raise BadInputError(f"--port: {number} is not from 0 to 65535.")
+    if not host.strip():
+        raise BadInputError("--host: it can't be empty. For every interface, write 0.0.0.0.")
+    try:
+        for name in _EXTRA:
+            import_module(name)
+    except ModuleNotFoundError as error:
+        raise CicadaError(
+            f"serve_web needs the extra `web`, as {error.name} is missing. In a checkout, run: "
+            "make web. Otherwise: pip install 'cicada-scheduler[web]'"
+        ) from None
+    with session.database() as database:
+        if not any(token.revoked_at is None for token in tokens.list_tokens(database)):
+            hint = "To sign in you need a token: cicada create_token --name=NAME --role=admin"
+            print(hint, file=sys.stderr)
+    import_module("cicada.web.server").serve(session.config, host, number)
 
 
 @command

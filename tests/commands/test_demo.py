@@ -1,6 +1,7 @@
 """`make demo` shows the main job, and leaves nothing behind."""
 
 import os
+import pty
 import re
 import signal
 import subprocess
@@ -8,6 +9,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import httpx
 import psutil
 import pytest
 
@@ -62,4 +64,25 @@ def test_ctrl_c_leaves_nothing_of_the_demo(demo, private_home, moment):
     os.killpg(demo.pid, signal.SIGINT)
     printed += demo.stdout.read()
     assert (demo.wait(), demo.stderr.read()) == (130, "")
+    assert_nothing_is_left(printed, private_home)
+
+
+def test_at_a_terminal_it_serves_its_fleet_until_ctrl_c(private_home):
+    ours, theirs = pty.openpty()
+    command = [sys.executable, "-m", "tests.demo"]
+    with (
+        subprocess.Popen(command, cwd=CHECKOUT, stdin=theirs, stdout=theirs) as demo,
+        open(ours) as terminal,
+    ):
+        os.close(theirs)
+        try:
+            printed = ""
+            while not (link := re.search(r"(http://127.0.0.1:\d+)/sign_in#token=(\S+)", printed)):
+                printed += terminal.readline()
+            with httpx.Client(base_url=link[1], follow_redirects=True, trust_env=False) as browser:
+                overview = browser.post("/sign_in", data={"token": link[2]}, timeout=60)
+            assert "check-disk" in overview.text
+        finally:
+            demo.send_signal(signal.SIGINT)
+        assert demo.wait() == 0
     assert_nothing_is_left(printed, private_home)

@@ -1,3 +1,33 @@
+from contextlib import ExitStack
+
+import pytest
+from fastapi.testclient import TestClient
+
+from cicada.config import load_config
+from cicada.web.app import create_app
 from tests.commands.conftest import bare_cli, cli
+from tests.support.web import token_for
 
 __all__ = ["bare_cli", "cli"]
+
+
+@pytest.fixture
+def app(node):
+    return create_app(load_config(str(node.config_path)))
+
+
+@pytest.fixture
+def client_for(app, fleet):
+    """Makes a client with a token of that role, or with none."""
+
+    def make(role=None):
+        headers = {"Authorization": f"Bearer {token_for(fleet, role)}"} if role else {}
+        return stack.enter_context(TestClient(app, headers=headers, follow_redirects=False))
+
+    with ExitStack() as stack:
+        yield make
+
+
+@pytest.fixture
+def admin(client_for):
+    return client_for("admin")

@@ -1,0 +1,183 @@
+"""Searching schedules and runs a page at a time, and looking at one run or one mask."""
+
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime, timedelta, tzinfo
+from typing import Generic, NamedTuple, TypeVar
+
+from cicada.core.errors import BadInputError, NotFoundError
+from cicada.core.mask_words import in_words
+from cicada.core.runs import STATUSES, Run
+from cicada.core.schedule import Schedule, read_field
+from cicada.core.timing import timing_from
+from cicada.core.values import one_of
+from cicada.core.zones import zone_of
+from cicada.operations import changes
+from cicada.operations.reports import Summary, _summary
+from cicada.operations.selection import read_tags
+from cicada.operations.servers import get_server
+from cicada.store import browsing, runs, schedules, status
+from cicada.store.changes import Change
+from cicada.store.database import Database
+from cicada.store.runs import ActiveRun
+
+STATES = ("failing", "running", "paused", "invalid", "enabled", "disabled")
+PREVIEWED_TICKS = 5
+_EVERY_ONE = 2**31
+
+Item = TypeVar("Item")
+
+last_results = browsing.last_results
+next_up = browsing.next_up
+recent_results = browsing.recent_results
+recent_skips = runs.recent_skips
+
+
+class Page(NamedTuple, Generic[Item]):
+    items: list[Item]
+    # For the next page, if there is one.
+    next_cursor: str | None
+
+
+class Preview(NamedTuple):
+    words: str
+    zone: tzinfo
+    ticks: list[datetime]
+
+
+def find_schedules(
+    database: Database,
+    *,
+    search: str = "",
+    state: str | None = None,
+    tags: Sequence[str] = (),
+    server_id: int | None = None,
+    cursor: str | None = None,
+    limit: int,
+    show_env: bool = False,
+) -> Page[Summary]:
+    """In the order of their ids. Each word of `search` is in the id, text, command or tags."""
+    state = one_of(*STATES)(state) if state else None
+    among = None
+    if state == "failing":
+        among = [each.schedule_id for each in status.failing(database, _EVERY_ONE).items]
+    found = browsing.find_schedules(
+        database,
+        search.split(),
+        state=state,
+        among=among,
+        tags=list(read_tags(tags) or ()) or None,
+        server_id=server_id,
+        after=_read_cursor(cursor, str),
+        limit=limit + 1,
+    )
+    ids, next_cursor = _page(found, limit, str)
+    stored = schedules.list_schedules(database, among=ids)
+    stored.sort(key=lambda each: ids.index(each.schedule.schedule_id))
+    return Page([_summary(each, 1, show_env) for each in stored], next_cursor)
+
+
+def find_runs(
+    database: Database,
+    *,
+    schedule_id: str | None = None,
+    server_id: int | None = None,
+    status: str | None = None,
+    since: datetime | timedelta | None = None,
+    cursor: str | None = None,
+    limit: int,
+) -> Page[Run]:
+    time, run_id = _read_cursor(cursor, _run_key) or (None, None)
+    found = browsing.find_runs(
+        database,
+        schedule_id=schedule_id,
+        server_id=server_id,
+        status=one_of(*STATUSES)(status) if status else None,
+        since=runs.clock(database) - since if isinstance(since, timedelta) else since,
+        time=time,
+        run_id=run_id,
+        limit=limit + 1,
+    )
+    return _page(found, limit, lambda run: f"{run.start_time.isoformat()} {run.schedule_log_id}")
+
+
+def find_changes(
+    database: Database,
+    *,
+    schedule_id: str | None = None,
+    server_id: int | None = None,
+    cursor: str | None = None,
+    limit: int,
+    show_env: bool = False,
+) -> Page[Change]:
+    found = changes.list_changes(
+        database,
+        schedule_id=schedule_id,
+        server_id=server_id,
+        below=_read_cursor(cursor, int),
+        limit=limit + 1,
+        show_env=show_env,
+    )
+    return _page(found, limit, lambda change: str(change.change_id))
+
+
+def get_run(database: Database, run_id: str) -> tuple[Run | None, ActiveRun | None]:
+    """Its row in the log unless it still waits, and its slot unless it has ended."""
+    # In this order, as a run leaves the first table only for the second.
+    active = runs.active_runs(database, run_id=run_id)
+    found = runs.list_runs(database, run_id=run_id)
+    if not (found or active):
+        raise NotFoundError(f"No run has the id {run_id!r}. It was withdrawn, or is archived.")
+    return next(iter(found), None), next(iter(active), None)
+
+
+def preview_ticks(database: Database, given: Mapping[str, str]) -> Preview:
+    """Of a schedule with these fields, as they were typed."""
+    now = runs.clock(database)
+    server_zone = None
+    if given.get("server_id") and not given.get("server_tags"):
+        server_id = read_field("server_id", given["server_id"], UTC)
+        server_zone = get_server(database, server_id).timezone
+    zone_name = read_field("timezone", given.get("timezone"), UTC) or server_zone
+    zone = zone_of(zone_name)
+    mask, first, last, upstreams = (
+        read_field(name, given.get(name), zone, now)
+        for name in ("interval_mask", "first_run_date", "last_run_date", "run_after")
+    )
+    if not mask:
+        words = when_in_words(Schedule(run_after=upstreams)) if upstreams else ""
+        return Preview(words, zone, [])
+    ticks = timing_from(mask, zone_name, first, last, now).upcoming(now, PREVIEWED_TICKS)
+    return Preview(in_words(mask), zone, ticks)
+
+
+def when_in_words(schedule: Schedule) -> str:
+    if schedule.run_after:
+        return f"After {', '.join(map(str, schedule.run_after))}"
+    try:
+        return in_words(schedule.mask)
+    except BadInputError:
+        return schedule.mask
+
+
+def _page(found: list[Item], limit: int, key: Callable[[Item], str]) -> Page[Item]:
+    if len(found) <= limit:
+        return Page(found, None)
+    return Page(found[:limit], urlsafe_b64encode(key(found[limit - 1]).encode()).decode())
+
+
+def _read_cursor(cursor: str | None, read: Callable[[str], Item]) -> Item | None:
+    if not cursor:
+        return None
+    try:
+        key = urlsafe_b64decode(cursor).decode()
+        if key and "\0" not in key:
+            return read(key)
+    except ValueError:
+        pass
+    raise BadInputError("cursor: it is not one that this list gave. Begin again without it.")
+
+
+def _run_key(text: str) -> tuple[datetime, str]:
+    time, _, run_id = text.partition(" ")
+    return datetime.fromisoformat(time), run_id

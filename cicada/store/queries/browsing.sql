@@ -1,0 +1,81 @@
+-- A fleet, a page at a time. Each page begins after a key, so its cost does not grow with its number.
+
+-- name: find_schedules
+-- The ids of one page.
+SELECT s.schedule_id FROM schedules s
+WHERE (%(after)s::varchar IS NULL OR s.schedule_id > %(after)s)
+    AND (%(words)s::text[] IS NULL OR lower(
+        concat_ws(' ', schedule_id, schedule_description, exec_command, parameters, tags)
+    ) LIKE ALL (%(words)s::text[]))
+    AND (%(tags)s::text[] IS NULL OR s.tags @> %(tags)s::text[])
+    AND (%(server_id)s::bigint IS NULL OR s.server_id = %(server_id)s)
+    AND CASE %(state)s::text
+        WHEN 'enabled' THEN is_enabled <> 0
+        WHEN 'disabled' THEN is_enabled = 0
+        WHEN 'running' THEN is_running = 1
+        WHEN 'paused' THEN cicada_is_paused(paused_at, paused_until)
+        WHEN 'invalid' THEN s.schedule_id IN (
+            SELECT schedule_id FROM schedule_cursors
+            WHERE problem IS NOT NULL AND due_at IS DISTINCT FROM '-infinity' AND is_in_use
+        )
+        ELSE true
+    END
+    AND (%(among)s::varchar[] IS NULL OR s.schedule_id = ANY (%(among)s::varchar[]))
+ORDER BY s.schedule_id LIMIT %(limit)s
+
+-- name: recent_results
+-- The latest runs of each of these schedules, oldest first.
+SELECT schedule_id, l.* FROM unnest(%(schedule_ids)s::varchar[]) AS s (schedule_id)
+CROSS JOIN LATERAL (
+    SELECT schedule_log_id AS run_id, status, start_time FROM schedule_log
+    WHERE schedule_id = s.schedule_id ORDER BY start_time DESC LIMIT %(limit)s
+) l
+ORDER BY start_time
+
+-- name: find_runs
+-- Newest first. Runs that start together share an instant, so the id is part of the key.
+SELECT * FROM schedule_log
+WHERE (%(schedule_id)s::varchar IS NULL OR schedule_id = %(schedule_id)s)
+    AND (%(server_id)s::bigint IS NULL OR server_id = %(server_id)s)
+    AND (%(status)s::text IS NULL OR status = %(status)s)
+    AND (%(status)s::text IS DISTINCT FROM 'running'
+        OR schedule_log_id = ANY (ARRAY(SELECT run_id FROM active_runs WHERE started_at IS NOT NULL)))
+    AND (%(since)s::timestamptz IS NULL OR start_time >= %(since)s)
+    AND (%(time)s::timestamptz IS NULL OR start_time <= %(time)s
+        AND (start_time < %(time)s OR schedule_log_id < %(run_id)s))
+ORDER BY start_time DESC, schedule_log_id DESC LIMIT %(limit)s
+
+-- name: next_up
+-- The coming ticks that agents have worked out and will run.
+SELECT DISTINCT c.next_tick, c.schedule_id, s.server_id, s.server_tags
+FROM schedule_cursors c JOIN schedules s USING (schedule_id)
+LEFT JOIN servers v ON v.server_id = c.server_id
+WHERE c.next_tick > now() AND c.is_in_use AND c.problem IS NULL AND s.is_enabled <> 0
+    AND v.is_enabled IS DISTINCT FROM 0
+    AND (s.paused_at IS NULL OR s.paused_until <= c.next_tick)
+ORDER BY c.next_tick, c.schedule_id LIMIT %(limit)s
+
+-- name: spans_since
+-- Runs that were going since an instant, counted by their first and last minute from then. Those
+-- that have ended are found by their start, from `lookback` on. A lost run has only its first minute.
+SELECT server_id, date_part('epoch', date_trunc('minute', start_time) - %(since)s)::integer / 60 AS first,
+    date_part('epoch', date_trunc('minute', coalesce(
+        end_time, CASE status WHEN 'running' THEN now() ELSE start_time END
+    )) - %(since)s)::integer / 60 AS last,
+    count(*) AS run_count, count(*) FILTER (WHERE status IN ('failed', 'timed_out', 'lost')) AS failures
+FROM (
+    SELECT server_id, start_time, end_time, status FROM schedule_log WHERE start_time >= %(lookback)s
+    UNION ALL
+    SELECT server_id, %(since)s, NULL, 'running' FROM active_runs
+    WHERE started_at < %(lookback)s AND NOT is_lost
+) runs
+WHERE start_time <= now() AND (end_time IS NULL OR end_time BETWEEN %(since)s AND now())
+GROUP BY 1, 2, 3
+
+-- name: last_results
+-- The latest finished run of each enabled schedule.
+SELECT s.schedule_id, l.* FROM schedules s CROSS JOIN LATERAL (
+    SELECT status, start_time, end_time FROM schedule_log
+    WHERE schedule_id = s.schedule_id AND end_time IS NOT NULL ORDER BY start_time DESC LIMIT 1
+) l
+WHERE s.is_enabled <> 0

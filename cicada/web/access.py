@@ -1,0 +1,102 @@
+"""What each route is given: a connection, a form, and who is calling."""
+
+import hmac
+from asyncio import Semaphore
+from collections.abc import AsyncIterator
+from typing import Annotated
+
+from fastapi import Depends, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from starlette.convertors import PathConvertor, register_url_convertor
+
+from cicada.core.errors import BadInputError
+from cicada.operations import tokens
+from cicada.operations.delegated import Delegate
+from cicada.operations.tokens import Caller, NotAllowedError, NotSignedInError
+from cicada.store.database import Database
+from cicada.web.guard import SAFE_METHODS
+
+MOST_CONNECTIONS = 8
+SESSION_COOKIE = "cicada_session"
+
+
+class _AnyId(PathConvertor):
+    regex = "(?s:.+)"
+
+
+register_url_convertor("id", _AnyId())
+
+
+class Connections:
+    def __init__(self, settings: dict[str, str]) -> None:
+        self._all = [
+            Database(settings, statement_seconds=30, lock_seconds=10)
+            for _ in range(MOST_CONNECTIONS)
+        ]
+        self.idle = list(self._all)
+        # Awaited in the event loop, so that requests which wait hold none of its threads.
+        self.turns = Semaphore(MOST_CONNECTIONS)
+
+    def close(self) -> None:
+        for database in self._all:
+            database.close()
+
+
+async def _form(request: Request) -> dict[str, str]:
+    """The whole body is read here, so that a slow sender holds no connection."""
+    await request.body()
+    if not request.headers.get("content-type", "").startswith("application/x-www-form-urlencoded"):
+        return {}
+    # Browsers end a text area's lines with CRLF.
+    form = {name: str(text).replace("\r\n", "\n") for name, text in (await request.form()).items()}
+    if any("\0" in text for text in form.values()):
+        raise BadInputError("The form holds a NUL.")
+    return form
+
+
+Form = Annotated[dict[str, str], Depends(_form)]
+
+
+async def _connection(request: Request, _body: Form) -> AsyncIterator[Database]:
+    connections: Connections = request.app.state.connections
+    async with connections.turns:
+        database = connections.idle.pop()
+        try:
+            # One that the server has ended is closed here: its farewell comes first, then its end.
+            database.take_notifications()
+            database.take_notifications()
+            yield database
+        finally:
+            connections.idle.append(database)
+
+
+Connection = Annotated[Database, Depends(_connection)]
+_Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+
+
+def signed_in(request: Request, database: Connection, form: Form, bearer: _Bearer) -> Delegate:
+    if bearer:
+        request.state.caller = tokens.caller_with_token(database, bearer.credentials)
+    else:
+        request.state.caller = _caller_with_cookie(request, database, form)
+    return Delegate(database, request.state.caller)
+
+
+User = Annotated[Delegate, Depends(signed_in)]
+
+
+def csrf_token(request: Request) -> str:
+    """Only a page of this session can know it, and it does not give the session away."""
+    session = request.cookies.get(SESSION_COOKIE, "")
+    return hmac.digest(session.encode(), b"csrf", "sha256").hex()
+
+
+def _caller_with_cookie(request: Request, database: Database, form: dict[str, str]) -> Caller:
+    if SESSION_COOKIE not in request.cookies:
+        raise NotSignedInError("Send a token, as the header Authorization: Bearer TOKEN")
+    caller = tokens.caller_with_session(database, request.cookies[SESSION_COOKIE])
+    given = form.get("csrf") or request.headers.get("x-csrf-token", "")
+    is_ours = hmac.compare_digest(given.encode(), csrf_token(request).encode())
+    if request.method not in SAFE_METHODS and not is_ours:
+        raise NotAllowedError("The form is from another session. Load its page again.")
+    return caller

@@ -1,0 +1,185 @@
+"""The pages that list and show schedules, runs, nodes and changes."""
+
+import re
+from contextlib import suppress
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BeforeValidator
+
+from cicada.core.durations import parse_duration
+from cicada.core.errors import BadInputError, NotFoundError
+from cicada.core.runs import STATUSES
+from cicada.core.schedule import Schedule
+from cicada.operations import browsing, explain, reports, servers
+from cicada.operations.output import OutputReader
+from cicada.store.database import Database
+from cicada.store.servers import Server
+from cicada.web.access import User
+from cicada.web.api_models import Number
+from cicada.web.rendering import page
+
+PAGE_SIZE = 50
+STRIP_LENGTH = 20
+CHARTED_RUNS = 60
+LISTED = 8
+SHOWN_OUTPUT_BYTES = 256 * 2**10
+_TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
+# The page says these in its own way.
+_SHOWN_ELSEWHERE = {
+    *("auto_update_time", "schedule_id", "schedule_description", "server_id", "is_enabled"),
+    *("is_running", "tags", "paused_at", "paused_until", "paused_by", "pause_reason"),
+}
+
+# A form sends an empty choice too.
+NodeChoice = Annotated[Number | None, BeforeValidator(lambda text: text or None), Query()]
+
+router = APIRouter()
+
+
+def nodes_by_id(database: Database) -> dict[int, Server]:
+    return {each.server_id: each for each in servers.list_servers(database)}
+
+
+@router.get("/schedules")
+def schedules(
+    request: Request,
+    user: User,
+    q: str = "",
+    state: str = "",
+    tag: str = "",
+    server_id: NodeChoice = None,
+    cursor: str = "",
+) -> Response:
+    found = browsing.find_schedules(
+        user.database,
+        search=q,
+        state=state,
+        tags=[tag] if tag.strip() else [],
+        server_id=server_id,
+        cursor=cursor,
+        limit=PAGE_SIZE,
+    )
+    ids = [each.schedule.schedule_id for each in found.items]
+    return page(
+        request,
+        "schedules",
+        found=found,
+        results=browsing.recent_results(user.database, ids, STRIP_LENGTH),
+        nodes=nodes_by_id(user.database),
+        states=browsing.STATES,
+        filters={"q": q, "state": state, "tag": tag, "server_id": server_id},
+    )
+
+
+@router.get("/schedule")
+@router.get("/schedules/{schedule_id:id}")
+def schedule(
+    request: Request, user: User, schedule_id: str, show_env: bool = False, at: str = ""
+) -> Response:
+    database, show_env = user.database, user.may_show_env(show_env)
+    version = user.version_of(schedule_id)
+    # A deleted schedule still has its past, and an alert may link to it.
+    changes = browsing.find_changes(
+        database, schedule_id=schedule_id, limit=LISTED, show_env=show_env
+    )
+    details, explanation, slip = None, None, None
+    with suppress(NotFoundError):
+        details = reports.schedule_details(database, schedule_id, show_env=show_env)
+    try:
+        explanation = explain.explain_schedule(database, schedule_id, at) if at else None
+    except BadInputError as error:
+        slip = str(error).removeprefix("--at: ")
+    fields = details.summary.schedule._asdict() if details else {}
+    return page(
+        request,
+        "schedule",
+        schedule_id=schedule_id,
+        version=version,
+        details=details,
+        fields={
+            name: value
+            for name, value in fields.items()
+            if name not in _SHOWN_ELSEWHERE and value != Schedule._field_defaults[name]
+        },
+        runs=browsing.find_runs(database, schedule_id=schedule_id, limit=CHARTED_RUNS).items,
+        skips=browsing.recent_skips(database, schedule_id, LISTED),
+        changes=changes,
+        nodes=nodes_by_id(database),
+        show_env=show_env,
+        at=at,
+        explanation=explanation,
+        slip=slip,
+    )
+
+
+@router.get("/runs")
+def runs(
+    request: Request,
+    user: User,
+    schedule_id: str = "",
+    status: str = "",
+    since: str = "",
+    server_id: NodeChoice = None,
+    cursor: str = "",
+) -> Response:
+    found = browsing.find_runs(
+        user.database,
+        schedule_id=schedule_id or None,
+        server_id=server_id,
+        status=status,
+        since=parse_duration(since) if since else None,
+        cursor=cursor,
+        limit=PAGE_SIZE,
+    )
+    filters = {"schedule_id": schedule_id, "status": status, "since": since, "server_id": server_id}
+    nodes = nodes_by_id(user.database)
+    return page(request, "runs", found=found, nodes=nodes, statuses=STATUSES, filters=filters)
+
+
+@router.get("/runs/{run_id:id}")
+def run(request: Request, user: User, run_id: str) -> Response:
+    logged, active = browsing.get_run(user.database, run_id)
+    output = bytearray()
+    OutputReader(user.database, run_id, output.extend).read()
+    text = output[-SHOWN_OUTPUT_BYTES:].decode(errors="replace")
+    return page(
+        request,
+        "run",
+        run_id=run_id,
+        run=logged,
+        active=active,
+        output=_TERMINAL_CODE.sub("", text),
+        is_cut=len(output) > SHOWN_OUTPUT_BYTES,
+        nodes=nodes_by_id(user.database),
+    )
+
+
+@router.get("/servers")
+def nodes(request: Request, user: User) -> Response:
+    return page(request, "servers", nodes=nodes_by_id(user.database))
+
+
+@router.get("/changes")
+def changes(
+    request: Request,
+    user: User,
+    schedule_id: str = "",
+    server_id: NodeChoice = None,
+    cursor: str = "",
+) -> Response:
+    found = browsing.find_changes(
+        user.database,
+        schedule_id=schedule_id or None,
+        server_id=server_id,
+        cursor=cursor,
+        limit=PAGE_SIZE,
+    )
+    filters = {"schedule_id": schedule_id, "server_id": server_id}
+    nodes = nodes_by_id(user.database)
+    return page(request, "changes", found=found, nodes=nodes, filters=filters)
+
+
+@router.get("/api")
+def api_reference(request: Request) -> Response:
+    return page(request, "api", paths=request.app.openapi()["paths"])

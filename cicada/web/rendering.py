@@ -1,0 +1,158 @@
+"""Templates, and how values read in them. Everything is escaped unless it is Markup made here."""
+
+import json
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from urllib.parse import quote, unquote, urlencode
+
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from cicada.core.durations import format_duration
+from cicada.operations.browsing import when_in_words
+from cicada.operations.changes import differences_of
+from cicada.operations.reports import Summary
+from cicada.operations.waits import reason_for_wait
+from cicada.operations.wording import counted, release_command
+from cicada.store.servers import Server
+from cicada.web.access import csrf_token
+
+NOTICE_COOKIE = "cicada_notice"
+
+
+def page(request: Request, template: str, /, status: int = 200, **values: object) -> Response:
+    caller = getattr(request.state, "caller", None)
+    notice = request.cookies.get(NOTICE_COOKIE, "")
+    html = _TEMPLATES.get_template(f"{template}.html").render(
+        request=request,
+        user=caller,
+        is_operator=caller and caller.may_act_as("operator"),
+        is_admin=caller and caller.may_act_as("admin"),
+        csrf=csrf_token(request),
+        notice=unquote(notice),
+        **values,
+    )
+    response = HTMLResponse(html, status)
+    if notice:
+        response.delete_cookie(NOTICE_COOKIE)
+    return response
+
+
+def go_to(address: str, notice: str) -> Response:
+    """The notice travels in a cookie, so that no link can put words on a page."""
+    response = RedirectResponse(address, 303)
+    response.set_cookie(NOTICE_COOKIE, quote(notice[:300]), max_age=60, httponly=True)
+    return response
+
+
+def link(path: str, **query: object) -> str:
+    given = {name: value for name, value in query.items() if value not in (None, "")}
+    return f"{path}?{urlencode(given)}" if given else path
+
+
+def schedule_link(schedule_id: str) -> str:
+    # Browsers resolve these two in a path, however they are encoded.
+    if schedule_id in (".", "..", ""):
+        return link("/schedule", schedule_id=schedule_id)
+    return f"/schedules/{quote(str(schedule_id), safe='')}"
+
+
+def run_link(run_id: str) -> str:
+    return f"/runs/{quote(run_id, safe='')}"
+
+
+def time_tag(instant: datetime | None, style: str = "relative") -> Markup:
+    """In UTC, until the page's script puts it in the viewer's zone."""
+    if instant is None:
+        return Markup('<span class="faint">&ndash;</span>')
+    utc = instant.astimezone(UTC)
+    text = f"{utc:%H:%M}" if style == "clock" else f"{utc:%Y-%m-%d %H:%M:%S} UTC"
+    tag = Markup('<time datetime="{}" data-style="{}">{}</time>')
+    return tag.format(utc.isoformat(timespec="seconds"), style, text)
+
+
+def instant_in(value: object) -> datetime | None:
+    """The instant that a value in the history of changes spells, if it spells one."""
+    if isinstance(value, str) and re.fullmatch(r"2\d{3}-\d\d-\d\dT[\d:.]+\+00:00", value):
+        with suppress(ValueError):
+            return datetime.fromisoformat(value)
+    return None
+
+
+def seconds_in_words(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.2f}s" if seconds < 10 else f"{seconds:.0f}s"
+    return format_duration(timedelta(seconds=round(seconds)))
+
+
+def bytes_in_words(count: float) -> str:
+    unit, name = (2**30, "GiB") if count >= 2**30 else (2**20, "MiB")
+    return f"{count / unit:.1f} {name}" if count >= 2**18 else f"{count:,.0f} bytes"
+
+
+def as_text(value: object) -> str:
+    match value:
+        case None:
+            return ""
+        case timedelta():
+            return format_duration(value)
+        case list() | tuple() if all(isinstance(each, str) for each in value):
+            return ", ".join(value)
+        case dict() | list() | tuple():
+            return json.dumps(value, ensure_ascii=False)
+        case _:
+            return str(value)
+
+
+def schedule_state(summary: Summary) -> str:
+    schedule = summary.schedule
+    states = {
+        "invalid": summary.problem,
+        "running": schedule.is_running,
+        "paused": summary.is_paused,
+        "disabled": not schedule.is_enabled,
+        "no_live_node": summary.live_nodes == 0,
+        "failing": summary.last_run.last_status in ("failed", "timed_out", "lost"),
+    }
+    return next((state for state, holds in states.items() if holds), "enabled")
+
+
+def node_state(server: Server) -> str:
+    if server.is_enabled != 1:
+        return "draining" if server.running else "disabled"
+    if server.is_silent:
+        return "silent" if server.last_seen else "no_pass_yet"
+    return "up"
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("cicada.web"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    auto_reload=False,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters |= {
+    "time": time_tag,
+    "seconds": seconds_in_words,
+    "took": lambda run: max(0, (run.end_time - run.start_time).total_seconds()),
+    "instant": instant_in,
+    "bytes": bytes_in_words,
+    "text": as_text,
+    "counted": counted,
+    "number": "{:,}".format,
+    "when": when_in_words,
+    "differences": differences_of,
+    "schedule_link": schedule_link,
+    "run_link": run_link,
+    "schedule_state": schedule_state,
+    "node_state": node_state,
+    "reason_for_wait": reason_for_wait,
+    "release_command": release_command,
+}
+_TEMPLATES.globals["link"] = link
+_TEMPLATES.tests["datetime"] = lambda value: isinstance(value, datetime)

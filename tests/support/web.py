@@ -1,0 +1,38 @@
+"""A real `serve_web`, and a browser for it."""
+
+import shutil
+from contextlib import contextmanager
+
+from cicada.operations.tokens import create_token
+from cicada.store.database import Database
+
+# Chromium is to talk to our server and to nothing else.
+BROWSER_FLAGS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+
+def token_for(fleet, role, name=None):
+    with Database(fleet.settings) as database:
+        return create_token(database, name or role, role)
+
+
+def start_server(node):
+    """Returns its address. It ends with the fleet."""
+    process = node.start("serve_web", "--port=0", text=True)
+    line = process.stdout.readline()
+    assert line.startswith("Serving on http://127.0.0.1:"), process.communicate()
+    return line.split()[-1]
+
+
+@contextmanager
+def chromium():
+    from playwright.sync_api import sync_playwright
+
+    program = shutil.which("chromium")
+    assert program, "These tests need chromium on PATH. `make test` installs it."
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=BROWSER_FLAGS)
