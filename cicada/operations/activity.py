@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 from itertools import accumulate
 from typing import NamedTuple
 
-from cicada.operations.load_change import read_outlook
-from cicada.store import browsing, load, runs, servers
+from cicada.operations.forecast import forecast
+from cicada.store import browsing, runs, servers
 from cicada.store.database import Database
 from cicada.store.servers import Server
 
@@ -36,16 +36,16 @@ class Activity(NamedTuple):
 
 
 def expected_jobs(database: Database) -> Expected:
-    outlook = read_outlook(database)
-    curves = outlook.curves(outlook.jobs(load.timings(database)), outlook.servers)
-    jobs = {server_id: curve.jobs for server_id, curve in curves.items()}
-    return Expected(outlook.now.replace(second=0, microsecond=0), jobs)
+    nodes = forecast(database, most_runs=0)
+    start = nodes[0].start if nodes else runs.clock(database)
+    return Expected(start, {node.server.server_id: node.curve.jobs for node in nodes})
 
 
-def fleet_activity(database: Database, expected: Expected, minutes: int) -> Activity:
+def fleet_activity(database: Database, expected: Expected | None, minutes: int) -> Activity:
     """For so many minutes each way."""
     middle = runs.clock(database).replace(second=0, microsecond=0) + MINUTE
     start = middle - minutes * MINUTE
+    expected = expected or Expected(middle, {})
     nodes = servers.list_servers(database)
     steps = {node.server_id: [0] * (minutes + 1) for node in nodes}
     failures = {node.server_id: [0] * minutes for node in nodes}

@@ -16,7 +16,7 @@ from cicada.operations import changes
 from cicada.operations.reports import Summary, _summary
 from cicada.operations.selection import read_tags
 from cicada.operations.servers import get_server
-from cicada.store import browsing, runs, schedules, status
+from cicada.store import archive, browsing, runs, schedules, status
 from cicada.store.changes import Change
 from cicada.store.database import Database
 from cicada.store.runs import ActiveRun
@@ -125,9 +125,9 @@ def get_run(database: Database, run_id: str) -> tuple[Run | None, ActiveRun | No
     """Its row in the log unless it still waits, and its slot unless it has ended."""
     # In this order, as a run leaves the first table only for the second.
     active = runs.active_runs(database, run_id=run_id)
-    found = runs.list_runs(database, run_id=run_id)
+    found = runs.list_runs(database, run_id=run_id) or archive.archived_runs(database, run_id)
     if not (found or active):
-        raise NotFoundError(f"No run has the id {run_id!r}. It was withdrawn, or is archived.")
+        raise NotFoundError(f"No run has the id {run_id!r}. It may have been withdrawn.")
     return next(iter(found), None), next(iter(active), None)
 
 

@@ -18,7 +18,7 @@ from cicada.store.schedules import StoredSchedule
 # How the history spells the defaults that Python spells otherwise.
 _DEFAULTS = Schedule._field_defaults | {
     "first_run_date": "1000-01-01T00:00:00+00:00",
-    "last_run_date": "9999-12-31T23:59:59.999+00:00",
+    "last_run_date": "9999-12-31T00:00:00+00:00",
     "delay": "00:00:00",
     "retry_wait": "00:05:00",
 }

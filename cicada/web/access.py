@@ -1,7 +1,6 @@
 """What each route is given: a connection, a form, and who is calling."""
 
 import hmac
-from asyncio import Semaphore
 from collections.abc import AsyncIterator
 from typing import Annotated
 
@@ -16,7 +15,6 @@ from cicada.operations.tokens import Caller, NotAllowedError, NotSignedInError
 from cicada.store.database import Database
 from cicada.web.guard import SAFE_METHODS
 
-MOST_CONNECTIONS = 8
 SESSION_COOKIE = "cicada_session"
 
 
@@ -25,21 +23,6 @@ class _AnyId(PathConvertor):
 
 
 register_url_convertor("id", _AnyId())
-
-
-class Connections:
-    def __init__(self, settings: dict[str, str]) -> None:
-        self._all = [
-            Database(settings, statement_seconds=30, lock_seconds=10)
-            for _ in range(MOST_CONNECTIONS)
-        ]
-        self.idle = list(self._all)
-        # Awaited in the event loop, so that requests which wait hold none of its threads.
-        self.turns = Semaphore(MOST_CONNECTIONS)
-
-    def close(self) -> None:
-        for database in self._all:
-            database.close()
 
 
 async def _form(request: Request) -> dict[str, str]:
@@ -58,16 +41,12 @@ Form = Annotated[dict[str, str], Depends(_form)]
 
 
 async def _connection(request: Request, _body: Form) -> AsyncIterator[Database]:
-    connections: Connections = request.app.state.connections
-    async with connections.turns:
-        database = connections.idle.pop()
-        try:
-            # One that the server has ended is closed here: its farewell comes first, then its end.
-            database.take_notifications()
+    # Awaited in the event loop, so that requests which wait hold none of its threads.
+    async with request.app.state.turns:
+        with request.app.state.pool.borrow() as database:
+            # A server that ends a connection says so first. This second look finds the end.
             database.take_notifications()
             yield database
-        finally:
-            connections.idle.append(database)
 
 
 Connection = Annotated[Database, Depends(_connection)]

@@ -1,6 +1,7 @@
 """Putting the routes together, and turning errors into answers."""
 
 import logging
+from asyncio import Semaphore
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -23,12 +24,14 @@ from cicada.core.errors import (
 )
 from cicada.operations.delegated import StaleError
 from cicada.operations.tokens import NotAllowedError, NotSignedInError
+from cicada.store.pool import Pool
 from cicada.web import api, buttons, editor, metrics, overview, pages, sign_in
-from cicada.web.access import Connections, signed_in
+from cicada.web.access import signed_in
 from cicada.web.guard import Guard
 from cicada.web.rendering import page
 from cicada.web.timeline import Forecaster
 
+MOST_CONNECTIONS = 8
 # The first that fits. Anything else could not be done in the fleet's present state.
 _STATUSES = {
     NotSignedInError: 401,
@@ -44,18 +47,19 @@ _FOR_PROGRAMS = ("/api/v1", "/metrics", "/healthz")
 
 
 def create_app(config: Config) -> FastAPI:
-    connections = Connections(config.database)
+    pool = Pool(config.database)
 
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
         yield
-        connections.close()
+        pool.close()
 
     # FastAPI's own pages for the API would load scripts from another host.
     app = FastAPI(title="Cicada", version=__version__, openapi_url=None, lifespan=lifespan)
     app.state.config = config
-    app.state.connections = connections
-    app.state.forecaster = Forecaster(config.database)
+    app.state.pool = pool
+    app.state.turns = Semaphore(MOST_CONNECTIONS)
+    app.state.forecaster = Forecaster(pool)
     app.add_middleware(Guard)
     for kind in (CicadaError, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _answer_error)

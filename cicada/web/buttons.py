@@ -99,7 +99,7 @@ def drain(user: User, server_id: Number) -> Response:
 @router.post("/do/update_server")
 def update_server(user: User, form: Form, server_id: Number) -> Response:
     """Only what differs from the values that the form began with."""
-    given = {
+    given: dict[str, str] = {
         name: form[name]
         for name in ("is_enabled", "tags", "max_jobs")
         if name in form and form[name] != form.get(f"was_{name}")

@@ -34,8 +34,7 @@ def overview(request: Request, user: User, hours: Hours = 1) -> Response:
 @router.get("/timeline")
 def timeline(request: Request, user: User, hours: Hours = 1) -> Response:
     """Part of the overview, fetched apart so that what needs attention never waits for it."""
-    expected = request.app.state.forecaster.expected(user.database)
+    expected = request.app.state.forecaster.expected()
     activity = fleet_activity(user.database, expected, hours * 60)
-    return page(
-        request, "timeline", lanes=drawn_lanes(activity), axis=axis_of(activity, hours * 60)
-    )
+    lanes, axis = drawn_lanes(activity), axis_of(activity, hours * 60)
+    return page(request, "timeline", lanes=lanes, axis=axis, is_pending=expected is None)

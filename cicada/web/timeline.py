@@ -1,7 +1,7 @@
 """The overview's timeline: a lane of columns for each node."""
 
+import logging
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import datetime
 from math import ceil
 from threading import Lock, Thread
@@ -10,47 +10,48 @@ from typing import NamedTuple
 
 from cicada.core.errors import CicadaError
 from cicada.operations.activity import MINUTE, Activity, Expected, Lane, expected_jobs
-from cicada.store.database import Database
+from cicada.store.pool import Pool
 from cicada.store.servers import Server
 
 # On each side of the present.
 COLUMNS = 60
 HEIGHT = 30
-QUICK_SECONDS = 0.1
+QUICK_SECONDS = 0.05
 FRESH_SECONDS = 60
 USABLE_SECONDS = 900
 
 
 class Forecaster:
-    """A large fleet's forecast takes seconds, so it is kept, and renewed in the background."""
+    """A large fleet's forecast takes seconds, so it is made apart and kept. No page waits long."""
 
-    def __init__(self, settings: dict[str, str]) -> None:
-        self._settings = settings
-        self._renewal = Lock()
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._lock = Lock()
+        self._renewal = Thread()
         self._expected: Expected | None = None
         self._made_at = self._cost = 0.0
 
-    def expected(self, database: Database) -> Expected:
-        age = monotonic() - self._made_at
-        if self._expected is None or self._cost < QUICK_SECONDS or age > USABLE_SECONDS:
-            return self._renew(database)
-        if age > FRESH_SECONDS and self._renewal.acquire(blocking=False):
-            Thread(target=self._renew_apart, daemon=True).start()
-        return self._expected
+    def expected(self) -> Expected | None:
+        """None while it is being worked out."""
+        is_quick = self._cost < QUICK_SECONDS
+        with self._lock:
+            is_due = is_quick or monotonic() - self._made_at > FRESH_SECONDS
+            if is_begun := is_due and not self._renewal.is_alive():
+                self._renewal = Thread(target=self._renew, daemon=True)
+                self._renewal.start()
+        if is_begun and is_quick:
+            self._renewal.join(QUICK_SECONDS)
+        return self._expected if monotonic() - self._made_at < USABLE_SECONDS else None
 
-    def _renew(self, database: Database) -> Expected:
+    def _renew(self) -> None:
         began = monotonic()
-        expected = expected_jobs(database)
-        self._expected, self._made_at, self._cost = expected, began, monotonic() - began
-        return expected
-
-    def _renew_apart(self) -> None:
         try:
-            # The pages report a database that is away.
-            with suppress(CicadaError), Database(self._settings) as database:
-                self._renew(database)
-        finally:
-            self._renewal.release()
+            with self._pool.borrow() as database:
+                self._expected = expected_jobs(database)
+        except CicadaError as error:
+            logging.getLogger("cicada.web").error("No forecast: %s", error)
+        else:
+            self._made_at, self._cost = began, monotonic() - began
 
 
 class DrawnLane(NamedTuple):

@@ -64,7 +64,14 @@ def measure(bench):
                 return time.perf_counter() - began
 
             seconds_of("/servers")
-            figures = [_figure("timeline, with no forecast kept", seconds_of("/timeline"))]
+            began = time.perf_counter()
+            figures = [_figure("timeline, before its forecast is ready", seconds_of("/timeline"))]
+            while "being worked out" in client.get("/timeline").raise_for_status().text:
+                assert time.perf_counter() < began + 60, "The forecast never came."
+                time.sleep(0.5)
+            figures.append(
+                Figure("Web: until the forecast shows", duration(time.perf_counter() - began))
+            )
             for name, path in PAGES.items():
                 figures.append(_figure(name, median(seconds_of(path) for _ in range(REPEATS))))
             return [*figures, Figure("Web: /metrics", duration(seconds_of("/metrics")))]

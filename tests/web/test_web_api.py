@@ -1,6 +1,7 @@
 """The API and the metrics, as programs use them."""
 
 import re
+from datetime import timedelta
 from pathlib import Path
 from urllib.parse import quote
 
@@ -62,6 +63,28 @@ def test_a_schedules_life(admin, cli, fleet, node):
     assert fleet.schedule("job").env["A"] == "secret"
     assert admin.post("/api/v1/servers/1/drain").json()["is_enabled"] == 0
     assert admin.patch("/api/v1/servers/1", json={"is_enabled": True}).json()["is_enabled"] == 1
+
+
+def test_a_task_and_an_archived_run_have_pages(admin, fleet):
+    task = {
+        "schedule_id": "job",
+        "task_type": "mail",
+        "interval_mask": "@daily",
+        "data": {"a": [1]},
+    }
+    assert admin.post("/api/v1/schedules", json=task).json()["data"] == {"a": [1]}
+    fleet.sql(
+        "INSERT INTO schedule_log_historical (schedule_log_id, schedule_id, full_command,"
+        " start_time, end_time, status, worker)"
+        " VALUES ('old', 'job', 'task mail', now(), now(), 'failed', 'worker-7')"
+    )
+    assert "worker-7" in admin.get("/runs/old").text
+    for path in ("/schedules", "/schedules/job", "/changes", "/edit?schedule_id=job"):
+        assert "mail" in admin.get(path).text
+    version = admin.get(JOB).headers["etag"].strip('"')
+    admin.post(f"/edit?schedule_id=job&version={version}", data={"data": '{\r\n"a": 2}'})
+    assert fleet.schedule("job").data == {"a": 2}
+    assert "a worker" in admin.get("/schedules").text
 
 
 def test_answers_fit_the_openapi_document(admin, fleet, node):
@@ -151,7 +174,7 @@ def test_bad_input_is_named_and_changes_nothing(admin, fleet, node):
 
 def test_metrics_show_trouble_under_the_names_that_the_rules_use(client_for, fleet, node):
     name = 'odd "\\\n name'
-    node.add_due(name, minutes_ago=10)
+    fleet.backdate(name, node.add_due(name, minutes_ago=10) - timedelta(minutes=1))
     add_history(fleet, name, 5)
     fleet.sql("UPDATE schedule_log SET status = 'timed_out'")
     families = text_string_to_metric_families(client_for("viewer").get("/metrics").text)

@@ -28,7 +28,7 @@ def page(browser, fleet, node):
     with browser.new_context(base_url=address, timezone_id="Asia/Tokyo", locale="en-GB") as context:
         context.set_default_timeout(PATIENCE_SECONDS * 1000)
         page, faults = context.new_page(), []
-        page.on("pageerror", lambda error: faults.append(error))
+        page.on("pageerror", lambda error: faults.append(error.message))
         page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
         page.on("request", lambda sent: sent.url.startswith(address) or faults.append(sent.url))
         page.goto(f"/sign_in#token={token_for(fleet, 'admin')}")

@@ -5,7 +5,7 @@
 SELECT s.schedule_id FROM schedules s
 WHERE (%(after)s::varchar IS NULL OR s.schedule_id > %(after)s)
     AND (%(words)s::text[] IS NULL OR lower(
-        concat_ws(' ', schedule_id, schedule_description, exec_command, parameters, tags)
+        concat_ws(' ', schedule_id, schedule_description, exec_command, parameters, task_type, tags)
     ) LIKE ALL (%(words)s::text[]))
     AND (%(tags)s::text[] IS NULL OR s.tags @> %(tags)s::text[])
     AND (%(server_id)s::bigint IS NULL OR s.server_id = %(server_id)s)

@@ -78,7 +78,8 @@ async function keepFresh(region) {
           const fresh = new DOMParser().parseFromString(html, "text/html").getElementById(region.id);
           replaceContent(region, fresh);
           shown = html;
-          if (!source && !fresh.dataset.live) return;
+          if (!fresh.dataset.live) return;
+          region.dataset.live = fresh.dataset.live;
         }
       } catch {
         document.getElementById("stale").hidden = false;
