@@ -9,7 +9,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tests.chaos.checker import check, expected_ticks
+from tests.chaos.checker import check, expected_ticks, late_with_no_fault
 from tests.chaos.sabotage import SABOTAGES
 from tests.chaos.sandbox import Trial, run_trial
 
@@ -49,6 +49,7 @@ def prove_product(trial, save_path):
     print("ticks due:", len(expected_ticks(evidence.schedules)))
     print("ticks run:", sum(run.attempt == 1 for run in evidence.runs))
     print("ticks skipped:", _tally(skipped))
+    print("of those, late with no fault to explain it:", late_with_no_fault(evidence))
     print("runs:", _tally(Counter(run.status for run in evidence.runs)))
     print("faults:", _tally(Counter(fault.kind for fault in evidence.faults)))
     findings = check(evidence) | {"tracebacks": crashes}

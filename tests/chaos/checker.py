@@ -1,13 +1,26 @@
 """Compares what the jobs saw with what the database says. It imports nothing from Cicada."""
 
 from collections import Counter, defaultdict
+from functools import cache, partial
 from itertools import pairwise
+from math import inf
+
+from tests.chaos.evidence import LEASE_SECONDS
 
 MOST_RERUNS = 2
 # A job's first and last lines are this close to its keeper's notes of its start and its end.
 SLACK_SECONDS = 1.0
 KILLS_KEEPER = {"kill_keeper", "kill_both", "node_death"}
 FREEZES_KEEPER = {"stop_keeper", "stop_both"}
+FREEZES = FREEZES_KEEPER | {"stop_agent"}
+DROPS_PACKETS = {"partition", "requests_dropped", "answers_dropped"}
+# The wait for a node's next pass or next connection, and for an agent to start.
+RESTART_SECONDS = 7
+# A keeper ends a lease a fifth early, and its last renewal may be a sixth old, or a little more.
+SHORTEST_LAPSE_SECONDS = LEASE_SECONDS * (1 - 1 / 5 - 1 / 6) - 0.5
+# From the writing of a result until other nodes can see it.
+COMMIT_SECONDS = 0.25
+SILENT_SECONDS = 180
 
 
 def check(evidence):
@@ -20,6 +33,17 @@ def check(evidence):
         "stuck runs": list(case.stuck_runs()),
         "lost results": list(case.lost_results()),
     }
+
+
+def late_with_no_fault(evidence):
+    """How many ticks a newer one overtook only because an agent was slow, as under overload."""
+    case = _Case(evidence)
+    return sum(
+        not case.was_held_up(skip, tick)
+        for skip in evidence.skips
+        if skip.reason == "late"
+        for tick in case.ticks_in(skip)
+    )
 
 
 def expected_ticks(schedules):
@@ -39,6 +63,13 @@ class _Case:
         self.start_of = {line.run_id: line for line in self.starts}
         self.end_of = {line.run_id: line for line in evidence.witness if line.event == "end"}
         self.attempts = {(self.tick_of(run), run.attempt): run for run in evidence.runs}
+        self.runs_in = defaultdict(list)
+        for run in evidence.runs:
+            self.runs_in[self.tick_of(run)[:2]].append(run)
+        self.outages_of = cache(partial(_outages, evidence.faults))
+
+    def ticks_in(self, skip):
+        return range(int(skip.first), int(skip.last) + 1, self.schedules[skip.schedule_id].period)
 
     def tick_of(self, run):
         slot = run.node if self.schedules[run.schedule_id].on_each_of else 0
@@ -91,18 +122,50 @@ class _Case:
         accounts = Counter(self.tick_of(run) for run in self.evidence.runs if run.attempt == 1)
         for skip in self.evidence.skips:
             schedule = self.schedules[skip.schedule_id]
-            ticks = range(int(skip.first), int(skip.last) + 1, schedule.period)
+            ticks = self.ticks_in(skip)
             accounts.update((skip.schedule_id, skip.slot, tick) for tick in ticks)
             if len(ticks) != skip.tick_count:
                 yield f"It covers {len(ticks)} ticks: {skip}"
             if skip.reason not in _reasons_to_skip(schedule):
                 yield f"Its schedule does not allow that reason: {skip}"
+            elif baseless := [tick for tick in ticks if not self.had_cause(skip, tick)]:
+                yield f"Nothing gave cause to skip {baseless}: {skip}"
         expected = expected_ticks(self.evidence.schedules)
         for tick in sorted(expected | accounts.keys()):
             if tick not in expected:
                 yield f"{tick} was never due"
             elif accounts[tick] != 1:
                 yield f"{tick} is accounted for {accounts[tick]} times"
+
+    def had_cause(self, skip, tick):
+        schedule = self.schedules[skip.schedule_id]
+        recorded_at = next((at for last, at in skip.writes if last >= tick), tick)
+        was_overtaken = tick + schedule.period <= min(recorded_at, schedule.last_tick)
+        if skip.reason == "late":
+            return was_overtaken or self.was_held_up(skip, tick)
+        if skip.reason == "overlap" and schedule.overlap == "replace":
+            return was_overtaken  # The newer tick took its place while it waited.
+        holders = (
+            run
+            for run in self.runs_in[skip.schedule_id, skip.slot]
+            if run.tick < tick <= self.freed_at(run)
+        )
+        if skip.reason == "overlap":
+            return any(holders)
+        return any(
+            self.longest_outage(run.node, run.start - SILENT_SECONDS, recorded_at) >= SILENT_SECONDS
+            for run in holders
+        )
+
+    def freed_at(self, run):
+        """Until then it was waiting, going or unreported. A commit waits for a standby."""
+        written = max(run.reported_at, run.end or inf)
+        stalls = (end for start, end in self.outages_of(None) if start <= written + COMMIT_SECONDS)
+        return max([written + COMMIT_SECONDS, *stalls])
+
+    def was_held_up(self, skip, tick):
+        next_tick = tick + self.schedules[skip.schedule_id].period
+        return self.longest_outage(skip.node, tick, next_tick) > 0
 
     def stuck_runs(self):
         yield from self.evidence.leftovers
@@ -116,7 +179,7 @@ class _Case:
 
     def is_owed_another(self, run):
         schedule = self.schedules[run.schedule_id]
-        if schedule.overlap == "replace":
+        if schedule.overlap == "replace" and run.tick < schedule.last_tick:
             return False  # A newer tick takes the place of a waiting attempt.
         if run.status == "lost":
             return schedule.on_lost == "rerun" and run.attempt <= MOST_RERUNS
@@ -184,13 +247,33 @@ class _Case:
         )
 
     def was_cut_off(self, run, until):
-        """Whether a fault stood between the run and the renewal of its lease."""
-        since = min(run.logged_at, run.start, until) - SLACK_SECONDS
-        return any(
-            fault.kind != "clock_skew" and fault.node in (run.node, None)
-            for fault in self.evidence.faults
-            if fault.start <= until and since <= fault.end
-        )
+        """Whether faults kept the run from renewing its lease for long enough to end it."""
+        since = min(run.logged_at, run.start)
+        return self.longest_outage(run.node, since, until) >= SHORTEST_LAPSE_SECONDS
+
+    def longest_outage(self, node, since, until):
+        spans = (min(end, until) - max(start, since) for start, end in self.outages_of(node))
+        return max(spans, default=0)
+
+
+def _outages(faults, node):
+    """The stretches in which faults could keep the node's agent from the database."""
+    stretches = []
+    for fault in sorted(faults, key=lambda each: each.start):
+        if fault.kind == "clock_skew" or fault.node not in (node, None):
+            continue
+        end = fault.end + _recovery_seconds(fault)
+        if stretches and fault.start <= stretches[-1][1]:
+            stretches[-1][1] = max(stretches[-1][1], end)
+        else:
+            stretches.append([fault.start, end])
+    return stretches
+
+
+def _recovery_seconds(fault):
+    if fault.kind in DROPS_PACKETS:
+        return fault.end - fault.start + SLACK_SECONDS  # TCP doubles its wait with each try.
+    return SLACK_SECONDS if fault.kind in FREEZES else RESTART_SECONDS
 
 
 def _reasons_to_skip(schedule):

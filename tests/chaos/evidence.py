@@ -4,6 +4,8 @@ from datetime import datetime
 from math import inf
 from typing import NamedTuple
 
+LEASE_SECONDS = 6
+
 
 class Schedule(NamedTuple):
     schedule_id: str
@@ -47,6 +49,8 @@ class Run(NamedTuple):
     detail: str | None = None
     # When the row was made, which is when a lease begins. `start` moves on to the handover.
     logged_at: float = inf
+    # When its result reached the database, which is when it gave up its slot.
+    reported_at: float = 0
 
 
 class Skip(NamedTuple):
@@ -58,6 +62,10 @@ class Skip(NamedTuple):
     last: float
     tick_count: int
     reason: str
+    # None for a pool.
+    node: int | None = None
+    # A row grows. For each time that it was written: its last tick then, and the time.
+    writes: tuple = ()
 
 
 class Fault(NamedTuple):

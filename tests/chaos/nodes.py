@@ -12,11 +12,11 @@ import yaml
 
 from cicada.keeper.lock import ProcessLock
 from tests.chaos import network
+from tests.chaos.evidence import LEASE_SECONDS
 from tests.support.fleet import CICADA
 from tests.support.waiting import wait_until
 
 BOOT_SCRIPT = Path(__file__).with_name("boot.sh")
-LEASE_SECONDS = 6
 
 
 class Node:

@@ -20,15 +20,36 @@ from tests.chaos.workload import NODES, make_schedules, tags_of
 FOLDER = Path("/run/chaos")
 LEAD_SECONDS = 5
 
+TIMESTAMPS = """
+ALTER TABLE schedule_log
+    ADD logged_at timestamptz DEFAULT clock_timestamp(), ADD reported_at timestamptz;
+CREATE FUNCTION note_report() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    NEW.reported_at := clock_timestamp();
+    RETURN NEW;
+END $$;
+CREATE TRIGGER note_report BEFORE INSERT OR UPDATE ON schedule_log
+FOR EACH ROW EXECUTE FUNCTION note_report();
+
+ALTER TABLE skipped_ticks ADD writes float8[];
+CREATE FUNCTION note_write() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    NEW.writes := NEW.writes
+        || ARRAY[[date_part('epoch', NEW.last_tick), date_part('epoch', clock_timestamp())]];
+    RETURN NEW;
+END $$;
+CREATE TRIGGER note_write BEFORE INSERT OR UPDATE ON skipped_ticks
+FOR EACH ROW EXECUTE FUNCTION note_write();
+"""
 RUNS = """
 SELECT schedule_log_id, schedule_id, server_id, date_part('epoch', scheduled_for), attempt,
     date_part('epoch', start_time), date_part('epoch', end_time), status, returncode, error_detail,
-    date_part('epoch', logged_at)
+    date_part('epoch', logged_at), date_part('epoch', reported_at)
 FROM schedule_log
 """
 SKIPS = """
 SELECT schedule_id, slot, date_part('epoch', first_tick), date_part('epoch', last_tick),
-    tick_count, reason
+    tick_count, reason, server_id, writes
 FROM skipped_ticks
 """
 LEFTOVERS = """
@@ -47,7 +68,7 @@ def play(trial):
     databases.start()
     nodes = [Node(FOLDER, number) for number in NODES]
     nodes[0].cicada("init_db")
-    databases.sql("ALTER TABLE schedule_log ADD logged_at timestamptz DEFAULT clock_timestamp()")
+    databases.sql(TIMESTAMPS)
     for node in nodes:  # In order, so that a node's number is its server_id.
         node.cicada("register_server", "--tags", ",".join(tags_of(node.number)))
         node.boot()

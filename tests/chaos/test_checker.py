@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from tests.chaos import evidence
-from tests.chaos.checker import check
+from tests.chaos.checker import check, late_with_no_fault
 from tests.chaos.evidence import Evidence, Fault, Run, Schedule, Skip
 from tests.chaos.sabotage import SABOTAGES, remove_guard
 from tests.chaos.sandbox import CHECKOUT
@@ -77,6 +77,80 @@ def test_overlap_shows_by_the_lock():
 )
 def test_each_tick_needs_exactly_one_true_account(skip):
     assert violations([run()], skips=[skip], last_tick=102) == {"ticks unaccounted for"}
+
+
+def skipped(reason, tick=101, at=101.1):
+    return [Skip("job", 0, tick, tick, 1, reason, 1, [(tick, at)])]
+
+
+@pytest.mark.parametrize(
+    ("holder", "is_real"),
+    [
+        ({}, True),
+        ({"start": 103, "end": 108}, True),
+        ({"end": 100.2, "reported_at": 102}, True),
+        ({"end": 100.2, "reported_at": 100.3}, False),
+    ],
+)
+def test_an_overlap_needs_a_run_that_is_going_waiting_or_unreported(holder, is_real):
+    assert (not violations([run(**holder)], skips=skipped("overlap"), last_tick=101)) == is_real
+
+
+def test_a_waiting_tick_is_replaced_only_by_one_that_is_due():
+    runs, policies = [run(), run(run_id="b", tick=102, start=106, end=111)], {"overlap": "replace"}
+    assert violations(runs, skips=skipped("overlap"), last_tick=102, **policies)
+    assert not violations(runs, skips=skipped("overlap", at=102.1), last_tick=102, **policies)
+
+
+@pytest.mark.parametrize(
+    ("at", "faults", "is_allowed", "counted_apart"),
+    [
+        (100.5, [], False, 1),
+        (100.5, [Fault("partition", 2, 99, 101)], False, 1),
+        (100.5, [Fault("partition", 1, 99, 101)], True, 0),
+        (101.1, [], True, 1),
+    ],
+)
+def test_late_needs_a_fault_or_a_newer_tick(at, faults, is_allowed, counted_apart):
+    skips = skipped("late", 100, at)
+    found = violations([run(tick=101)], skips=skips, faults=faults, last_tick=101)
+    assert (not found) == is_allowed
+    schedules = [Schedule("job", 100, 101)]
+    assert late_with_no_fault(Evidence(schedules, [], [], skips, faults, [])) == counted_apart
+
+
+def test_the_last_tick_is_never_overtaken():
+    assert violations([], skips=skipped("late", 100, 200)) == {"ticks unaccounted for"}
+
+
+@pytest.mark.parametrize(("healed_at", "was_silent"), [(300, True), (110, False)])
+def test_holder_silent_needs_silence(healed_at, was_silent):
+    given = {"skips": skipped("holder_silent", at=290), "last_tick": 101}
+    faults = [Fault("partition", 1, 100, healed_at)]
+    assert (not violations([run(reported_at=301)], faults=faults, **given)) == was_silent
+
+
+def test_only_a_newer_tick_replaces_a_retry():
+    policies = {"overlap": "replace", "retries": 1}
+    assert violations([run(**FAILED)], **policies) == {"stuck runs"}
+    newer = run(run_id="b", tick=101, start=106, end=111)
+    assert not violations([run(**FAILED), newer], last_tick=101, **policies)
+
+
+@pytest.mark.parametrize(
+    ("spans", "could_lapse"),
+    [
+        ([(101, 101.5)], False),
+        ([(90, 95)], False),
+        ([(101, 106)], True),
+        ([(101, 102), (103, 104)], True),
+    ],
+)
+def test_a_rerun_needs_a_fault_that_could_outlast_the_lease(spans, could_lapse):
+    runs = [run(), run(run_id="b", attempt=2, start=110, end=115)]
+    faults = [Fault("partition", 1, *span) for span in spans]
+    expected = set() if could_lapse else {"doubled ticks"}
+    assert violations(runs, faults=faults, on_lost="rerun") == expected
 
 
 def test_each_node_owes_the_ticks_of_run_on_all():

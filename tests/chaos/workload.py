@@ -3,8 +3,7 @@
 from datetime import UTC, datetime
 from pathlib import Path
 
-from tests.chaos.evidence import Schedule
-from tests.chaos.nodes import LEASE_SECONDS
+from tests.chaos.evidence import LEASE_SECONDS, Schedule
 
 JOB_SCRIPT = Path(__file__).with_name("job.sh")
 NODES = (1, 2, 3, 4, 5)
