@@ -9,7 +9,6 @@ from cicada.cli.servers import NodeOrThis, chosen_node
 from cicada.core.durations import parse_duration
 from cicada.operations import drain
 from cicada.operations.wording import counted, named
-from cicada.store.runs import ActiveRun
 
 
 @command
@@ -24,7 +23,8 @@ def drain_server(
     patience = read_flag_value("timeout", parse_duration, timeout)
     with session.database() as database:
         node = chosen_node(session, database, server_id)
-        server, own, deserted, offline = drain.stop_claims(database, node)
+        begun = drain.stop_claims(database, node)
+        server, own, deserted, offline, _ = begun
         print(f"Disabled {server_title(server)}, so it claims no more.")
         if own:
             print(f"Stranded, as they are its own: {shown(own)}")
@@ -34,10 +34,14 @@ def drain_server(
         if offline:
             print(f"With run_offline, these stop only once it has seen this: {shown(offline)}")
         print(f"To undo: cicada update_server --server_id={node} --is_enabled=1", flush=True)
-        drain.wait_for_jobs(database, node, patience, _print_progress)
+        drain.wait_for_jobs(database, begun, patience, _print_progress)
     print("Drained: nothing is running on it.")
 
 
-def _print_progress(going: list[ActiveRun]) -> None:
-    names = shown(named([run.schedule_id for run in going]))
-    print(f"Waiting for {counted(len(going), 'run')}: {names}", flush=True)
+def _print_progress(awaited: drain.Awaited) -> None:
+    if going := awaited.going:
+        names = shown(named([run.schedule_id for run in going]))
+        print(f"Waiting for {counted(len(going), 'run')}: {names}", flush=True)
+    if awaited.offline:
+        names = shown(named(awaited.offline))
+        print(f"Waiting to hear from the node, which may be starting offline: {names}", flush=True)

@@ -108,7 +108,8 @@ def _investigate(case: Case, at: datetime) -> tuple[datetime | None, list[Findin
     due = next(
         filter(case.is_tick, candidates[:1] if case.kind == "interval" else candidates), None
     )
-    return due, _inferred(case, schedule, due, at, candidates), True
+    findings = _inferred(case, schedule, due, at, candidates)
+    return due, [state.unless_offline(case, each, due or second) for each in findings], True
 
 
 def _inferred(

@@ -8,8 +8,9 @@ from cicada.core.schedule import Schedule
 from cicada.operations.explain.case import Case, Finding
 from cicada.operations.waits import reason_for_wait
 from cicada.operations.wording import command_line, counted, release_command
-from cicada.store import history, runs
+from cicada.store import history, holds, runs
 from cicada.store.history import Skipped
+from cicada.store.holds import LostRun
 from cicada.store.runs import ActiveRun
 
 # Enough to reach past the other nodes' runs of a schedule with run_on=all.
@@ -115,8 +116,7 @@ def active_finding(case: Case, tick: datetime, run: ActiveRun) -> Finding:
         silence = f"{node} is silent since {case.when(server.last_seen)}"
     if run.is_lost:
         text = f"began {which}, and the run is lost: {silence or f'{node} is silent'}"
-        advice = f"Bring {node} back. Or if the job is dead: {release_command(run.run_id)}"
-        return Finding("lost", text, advice, server_id=run.server_id)
+        return Finding("lost", text, _revive_or_release(case, run), server_id=run.server_id)
     if run.started_at:
         text = f"is running {which} on {node}, since {case.when(run.started_at)}"
         advice = f"To watch: {command_line('show_output', run_id=run.run_id)} --follow"
@@ -126,7 +126,23 @@ def active_finding(case: Case, tick: datetime, run: ActiveRun) -> Finding:
         f"is waiting to run {which}: {silence if silence and run.waits_for == 'agent' else reason}"
     )
     evidence = (f"Run {run.run_id} (attempt {run.attempt}) waits for {node}.",)
-    return Finding("waiting", text, None, evidence, run.server_id)
+    finding = Finding("waiting", text, None, evidence, run.server_id)
+    is_behind = run.waits_for in ("chain", "overlap", "earlier_tick")
+    lost = holds.lost_run_ahead(case.database, case.schedule_id, run.server_id, tick)
+    if lost and is_behind:
+        text = f"is waiting to run {which}: it is {_behind(case, lost)}"
+        return finding._replace(text=text, advice=_revive_or_release(case, lost))
+    return finding
+
+
+def _behind(case: Case, lost: LostRun) -> str:
+    step = "" if lost.schedule_id == case.schedule_id else f" of {lost.schedule_id}, in its chain"
+    return f"behind run {lost.run_id}{step}, which is lost on {case.node(lost.server_id)}"
+
+
+def _revive_or_release(case: Case, run: ActiveRun | LostRun) -> str:
+    node = case.node(run.server_id)
+    return f"Bring {node} back. Or if the job is dead: {release_command(run.run_id)}"
 
 
 def _ran(case: Case, tick: datetime, attempts: list[Run]) -> Finding:
@@ -166,6 +182,10 @@ def skipped_finding(case: Case, tick: datetime, skip: Skipped) -> Finding:
     if case.is_tick(tick):
         period = dict.fromkeys(("from", "to"), tick.isoformat())
         advice = f"To run it now: {case.command('backfill_schedule', **period)}"
+    lost = holds.lost_run_ahead(case.database, case.schedule_id, skip.slot, tick)
+    if lost and skip.reason == "overlap" and not evidence:
+        cause = f"an earlier tick still waits {_behind(case, lost)}"
+        advice = "\n".join(filter(None, [_revive_or_release(case, lost), advice]))
     text = f"did not run at {case.when(tick)}: {cause}"
     return Finding(skip.reason, text, advice, evidence, skip.server_id)
 

@@ -10,8 +10,12 @@ from cicada.core.timing import INSTANT, Timing, timing_from
 from cicada.operations.explain.case import Case, Finding
 from cicada.operations.explain.records import pause_in_words
 from cicada.operations.wording import command_line, pool_name
-from cicada.store import history, wise
+from cicada.store import history, holds, wise
 from cicada.store.history import Slot
+
+_UNCLAIMED = ("waiting", "node_silent")
+# A node that is cut off has not heard of these.
+_EDITS = ("paused", "disabled", "changed", "invalid", "server_disabled", "not_in_force")
 
 
 def not_in_force(case: Case, schedule: Schedule, at: datetime) -> Finding | None:
@@ -77,6 +81,27 @@ def unrecorded(case: Case, schedule: Schedule, slot: Slot | None, tick: datetime
     if case.problem:
         return invalid(case, lead)
     return unclaimed(case, schedule, slot and slot.server_id, tick)
+
+
+def unless_offline(case: Case, finding: Finding, tick: datetime) -> Finding:
+    """What a node starts from its own copy is not known here until it reports."""
+    if tick + case.delay > case.now:
+        return finding
+    is_retimed = any(old.since <= tick for slot in case.slots for old in slot.cursor.superseded)
+    is_due_to_edit = finding.verdict in _EDITS or is_retimed
+    for hold in holds.offline_holds(case.database, schedule_id=case.schedule_id):
+        is_open = hold.last_tick is None or hold.last_tick < tick
+        is_unseen = is_due_to_edit and not hold.is_copy_current
+        if is_open and (is_unseen or finding.verdict in _UNCLAIMED):
+            node = case.node(hold.server_id)
+            text = (
+                f"may have run offline at {case.when(tick)}: {node} starts it from its own copy "
+                "when cut off, and has yet to report on that tick"
+            )
+            evidence = (f"If not, it {finding.text}.", *finding.evidence)
+            advice = f"Ask again once {node} has reported. If it does not, run there: cicada doctor"
+            return Finding("maybe_offline", text, advice, evidence, hold.server_id)
+    return finding
 
 
 def left_to_wise(case: Case, schedule: Schedule, tick: datetime | None) -> Finding | None:
