@@ -34,6 +34,8 @@ class Offline:
         self.copy: dict[str, Any] = {}
         # With each cursor as far as either the copy or the journal has come.
         self.schedules: dict[str, Due] = {}
+        # Their ids, by the seeds of their cursors.
+        self._names: dict[str | None, str] = {}
         self._store = store
         self._keeper = keeper
         self._handover = handover
@@ -52,7 +54,12 @@ class Offline:
         return schedule_id in self.schedules
 
     def schedules_to_upload(self) -> set[str]:
-        return {entry["schedule_id"] for entry in self._own_entries()}
+        return set(map(self._name_of, self._own_entries()))
+
+    def live_runs(self) -> dict[str, str]:
+        """The present id of the schedule of each run that is going. The keeper has the first."""
+        renamed = self.copy.get("renamed_runs", {})
+        return {run: renamed.get(run, name) for run, name in self._keeper.live_runs().items()}
 
     def schedules_held_back(self) -> set[str]:
         """No overlap: the database may have given a run its slot before the node began another."""
@@ -60,12 +67,12 @@ class Offline:
             return set()
         return self.schedules_to_upload() | {
             schedule_id
-            for schedule_id in self._keeper.live_runs().values()
+            for schedule_id in self.live_runs().values()
             if self.has(schedule_id) and self.schedules[schedule_id][0].overlap != "allow"
         }
 
     def has_run_in_this_boot(self, schedule_id: str) -> bool:
-        runs = (entry["run"] for entry in self._journal if entry["schedule_id"] == schedule_id)
+        runs = (entry["run"] for entry in self._journal if self._name_of(entry) == schedule_id)
         return any(run and run["boot_id"] == boot_id() for run in runs)
 
     def note(self, entries: list[Entry]) -> None:
@@ -86,14 +93,15 @@ class Offline:
         to_upload = self.schedules_to_upload()
         kept, dropped = [], []
         for reading in copy["readings"]:
-            schedule = load_due(reading)[0]
+            schedule, cursor = load_due(reading)
             if schedule.run_offline == 1 and schedule.server_id == self._store.node_id:
                 kept.append(reading)
-            elif schedule.schedule_id not in to_upload:
+            elif self._names.get(cursor.seed, schedule.schedule_id) not in to_upload:
                 dropped.append(schedule.schedule_id)
         offset = self._handover.clock_offset
         copy |= {
             "readings": kept,
+            "renamed_runs": self._renamed_runs(kept),
             # Until a release has gone through, look again each round.
             "stamp": copy["stamp"] if len(kept) == len(copy["readings"]) else "",
             "fleet_id": self._keeper.fleet_id,
@@ -122,6 +130,17 @@ class Offline:
             self.refresh()  # First, or a crash here would leave no trace of these ticks.
             self._journal = _without(self._journal, uploaded)
             self._files.write_journal(self._journal)
+
+    def _renamed_runs(self, readings: list[dict[str, Any]]) -> dict[str, str]:
+        """A cursor keeps its seed when its schedule is renamed."""
+        names = {cursor.seed: schedule.schedule_id for schedule, cursor in map(load_due, readings)}
+        present = {old: names[seed] for seed, old in self._names.items() if seed in names}
+        first = self._keeper.live_runs()
+        runs = {run: present.get(name, name) for run, name in self.live_runs().items()}
+        return {run: name for run, name in runs.items() if name != first[run]}
+
+    def _name_of(self, entry: Entry) -> str:
+        return self._names.get(entry["seed"]) or str(entry["schedule_id"])
 
     def _own_entries(self) -> list[Entry]:
         return [entry for entry in self._journal if entry["fleet_id"] == self._keeper.fleet_id]
@@ -154,15 +173,14 @@ class Offline:
         self.schedules = {
             due[0].schedule_id: due for due in map(load_due, copy.get("readings", ()))
         }
+        self._names = {cursor.seed: name for name, (_, cursor) in self.schedules.items()}
         self._pass_ticks_of(self._journal)
 
     def _pass_ticks_of(self, entries: list[Entry]) -> None:
         for entry in entries:
-            if (
-                entry["schedule_id"] in self.schedules
-                and entry["fleet_id"] == self.copy["fleet_id"]
-            ):
-                schedule, cursor = self.schedules[entry["schedule_id"]]
+            name = self._name_of(entry)
+            if name in self.schedules and entry["fleet_id"] == self.copy["fleet_id"]:
+                schedule, cursor = self.schedules[name]
                 reached = datetime.fromisoformat(entry["last_tick"])
                 cursor = cursor._replace(last_tick=max(reached, cursor.last_tick or BEGINNING))
                 self.schedules[schedule.schedule_id] = (schedule, cursor)

@@ -47,7 +47,7 @@ class OfflineStarts:
         keeper.listen()
         self._handover.clock_offset = self._offline.clock_offset
         occasion = self._occasion()
-        going = Counter(keeper.live_runs().values())
+        going = Counter(self._offline.live_runs().values())
         entries: list[Entry] = []
         runs: list[UnlaunchedRun] = []
         for schedule, cursor in sorted(
@@ -105,7 +105,7 @@ class OfflineStarts:
         is_taken = going[schedule.schedule_id] or schedule.schedule_id in copy["taken_elsewhere"]
         if is_taken and plan.policy != "allow":
             if plan.policy == "replace":
-                runs = self._keeper.live_runs().items()
+                runs = self._offline.live_runs().items()
                 self._keeper.stop(
                     [run for run, of in runs if of == schedule.schedule_id], "replaced"
                 )
