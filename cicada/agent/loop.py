@@ -11,7 +11,7 @@ from cicada.agent.keeper_link import KeeperLink, reap_children
 from cicada.agent.offline_duty import OfflineDuty
 from cicada.agent.round import Outlook, Rounds
 from cicada.config import Config
-from cicada.core.errors import CicadaError, DatabaseUnavailableError
+from cicada.core.errors import CicadaError, DatabaseUnavailableError, NotThisMachineError
 from cicada.keeper.clock import uptime
 from cicada.node.surroundings import own_surroundings
 from cicada.store.database import Database
@@ -167,15 +167,16 @@ class Agent:
         self._keeper.listen()
         if self._alert_duty and isinstance(error, DatabaseUnavailableError):
             self._alert_duty.note_outage(str(error))
-        if not self._can_bear(error):
+        # A database that answers may be of no more use than one that is away, as in a restore.
+        is_offline = isinstance(error, CicadaError) and not isinstance(error, NotThisMachineError)
+        if not (self._can_bear(error) or (is_offline and self._offline_duty.is_tick_near)):
             raise error
         cause = " ".join(filter(None, [str(error), self._offline_duty.trouble]))
         if cause != self._door.trouble:
             self._log("trouble", cause=cause)
         self._door.trouble = cause
         self._failures += 1
-        is_outage = isinstance(error, DatabaseUnavailableError)
-        if is_outage:
+        if isinstance(error, DatabaseUnavailableError):
             self._rounds.watch.note_outage()
         if self._keeper.load:
             self._keeper.connect()
@@ -185,7 +186,7 @@ class Agent:
         while not self._door.must_leave and (left := until - time.monotonic()) > 0:
             self._door.is_knocked = False
             self._take_orders()
-            self._rest(min(left, self._offline_duty.work() if is_outage else inf))
+            self._rest(min(left, self._offline_duty.work() if is_offline else inf))
 
     def _wait_for_database(self, descriptor: int, for_writing: bool, seconds: float) -> bool:
         """A database that hangs must not make `run_offline` schedules late."""

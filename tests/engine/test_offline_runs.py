@@ -218,6 +218,47 @@ def test_a_change_during_the_outage_loses_and_doubles_nothing(fleet, island, cha
         assert_each_second_once(fleet, "job")
 
 
+def test_a_run_keeps_its_slot_offline_through_renames(fleet, island):
+    gate = fleet.gate()
+    island.add(then=gate.script)
+    agent = island.node.start()
+    gate.wait_for()
+    for name in ("second", "third"):
+        fleet.sql("UPDATE schedules SET schedule_id = %s", name)
+        wait_until(lambda name=name: f'"{name}"' in island.copy.read_text())
+    island.proxy.state = "cut"
+    kill(agent)
+    island.node.start()
+    wait_until(lambda: island.journal.exists() and '"overlap"' in island.journal.read_text())
+    assert len(island.starts()) == 1
+
+
+@pytest.mark.parametrize(
+    ("damage", "repair"),
+    [
+        ("ALTER SCHEMA public RENAME TO away", "ALTER SCHEMA away RENAME TO public"),
+        (
+            "UPDATE cicada_schema SET version = -version",
+            "UPDATE cicada_schema SET version = -version",
+        ),
+    ],
+)
+def test_it_goes_on_while_the_database_lacks_the_schema(fleet, island, damage, repair):
+    idle = fleet.node("idle")
+    island.add()
+    agent = island.node.start()
+    island.wait_for_more(1)
+    fleet.sql(damage)
+    kill(agent)
+    island.node.start()
+    island.wait_for_more(3)
+    (line,) = idle.cicada("exec_server_schedules", status=1).stderr.splitlines()
+    assert "init_db" in line
+    fleet.sql(repair)
+    wait_until(lambda: not island.journal.exists(), "the upload")
+    assert_each_second_once(fleet, "job")
+
+
 def test_a_move_waits_until_the_old_node_has_seen_it(fleet, island):
     heir = fleet.node("heir")
     heir.start_resident()
