@@ -1,0 +1,105 @@
+-- Deleting old history, a short batch at a time. It skips whatever is locked, and locks nothing that
+-- a claim needs.
+
+-- A run that still has its slot, or its schedule's latest, or the latest that has ended.
+CREATE OR REPLACE FUNCTION cicada_is_kept(id varchar) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM active_runs WHERE run_id = id) OR EXISTS (
+        SELECT FROM schedule_log l WHERE schedule_log_id = id
+            AND EXISTS (SELECT FROM schedules WHERE schedule_id = l.schedule_id OFFSET 0)
+            AND NOT EXISTS (
+                SELECT FROM schedule_log
+                WHERE schedule_id = l.schedule_id AND start_time > l.start_time
+                    AND end_time IS NOT NULL
+                OFFSET 0
+            )
+    );
+END $$;
+
+-- One batch of one subject, from after `reached`. Returns where it ended: `cutoff` if it is done.
+CREATE OR REPLACE FUNCTION cicada_sweep(subject text, reached timestamptz, cutoff timestamptz)
+RETURNS timestamptz LANGUAGE plpgsql AS $$
+DECLARE
+    upto timestamptz := least(cutoff, CASE subject
+        -- Fewer of these, since each may hold most of a megabyte.
+        WHEN 'output' THEN (
+            SELECT stored_at FROM run_output WHERE stored_at > reached
+            ORDER BY stored_at OFFSET 199 LIMIT 1
+        )
+        WHEN 'runs' THEN (
+            SELECT start_time FROM schedule_log WHERE start_time > reached
+            ORDER BY start_time OFFSET 499 LIMIT 1
+        )
+        WHEN 'archive' THEN (
+            SELECT start_time FROM schedule_log_historical WHERE start_time > reached
+            ORDER BY start_time OFFSET 499 LIMIT 1
+        )
+        WHEN 'skips' THEN (
+            SELECT first_tick FROM skipped_ticks WHERE first_tick > reached
+            ORDER BY first_tick OFFSET 499 LIMIT 1
+        )
+    END);
+    run_ids varchar[];
+BEGIN
+    IF subject = 'skips' THEN
+        DELETE FROM skipped_ticks WHERE skip_id = ANY (ARRAY(
+            SELECT skip_id FROM skipped_ticks
+            WHERE first_tick > reached AND first_tick <= upto AND last_tick < cutoff
+            FOR UPDATE SKIP LOCKED
+        ));
+    ELSIF subject = 'output' THEN
+        run_ids := ARRAY(
+            SELECT run_id FROM run_output
+            WHERE stored_at > reached AND stored_at <= upto AND NOT cicada_is_kept(run_id)
+        );
+    ELSIF subject = 'runs' THEN
+        run_ids := ARRAY(
+            SELECT schedule_log_id FROM schedule_log
+            WHERE start_time > reached AND start_time <= upto
+                AND coalesce(end_time, start_time) < cutoff AND NOT cicada_is_kept(schedule_log_id)
+            FOR UPDATE SKIP LOCKED
+        );
+        DELETE FROM schedule_log WHERE schedule_log_id = ANY (run_ids);
+    ELSE
+        run_ids := ARRAY(
+            SELECT schedule_log_id FROM schedule_log_historical
+            WHERE start_time > reached AND start_time <= upto FOR UPDATE SKIP LOCKED
+        );
+        DELETE FROM schedule_log_historical WHERE schedule_log_id = ANY (run_ids);
+    END IF;
+    DELETE FROM run_output WHERE (run_id, byte_offset) IN (
+        SELECT run_id, byte_offset FROM run_output WHERE run_id = ANY (run_ids) FOR UPDATE SKIP LOCKED
+    );
+    RETURN upto;
+END $$;
+
+-- One batch of whichever sweep is due. A null age keeps for ever. True if it did one.
+CREATE OR REPLACE FUNCTION cicada_prune(output_seconds double precision, run_seconds double precision)
+RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    sweep retention_sweeps;
+    cutoff timestamptz;
+BEGIN
+    SELECT * INTO sweep FROM retention_sweeps
+    WHERE subject = ANY (ARRAY['output', 'runs', 'archive', 'skips']) AND due_at <= now()
+        AND CASE WHEN subject = 'output' THEN output_seconds ELSE run_seconds END IS NOT NULL
+    ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED;
+    IF NOT FOUND THEN
+        RETURN false;
+    END IF;
+    -- No tick starts twice: a schedule that is made again looks for this minute's run in the log.
+    cutoff := now() - make_interval(secs => CASE
+        WHEN sweep.subject = 'output' THEN output_seconds ELSE greatest(run_seconds, 60)
+    END);
+    -- Once a day it begins again, for what it had to keep and what was uploaded late.
+    IF sweep.began_at < now() - interval '1 day' THEN
+        sweep.reached := '-infinity';
+        sweep.began_at := now();
+    END IF;
+    sweep.reached := cicada_sweep(sweep.subject, sweep.reached, cutoff);
+    UPDATE retention_sweeps SET
+        reached = sweep.reached, began_at = sweep.began_at,
+        due_at = now() + CASE WHEN sweep.reached >= cutoff THEN interval '20 s' ELSE '0' END
+    WHERE subject = sweep.subject;
+    RETURN true;
+END $$;
