@@ -48,6 +48,8 @@ class OutputReader:
         self._was_seen = True
         for offset, data in runs.output_after(self._database, self._run_id, self._position):
             self._pass_on(offset, data)
+        if found and found[0].end_time:
+            self._pass_on(found[0].output_bytes or 0, b"")  # `retention` may have deleted it.
         return found[0] if found else None
 
     def follow(self, between_reads: Callable[[], object] = lambda: None) -> Run:

@@ -214,7 +214,8 @@ def explained(error: Exception) -> CicadaError:
     state = getattr(error, "pgcode", None)
     if state is None or state.startswith(_PASSING_STATES):
         return DatabaseUnavailableError(f"The database is not available: {_first_line(error)}.")
-    if state == _CHECK_VIOLATION and _first_line(error).startswith("run_after:"):
+    rule = error.diag.constraint_name if isinstance(error, psycopg2.Error) else None
+    if rule == "wise_node" or (state == _CHECK_VIOLATION and _first_line(error).startswith("run_after:")):
         return InvalidScheduleError(f"{_first_line(error)}.")
     if state == _NOT_PERMITTED:
         return DatabaseError(

@@ -238,7 +238,7 @@ def test_commands_say_why_they_are_refused(adopted, fleet, one, cli):
         ["run_schedule", "--follow"],
     ):
         result = cli.run(command, "--schedule_id=job", *flags)
-        assert result.returncode != 0
+        assert result.returncode == 2
         assert "witch that node first" in result.stderr
     assert fleet.sql("TABLE active_runs") == []
 

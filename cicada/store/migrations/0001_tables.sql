@@ -159,7 +159,8 @@ CREATE INDEX schedule_cursors_in_grace ON schedule_cursors (server_id, grace_min
 
 -- What is waiting or running. It has no foreign keys, since a run outlives its schedule.
 CREATE TABLE active_runs (
-    run_id varchar(64) PRIMARY KEY DEFAULT gen_random_uuid(),
+    -- Nodes name files after it.
+    run_id varchar(64) PRIMARY KEY DEFAULT gen_random_uuid() CHECK (strpos(run_id, '/') = 0),
     schedule_id varchar(255) NOT NULL,
     slot integer NOT NULL DEFAULT 0,
     -- Where it runs, or is meant to. From open_at, any node of the pool may take it while it waits.

@@ -105,7 +105,11 @@ BEGIN
         PERFORM cicada_show_lost(run_id, 'Its node was deleted. The job may still be running')
         FROM active_runs
         WHERE server_id = OLD.server_id AND started_at IS NOT NULL AND lease_until IS NULL;
-        DELETE FROM schedule_cursors WHERE server_id = OLD.server_id AND slot <> 0;
+        -- Every tick is accounted for: the rest of the pool records those that it left overdue.
+        DELETE FROM schedule_cursors
+        WHERE server_id = OLD.server_id AND slot <> 0 AND superseded = '[]';
+        UPDATE schedule_cursors c SET server_id = NULL, pool = coalesce(s.server_tags, OLD.tags)
+        FROM schedules s WHERE c.server_id = OLD.server_id AND slot <> 0 AND s.schedule_id = c.schedule_id;
         PERFORM cicada_release_offline(
             OLD.server_id,
             ARRAY(SELECT schedule_id FROM schedule_cursors WHERE offline_on = OLD.server_id)

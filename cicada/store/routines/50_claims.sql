@@ -58,6 +58,12 @@ BEGIN
         OR EXISTS (SELECT FROM active_runs WHERE run_id = id);
 END $$;
 
+CREATE OR REPLACE FUNCTION cicada_starts_early(schedule varchar) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM schedules WHERE schedule_id = schedule AND first_run_at IS NOT NULL);
+END $$;
+
 -- No tick starts twice, and every tick is accounted for: a cursor moves only from the revision
 -- that the plan was made from, and in the transaction that records what became of its ticks.
 CREATE OR REPLACE FUNCTION cicada_claim_ticks(node integer, plans json, new_chain uuid)
@@ -90,6 +96,9 @@ BEGIN
             FOR NO KEY UPDATE SKIP LOCKED
         ) unchanged
         WHERE (c.schedule_id, c.slot) = (unchanged.schedule_id, unchanged.slot)
+            -- A cursor never moves back, so a node gone wrong must not move it into the future.
+            AND ((p.last_tick > greatest(c.last_tick, now() + interval '1 min')) IS NOT TRUE
+                OR c.last_tick IS NULL AND cicada_starts_early(c.schedule_id))
         RETURNING p.*, c.server_id, c.pool, CASE
             WHEN p.run_id IS NOT NULL AND cicada_is_known(p.run_id) THEN false
             WHEN p.tick IS NOT NULL
@@ -134,8 +143,9 @@ BEGIN
         UNION ALL
         SELECT m.tick, m.tick, 1, CASE
             WHEN EXISTS (
-                SELECT FROM active_runs
-                WHERE schedule_id = m.schedule_id AND cicada_slots_meet(slot, m.slot) AND is_lost
+                SELECT FROM active_runs r
+                WHERE schedule_id = m.schedule_id AND cicada_slots_meet(slot, m.slot)
+                    AND (is_lost OR EXISTS (SELECT FROM active_runs WHERE chain = r.chain AND is_lost))
             ) THEN 'holder_silent' ELSE 'overlap'
         END, m.tick_before
         WHERE m.is_overlap

@@ -6,6 +6,22 @@ LANGUAGE sql IMMUTABLE AS $$
     SELECT md5(run_id)::uuid::varchar
 $$;
 
+-- A run that was given up for lost, and not tried again, has succeeded after all.
+CREATE OR REPLACE FUNCTION cicada_tell_of_late_success(id varchar) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    run active_runs;
+BEGIN
+    SELECT id, l.schedule_id, l.scheduled_for, 1, 0, 0, CASE WHEN EXISTS (
+        SELECT FROM schedule_log WHERE schedule_id = l.schedule_id AND start_time > l.start_time
+    ) THEN 'redo' ELSE 'tick' END
+    INTO run.run_id, run.schedule_id, run.scheduled_for, run.attempt, run.retries_used,
+        run.reruns_used, run.origin
+    FROM schedule_log l
+    WHERE schedule_log_id = id AND status = 'lost' AND NOT cicada_is_known(cicada_next_attempt_id(id));
+    PERFORM cicada_tell_dependants(run, true) WHERE FOUND;
+END $$;
+
 -- Ends an active run, and enters what follows from its status. The caller has locked its row.
 -- Returns its schedule, or null if the run was no longer active: a stale holder changes nothing.
 -- With `again_after`, a task has handed its tick back, which uses up no retry.
@@ -27,6 +43,7 @@ BEGIN
         RETURNING * INTO run;
     END IF;
     IF run.run_id IS NULL THEN
+        PERFORM cicada_tell_of_late_success(id) WHERE status = 'succeeded';
         RETURN NULL;
     END IF;
     is_rerun := status = 'lost' AND run.lease_until IS NOT NULL;
@@ -53,7 +70,8 @@ BEGIN
             AND (s.is_enabled <> 0 OR run.origin <> 'tick')
             AND NOT cicada_is_known(cicada_next_attempt_id(id))
             -- Bounded, so that a job that kills its node does not go on to kill the fleet.
-            AND (NOT is_rerun OR run.reruns_used < 2) AND (NOT is_retry OR run.retries_used < s.retries)
+            AND (NOT is_rerun OR s.on_lost = 'rerun' AND run.reruns_used < 2)
+            AND (NOT is_retry OR run.retries_used < s.retries)
         ON CONFLICT DO NOTHING;
         PERFORM cicada_wake_for(run.schedule_id) WHERE FOUND;
     END IF;

@@ -96,7 +96,8 @@ BEGIN
                 AND a.boot_id IN (SELECT run ->> 'boot_id' FROM json_array_elements(runs) AS run)
         ));
         UPDATE schedule_cursors SET
-            last_tick = greatest(last_tick, reached), next_tick = NULL, due_at = '-infinity',
+            last_tick = greatest(last_tick, least(reached, now() + interval '1 day')),
+            next_tick = NULL, due_at = '-infinity',
             revision = DEFAULT
         WHERE schedule_id = schedule AND slot = 0;
         PERFORM cicada_unskip(schedule, scheduled_for, tick_before)
@@ -110,3 +111,37 @@ BEGIN
     PERFORM cicada_readopt(node, runs);
     RETURN true;
 END $$;
+
+-- No tick starts twice: a schedule that is deleted and made again elsewhere is as good as moved.
+CREATE OR REPLACE FUNCTION cicada_bury_offline() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO offline_tombstones (schedule_id, server_id) VALUES (OLD.schedule_id, OLD.offline_on)
+    ON CONFLICT (schedule_id) DO UPDATE SET server_id = OLD.offline_on, deleted_at = DEFAULT;
+    RETURN NULL;
+END $$;
+
+DROP TRIGGER IF EXISTS bury_offline ON schedule_cursors;
+CREATE TRIGGER bury_offline AFTER DELETE ON schedule_cursors
+    FOR EACH ROW WHEN (OLD.offline_on IS NOT NULL) EXECUTE FUNCTION cicada_bury_offline();
+
+CREATE OR REPLACE FUNCTION cicada_raise_offline() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    holder integer;
+BEGIN
+    -- A node that has been heard from for a while since has dropped its copy.
+    DELETE FROM offline_tombstones t WHERE schedule_id = NEW.schedule_id
+    RETURNING (
+        SELECT server_id FROM agents
+        WHERE server_id = t.server_id AND heard_at < t.deleted_at + interval '30 s'
+    ) INTO holder;
+    IF holder IS NOT NULL AND NEW.task_type IS NULL THEN
+        UPDATE schedule_cursors SET offline_on = holder WHERE schedule_id = NEW.schedule_id AND slot = 0;
+        PERFORM cicada_place(NEW, NEW);
+    END IF;
+    RETURN NULL;
+END $$;
+
+-- Triggers fire by name, so this follows `created`.
+DROP TRIGGER IF EXISTS raise_offline ON schedules;
+CREATE TRIGGER raise_offline AFTER INSERT ON schedules
+    FOR EACH ROW EXECUTE FUNCTION cicada_raise_offline();

@@ -13,7 +13,7 @@ $$;
 CREATE OR REPLACE FUNCTION cicada_bookkeeping(relation name) RETURNS text[]
 LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE relation
-        WHEN 'servers' THEN ARRAY['auto_update_time', 'timezone']
+        WHEN 'servers' THEN ARRAY['auto_update_time', 'timezone', 'is_wise']
         ELSE ARRAY[
             'auto_update_time', 'is_running', 'adhoc_execute', 'adhoc_parameters', 'abort_running'
         ]

@@ -8,7 +8,7 @@ CREATE OR REPLACE FUNCTION cicada_agent_routines() RETURNS name[] LANGUAGE sql I
         'cicada_start', 'cicada_confirm', 'cicada_add_output', 'cicada_finish', 'cicada_close_lost',
         'cicada_reset_flags', 'cicada_renew', 'cicada_readopt', 'cicada_watch',
         'cicada_offline_copy', 'cicada_release_offline', 'cicada_upload', 'cicada_request_exec',
-        'cicada_abort_run', 'cicada_alert_turn', 'cicada_note_channel_tests'
+        'cicada_abort_run', 'cicada_alert_turn', 'cicada_note_channel_tests', 'cicada_prune'
     ]::name[]
 $$;
 
@@ -33,7 +33,9 @@ BEGIN
                     'run_output', 'skipped_ticks', 'schedule_cursors', 'active_runs',
                     'schedule_dependencies', 'upstream_successes', 'fleet_watch',
                     'schedule_definitions', 'cursor_readings', 'live_servers',
-                    'alerts', 'alert_states', 'alert_channels', 'alert_mutes'
+                    'alerts', 'alert_states', 'alert_channels', 'alert_mutes',
+                    'schedule_sources', 'snapshots', 'schedule_backups', 'schedule_blocklist',
+                    'workers'
                 ])
                 AND (role = 'cicada_agent' OR (relname, attname) NOT IN (
                     ('schedules', 'env'), ('active_runs', 'options'), ('agents', 'machine_key')
