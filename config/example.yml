@@ -26,6 +26,9 @@ node:
 #   timezone: Europe/London
 #   timeout: 1h
 
+# Unless this is set, no history is ever deleted.
+# retention: {output: 30d, runs: 365d}
+
 # Chosen by --environment or $CICADA_ENV. Each overrides the other sections key by key.
 # environments:
 #   staging:

@@ -198,3 +198,9 @@ def test_local_starts_the_embedded_database_and_keeps_what_it_stored():
 def test_importing_the_package_loads_no_library():
     script = "import sys, cicada; print(*{'psycopg2', 'yaml', 'typer'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script]) == b"\n"
+
+
+def test_a_task_type_that_nobody_serves_shows_in_status(node, client):
+    client.add("a", **TASK)
+    assert node.json("status")["unserved_types"] == [{"task_type": "report", "schedule_count": 1}]
+    assert "1 task type with no worker" in node.cicada("status").stdout

@@ -60,6 +60,11 @@ class Agent:
         self._give_up_at = 0.0
         self._order_descriptors: list[int] = []
         self._offline_duty = OfflineDuty(self._rounds.offline_starts, may_claim=role != "exec")
+        self._retention_duty = None
+        if config.retention and role != "exec":
+            from cicada.agent.retention_duty import RetentionDuty
+
+            self._retention_duty = RetentionDuty(self._database, config.retention)
         self._alert_duty = None
         if config.alerts or config.slack.get("token"):
             from cicada.agent.alert_duty import AlertDuty
@@ -122,6 +127,12 @@ class Agent:
         if door.trouble:
             self._log("recovered")
         door.trouble, self._failures, self._offline_duty.trouble = None, 0, None
+        return self._do_duties(outlook)
+
+    def _do_duties(self, outlook: Outlook) -> Outlook:
+        is_free = not (outlook.made_progress or self._door.is_stopping)
+        if is_free and self._retention_duty and self._retention_duty.work(outlook.next_due_at):
+            outlook = outlook._replace(has_work=True, next_duty_at=uptime())
         if self._alert_duty:
             self._alert_duty.work(self._rounds.node_id, is_busy=outlook.made_progress)
             if self._alert_duty.is_behind:

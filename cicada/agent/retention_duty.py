@@ -22,7 +22,7 @@ class RetentionDuty:
     def work(self, next_due_at: float | None) -> bool:
         """At most one batch, so that a round comes between any two. True if there may be more."""
         now = uptime()
-        if not self._seconds or now < self._turn_at or 0 < (next_due_at or 0) < now + CLEAR_SECONDS:
+        if now < self._turn_at or 0 < (next_due_at or 0) < now + CLEAR_SECONDS:
             return False
         if now > self._turn_at + TURN_SECONDS + LOOK_SECONDS:
             self._turn_at = now  # Other work has taken the whole of that turn.

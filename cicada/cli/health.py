@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from cicada.cli.alerts import mute_in_words
 from cicada.cli.app import AsJson, Session, command, option, read_flag_value
 from cicada.cli.phrases import pause_in_words, runner_of, server_state, why_it_waits
-from cicada.cli.render import print_json, shown, shown_seconds
+from cicada.cli.render import print_json, shown, shown_bytes, shown_seconds
 from cicada.core.values import count_up_to
 from cicada.operations.alerts import channel_problems, list_mutes
 from cicada.operations.doctor import examine
@@ -52,6 +52,8 @@ def status(
                 "counts": {"schedules": fleet.schedule_count, **totals},
                 "servers": [server._asdict() for server in fleet.servers],
                 "broken_channels": [each._asdict() for each in broken],
+                "unserved_types": [each._asdict() for each in fleet.unserved_types],
+                "history": fleet.history._asdict(),
                 "mutes": [each._asdict() for each in mutes],
                 **{name: [item._asdict() for item in each.items] for name, each in lists.items()},
             }
@@ -60,6 +62,11 @@ def status(
     print(_headline(fleet, len(broken)))
     channels = [(each.channel, f"{each.problem}.") for each in broken[:most]]
     _print_section("Broken alert channels", channels, len(broken))
+    unserved = [
+        (each.task_type, counted(each.schedule_count, "schedule"))
+        for each in fleet.unserved_types[:most]
+    ]
+    _print_section("Task types that no worker serves", unserved, len(fleet.unserved_types))
     muted = [(f"mute {each.mute_id}", mute_in_words(each)) for each in mutes[:most]]
     _print_section("Muted", muted, len(mutes))
     servers = sorted(fleet.servers, key=lambda server: _STATES.index(server_state(server)))
@@ -68,6 +75,11 @@ def status(
     for name, describe in _describers(fleet).items():
         lines = [(item.schedule_id, describe(item)) for item in lists[name].items]
         _print_section(name.replace("_", " ").capitalize(), lines, lists[name].total)
+    history = fleet.history
+    print(
+        f"\nHistory: about {counted(history.runs, 'run')} in {shown_bytes(history.bytes)}, growing "
+        f"by {counted(history.runs_a_day, 'run')} ({shown_bytes(history.bytes_a_day)}) a day."
+    )
 
 
 @command
@@ -89,6 +101,8 @@ def _headline(fleet: FleetStatus, broken_channels: int) -> str:
     troubles = [f"{counted(silent, 'node')} silent"] * bool(silent)
     troubles += [f"{counted(unseen, 'node')} with no pass yet"] * bool(unseen)
     troubles += [f"{counted(broken_channels, 'alert channel')} broken"] * bool(broken_channels)
+    if fleet.unserved_types:
+        troubles.append(f"{counted(len(fleet.unserved_types), 'task type')} with no worker")
     for name in _TROUBLES:
         if total := getattr(fleet, name).total:
             troubles.append(f"{total:,} {name.replace('no_live_node', 'with no live node')}")

@@ -30,6 +30,8 @@ class Config(NamedTuple):
     defaults: dict[str, Any]
     environment: str | None = None
     alerts: dict[str, Any] = {}  # noqa: RUF012 (it is never changed)
+    # Seconds for which to keep `output` and `runs`.
+    retention: dict[str, float] = {}  # noqa: RUF012
 
     @property
     def source(self) -> tuple[str, str]:
@@ -52,6 +54,7 @@ def load_config(path: str | None = None, environment: str | None = None) -> Conf
         node=_node(sections, path, environment),
         slack=_SecretSettings(sections.get("slack", {})),
         alerts=_SecretSettings(sections.get("alerts", {})),
+        retention=sections.get("retention", {}),
         defaults=_SecretSettings(sections.get("defaults", {})),
         environment=environment,
     )

@@ -7,6 +7,7 @@ from cicada.core.errors import BadInputError
 from cicada.core.timing import INSTANT, timing_from
 from cicada.store import runs, servers, status
 from cicada.store.database import Database
+from cicada.store.retention import HistorySize, history_size
 from cicada.store.runs import ActiveRun
 from cicada.store.servers import Server
 from cicada.store.status import (
@@ -19,6 +20,7 @@ from cicada.store.status import (
     Paused,
     Unattended,
 )
+from cicada.store.workers import UnservedType, unserved_task_types
 
 # Cron starts a pass each minute, so this is two of them missed.
 OVERDUE_AFTER = timedelta(minutes=2)
@@ -43,6 +45,8 @@ class FleetStatus(NamedTuple):
     paused: Excerpt[Paused]
     waiting: Excerpt[ActiveRun]
     running: Excerpt[ActiveRun]
+    unserved_types: list[UnservedType]
+    history: HistorySize
 
 
 def fleet_status(database: Database, limit: int) -> FleetStatus:
@@ -61,6 +65,8 @@ def fleet_status(database: Database, limit: int) -> FleetStatus:
         status.paused(database, limit),
         Excerpt(runs.active_runs(database, is_started=False, limit=limit), totals.waiting),
         Excerpt(runs.active_runs(database, is_started=True, limit=limit), totals.running),
+        unserved_task_types(database),
+        history_size(database),
     )
 
 

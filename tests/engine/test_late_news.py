@@ -18,7 +18,11 @@ def test_a_success_that_comes_after_its_release_is_followed(fleet, node):
     wait_until(lambda: not node.keeper(), "the job to end")
     node.run_pass()
     up, down = fleet.runs()
-    assert (up.status, down.status, down.scheduled_for) == ("succeeded", "succeeded", up.scheduled_for)
+    assert (up.status, down.status, down.scheduled_for) == (
+        "succeeded",
+        "succeeded",
+        up.scheduled_for,
+    )
 
 
 def test_a_run_is_not_rerun_once_its_schedule_says_report(fleet, node):

@@ -72,7 +72,9 @@ def test_locked_history_holds_up_neither_the_rest_nor_a_claim(fleet, pruning):
     add_history(fleet, "old", 500, 600)
     pruning.add_due("job")
     with fleet.connect() as person:
-        person.cursor().execute("SELECT FROM schedule_log WHERE schedule_log_id = 'old-500-1' FOR UPDATE")
+        person.cursor().execute(
+            "SELECT FROM schedule_log WHERE schedule_log_id = 'old-500-1' FOR UPDATE"
+        )
         pruning.run_pass()
     assert [run.schedule_id for run in fleet.runs()] == ["old", "job"]
 

@@ -75,7 +75,8 @@ class Fleet:
         """As if the schedule had been enabled at that instant, and no pass had come since."""
         self.sql(
             "UPDATE schedule_cursors SET ticks_from = %s, grace_minute = NULL, next_tick = NULL,"
-            " superseded = '[]', due_at = '-infinity', revision = DEFAULT WHERE schedule_id = %s",
+            " superseded = '[]', due_at = '-infinity', revision = DEFAULT"
+            " WHERE schedule_id = %s AND is_in_use",
             since,
             schedule_id,
         )
