@@ -33,7 +33,9 @@ def migrate(database: Database) -> tuple[int, int]:
 
 def check_schema(database: Database) -> str:
     """The fleet's id, if this program can work with the schema."""
-    (state,) = database.rows("schema.schema_state")
+    state = database.row("schema.schema_state")
+    if state is None:
+        raise CicadaError("The table cicada_schema is empty. Is a restore still under way?")
     if state["version"] < VERSION:
         raise CicadaError(
             f"The database has schema {state['version']}, and this Cicada needs {VERSION}. "

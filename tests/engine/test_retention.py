@@ -57,8 +57,8 @@ def test_old_history_goes_and_each_schedules_latest_run_stays(fleet, pruning):
 def test_a_run_that_holds_its_slot_stays_and_goes_in_a_later_sweep(fleet, pruning):
     add_history(fleet, "lost", 500)
     fleet.sql(
-        "INSERT INTO active_runs (run_id, schedule_id, origin, started_at)"
-        " VALUES ('lost-500-1', 'lost', 'tick', now())"
+        "INSERT INTO active_runs (run_id, schedule_id, origin, started_at, server_id)"
+        " VALUES ('lost-500-1', 'lost', 'tick', now(), 99)"
     )
     pruning.run_pass()
     assert len(fleet.runs()) == 1
