@@ -123,6 +123,13 @@ def fill(fleet, configs):
         [machine_key(open_node_folder(config)) for config in configs],
         JOBS_A_NODE,
     )
+    # Statistics are taken between two minutes, when these tables have room and nothing in it.
+    fleet.sql(
+        "INSERT INTO active_runs (schedule_id, server_id, origin, started_at)"
+        " SELECT schedule_id, server_id, 'tick', now() FROM schedules;"
+        "UPDATE schedules SET is_running = 1; UPDATE schedules SET is_running = 0;"
+        "DELETE FROM active_runs"
+    )
     fleet.sql("VACUUM ANALYZE")
     return {schedule_id for (schedule_id,) in fleet.sql("SELECT schedule_id FROM schedules")}
 

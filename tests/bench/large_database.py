@@ -25,8 +25,7 @@ COMMANDS = [
 FLEET = """
 INSERT INTO servers (hostname, fqdn, ip4_address, is_enabled, timezone)
 SELECT 'other-' || n, '', '127.0.0.1', 1, 'UTC' FROM generate_series(2, %s) n;
-INSERT INTO agents (server_id, machine_key, last_seen, heard_at)
-SELECT server_id, hostname, now(), now() FROM servers ON CONFLICT DO NOTHING;
+INSERT INTO agents (server_id, machine_key) SELECT server_id, hostname FROM servers ON CONFLICT DO NOTHING;
 INSERT INTO schedules (schedule_id, server_id, is_enabled, interval_mask, exec_command)
 SELECT concat_ws('-', 'job', server_id, n), server_id, 1,
     CASE server_id WHEN 1 THEN '0 0 29 2 *' ELSE 'every 1h' END, '/opt/jobs/load'
@@ -35,6 +34,7 @@ UPDATE schedule_cursors SET grace_minute = NULL, last_tick = now() - interval '3
     next_tick = now() + interval '30 min', due_at = now() + interval '30 min'
 WHERE server_id <> 1
 """
+CHECK_IN_ALL = "UPDATE agents SET last_seen = now(), heard_at = now()"
 # Hourly runs, oldest first, of which one in a hundred failed.
 HISTORY = """
 INSERT INTO schedule_log (schedule_log_id, server_id, schedule_id, full_command, start_time,
@@ -78,6 +78,7 @@ def measure(_):
         size = large.value("SELECT pg_size_pretty(pg_database_size(current_database()))")
         figures = [Figure(f"With {schedules:,} schedules and {runs:,} log rows", size)]
         for command in COMMANDS:
+            large.sql(CHECK_IN_ALL)
             starts = [partial(node.start, *command) for node in nodes]
             pairs = [[seconds_of(start) for start in starts] for _ in range(REPEATS)]
             times = map(median, zip(*pairs, strict=True))
@@ -92,9 +93,14 @@ def fill(fleet, nodes):
     fleet.sql(FLEET, nodes, SCHEDULES_A_NODE)
     # Building indexes afterwards is several times faster than keeping them up.
     drops, builds = zip(*fleet.sql(INDEXES), strict=True)
-    settings = ["SET maintenance_work_mem = '1GB'", "SET work_mem = '64MB'"]
-    steps = [*settings, "TRUNCATE schedule_log", *drops, HISTORY, *builds]
+    steps = [
+        "SET maintenance_work_mem = '1GB'; SET work_mem = '64MB'",
+        "TRUNCATE schedule_log; ALTER TABLE schedule_log DISABLE TRIGGER USER",
+        *(*drops, HISTORY, *builds),
+        "ALTER TABLE schedule_log ENABLE TRIGGER USER",
+    ]
     fleet.sql(";".join(steps), RUNS_A_SCHEDULE)
     fleet.sql("VACUUM ANALYZE")
+    fleet.sql(CHECK_IN_ALL)
     node.run_pass()
     return node
