@@ -25,7 +25,8 @@ COMMANDS = [
 FLEET = """
 INSERT INTO servers (hostname, fqdn, ip4_address, is_enabled, timezone)
 SELECT 'other-' || n, '', '127.0.0.1', 1, 'UTC' FROM generate_series(2, %s) n;
-INSERT INTO agents (server_id, machine_key) SELECT server_id, hostname FROM servers ON CONFLICT DO NOTHING;
+INSERT INTO agents (server_id, machine_key) SELECT server_id, hostname FROM servers
+ON CONFLICT DO NOTHING;
 INSERT INTO schedules (schedule_id, server_id, is_enabled, interval_mask, exec_command)
 SELECT concat_ws('-', 'job', server_id, n), server_id, 1,
     CASE server_id WHEN 1 THEN '0 0 29 2 *' ELSE 'every 1h' END, '/opt/jobs/load'

@@ -96,7 +96,8 @@ FROM schedules s
 LEFT JOIN LATERAL (
     SELECT start_time, end_time, max(end_time - start_time) OVER () AS longest FROM (
         SELECT start_time, end_time FROM schedule_log
-        WHERE schedule_id = s.schedule_id ORDER BY start_time DESC LIMIT 21
+        WHERE schedule_id = ANY (ARRAY[s.schedule_id])
+        ORDER BY schedule_id DESC, start_time DESC LIMIT 21
     ) recent
     ORDER BY start_time DESC LIMIT 1
 ) latest ON true

@@ -17,9 +17,9 @@ FROM schedules s CROSS JOIN LATERAL (
         coalesce(max(max_rss_bytes), 0) AS memory_bytes
     FROM (
         SELECT date_part('epoch', end_time - start_time) AS seconds, max_rss_bytes FROM schedule_log
-        WHERE schedule_id = s.schedule_id AND status IN ('succeeded', 'failed', 'timed_out')
+        WHERE schedule_id = ANY (ARRAY[s.schedule_id]) AND status IN ('succeeded', 'failed', 'timed_out')
             AND isfinite(end_time) AND isfinite(start_time)
-        ORDER BY start_time DESC LIMIT %(runs)s
+        ORDER BY schedule_id DESC, start_time DESC LIMIT %(runs)s
     ) latest
 ) m
 WHERE m.seconds IS NOT NULL

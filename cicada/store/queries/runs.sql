@@ -5,10 +5,16 @@ SELECT schedule_log_id, auto_update_time, server_id, schedule_id, full_command, 
     max_rss_bytes, output_bytes, adhoc_parameters, worker
 FROM schedule_log
 WHERE (%(run_id)s::varchar IS NULL OR schedule_log_id = %(run_id)s)
-    AND (%(schedule_id)s::varchar IS NULL OR schedule_id = %(schedule_id)s)
+    AND (%(schedule_id)s::varchar IS NULL OR schedule_id = ANY (ARRAY[%(schedule_id)s::varchar]))
     AND (%(status)s::text IS NULL OR status = %(status)s)
+    -- No index of the log has these apart.
+    AND (%(status)s::text IS DISTINCT FROM 'running' OR schedule_log_id = ANY (ARRAY(
+        SELECT run_id FROM active_runs
+    )))
     AND (%(since)s::timestamptz IS NULL OR start_time >= %(since)s)
-ORDER BY start_time DESC LIMIT %(limit)s
+-- One schedule's are read from its own index, however few of the latest are its.
+ORDER BY CASE WHEN %(schedule_id)s::varchar IS NOT NULL THEN schedule_id END DESC, start_time DESC
+LIMIT %(limit)s
 
 -- name: active_runs
 -- What is running, then what is waiting and for what, oldest first.

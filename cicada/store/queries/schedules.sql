@@ -22,7 +22,9 @@ CROSS JOIN LATERAL (
     ORDER BY NOT is_in_use, last_tick NULLS FIRST, slot LIMIT 1
 ) c
 LEFT JOIN LATERAL (
-    SELECT * FROM schedule_log WHERE schedule_id = d.schedule_id ORDER BY start_time DESC LIMIT 1
+    -- With a plain `=`, the index of start times may be chosen, and read whole for a quiet schedule.
+    SELECT * FROM schedule_log WHERE schedule_id = ANY (ARRAY[d.schedule_id])
+    ORDER BY schedule_id DESC, start_time DESC LIMIT 1
 ) l ON true
 WHERE (%(schedule_id)s::varchar IS NULL OR d.schedule_id = %(schedule_id)s)
     AND (%(server_id)s::integer IS NULL OR d.server_id = %(server_id)s)

@@ -16,7 +16,8 @@ FROM schedules s
 CROSS JOIN LATERAL (
     SELECT DISTINCT ON (server_id) * FROM (
         SELECT server_id, schedule_log_id, status, returncode, start_time, end_time FROM schedule_log
-        WHERE schedule_id = s.schedule_id AND end_time IS NOT NULL ORDER BY start_time DESC
+        WHERE schedule_id = ANY (ARRAY[s.schedule_id]) AND end_time IS NOT NULL
+        ORDER BY schedule_id DESC, start_time DESC
         LIMIT CASE WHEN s.server_id IS NULL AND s.run_on = 'all' THEN (
             SELECT 2 * count(*) FROM schedule_cursors WHERE schedule_id = s.schedule_id AND is_in_use
         ) ELSE 1 END
