@@ -220,7 +220,8 @@ CREATE INDEX schedule_cursors_in_grace ON schedule_cursors (server_id, grace_min
 
 -- What is waiting or running. It has no foreign keys, since a run outlives its schedule.
 CREATE TABLE active_runs (
-    run_id varchar(64) PRIMARY KEY DEFAULT gen_random_uuid(),
+    -- Nodes name files after it.
+    run_id varchar(64) PRIMARY KEY DEFAULT gen_random_uuid() CHECK (strpos(run_id, '/') = 0),
     schedule_id varchar(255) NOT NULL,
     slot integer NOT NULL DEFAULT 0,
     -- Where it runs, or is meant to. From open_at, any node of the pool may take it while it waits.
@@ -327,6 +328,13 @@ CREATE TABLE IF NOT EXISTS schedule_blocklist (
     schedule_id varchar(255) PRIMARY KEY,
     "timestamp" timestamptz NOT NULL DEFAULT now(),
     reason varchar(255)
+);
+
+-- A `run_offline` schedule that was deleted, and the node that may still be running its copy.
+CREATE TABLE offline_tombstones (
+    schedule_id varchar(255) PRIMARY KEY,
+    server_id integer NOT NULL,
+    deleted_at timestamptz NOT NULL DEFAULT clock_timestamp()
 );
 
 -- What `apply_schedules` remembers of a schedule.
@@ -548,6 +556,21 @@ BEGIN
         );
     END LOOP;
 END $$;
+
+-- `retention`: how far each sweep through history has come.
+
+CREATE TABLE retention_sweeps (
+    subject text PRIMARY KEY,
+    -- What is older than this has been deleted, or had to be kept when the sweep passed it.
+    reached timestamptz NOT NULL DEFAULT '-infinity',
+    began_at timestamptz NOT NULL DEFAULT now(),
+    due_at timestamptz NOT NULL DEFAULT '-infinity'
+) WITH (fillfactor = 10);
+INSERT INTO retention_sweeps (subject) VALUES ('output'), ('runs'), ('archive'), ('skips');
+
+ALTER TABLE run_output ADD COLUMN stored_at timestamptz NOT NULL DEFAULT now();
+CREATE INDEX run_output_by_age ON run_output (stored_at);
+CREATE INDEX skipped_ticks_by_age ON skipped_ticks (first_tick);
 
 -- Indexes that serve only the statements they are meant for.
 --
@@ -1183,7 +1206,11 @@ BEGIN
         PERFORM cicada_show_lost(run_id, 'Its node was deleted. The job may still be running')
         FROM active_runs
         WHERE server_id = OLD.server_id AND started_at IS NOT NULL AND lease_until IS NULL;
-        DELETE FROM schedule_cursors WHERE server_id = OLD.server_id AND slot <> 0;
+        -- Every tick is accounted for: the rest of the pool records those that it left overdue.
+        DELETE FROM schedule_cursors
+        WHERE server_id = OLD.server_id AND slot <> 0 AND superseded = '[]';
+        UPDATE schedule_cursors c SET server_id = NULL, pool = coalesce(s.server_tags, OLD.tags)
+        FROM schedules s WHERE c.server_id = OLD.server_id AND slot <> 0 AND s.schedule_id = c.schedule_id;
         PERFORM cicada_release_offline(
             OLD.server_id,
             ARRAY(SELECT schedule_id FROM schedule_cursors WHERE offline_on = OLD.server_id)
@@ -1681,6 +1708,12 @@ BEGIN
         OR EXISTS (SELECT FROM active_runs WHERE run_id = id);
 END $$;
 
+CREATE OR REPLACE FUNCTION cicada_starts_early(schedule varchar) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM schedules WHERE schedule_id = schedule AND first_run_at IS NOT NULL);
+END $$;
+
 -- No tick starts twice, and every tick is accounted for: a cursor moves only from the revision
 -- that the plan was made from, and in the transaction that records what became of its ticks.
 CREATE OR REPLACE FUNCTION cicada_claim_ticks(node integer, plans json, new_chain uuid)
@@ -1713,6 +1746,9 @@ BEGIN
             FOR NO KEY UPDATE SKIP LOCKED
         ) unchanged
         WHERE (c.schedule_id, c.slot) = (unchanged.schedule_id, unchanged.slot)
+            -- A cursor never moves back, so a node gone wrong must not move it into the future.
+            AND ((p.last_tick > greatest(c.last_tick, now() + interval '1 min')) IS NOT TRUE
+                OR c.last_tick IS NULL AND cicada_starts_early(c.schedule_id))
         RETURNING p.*, c.server_id, c.pool, CASE
             WHEN p.run_id IS NOT NULL AND cicada_is_known(p.run_id) THEN false
             WHEN p.tick IS NOT NULL
@@ -1757,8 +1793,9 @@ BEGIN
         UNION ALL
         SELECT m.tick, m.tick, 1, CASE
             WHEN EXISTS (
-                SELECT FROM active_runs
-                WHERE schedule_id = m.schedule_id AND cicada_slots_meet(slot, m.slot) AND is_lost
+                SELECT FROM active_runs r
+                WHERE schedule_id = m.schedule_id AND cicada_slots_meet(slot, m.slot)
+                    AND (is_lost OR EXISTS (SELECT FROM active_runs WHERE chain = r.chain AND is_lost))
             ) THEN 'holder_silent' ELSE 'overlap'
         END, m.tick_before
         WHERE m.is_overlap
@@ -2287,6 +2324,22 @@ LANGUAGE sql IMMUTABLE AS $$
     SELECT md5(run_id)::uuid::varchar
 $$;
 
+-- A run that was given up for lost, and not tried again, has succeeded after all.
+CREATE OR REPLACE FUNCTION cicada_tell_of_late_success(id varchar) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    run active_runs;
+BEGIN
+    SELECT id, l.schedule_id, l.scheduled_for, 1, 0, 0, CASE WHEN EXISTS (
+        SELECT FROM schedule_log WHERE schedule_id = l.schedule_id AND start_time > l.start_time
+    ) THEN 'redo' ELSE 'tick' END
+    INTO run.run_id, run.schedule_id, run.scheduled_for, run.attempt, run.retries_used,
+        run.reruns_used, run.origin
+    FROM schedule_log l
+    WHERE schedule_log_id = id AND status = 'lost' AND NOT cicada_is_known(cicada_next_attempt_id(id));
+    PERFORM cicada_tell_dependants(run, true) WHERE FOUND;
+END $$;
+
 -- Ends an active run, and enters what follows from its status. The caller has locked its row.
 -- Returns its schedule, or null if the run was no longer active: a stale holder changes nothing.
 -- With `again_after`, a task has handed its tick back, which uses up no retry.
@@ -2308,6 +2361,7 @@ BEGIN
         RETURNING * INTO run;
     END IF;
     IF run.run_id IS NULL THEN
+        PERFORM cicada_tell_of_late_success(id) WHERE status = 'succeeded';
         RETURN NULL;
     END IF;
     is_rerun := status = 'lost' AND run.lease_until IS NOT NULL;
@@ -2334,7 +2388,8 @@ BEGIN
             AND (s.is_enabled <> 0 OR run.origin <> 'tick')
             AND NOT cicada_is_known(cicada_next_attempt_id(id))
             -- Bounded, so that a job that kills its node does not go on to kill the fleet.
-            AND (NOT is_rerun OR run.reruns_used < 2) AND (NOT is_retry OR run.retries_used < s.retries)
+            AND (NOT is_rerun OR s.on_lost = 'rerun' AND run.reruns_used < 2)
+            AND (NOT is_retry OR run.retries_used < s.retries)
         ON CONFLICT DO NOTHING;
         PERFORM cicada_wake_for(run.schedule_id) WHERE FOUND;
     END IF;
@@ -2929,7 +2984,8 @@ BEGIN
                 AND a.boot_id IN (SELECT run ->> 'boot_id' FROM json_array_elements(runs) AS run)
         ));
         UPDATE schedule_cursors SET
-            last_tick = greatest(last_tick, reached), next_tick = NULL, due_at = '-infinity',
+            last_tick = greatest(last_tick, least(reached, now() + interval '1 day')),
+            next_tick = NULL, due_at = '-infinity',
             revision = DEFAULT
         WHERE schedule_id = schedule AND slot = 0;
         PERFORM cicada_unskip(schedule, scheduled_for, tick_before)
@@ -2943,6 +2999,40 @@ BEGIN
     PERFORM cicada_readopt(node, runs);
     RETURN true;
 END $$;
+
+-- No tick starts twice: a schedule that is deleted and made again elsewhere is as good as moved.
+CREATE OR REPLACE FUNCTION cicada_bury_offline() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO offline_tombstones (schedule_id, server_id) VALUES (OLD.schedule_id, OLD.offline_on)
+    ON CONFLICT (schedule_id) DO UPDATE SET server_id = OLD.offline_on, deleted_at = DEFAULT;
+    RETURN NULL;
+END $$;
+
+DROP TRIGGER IF EXISTS bury_offline ON schedule_cursors;
+CREATE TRIGGER bury_offline AFTER DELETE ON schedule_cursors
+    FOR EACH ROW WHEN (OLD.offline_on IS NOT NULL) EXECUTE FUNCTION cicada_bury_offline();
+
+CREATE OR REPLACE FUNCTION cicada_raise_offline() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    holder integer;
+BEGIN
+    -- A node that has been heard from for a while since has dropped its copy.
+    DELETE FROM offline_tombstones t WHERE schedule_id = NEW.schedule_id
+    RETURNING (
+        SELECT server_id FROM agents
+        WHERE server_id = t.server_id AND heard_at < t.deleted_at + interval '30 s'
+    ) INTO holder;
+    IF holder IS NOT NULL AND NEW.task_type IS NULL THEN
+        UPDATE schedule_cursors SET offline_on = holder WHERE schedule_id = NEW.schedule_id AND slot = 0;
+        PERFORM cicada_place(NEW, NEW);
+    END IF;
+    RETURN NULL;
+END $$;
+
+-- Triggers fire by name, so this follows `created`.
+DROP TRIGGER IF EXISTS raise_offline ON schedules;
+CREATE TRIGGER raise_offline AFTER INSERT ON schedules
+    FOR EACH ROW EXECUTE FUNCTION cicada_raise_offline();
 
 -- What a worker does that an agent does not. It claims, renews and reports by the agents' routines.
 
@@ -3283,7 +3373,7 @@ $$;
 CREATE OR REPLACE FUNCTION cicada_bookkeeping(relation name) RETURNS text[]
 LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE relation
-        WHEN 'servers' THEN ARRAY['auto_update_time', 'timezone']
+        WHEN 'servers' THEN ARRAY['auto_update_time', 'timezone', 'is_wise']
         ELSE ARRAY[
             'auto_update_time', 'is_running', 'adhoc_execute', 'adhoc_parameters', 'abort_running'
         ]
@@ -4005,6 +4095,112 @@ BEGIN
     RETURN substr(ending, greatest(1, length(ending) - size + 1));
 END $$;
 
+-- Deleting old history, a short batch at a time. It skips whatever is locked, and locks nothing that
+-- a claim needs.
+
+-- A run that still has its slot, or its schedule's latest, or the latest that has ended.
+CREATE OR REPLACE FUNCTION cicada_is_kept(id varchar) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM active_runs WHERE run_id = id) OR EXISTS (
+        SELECT FROM schedule_log l WHERE schedule_log_id = id
+            AND EXISTS (SELECT FROM schedules WHERE schedule_id = l.schedule_id OFFSET 0)
+            AND NOT EXISTS (
+                SELECT FROM schedule_log
+                WHERE schedule_id = l.schedule_id AND start_time > l.start_time
+                    AND end_time IS NOT NULL
+                OFFSET 0
+            )
+    );
+END $$;
+
+-- One batch of one subject, from after `reached`. Returns where it ended: `cutoff` if it is done.
+CREATE OR REPLACE FUNCTION cicada_sweep(subject text, reached timestamptz, cutoff timestamptz)
+RETURNS timestamptz LANGUAGE plpgsql AS $$
+DECLARE
+    upto timestamptz := least(cutoff, CASE subject
+        -- Fewer of these, since each may hold most of a megabyte.
+        WHEN 'output' THEN (
+            SELECT stored_at FROM run_output WHERE stored_at > reached
+            ORDER BY stored_at OFFSET 199 LIMIT 1
+        )
+        WHEN 'runs' THEN (
+            SELECT start_time FROM schedule_log WHERE start_time > reached
+            ORDER BY start_time OFFSET 499 LIMIT 1
+        )
+        WHEN 'archive' THEN (
+            SELECT start_time FROM schedule_log_historical WHERE start_time > reached
+            ORDER BY start_time OFFSET 499 LIMIT 1
+        )
+        WHEN 'skips' THEN (
+            SELECT first_tick FROM skipped_ticks WHERE first_tick > reached
+            ORDER BY first_tick OFFSET 499 LIMIT 1
+        )
+    END);
+    run_ids varchar[];
+BEGIN
+    IF subject = 'skips' THEN
+        DELETE FROM skipped_ticks WHERE skip_id = ANY (ARRAY(
+            SELECT skip_id FROM skipped_ticks
+            WHERE first_tick > reached AND first_tick <= upto AND last_tick < cutoff
+            FOR UPDATE SKIP LOCKED
+        ));
+    ELSIF subject = 'output' THEN
+        run_ids := ARRAY(
+            SELECT run_id FROM run_output
+            WHERE stored_at > reached AND stored_at <= upto AND NOT cicada_is_kept(run_id)
+        );
+    ELSIF subject = 'runs' THEN
+        run_ids := ARRAY(
+            SELECT schedule_log_id FROM schedule_log
+            WHERE start_time > reached AND start_time <= upto
+                AND coalesce(end_time, start_time) < cutoff AND NOT cicada_is_kept(schedule_log_id)
+            FOR UPDATE SKIP LOCKED
+        );
+        DELETE FROM schedule_log WHERE schedule_log_id = ANY (run_ids);
+    ELSE
+        run_ids := ARRAY(
+            SELECT schedule_log_id FROM schedule_log_historical
+            WHERE start_time > reached AND start_time <= upto FOR UPDATE SKIP LOCKED
+        );
+        DELETE FROM schedule_log_historical WHERE schedule_log_id = ANY (run_ids);
+    END IF;
+    DELETE FROM run_output WHERE (run_id, byte_offset) IN (
+        SELECT run_id, byte_offset FROM run_output WHERE run_id = ANY (run_ids) FOR UPDATE SKIP LOCKED
+    );
+    RETURN upto;
+END $$;
+
+-- One batch of whichever sweep is due. A null age keeps for ever. True if it did one.
+CREATE OR REPLACE FUNCTION cicada_prune(output_seconds double precision, run_seconds double precision)
+RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    sweep retention_sweeps;
+    cutoff timestamptz;
+BEGIN
+    SELECT * INTO sweep FROM retention_sweeps
+    WHERE subject = ANY (ARRAY['output', 'runs', 'archive', 'skips']) AND due_at <= now()
+        AND CASE WHEN subject = 'output' THEN output_seconds ELSE run_seconds END IS NOT NULL
+    ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED;
+    IF NOT FOUND THEN
+        RETURN false;
+    END IF;
+    -- No tick starts twice: a schedule that is made again looks for this minute's run in the log.
+    cutoff := now() - make_interval(secs => CASE
+        WHEN sweep.subject = 'output' THEN output_seconds ELSE greatest(run_seconds, 60)
+    END);
+    -- Once a day it begins again, for what it had to keep and what was uploaded late.
+    IF sweep.began_at < now() - interval '1 day' THEN
+        sweep.reached := '-infinity';
+        sweep.began_at := now();
+    END IF;
+    sweep.reached := cicada_sweep(sweep.subject, sweep.reached, cutoff);
+    UPDATE retention_sweeps SET
+        reached = sweep.reached, began_at = sweep.began_at,
+        due_at = now() + CASE WHEN sweep.reached >= cutoff THEN interval '20 s' ELSE '0' END
+    WHERE subject = sweep.subject;
+    RETURN true;
+END $$;
+
 -- Who may do what. `setup/roles.sql` makes the roles, and each upgrade brings their rights up to date.
 
 -- All that an agent calls. These run as the schema's owner, so an agent needs no right to write to
@@ -4015,7 +4211,7 @@ CREATE OR REPLACE FUNCTION cicada_agent_routines() RETURNS name[] LANGUAGE sql I
         'cicada_start', 'cicada_confirm', 'cicada_add_output', 'cicada_finish', 'cicada_close_lost',
         'cicada_reset_flags', 'cicada_renew', 'cicada_readopt', 'cicada_watch',
         'cicada_offline_copy', 'cicada_release_offline', 'cicada_upload', 'cicada_request_exec',
-        'cicada_abort_run', 'cicada_alert_turn', 'cicada_note_channel_tests'
+        'cicada_abort_run', 'cicada_alert_turn', 'cicada_note_channel_tests', 'cicada_prune'
     ]::name[]
 $$;
 
@@ -4040,7 +4236,9 @@ BEGIN
                     'run_output', 'skipped_ticks', 'schedule_cursors', 'active_runs',
                     'schedule_dependencies', 'upstream_successes', 'fleet_watch',
                     'schedule_definitions', 'cursor_readings', 'live_servers',
-                    'alerts', 'alert_states', 'alert_channels', 'alert_mutes'
+                    'alerts', 'alert_states', 'alert_channels', 'alert_mutes',
+                    'schedule_sources', 'snapshots', 'schedule_backups', 'schedule_blocklist',
+                    'workers'
                 ])
                 AND (role = 'cicada_agent' OR (relname, attname) NOT IN (
                     ('schedules', 'env'), ('active_runs', 'options'), ('agents', 'machine_key')
@@ -4090,6 +4288,6 @@ BEGIN
     PERFORM cicada_grant();
 END $$;
 
-UPDATE cicada_schema SET version = 9;
+UPDATE cicada_schema SET version = 11;
 
 COMMIT;
