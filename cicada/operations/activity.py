@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from itertools import accumulate
+from operator import sub
 from typing import NamedTuple
 
 from cicada.operations.forecast import forecast
 from cicada.store import browsing, runs, servers
+from cicada.store.browsing import Spans
 from cicada.store.database import Database
 from cicada.store.servers import Server
 
@@ -46,23 +48,19 @@ def fleet_activity(database: Database, expected: Expected | None, minutes: int) 
     middle = runs.clock(database).replace(second=0, microsecond=0) + MINUTE
     start = middle - minutes * MINUTE
     expected = expected or Expected(middle, {})
-    nodes = servers.list_servers(database)
-    steps = {node.server_id: [0] * (minutes + 1) for node in nodes}
-    failures = {node.server_id: [0] * minutes for node in nodes}
-    for span in browsing.spans_since(database, start, start - LOOKBACK):
-        if span.server_id is not None and span.server_id in steps and span.last >= 0:
-            last = min(span.last, minutes - 1)
-            steps[span.server_id][min(max(span.first, 0), last)] += span.run_count
-            steps[span.server_id][last + 1] -= span.run_count
-            failures[span.server_id][last] += span.failures
+    spans = browsing.spans_since(database, start, middle, start - LOOKBACK)
     skipped = max(0, (middle - expected.start) // MINUTE)
-    lanes = [
-        Lane(
-            node,
-            list(accumulate(steps[node.server_id][:-1])),
-            failures[node.server_id],
-            expected.jobs.get(node.server_id, [])[skipped : skipped + minutes * node.is_enabled],
-        )
-        for node in nodes
-    ]
+    lanes = []
+    for node in servers.list_servers(database):
+        began, ended, failed = (_tally(of, minutes) for of in spans.get(node.server_id, Spans()))
+        going = list(accumulate(map(sub, began, [0, *ended])))
+        coming = expected.jobs.get(node.server_id, []) if node.is_enabled == 1 else []
+        lanes.append(Lane(node, going, failed, coming[skipped : skipped + minutes]))
     return Activity(start, lanes)
+
+
+def _tally(minutes: Sequence[int], length: int) -> list[int]:
+    counts = [0] * length
+    for minute in minutes:
+        counts[minute] += 1
+    return counts

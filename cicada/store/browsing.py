@@ -23,14 +23,12 @@ class NextTick(NamedTuple):
     server_tags: list[str] | None
 
 
-class Span(NamedTuple):
-    """Runs of one node that filled the same minutes."""
+class Spans(NamedTuple):
+    """The minutes in which one node's runs began, ended and failed."""
 
-    server_id: int | None
-    first: int
-    last: int
-    run_count: int
-    failures: int
+    firsts: Sequence[int] = ()
+    lasts: Sequence[int] = ()
+    failures: Sequence[int] = ()
 
 
 class LastResult(NamedTuple):
@@ -64,9 +62,11 @@ def next_up(database: Database, limit: int) -> list[NextTick]:
     return [NextTick(**row) for row in database.rows("browsing.next_up", limit=limit)]
 
 
-def spans_since(database: Database, since: datetime, lookback: datetime) -> list[Span]:
-    rows = database.rows("browsing.spans_since", since=since, lookback=lookback)
-    return [Span(**row) for row in rows]
+def spans_since(
+    database: Database, since: datetime, until: datetime, lookback: datetime
+) -> dict[int, Spans]:
+    rows = database.rows("browsing.spans_since", since=since, until=until, lookback=lookback)
+    return {row.pop("server_id"): Spans(**row) for row in rows}
 
 
 def last_results(database: Database) -> list[LastResult]:

@@ -56,21 +56,28 @@ WHERE c.next_tick > now() AND c.is_in_use AND c.problem IS NULL AND s.is_enabled
 ORDER BY c.next_tick, c.schedule_id LIMIT %(limit)s
 
 -- name: spans_since
--- Runs that were going since an instant, counted by their first and last minute from then. Those
+-- Each node's runs that were going since an instant, by their first and last minute from then. Those
 -- that have ended are found by their start, from `lookback` on. A lost run has only its first minute.
-SELECT server_id, date_part('epoch', date_trunc('minute', start_time) - %(since)s)::integer / 60 AS first,
-    date_part('epoch', date_trunc('minute', coalesce(
-        end_time, CASE status WHEN 'running' THEN now() ELSE start_time END
-    )) - %(since)s)::integer / 60 AS last,
-    count(*) AS run_count, count(*) FILTER (WHERE status IN ('failed', 'timed_out', 'lost')) AS failures
+SELECT server_id, json_agg(greatest(first, 0)) AS firsts, json_agg(last) AS lasts,
+    coalesce(json_agg(last) FILTER (WHERE status IN ('failed', 'timed_out', 'lost')), '[]') AS failures
 FROM (
-    SELECT server_id, start_time, end_time, status FROM schedule_log WHERE start_time >= %(lookback)s
+    SELECT server_id, start_time, end_time, status FROM schedule_log
+    WHERE start_time >= %(lookback)s AND start_time < %(until)s
     UNION ALL
     SELECT server_id, %(since)s, NULL, 'running' FROM active_runs
     WHERE started_at < %(lookback)s AND NOT is_lost
 ) runs
-WHERE start_time <= now() AND (end_time IS NULL OR end_time BETWEEN %(since)s AND now())
-GROUP BY 1, 2, 3
+CROSS JOIN LATERAL (
+    SELECT least(%(until)s - interval '1 s', greatest(
+        start_time, coalesce(end_time, CASE status WHEN 'running' THEN %(until)s::timestamptz END)
+    ))
+) ending (ended)
+CROSS JOIN LATERAL (
+    SELECT floor(date_part('epoch', start_time - %(since)s) / 60)::integer,
+        floor(date_part('epoch', ended - %(since)s) / 60)::integer
+) minutes (first, last)
+WHERE server_id IS NOT NULL AND ended >= %(since)s
+GROUP BY server_id
 
 -- name: last_results
 -- The latest finished run of each enabled schedule.
