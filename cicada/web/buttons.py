@@ -89,9 +89,9 @@ def move(
 
 @router.post("/do/drain")
 def drain(user: User, server_id: Number) -> Response:
-    server, own, deserted, _ = user.drain(server_id)
-    notice = f"{server.hostname} starts nothing more."
-    if stranded := len(own) + len(deserted):
+    done = user.drain(server_id)
+    notice = f"{done.server.hostname} starts nothing more."
+    if stranded := len(done.own) + len(done.deserted):
         notice += f" That strands {counted(stranded, 'schedule')}, unless moved."
     return go_to("/servers", notice)
 

@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from cicada.operations.activity import fleet_activity
+from cicada.operations.alerts import channel_problems, list_mutes
 from cicada.operations.browsing import next_up
 from cicada.operations.status import fleet_status
 from cicada.web.access import User
@@ -20,11 +21,15 @@ router = APIRouter()
 @router.get("/")
 def overview(request: Request, user: User, hours: Hours = 1) -> Response:
     fleet = fleet_status(user.database, LISTED)
+    broken = channel_problems(request.app.state.config, user.database)
     return page(
         request,
         "overview",
         fleet=fleet,
         hours=hours,
+        # Without the causes, which are in the endpoints' own words.
+        broken_channels=sorted({each.channel for each in broken}),
+        mutes=list_mutes(user.database),
         silent=[each for each in fleet.servers if each.is_enabled == 1 and each.is_silent],
         nodes={each.server_id: each for each in fleet.servers},
         next_up=next_up(user.database, LISTED),

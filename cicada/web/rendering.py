@@ -123,6 +123,8 @@ def schedule_state(summary: Summary) -> str:
 def node_state(server: Server) -> str:
     if server.is_enabled != 1:
         return "draining" if server.running else "disabled"
+    if server.is_wise:
+        return "wise's"
     if server.is_silent:
         return "silent" if server.last_seen else "no_pass_yet"
     return "up"

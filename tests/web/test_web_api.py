@@ -10,6 +10,7 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from cicada.config import load_config
 from cicada.core.schedule import FIELDS
 from cicada.operations.activity import expected_jobs, fleet_activity
 from cicada.store.database import Database
@@ -85,6 +86,22 @@ def test_a_task_and_an_archived_run_have_pages(admin, fleet):
     admin.post(f"/edit?schedule_id=job&version={version}", data={"data": '{\r\n"a": 2}'})
     assert fleet.schedule("job").data == {"a": 2}
     assert "a worker" in admin.get("/schedules").text
+
+
+def test_the_overview_shows_broken_channels_mutes_and_lost_runs(cli, client_for, app, fleet, node):
+    node.add("job")
+    fleet.sql(
+        "INSERT INTO active_runs (schedule_id, server_id, origin, started_at, is_lost)"
+        " VALUES ('job', 1, 'tick', now(), true)"
+    )
+    cli("mute_alerts", "--schedule_id=job", "--until=2099-01-01", "--reason=Disk swap")
+    node.config["alerts"] = {"urls": ["nosuchservice://hunter2"]}
+    node.write_config()
+    app.state.config = load_config(str(node.config_path))
+    text = client_for("viewer").get("/").text
+    for words in ("3 things need", "The alert channel", "Disk swap", "node-1, which is silent"):
+        assert words in text
+    assert "hunter2" not in text
 
 
 def test_answers_fit_the_openapi_document(admin, fleet, node):
