@@ -15,6 +15,7 @@ from cicada.cli.app import (
     set_parameters,
 )
 from cicada.cli.render import shown
+from cicada.core.errors import CicadaError
 from cicada.core.values import read_integer
 from cicada.operations import controls
 from cicada.operations.controls import Pauses
@@ -64,7 +65,13 @@ def pause_schedules(
 ) -> None:
     """Start no ticks until resumed. A run that is going finishes."""
     with session.database() as database:
-        _print_pauses(controls.pause_schedules(database, selector, until=until, reason=reason))
+        done = controls.pause_schedules(database, selector, until=until, reason=reason)
+    _print_pauses(done.pauses)
+    if done.left_to_wise:
+        raise CicadaError(
+            f"Not paused, as Wise's agent knows no pause, {_schedules(done.left_to_wise)}. "
+            "To stop those, set is_enabled=0."
+        )
 
 
 @_control

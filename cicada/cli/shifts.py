@@ -169,8 +169,3 @@ def _print_shifted(done: "Shifted", commit: bool) -> None:
         if commit
         else f"\nNothing was changed. To re-time {what}, leave out --dry_run."
     )
-    if done.unseen:
-        print(
-            f"No pass has been seen on {shown(named(done.unseen))}. If Wise's agent is at work "
-            "there, it may double or drop one run of each as the mask changes."
-        )

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import UTC
 from typing import Any, NamedTuple
-from urllib.parse import urlencode
+from urllib.parse import quote
 
 from cicada.core.schedule import read_field
 from cicada.formats.crontab import Job
@@ -59,8 +59,10 @@ def mail_routes(entries: Iterable[Entry]) -> list[dict[str, list[str]]]:
     for schedule_id, user, job in entries:
         if recipients := job.variables.get("MAILTO", "").replace(",", " ").split():
             sender = _address(job.variables.get("MAILFROM") or user)
-            query = {"from": sender, "to": ",".join(map(_address, recipients))}
-            ids_by_url[f"mailto://localhost?{urlencode(query, safe='@,')}"].append(schedule_id)
+            # In `to=`, Apprise drops root@localhost if it is beside an address with a dot.
+            path = "/".join(quote(_address(each), safe="@") for each in recipients)
+            url = f"mailto://localhost/{path}?from={quote(sender, safe='@')}"
+            ids_by_url[url].append(schedule_id)
     return [{"schedules": ids, "urls": [url]} for url, ids in ids_by_url.items()]
 
 

@@ -13,7 +13,7 @@ from cicada.operations.apply_files import Files, check_graph
 from cicada.operations.edits import Given, RefusedScheduleError, Setting, read_setting
 from cicada.operations.schedules import check_upstreams, stored_for
 from cicada.operations.wording import named
-from cicada.store import edits, sources
+from cicada.store import edits, servers, sources
 from cicada.store.database import Database
 from cicada.store.edits import Edit
 from cicada.store.sources import NO_ORIGIN, Origin
@@ -88,6 +88,8 @@ def plan_files(
     pruned = [stored[each] for each in gone if each in stored] if prune else []
     _check_dependencies(database, files, planned, pruned)
     changes = [edit for edit in planned if edit.values]
+    wises = {server.server_id for server in servers.list_servers(database) if server.is_wise}
+    edits.refuse_beyond_wise(database, [edit for edit in changes if edit.after.server_id in wises])
     return Plan(
         changes,
         pruned,

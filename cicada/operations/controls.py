@@ -21,6 +21,12 @@ Until = str | datetime | timedelta | None
 Pauses = dict[datetime | None, list[str]]
 
 
+class Paused(NamedTuple):
+    pauses: Pauses
+    # Those selected that go on running, as Wise's agent knows no pause.
+    left_to_wise: list[str]
+
+
 class Resumed(NamedTuple):
     resumed: list[str]
     # Those selected that will still not run.
@@ -49,9 +55,15 @@ def pause_schedules(
     until: Until = None,
     reason: str | None = None,
     by: str | None = None,
-) -> Pauses:
+) -> Paused:
     with database.transaction():
-        return _pause(database, lock_selected(database, selector), until, reason, by)
+        selected = lock_selected(database, selector)
+        ours = [each for each in selected if not each.is_wise]
+        # The database refuses these: one that was asked for by name, or all that there are.
+        if selector.schedule_ids or not ours:
+            ours = selected
+        pauses = _pause(database, ours, until, reason, by)
+    return Paused(pauses, sorted(set(ids_of(selected)) - set(ids_of(ours))))
 
 
 def resume_schedules(database: Database, selector: Selector) -> Resumed:

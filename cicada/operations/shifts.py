@@ -1,6 +1,7 @@
 """Shifting start minutes to lower nodes' peak load, and taking shifts back."""
 
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from cicada.core.errors import BadInputError, CicadaError
@@ -8,10 +9,11 @@ from cicada.core.schedule import Schedule
 from cicada.operations.load_change import NodeChange, change_in, read_outlook
 from cicada.operations.schedules import get_schedule, no_such_schedule
 from cicada.operations.servers import get_server
-from cicada.planning.load import Outlook
-from cicada.planning.shifts import hand_over
+from cicada.operations.wording import named
+from cicada.planning.load import MINUTES, Outlook
+from cicada.planning.shifts import hand_over, is_seamless
 from cicada.planning.smart import NodeShifts, plan_shifts
-from cicada.store import load, runs, schedules, shifts
+from cicada.store import load, runs, schedules, servers, shifts
 from cicada.store.database import Database
 
 list_blocklist = shifts.blocklist
@@ -27,8 +29,6 @@ class Shift(NamedTuple):
 class Shifted(NamedTuple):
     shifts: list[Shift]
     load: list[NodeChange]
-    # The affected nodes on which our agent has had no pass, so that Wise's may be at work.
-    unseen: list[str]
 
 
 def optimise(
@@ -136,12 +136,43 @@ def set_shifts(
             raise _changed_meanwhile(repr(was.schedule_id))
     cursors = shifts.lock_cursors(database, ids)
     now = runs.clock(database)
+    _refuse_seams_for_wise(database, list(locked.values()), masks, now)
     handovers = []
     for name, zone, can_run, cursor in cursors:
         new_mask = locked[name]._replace(smart_interval_mask=masks[name]).mask
         if handover := hand_over(locked[name], new_mask, cursor, zone, now, can_run=can_run):
             handovers.append(handover)
     shifts.shift(database, masks, handovers, now)
+
+
+def _refuse_seams_for_wise(
+    database: Database, changing: Sequence[Schedule], masks: Mapping[str, str | None], now: datetime
+) -> None:
+    """Wise's agent knows no handover, so a mask must not change between its old tick and its new."""
+    zones = {
+        node.server_id: node.timezone
+        for node in servers.list_servers(database)
+        if node.is_wise and node.is_enabled
+    }
+    changes = [
+        (each, each._replace(smart_interval_mask=masks[each.schedule_id]).mask, zones[node])
+        for each in changing
+        if (node := each.server_id or 0) in zones and each.is_enabled
+    ]
+    at_risk = [change[0].schedule_id for change in changes if not is_seamless(*change, now)]
+    if not at_risk:
+        return
+    start = now.astimezone(UTC).replace(second=30, microsecond=0)
+    instants = (start + timedelta(minutes=minutes) for minutes in range(MINUTES))
+    safe = next(
+        (at for at in instants if at > now and all(is_seamless(*each, at) for each in changes)),
+        None,
+    )
+    remedy = f"Try again at {safe:%H:%M:%S} UTC" if safe else "Go one --schedule_id at a time"
+    raise CicadaError(
+        f"Wise's agent would double or drop a run of {named(at_risk)}, so nothing was changed. "
+        f"{remedy}, or switch that node first."
+    )
 
 
 def _basis(schedule: Schedule | None) -> Schedule | None:
@@ -169,5 +200,4 @@ def _outcome(
             for old, new in zip(before, after, strict=True)
         ],
         change,
-        [node.hostname for node in change if outlook.servers[node.server_id].last_seen is None],
     )

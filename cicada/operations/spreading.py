@@ -10,6 +10,7 @@ from cicada.core.schedule import Schedule
 from cicada.operations.load_change import NodeChange, change_in, read_outlook
 from cicada.operations.servers import get_server
 from cicada.operations.shifts import clear_shifts
+from cicada.operations.wording import named
 from cicada.planning.load import ASSUMED_SECONDS
 from cicada.planning.spreading import Parcel, spread
 from cicada.store import controls, load, shifts
@@ -60,7 +61,12 @@ def spread_schedules(
             dealt = [each.schedule_id for each in stored if each.server_id in from_server_ids]
             shifts.lock_schedules(database, dealt)
             stored = load.timings(database)
-        homes = _new_homes(stored, from_server_ids, targets, _weigher(busy))
+        wises = {server.server_id for server in targets if server.is_wise}
+        only_ours = load.beyond_wise(database, list(from_server_ids)) if wises else set()
+        homes = _new_homes(stored, from_server_ids, targets, _weigher(busy), only_ours)
+        # A shift was chosen to suit the old node's other schedules. Wise's agent could not drop
+        # it without doubling or losing a run.
+        unshifted = {schedule_id for schedule_id, node in homes.items() if node not in wises}
         before = [each for each in stored if each.schedule_id in homes]
         moves = [
             Reassignment(
@@ -75,10 +81,11 @@ def spread_schedules(
             for each in before
         ]
         if commit:
-            _carry_out(database, moves)
+            _carry_out(database, moves, sorted(unshifted))
+    moved = [each._replace(server_id=homes[each.schedule_id]) for each in before]
     after = [
-        each._replace(server_id=homes[each.schedule_id], smart_interval_mask=None)
-        for each in before
+        each._replace(smart_interval_mask=None) if each.schedule_id in unshifted else each
+        for each in moved
     ]
     return Spread(targets, moves, change_in(outlook, stored, before, after))
 
@@ -94,6 +101,7 @@ def _new_homes(
     sources: Sequence[int],
     targets: Sequence[Server],
     weigh: Callable[[Schedule], float],
+    only_ours: set[str],
 ) -> dict[str, int]:
     staying = {server.server_id: 0.0 for server in targets}
     together = defaultdict(list)
@@ -108,19 +116,30 @@ def _new_homes(
         Parcel(sum(map(weigh, group)), tuple(each.schedule_id for each in group), server_id)
         for (server_id, _), group in together.items()
     ]
+    # Those with the fewer nodes to choose from go first, and the rest even them out.
+    choosy = [each for each in parcels if only_ours.intersection(each.schedule_ids)]
+    ours = {each.server_id: staying[each.server_id] for each in targets if not each.is_wise}
+    if choosy and not ours:
+        raise CicadaError(
+            f"Wise's agent can't honour the fields or masks of {named(sorted(only_ours))}. "
+            "Add a node that has switched to --to_server_ids."
+        )
+    first = spread(choosy, ours) if choosy else {}
+    for server_id, hand in first.items():
+        staying[server_id] += sum(parcel.seconds for parcel in hand)
+    rest = spread([each for each in parcels if only_ours.isdisjoint(each.schedule_ids)], staying)
     return {
         schedule_id: server_id
-        for server_id, hand in spread(parcels, staying).items()
+        for server_id, hand in [*first.items(), *rest.items()]
         for parcel in hand
         if parcel.server_id != server_id
         for schedule_id in parcel.schedule_ids
     }
 
 
-def _carry_out(database: Database, moves: Sequence[Reassignment]) -> None:
+def _carry_out(database: Database, moves: Sequence[Reassignment], unshifted: list[str]) -> None:
     for target in sorted({move.to_server_id for move in moves}):
         arriving = [move.schedule_id for move in moves if move.to_server_id == target]
         controls.move(database, arriving, target, None)
-    # A shift was chosen to suit the old node's other schedules.
-    clear_shifts(database, [move.schedule_id for move in moves])
+    clear_shifts(database, unshifted)
     shifts.start_again(database, [move.schedule_id for move in moves if move.is_forced])

@@ -68,7 +68,8 @@ class Outlook:
             self._pools[tags] = tuple(
                 server.server_id
                 for server in self.servers.values()
-                if tags and server.is_enabled == 1 and set(tags) <= set(server.tags)
+                if tags and set(tags) <= set(server.tags)
+                if server.is_enabled == 1 and not server.is_wise
             )
         return self._pools[tags]
 

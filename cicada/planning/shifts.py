@@ -14,6 +14,9 @@ from cicada.core.zones import zone_of
 from cicada.store.shifts import Handover
 
 _HOURS_OF_CLOCK_CHANGES = {22, 23, 0, 1, 2, 3}
+# How long after the minute a pass may read its masks, and how long a change may take to show.
+_SLOWEST_PASS = timedelta(seconds=15)
+_SLOWEST_COMMIT = timedelta(seconds=5)
 _DATES_OF_NICKNAMES = {
     "@weekly": "* * 0",
     "@monthly": "1 * *",
@@ -137,6 +140,21 @@ def hand_over(
     if passes_whole or is_paused or is_in_reach or old_tick > last_date:
         return Handover(schedule.schedule_id, cursor.slot, old_tick, new_tick, False)
     return Handover(schedule.schedule_id, cursor.slot, old_tick, new_tick + INSTANT, True)
+
+
+def is_seamless(schedule: Schedule, new_mask: str, server_zone: str | None, at: datetime) -> bool:
+    """Whether an agent that reads only the mask has one tick in each period, if it changes then."""
+    later = minutes_between(schedule.mask, new_mask)
+    if not later:
+        return True
+    try:
+        ticks = ticks_of(schedule.mask, zone_of(schedule.zone_name(server_zone)))
+    except BadInputError:
+        return True
+    earliest, latest = at - _SLOWEST_PASS, at + _SLOWEST_COMMIT
+    shift = timedelta(minutes=later)
+    tick = ticks.first_from(min(earliest, earliest - shift))
+    return tick is None or tick > max(latest, latest - shift)
 
 
 def _changes_clocks(zone: tzinfo, year: int) -> bool:

@@ -53,6 +53,9 @@ def plan_shifts(
         base = schedule.interval_mask or "@manual"
         form, shift = shiftable(base, zone, now.year), minutes_between(base, schedule.mask)
         reason = _why_fixed(schedule, blocklist, now)
+        if outlook.servers[server_id].is_wise:
+            # It reads only the mask, so nothing could keep a period to one run.
+            reason = "Wise's agent"
         if form and shift is not None and not reason:
             forms[schedule.schedule_id] = form
             period = form.step if len(form.fields.hours) == 24 else MINUTES

@@ -17,6 +17,8 @@ class Selected(NamedTuple):
     is_enabled: bool
     server_is_enabled: bool
     is_paused: bool
+    # Its node runs the agent of Wise's Cicada.
+    is_wise: bool
 
     @property
     def zone_name(self) -> str:

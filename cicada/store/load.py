@@ -27,3 +27,7 @@ def measured(database: Database) -> dict[str, Measured]:
 def busy_seconds(database: Database, server_ids: list[int]) -> dict[str, float]:
     rows = database.rows("load.busy_seconds", server_ids=server_ids)
     return {row["schedule_id"]: row["seconds"] for row in rows}
+
+
+def beyond_wise(database: Database, server_ids: list[int]) -> set[str]:
+    return {row["schedule_id"] for row in database.rows("load.beyond_wise", server_ids=server_ids)}

@@ -7,12 +7,14 @@ import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import pytest
 import yaml
 
 from cicada.operations import crontab_handover, crontab_minute, crontab_sources
 from cicada.operations.crontab_sources import own_user
+from tests.support.endpoints import mail_server
 
 STAND_IN = """#!/bin/sh
 [ "$1" = -l ] && exec /bin/cat "$0.table"
@@ -107,7 +109,19 @@ def test_standard_input_and_mailto(cli, monkeypatch):
     snippet = printed[printed.index("alerts:") :].partition("\n\n")[0]
     (route,) = yaml.safe_load(snippet)["alerts"]["routes"]
     assert route["schedules"][0] == FIRST
-    assert route["urls"][0].endswith("&to=ops@example.com")
+    assert route["urls"][0].startswith("mailto://localhost/ops@example.com?")
+
+
+def test_the_printed_route_mails_every_recipient(cli, node, table):
+    table.write_bytes(b"MAILTO=a+b@example.com, root\n" + JOBS)
+    printed = cli("import_crontab")
+    snippet = printed[printed.index("alerts:") :].partition("\n\n")[0]
+    with mail_server() as (url, mails):
+        with node.config_path.open("a") as config:
+            print(snippet.replace("//localhost", f"//{urlsplit(url).netloc}"), file=config)
+        node.cicada("send_test_alert")
+    assert sorted(mail["To"] for mail in mails) == ["a+b@example.com", "root@localhost"]
+    assert all(f"{own_user()}@localhost" in mail["From"] for mail in mails)
 
 
 def test_the_plan_names_what_would_differ_from_cron(cli, table):

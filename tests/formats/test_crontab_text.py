@@ -117,7 +117,7 @@ def test_lines_that_a_tool_manages_are_known():
 
 def test_each_mailto_gets_a_route():
     found = entries('@daily a\nMAILTO=a+b@example.com, root\n@daily b\nMAILTO=""\n@daily c\n')
-    url = "mailto://localhost?from=ann@localhost&to=a%2Bb@example.com,root@localhost"
+    url = "mailto://localhost/a%2Bb@example.com/root@localhost?from=ann@localhost"
     assert mail_routes(found) == [{"schedules": [found[1].schedule_id], "urls": [url]}]
 
 

@@ -3,7 +3,7 @@
 SELECT s.schedule_id, s.server_id, s.timezone, v.timezone AS server_zone,
     s.server_tags, c.offline_on,
     s.is_enabled <> 0 AS is_enabled, coalesce(v.is_enabled = 1, true) AS server_is_enabled,
-    cicada_is_paused(s.paused_at, s.paused_until) AS is_paused
+    cicada_is_paused(s.paused_at, s.paused_until) AS is_paused, v.is_wise IS TRUE AS is_wise
 FROM schedules s LEFT JOIN servers v USING (server_id)
 JOIN schedule_cursors c ON c.schedule_id = s.schedule_id AND c.slot = 0
 WHERE (%(schedule_ids)s::varchar[] IS NULL OR s.schedule_id = ANY (%(schedule_ids)s::varchar[]))

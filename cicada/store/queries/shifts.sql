@@ -12,7 +12,7 @@ ORDER BY schedule_id FOR NO KEY UPDATE
 SELECT c.schedule_id, v.timezone AS server_zone,
     c.server_id IS NULL OR EXISTS (
         SELECT FROM servers JOIN agents USING (server_id)
-        WHERE server_id = c.server_id AND is_enabled = 1
+        WHERE server_id = c.server_id AND is_enabled = 1 AND NOT is_wise
     ) AS can_run,
     json_build_object(
         'slot', c.slot, 'revision', c.revision, 'ticks_from', c.ticks_from,
