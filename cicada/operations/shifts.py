@@ -148,7 +148,7 @@ def set_shifts(
 def _refuse_seams_for_wise(
     database: Database, changing: Sequence[Schedule], masks: Mapping[str, str | None], now: datetime
 ) -> None:
-    """Wise's agent knows no handover, so a mask must not change between its old tick and its new."""
+    """Wise's agent knows no handover, so no mask may change between its old tick and its new."""
     zones = {
         node.server_id: node.timezone
         for node in servers.list_servers(database)

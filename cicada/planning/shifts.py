@@ -40,9 +40,9 @@ class Shiftable(NamedTuple):
     def shifts(self) -> range:
         """In minutes. A tick keeps its part of the hour. A day's only tick keeps its day."""
         minute, hours = min(self.fields.minutes), self.fields.hours
-        if self.step < 60 or len(hours) == 24:
+        if self.step < 60 or len(hours) == 24 or set(hours) == {23}:
             return range(-minute, self.step - minute)
-        may_change_hour = len(hours) == 1 and 23 not in hours and self.fields.fixed_time
+        may_change_hour = len(hours) == 1 and self.fields.fixed_time
         return range(60 if may_change_hour else 60 - minute)
 
     def shifted(self, minutes: int) -> str | None:

@@ -71,6 +71,11 @@ def test_optimise_and_roll_back(cli, fleet, node):
         cli("smart_schedule", "rollback", "--previous")
 
 
+def test_jobs_at_the_days_end_have_a_whole_hour(cli, node):
+    add_measured(node, "abcd", mask="59 23 * * *")
+    assert "peak load 8 -> 2" in cli("smart_schedule")
+
+
 def test_a_rollback_keeps_to_its_node_or_schedule(cli, fleet, node):
     add_measured(node, "abc")
     add_measured(fleet.node("node-2"), "xyz")
