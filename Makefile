@@ -54,6 +54,7 @@ lock: venv/pyvenv.cfg
 
 schema: all
 	venv/bin/python -m cicada.store.schema > setup/schema.sql
+	venv/bin/python -m cicada.formats.yaml_schema > setup/schedules.schema.json
 
 clean:
 	rm -rf venv build dist .hypothesis .*_cache

@@ -21,6 +21,7 @@ from cicada.core.schedule import Schedule
 from cicada.operations import controls, runs, schedules
 from cicada.operations.edits import RefusedScheduleError
 from cicada.operations.output import OutputReader
+from cicada.operations.person import this_person
 from cicada.operations.selection import Selector, read_tags
 from cicada.store import edits
 from cicada.store import schedules as stored
@@ -68,7 +69,7 @@ class Client:
 
     def __init__(self, config: Config) -> None:
         self.config = config
-        self._pool = Pool(config.database)
+        self._pool = Pool(config.database, this_person())
         self._joined: Connection | None = None
         with self._pool.borrow() as database:
             check_schema(database)

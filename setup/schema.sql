@@ -4235,7 +4235,7 @@ BEGIN
                     'servers', 'agents', 'schedules', 'schedule_log', 'schedule_log_historical',
                     'run_output', 'skipped_ticks', 'schedule_cursors', 'active_runs',
                     'schedule_dependencies', 'upstream_successes', 'fleet_watch',
-                    'schedule_definitions', 'cursor_readings', 'live_servers',
+                    'schedule_definitions', 'cursor_readings', 'live_servers', 'change_history',
                     'alerts', 'alert_states', 'alert_channels', 'alert_mutes',
                     'schedule_sources', 'snapshots', 'schedule_backups', 'schedule_blocklist',
                     'workers'

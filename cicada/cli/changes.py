@@ -12,7 +12,7 @@ from cicada.cli.app import (
     schedule_option,
 )
 from cicada.cli.render import print_json, print_table, shown
-from cicada.cli.runs import _duration_or_instant
+from cicada.cli.runs import read_duration_or_instant
 from cicada.core.values import count_up_to, read_integer
 from cicada.operations import changes
 from cicada.operations.person import this_person
@@ -34,7 +34,7 @@ def list_changes(
 ) -> None:
     """List changes to schedules and nodes, newest first."""
     node = read_flag_value("server_id", read_integer, server_id)
-    start = read_flag_value("since", _duration_or_instant, since)
+    start = read_flag_value("since", read_duration_or_instant, since)
     most = read_flag_value("limit", count_up_to(MOST_LISTED), limit)
     with session.database() as database:
         found = changes.list_changes(

@@ -74,7 +74,7 @@ def list_runs(
     as_json: AsJson = False,
 ) -> None:
     """List runs, newest first."""
-    start = read_flag_value("since", _duration_or_instant, since)
+    start = read_flag_value("since", read_duration_or_instant, since)
     most = read_flag_value("limit", count_up_to(MOST_LISTED_RUNS), limit)
     with session.database() as database:
         found = runs.list_runs(
@@ -144,7 +144,7 @@ def _exit_as(run: Run) -> NoReturn:
     sys.exit(run.exit_status)
 
 
-def _duration_or_instant(text: str) -> timedelta | datetime:
+def read_duration_or_instant(text: str) -> timedelta | datetime:
     is_date = re.match(r"\s*\d+([-/]|\.\d+\.|T)", text) or re.search(r"[A-Za-z]{3}", text)
     if not is_date:
         return parse_duration(text)

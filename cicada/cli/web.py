@@ -37,7 +37,9 @@ def serve_web(
         if not any(token.revoked_at is None for token in tokens.list_tokens(database)):
             hint = "To sign in you need a token: cicada create_token --name=NAME --role=admin"
             print(hint, file=sys.stderr)
-    import_module("cicada.web.server").serve(session.config, host, number)
+    from cicada.web.server import serve
+
+    serve(session.config, host, number)
 
 
 @command

@@ -13,7 +13,7 @@ from cicada.core.timing import timing_from
 from cicada.core.values import one_of
 from cicada.core.zones import zone_of
 from cicada.operations import changes
-from cicada.operations.reports import Summary, _summary
+from cicada.operations.reports import Summary, summary_of
 from cicada.operations.selection import read_tags
 from cicada.operations.servers import get_server
 from cicada.store import archive, browsing, runs, schedules, status
@@ -74,7 +74,7 @@ def find_schedules(
     ids, next_cursor = _page(found, limit, str)
     stored = schedules.list_schedules(database, among=ids)
     stored.sort(key=lambda each: ids.index(each.schedule.schedule_id))
-    return Page([_summary(each, 1, show_env) for each in stored], next_cursor)
+    return Page([summary_of(each, 1, show_env) for each in stored], next_cursor)
 
 
 def find_runs(

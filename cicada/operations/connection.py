@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from cicada.config import Config
+from cicada.operations.person import this_person
 from cicada.store.database import Database
 from cicada.store.schema import check_schema
 
 
 @contextmanager
 def open_database(config: Config) -> Iterator[Database]:
-    with Database(config.database) as database:
+    with Database(config.database, actor=this_person()) as database:
         check_schema(database)
         yield database

@@ -63,13 +63,13 @@ def list_schedules(
     if server_id is not None:
         get_server(database, server_id)
     found = schedules.list_schedules(database, server_id=server_id, tags=read_tags(tags))
-    return [_summary(each, 1, show_env) for each in found]
+    return [summary_of(each, 1, show_env) for each in found]
 
 
 def schedule_details(database: Database, schedule_id: str, *, show_env: bool = False) -> Details:
     stored = get_schedule(database, schedule_id)
     return Details(
-        _summary(stored, SHOWN_TICKS, show_env),
+        summary_of(stored, SHOWN_TICKS, show_env),
         runs.active_runs(database, schedule_id=schedule_id),
         runs.recent_skips(database, schedule_id, SHOWN_SKIPS),
         schedules.dependants_of(database, schedule_id),
@@ -89,7 +89,7 @@ def due_this_minute(
     return sorted(due, key=lambda schedule: not schedule.is_async)
 
 
-def _summary(stored: StoredSchedule, tick_count: int, show_env: bool) -> Summary:
+def summary_of(stored: StoredSchedule, tick_count: int, show_env: bool) -> Summary:
     schedule, occasion = stored.schedule, stored.occasion
     zone: tzinfo = UTC
     ticks = []

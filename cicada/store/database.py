@@ -51,6 +51,7 @@ class Database:
         statement_seconds: float = 60,
         lock_seconds: float = 30,
         local_settings: Mapping[str, str] | None = None,
+        actor: str | None = None,
         wait: Wait = wait_for_descriptor,
     ) -> None:
         self._hosts = settings_by_host(settings)
@@ -67,6 +68,10 @@ class Database:
             "jit": "off",
             **(local_settings or {}),
         }
+        if actor:
+            # For the history of changes. Every byte is escaped, so any name is only text.
+            escaped = "".join(f"\\x{byte:02x}" for byte in actor.encode(errors="replace"))
+            values["cicada.actor"] = f"E'{escaped}'"
         self._preamble = _set_locally(values)
 
     def __enter__(self) -> Self:

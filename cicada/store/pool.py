@@ -13,13 +13,14 @@ MOST_IDLE = 4
 class Pool:
     """It takes no lock, since a fork would copy one that another thread holds."""
 
-    def __init__(self, settings: dict[str, str]) -> None:
+    def __init__(self, settings: dict[str, str], actor: str | None = None) -> None:
+        self._actor = actor
         self._settings = settings
         self._idle: deque[tuple[int, Database]] = deque()
 
     @contextmanager
     def borrow(self) -> Iterator[Database]:
-        pid, database = os.getpid(), self._take() or Database(self._settings)
+        pid, database = os.getpid(), self._take() or Database(self._settings, actor=self._actor)
         database.take_notifications()  # which notices if the server has closed it meanwhile
         try:
             yield database

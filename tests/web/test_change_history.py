@@ -2,6 +2,7 @@
 
 import pytest
 
+import cicada
 from cicada.operations.person import this_person
 from cicada.store.database import Database
 from cicada.store.statements import read_sql
@@ -159,3 +160,12 @@ def test_slips_are_named(cli):
     assert "--change_id" in cli.error(2, "revert_change", "--change_id=x")
     assert "No schedule has" in cli.error(1, "list_changes", JOB)
     assert "either" in cli.error(2, "list_changes", JOB, "--server_id=1")
+
+
+def test_a_command_and_the_library_record_their_user(cli, node, monkeypatch):
+    monkeypatch.setenv("SUDO_USER", "o'b%s\\é")
+    cli("upsert_schedule", JOB, "--interval_mask=@daily", "--exec_command=true")
+    assert latest(cli)["changed_by"] == this_person()
+    with cicada.connect() as client:
+        client.delete("job")
+    assert (latest(cli)["action"], latest(cli)["changed_by"]) == ("deleted", this_person())
