@@ -591,6 +591,9 @@ CREATE INDEX schedules_requested ON schedules ((coalesce(server_id, 0))) WHERE a
 CREATE INDEX active_runs_of_wise ON active_runs (started_at)
     WHERE server_id IS NULL AND started_at IS NOT NULL AND task_type IS NULL;
 
+-- `retention` goes through the archive by age.
+CREATE INDEX schedule_log_historical_by_start ON schedule_log_historical (start_time);
+
 -- How programs read a schedule.
 
 -- Null for a date that means "not set". Python can't hold all of those.
@@ -690,8 +693,8 @@ BEGIN
     WHERE skip_id = (
         SELECT skip_id FROM skipped_ticks WHERE skip_id = (
             SELECT skip_id FROM skipped_ticks
-            WHERE schedule_id = schedule AND slot = in_slot AND first_tick <= previous
-            ORDER BY first_tick DESC LIMIT 1
+            WHERE schedule_id = ANY (ARRAY[schedule]) AND slot = in_slot AND first_tick <= previous
+            ORDER BY schedule_id DESC, first_tick DESC LIMIT 1
         )
         FOR NO KEY UPDATE SKIP LOCKED  -- A second row is better than a wait.
     ) AND last_tick = previous AND reason = why AND server_id IS NOT DISTINCT FROM node;
@@ -1244,7 +1247,7 @@ BEGIN
         );
         CONTINUE WHEN cardinality(nodes) = 0;
         UPDATE active_runs SET server_id = nodes[1 + (card.number - 1) % cardinality(nodes)]
-        FROM unnest(hand.ids) WITH ORDINALITY AS card (id, number) WHERE run_id = card.id;
+        FROM unnest(hand.ids) WITH ORDINALITY AS card (id, number) WHERE run_id = ANY (ARRAY[card.id]);
         PERFORM cicada_wake(unnest(nodes[1:cardinality(hand.ids)]));
     END LOOP;
 END $$;
@@ -1430,7 +1433,7 @@ LANGUAGE sql STABLE AS $$
         AND EXISTS (
             SELECT FROM schedules s CROSS JOIN LATERAL (
                 SELECT cicada_is_wises(l) AS is_wises, end_time FROM schedule_log l
-                WHERE schedule_id = s.schedule_id ORDER BY start_time DESC LIMIT 1
+                WHERE schedule_id = ANY (ARRAY[s.schedule_id]) ORDER BY schedule_id DESC, start_time DESC LIMIT 1
             ) latest
             WHERE s.server_id = run.server_id AND s.is_async = 0 AND is_wises
                 AND end_time > run.start_time - interval '20 s'
@@ -1745,7 +1748,7 @@ BEGIN
             WHERE (schedule_id, slot, revision) = (p.schedule_id, p.slot, p.revision)
             FOR NO KEY UPDATE SKIP LOCKED
         ) unchanged
-        WHERE (c.schedule_id, c.slot) = (unchanged.schedule_id, unchanged.slot)
+        WHERE c.schedule_id = ANY (ARRAY[unchanged.schedule_id]) AND c.slot = ANY (ARRAY[unchanged.slot])
             -- A cursor never moves back, so a node gone wrong must not move it into the future.
             AND ((p.last_tick > greatest(c.last_tick, now() + interval '1 min')) IS NOT TRUE
                 OR c.last_tick IS NULL AND cicada_starts_early(c.schedule_id))
@@ -1823,11 +1826,13 @@ RETURNS TABLE (schedule_id varchar, is_async smallint) LANGUAGE sql STABLE AS $$
                         AND NOT cicada_is_paused(s.paused_at, s.paused_until)
                 ELSE r.origin = 'flag' AND r.attempt = 1
             END
+            OFFSET 0
         )
         AND NOT EXISTS (
             SELECT FROM schedule_cursors c
             WHERE c.schedule_id = s.schedule_id AND c.slot = 0 AND c.is_in_use
                 AND (c.due_at <= now() OR num_nonnulls(c.server_id, c.pool, c.task_type) = 0)
+            OFFSET 0
         )
 $$;
 
@@ -2005,12 +2010,13 @@ BEGIN
             -- Every tick is accounted for. A join has none until all its upstreams have succeeded.
             PERFORM cicada_skip(
                 dependant.schedule_id, slot, server_id, passed_over, passed_over, 1, 'late',
-                (SELECT last_tick FROM skipped_ticks WHERE schedule_id = dependant.schedule_id
+                (SELECT last_tick FROM skipped_ticks WHERE schedule_id = ANY (ARRAY[dependant.schedule_id])
                     AND slot = place.slot AND last_tick > coalesce((
                         SELECT scheduled_for FROM schedule_log
-                        WHERE schedule_id = dependant.schedule_id ORDER BY start_time DESC LIMIT 1
+                        WHERE schedule_id = ANY (ARRAY[dependant.schedule_id])
+                        ORDER BY schedule_id DESC, start_time DESC LIMIT 1
                     ), '-infinity')
-                    ORDER BY first_tick DESC LIMIT 1)
+                    ORDER BY schedule_id DESC, first_tick DESC LIMIT 1)
             )
             FROM cicada_places(dependant.schedule_id) place
             WHERE passed_over IS NOT NULL AND cardinality(dependant.run_after) = 1;
@@ -2129,7 +2135,8 @@ END $$;
 -- From waiting runs to running ones.
 --
 -- Here and in the other routines, OFFSET 0 keeps a subquery as it is written: one probe of one
--- index for each row, whatever the statistics say.
+-- index for each row, whatever the statistics say. `= ANY (ARRAY[...])` does the same for the table
+-- that an UPDATE joins: with a plain `=`, one that was empty when it was analysed is read whole.
 
 -- The runs that wait for a node, or for a pool that it is in, and that nobody has put on hold.
 CREATE OR REPLACE FUNCTION cicada_waiting(node integer, only_exec boolean)
@@ -2278,7 +2285,7 @@ BEGIN
         CROSS JOIN LATERAL (SELECT * FROM active_runs WHERE run_id = given.id OFFSET 0) r
         CROSS JOIN LATERAL (SELECT * FROM schedules WHERE schedule_id = r.schedule_id OFFSET 0) s
         -- Another node may have taken the slot since the choice was made.
-        WHERE a.run_id = r.run_id
+        WHERE a.run_id = ANY (ARRAY[r.run_id])
             AND (s.overlap = 'allow' OR NOT cicada_is_taken(r.schedule_id, r.slot))
         RETURNING a.*, r.adhoc_parameters IS NULL AND r.retries_used + r.reruns_used = 0 AS takes_adhoc_parameters,
             s.run_after IS NOT NULL AS is_dependant
@@ -2301,7 +2308,7 @@ BEGIN
             WHEN r.origin IN ('tick', 'flag') AND r.attempt = 1 THEN 0 ELSE adhoc_execute
         END,
         adhoc_parameters = CASE WHEN NOT r.takes_adhoc_parameters THEN s.adhoc_parameters END
-    FROM started r, served WHERE s.schedule_id = r.schedule_id;
+    FROM started r, served WHERE s.schedule_id = ANY (ARRAY[r.schedule_id]);
     GET DIAGNOSTICS handled = ROW_COUNT;
     RETURN handled + cicada_withdraw(void, 'changed');
 END $$;
@@ -2510,7 +2517,7 @@ BEGIN
         ) runs
     ), lowered AS (
         UPDATE schedules SET abort_running = 0, is_running = has_run::integer
-        FROM facts WHERE schedule_id = id AND lowers_abort
+        FROM facts WHERE schedule_id = ANY (ARRAY[id]) AND lowers_abort
     )
     UPDATE schedules SET is_running = 0 WHERE schedule_id = ANY (ARRAY(
         SELECT id FROM facts WHERE is_running = 1 AND NOT has_run AND NOT lowers_abort
@@ -2518,12 +2525,14 @@ BEGIN
     RETURN cardinality(held);
 END $$;
 
-CREATE OR REPLACE FUNCTION cicada_stale_flags(node integer) RETURNS varchar[]
+-- Those of the node's schedules, and `with_shared` of the schedules that are no one node's.
+CREATE OR REPLACE FUNCTION cicada_stale_flags(node integer, with_shared boolean DEFAULT true)
+RETURNS varchar[]
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN ARRAY(
         SELECT schedule_id FROM schedules s
-        WHERE coalesce(server_id, 0) = ANY (ARRAY[node, 0]) AND (
+        WHERE coalesce(server_id, 0) = ANY (ARRAY[node, CASE WHEN with_shared THEN 0 END]) AND (
             is_running = 1 AND NOT EXISTS (
                 SELECT FROM active_runs
                 WHERE schedule_id = s.schedule_id AND started_at IS NOT NULL OFFSET 0
@@ -2607,7 +2616,7 @@ BEGIN
             SELECT schedule_log_id FROM schedule_log
             WHERE schedule_log_id = active.run_id AND status = 'running' FOR UPDATE SKIP LOCKED
         ) ours
-        WHERE l.schedule_log_id = ours.schedule_log_id
+        WHERE l.schedule_log_id = ANY (ARRAY[ours.schedule_log_id])
             AND r.status = 'succeeded' AND r.output_bytes = 0
         RETURNING l.schedule_log_id
     ), ended AS (
@@ -2952,7 +2961,8 @@ DECLARE
     skip skipped_ticks;
 BEGIN
     SELECT * INTO skip FROM skipped_ticks
-    WHERE schedule_id = schedule AND slot = 0 AND first_tick <= tick ORDER BY first_tick DESC LIMIT 1;
+    WHERE schedule_id = ANY (ARRAY[schedule]) AND slot = 0 AND first_tick <= tick
+    ORDER BY schedule_id DESC, first_tick DESC LIMIT 1;
     IF skip.last_tick = tick AND skip.tick_count = 1 THEN
         DELETE FROM skipped_ticks WHERE skip_id = skip.skip_id;
     ELSIF skip.last_tick = tick THEN
@@ -3272,6 +3282,7 @@ CREATE OR REPLACE FUNCTION cicada_poll(
 ) LANGUAGE plpgsql STABLE AS $$
 DECLARE
     pool_tags text[];
+    is_fleet_busy boolean := EXISTS (SELECT FROM active_runs);
     minute timestamptz := date_trunc('minute', now() - make_interval(secs => invoked_seconds_ago));
 BEGIN
     SELECT extract(epoch FROM a.booted_at), extract(epoch FROM a.stop_requested_at)
@@ -3314,7 +3325,7 @@ BEGIN
     ) c;
     offline_stamp := cicada_offline_stamp(node);
     SELECT
-        watched_at < now() - CASE WHEN EXISTS (SELECT FROM active_runs)
+        watched_at < now() - CASE WHEN is_fleet_busy
             THEN interval '0.9 s' ELSE interval '30 s'
         END OR chores_done_at < now() - interval '30 s',  -- Workers watch too, but do no chores.
         w.has_suspects
@@ -3324,7 +3335,8 @@ BEGIN
         EXISTS (SELECT FROM cicada_unserved_flags(node))
         OR server_is_enabled AND EXISTS (SELECT FROM cicada_ready_dependants(node))
     );
-    stale_flags := cicada_stale_flags(node);
+    -- Every node would otherwise look at all that runs in pools and workers, each round.
+    stale_flags := cicada_stale_flags(node, is_watch_due OR NOT is_fleet_busy);
     has_startable := cardinality(cicada_startable(node, only_exec, least(room, 1))) > 0;
 
     SELECT json_agg(going) INTO started FROM (
@@ -3895,7 +3907,8 @@ BEGIN
             SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY end_time - start_time) AS usual
             FROM (
                 SELECT status, start_time, end_time FROM schedule_log
-                WHERE schedule_id = r.schedule_id ORDER BY schedule_id DESC, start_time DESC LIMIT 20
+                WHERE schedule_id = ANY (ARRAY[r.schedule_id])
+                ORDER BY schedule_id DESC, start_time DESC LIMIT 20
             ) latest
             WHERE status = 'succeeded' AND isfinite(start_time) AND isfinite(end_time)
             HAVING count(*) >= 3

@@ -58,7 +58,17 @@ def pgagent_seconds(jobs):
         # It looks for due jobs as soon as it starts, so its polling interval does not count.
         command = ["pgagent", "-f", "-s", "pgagent.log", make_dsn(**admin)]
         env = fleet.node().env | {"TMPDIR": str(fleet.folder)}
-        return seconds_to_last_start(fleet, jobs, lambda: fleet.popen(command, env))
+        ended = "SELECT count(*) FROM pgagent.pga_joblog WHERE jlgstatus <> 'r'"
+        seconds = seconds_to_last_start(
+            fleet,
+            jobs,
+            lambda: fleet.popen(command, env),
+            count_failures=lambda: query(admin, ended)[0][0],
+        )
+        # In a burst it fails to start some. They are left out, which can only favour it.
+        if failures := query(admin, ended)[0][0]:
+            print(f"(pgagent failed to start {failures} of {jobs:,} jobs)", end=" ")
+        return seconds
 
 
 def wise_seconds(jobs):

@@ -25,7 +25,7 @@ def add_due_jobs(fleet, node, jobs, minutes_since_tick=1):
     )
 
 
-def seconds_to_last_start(fleet, jobs, begin, since=None):
+def seconds_to_last_start(fleet, jobs, begin, since=None, count_failures=lambda: 0):
     """Counted from the call of `begin`, unless `since` is another time."""
     starts = fleet.folder / "starts"
     starts.mkdir()
@@ -33,7 +33,7 @@ def seconds_to_last_start(fleet, jobs, begin, since=None):
     began = since or time.time()
     begin()
     # Seldom, so that looking takes nothing from what is measured.
-    while (count := len(os.listdir(starts))) < jobs:
+    while (count := len(os.listdir(starts))) + count_failures() < jobs:
         assert time.time() < began + PATIENCE_SECONDS, f"only {count} of {jobs} jobs started"
         time.sleep(0.5)
     times = [each.stat().st_mtime for each in starts.iterdir()]

@@ -2,6 +2,8 @@
 
 import pytest
 
+from cicada.store import status
+from cicada.store.database import Database
 from tests.support.reads import reading_fewer_than
 
 RUNS = """
@@ -13,21 +15,29 @@ ANALYZE
 """
 
 
+@pytest.fixture(autouse=True)
+def long_history(fleet, node):
+    for schedule_id in ("busy", "stopped", "new"):
+        node.add(schedule_id, is_enabled=1)
+    node.run_pass()
+    fleet.sql(RUNS)
+
+
 @pytest.mark.parametrize(
     "command",
     [
         "show_schedule --schedule_id=new",
         "list_runs --schedule_id=stopped",
         "list_runs --status=running",
-        "status",
         "forecast",
     ],
 )
 def test_a_command_reads_little_of_the_log(fleet, node, command):
-    for schedule_id in ("busy", "stopped", "new"):
-        node.add(schedule_id, is_enabled=1)
-    node.run_pass()
-    fleet.sql(RUNS)
-
     with reading_fewer_than(fleet, 1000):
         node.cicada(*command.split())
+
+
+def test_finding_what_fails_reads_little_of_the_log(fleet):
+    # Not the whole of `status`, which samples the log to tell how fast it grows.
+    with reading_fewer_than(fleet, 1000), Database(fleet.settings) as database:
+        status.failing(database, limit=10)

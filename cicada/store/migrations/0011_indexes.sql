@@ -16,3 +16,6 @@ CREATE INDEX schedules_requested ON schedules ((coalesce(server_id, 0))) WHERE a
 -- Each pass looks for these, and waiting tasks have no server either.
 CREATE INDEX active_runs_of_wise ON active_runs (started_at)
     WHERE server_id IS NULL AND started_at IS NOT NULL AND task_type IS NULL;
+
+-- `retention` goes through the archive by age.
+CREATE INDEX schedule_log_historical_by_start ON schedule_log_historical (start_time);

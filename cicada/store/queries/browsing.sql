@@ -28,14 +28,15 @@ ORDER BY s.schedule_id LIMIT %(limit)s
 SELECT schedule_id, l.* FROM unnest(%(schedule_ids)s::varchar[]) AS s (schedule_id)
 CROSS JOIN LATERAL (
     SELECT schedule_log_id AS run_id, status, start_time FROM schedule_log
-    WHERE schedule_id = s.schedule_id ORDER BY start_time DESC LIMIT %(limit)s
+    WHERE schedule_id = ANY (ARRAY[s.schedule_id])
+    ORDER BY schedule_id DESC, start_time DESC LIMIT %(limit)s
 ) l
 ORDER BY start_time
 
 -- name: find_runs
 -- Newest first. Runs that start together share an instant, so the id is part of the key.
 SELECT * FROM schedule_log
-WHERE (%(schedule_id)s::varchar IS NULL OR schedule_id = %(schedule_id)s)
+WHERE (%(schedule_id)s::varchar IS NULL OR schedule_id = ANY (ARRAY[%(schedule_id)s::varchar]))
     AND (%(server_id)s::bigint IS NULL OR server_id = %(server_id)s)
     AND (%(status)s::text IS NULL OR status = %(status)s)
     AND (%(status)s::text IS DISTINCT FROM 'running'
@@ -43,7 +44,8 @@ WHERE (%(schedule_id)s::varchar IS NULL OR schedule_id = %(schedule_id)s)
     AND (%(since)s::timestamptz IS NULL OR start_time >= %(since)s)
     AND (%(time)s::timestamptz IS NULL OR start_time <= %(time)s
         AND (start_time < %(time)s OR schedule_log_id < %(run_id)s))
-ORDER BY start_time DESC, schedule_log_id DESC LIMIT %(limit)s
+ORDER BY CASE WHEN %(schedule_id)s::varchar IS NOT NULL THEN schedule_id END DESC,
+    start_time DESC, schedule_log_id DESC LIMIT %(limit)s
 
 -- name: next_up
 -- The coming ticks that agents have worked out and will run.
@@ -83,6 +85,7 @@ GROUP BY server_id
 -- The latest finished run of each enabled schedule.
 SELECT s.schedule_id, l.* FROM schedules s CROSS JOIN LATERAL (
     SELECT status, start_time, end_time FROM schedule_log
-    WHERE schedule_id = s.schedule_id AND end_time IS NOT NULL ORDER BY start_time DESC LIMIT 1
+    WHERE schedule_id = ANY (ARRAY[s.schedule_id]) AND end_time IS NOT NULL
+    ORDER BY schedule_id DESC, start_time DESC LIMIT 1
 ) l
 WHERE s.is_enabled <> 0

@@ -13,8 +13,8 @@ ORDER BY attempt, start_time
 (SELECT * FROM schedule_log WHERE (schedule_id, start_time) <= (%(schedule_id)s, %(until)s)
     AND schedule_id >= %(schedule_id)s ORDER BY schedule_id DESC, start_time DESC LIMIT %(limit)s)
 UNION
-(SELECT * FROM schedule_log_historical WHERE schedule_id = %(schedule_id)s
-    AND start_time <= %(until)s ORDER BY start_time DESC LIMIT %(limit)s)
+(SELECT * FROM schedule_log_historical WHERE schedule_id = ANY (ARRAY[%(schedule_id)s])
+    AND start_time <= %(until)s ORDER BY schedule_id DESC, start_time DESC LIMIT %(limit)s)
 ORDER BY start_time DESC LIMIT %(limit)s
 
 -- name: first_run_after
@@ -22,8 +22,8 @@ ORDER BY start_time DESC LIMIT %(limit)s
 (SELECT * FROM schedule_log WHERE (schedule_id, start_time) >= (%(schedule_id)s, %(since)s)
     AND schedule_id <= %(schedule_id)s ORDER BY schedule_id, start_time LIMIT 1)
 UNION
-(SELECT * FROM schedule_log_historical WHERE schedule_id = %(schedule_id)s
-    AND start_time >= %(since)s ORDER BY start_time LIMIT 1)
+(SELECT * FROM schedule_log_historical WHERE schedule_id = ANY (ARRAY[%(schedule_id)s])
+    AND start_time >= %(since)s ORDER BY schedule_id, start_time LIMIT 1)
 ORDER BY start_time LIMIT 1
 
 -- name: last_skips
@@ -38,8 +38,9 @@ WITH RECURSIVE slots (slot) AS (
 )
 SELECT skip.* FROM slots CROSS JOIN LATERAL (
     SELECT slot, server_id, first_tick, last_tick, tick_count, reason FROM skipped_ticks
-    WHERE schedule_id = %(schedule_id)s AND slot = slots.slot AND first_tick <= %(until)s
-    ORDER BY first_tick DESC LIMIT 1
+    WHERE schedule_id = ANY (ARRAY[%(schedule_id)s]) AND slot = slots.slot
+        AND first_tick <= %(until)s
+    ORDER BY schedule_id DESC, first_tick DESC LIMIT 1
 ) skip
 
 -- name: slots_of

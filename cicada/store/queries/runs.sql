@@ -63,7 +63,8 @@ ORDER BY r.started_at, r.not_before, r.scheduled_for
 -- name: recent_skips
 -- A schedule's latest skipped ticks.
 SELECT first_tick, last_tick, tick_count, reason FROM skipped_ticks
-WHERE schedule_id = %(schedule_id)s ORDER BY first_tick DESC LIMIT %(limit)s
+WHERE schedule_id = ANY (ARRAY[%(schedule_id)s])
+ORDER BY schedule_id DESC, first_tick DESC LIMIT %(limit)s
 
 -- name: request_run
 -- Enter what a person asked for: one run, or with run_on=all one for each node.

@@ -10,8 +10,8 @@ BEGIN
     WHERE skip_id = (
         SELECT skip_id FROM skipped_ticks WHERE skip_id = (
             SELECT skip_id FROM skipped_ticks
-            WHERE schedule_id = schedule AND slot = in_slot AND first_tick <= previous
-            ORDER BY first_tick DESC LIMIT 1
+            WHERE schedule_id = ANY (ARRAY[schedule]) AND slot = in_slot AND first_tick <= previous
+            ORDER BY schedule_id DESC, first_tick DESC LIMIT 1
         )
         FOR NO KEY UPDATE SKIP LOCKED  -- A second row is better than a wait.
     ) AND last_tick = previous AND reason = why AND server_id IS NOT DISTINCT FROM node;

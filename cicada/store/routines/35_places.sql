@@ -143,7 +143,7 @@ BEGIN
         );
         CONTINUE WHEN cardinality(nodes) = 0;
         UPDATE active_runs SET server_id = nodes[1 + (card.number - 1) % cardinality(nodes)]
-        FROM unnest(hand.ids) WITH ORDINALITY AS card (id, number) WHERE run_id = card.id;
+        FROM unnest(hand.ids) WITH ORDINALITY AS card (id, number) WHERE run_id = ANY (ARRAY[card.id]);
         PERFORM cicada_wake(unnest(nodes[1:cardinality(hand.ids)]));
     END LOOP;
 END $$;

@@ -179,7 +179,7 @@ LANGUAGE sql STABLE AS $$
         AND EXISTS (
             SELECT FROM schedules s CROSS JOIN LATERAL (
                 SELECT cicada_is_wises(l) AS is_wises, end_time FROM schedule_log l
-                WHERE schedule_id = s.schedule_id ORDER BY start_time DESC LIMIT 1
+                WHERE schedule_id = ANY (ARRAY[s.schedule_id]) ORDER BY schedule_id DESC, start_time DESC LIMIT 1
             ) latest
             WHERE s.server_id = run.server_id AND s.is_async = 0 AND is_wises
                 AND end_time > run.start_time - interval '20 s'

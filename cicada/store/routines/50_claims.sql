@@ -95,7 +95,7 @@ BEGIN
             WHERE (schedule_id, slot, revision) = (p.schedule_id, p.slot, p.revision)
             FOR NO KEY UPDATE SKIP LOCKED
         ) unchanged
-        WHERE (c.schedule_id, c.slot) = (unchanged.schedule_id, unchanged.slot)
+        WHERE c.schedule_id = ANY (ARRAY[unchanged.schedule_id]) AND c.slot = ANY (ARRAY[unchanged.slot])
             -- A cursor never moves back, so a node gone wrong must not move it into the future.
             AND ((p.last_tick > greatest(c.last_tick, now() + interval '1 min')) IS NOT TRUE
                 OR c.last_tick IS NULL AND cicada_starts_early(c.schedule_id))
@@ -173,11 +173,13 @@ RETURNS TABLE (schedule_id varchar, is_async smallint) LANGUAGE sql STABLE AS $$
                         AND NOT cicada_is_paused(s.paused_at, s.paused_until)
                 ELSE r.origin = 'flag' AND r.attempt = 1
             END
+            OFFSET 0
         )
         AND NOT EXISTS (
             SELECT FROM schedule_cursors c
             WHERE c.schedule_id = s.schedule_id AND c.slot = 0 AND c.is_in_use
                 AND (c.due_at <= now() OR num_nonnulls(c.server_id, c.pool, c.task_type) = 0)
+            OFFSET 0
         )
 $$;
 

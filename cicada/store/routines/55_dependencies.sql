@@ -109,12 +109,13 @@ BEGIN
             -- Every tick is accounted for. A join has none until all its upstreams have succeeded.
             PERFORM cicada_skip(
                 dependant.schedule_id, slot, server_id, passed_over, passed_over, 1, 'late',
-                (SELECT last_tick FROM skipped_ticks WHERE schedule_id = dependant.schedule_id
+                (SELECT last_tick FROM skipped_ticks WHERE schedule_id = ANY (ARRAY[dependant.schedule_id])
                     AND slot = place.slot AND last_tick > coalesce((
                         SELECT scheduled_for FROM schedule_log
-                        WHERE schedule_id = dependant.schedule_id ORDER BY start_time DESC LIMIT 1
+                        WHERE schedule_id = ANY (ARRAY[dependant.schedule_id])
+                        ORDER BY schedule_id DESC, start_time DESC LIMIT 1
                     ), '-infinity')
-                    ORDER BY first_tick DESC LIMIT 1)
+                    ORDER BY schedule_id DESC, first_tick DESC LIMIT 1)
             )
             FROM cicada_places(dependant.schedule_id) place
             WHERE passed_over IS NOT NULL AND cardinality(dependant.run_after) = 1;

@@ -1,7 +1,8 @@
 -- From waiting runs to running ones.
 --
 -- Here and in the other routines, OFFSET 0 keeps a subquery as it is written: one probe of one
--- index for each row, whatever the statistics say.
+-- index for each row, whatever the statistics say. `= ANY (ARRAY[...])` does the same for the table
+-- that an UPDATE joins: with a plain `=`, one that was empty when it was analysed is read whole.
 
 -- The runs that wait for a node, or for a pool that it is in, and that nobody has put on hold.
 CREATE OR REPLACE FUNCTION cicada_waiting(node integer, only_exec boolean)
@@ -150,7 +151,7 @@ BEGIN
         CROSS JOIN LATERAL (SELECT * FROM active_runs WHERE run_id = given.id OFFSET 0) r
         CROSS JOIN LATERAL (SELECT * FROM schedules WHERE schedule_id = r.schedule_id OFFSET 0) s
         -- Another node may have taken the slot since the choice was made.
-        WHERE a.run_id = r.run_id
+        WHERE a.run_id = ANY (ARRAY[r.run_id])
             AND (s.overlap = 'allow' OR NOT cicada_is_taken(r.schedule_id, r.slot))
         RETURNING a.*, r.adhoc_parameters IS NULL AND r.retries_used + r.reruns_used = 0 AS takes_adhoc_parameters,
             s.run_after IS NOT NULL AS is_dependant
@@ -173,7 +174,7 @@ BEGIN
             WHEN r.origin IN ('tick', 'flag') AND r.attempt = 1 THEN 0 ELSE adhoc_execute
         END,
         adhoc_parameters = CASE WHEN NOT r.takes_adhoc_parameters THEN s.adhoc_parameters END
-    FROM started r, served WHERE s.schedule_id = r.schedule_id;
+    FROM started r, served WHERE s.schedule_id = ANY (ARRAY[r.schedule_id]);
     GET DIAGNOSTICS handled = ROW_COUNT;
     RETURN handled + cicada_withdraw(void, 'changed');
 END $$;

@@ -24,7 +24,7 @@ BEGIN
         ) runs
     ), lowered AS (
         UPDATE schedules SET abort_running = 0, is_running = has_run::integer
-        FROM facts WHERE schedule_id = id AND lowers_abort
+        FROM facts WHERE schedule_id = ANY (ARRAY[id]) AND lowers_abort
     )
     UPDATE schedules SET is_running = 0 WHERE schedule_id = ANY (ARRAY(
         SELECT id FROM facts WHERE is_running = 1 AND NOT has_run AND NOT lowers_abort
@@ -32,12 +32,14 @@ BEGIN
     RETURN cardinality(held);
 END $$;
 
-CREATE OR REPLACE FUNCTION cicada_stale_flags(node integer) RETURNS varchar[]
+-- Those of the node's schedules, and `with_shared` of the schedules that are no one node's.
+CREATE OR REPLACE FUNCTION cicada_stale_flags(node integer, with_shared boolean DEFAULT true)
+RETURNS varchar[]
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN ARRAY(
         SELECT schedule_id FROM schedules s
-        WHERE coalesce(server_id, 0) = ANY (ARRAY[node, 0]) AND (
+        WHERE coalesce(server_id, 0) = ANY (ARRAY[node, CASE WHEN with_shared THEN 0 END]) AND (
             is_running = 1 AND NOT EXISTS (
                 SELECT FROM active_runs
                 WHERE schedule_id = s.schedule_id AND started_at IS NOT NULL OFFSET 0
@@ -121,7 +123,7 @@ BEGIN
             SELECT schedule_log_id FROM schedule_log
             WHERE schedule_log_id = active.run_id AND status = 'running' FOR UPDATE SKIP LOCKED
         ) ours
-        WHERE l.schedule_log_id = ours.schedule_log_id
+        WHERE l.schedule_log_id = ANY (ARRAY[ours.schedule_log_id])
             AND r.status = 'succeeded' AND r.output_bytes = 0
         RETURNING l.schedule_log_id
     ), ended AS (

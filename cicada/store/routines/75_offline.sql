@@ -64,7 +64,8 @@ DECLARE
     skip skipped_ticks;
 BEGIN
     SELECT * INTO skip FROM skipped_ticks
-    WHERE schedule_id = schedule AND slot = 0 AND first_tick <= tick ORDER BY first_tick DESC LIMIT 1;
+    WHERE schedule_id = ANY (ARRAY[schedule]) AND slot = 0 AND first_tick <= tick
+    ORDER BY schedule_id DESC, first_tick DESC LIMIT 1;
     IF skip.last_tick = tick AND skip.tick_count = 1 THEN
         DELETE FROM skipped_ticks WHERE skip_id = skip.skip_id;
     ELSIF skip.last_tick = tick THEN

@@ -51,6 +51,7 @@ CREATE OR REPLACE FUNCTION cicada_poll(
 ) LANGUAGE plpgsql STABLE AS $$
 DECLARE
     pool_tags text[];
+    is_fleet_busy boolean := EXISTS (SELECT FROM active_runs);
     minute timestamptz := date_trunc('minute', now() - make_interval(secs => invoked_seconds_ago));
 BEGIN
     SELECT extract(epoch FROM a.booted_at), extract(epoch FROM a.stop_requested_at)
@@ -93,7 +94,7 @@ BEGIN
     ) c;
     offline_stamp := cicada_offline_stamp(node);
     SELECT
-        watched_at < now() - CASE WHEN EXISTS (SELECT FROM active_runs)
+        watched_at < now() - CASE WHEN is_fleet_busy
             THEN interval '0.9 s' ELSE interval '30 s'
         END OR chores_done_at < now() - interval '30 s',  -- Workers watch too, but do no chores.
         w.has_suspects
@@ -103,7 +104,8 @@ BEGIN
         EXISTS (SELECT FROM cicada_unserved_flags(node))
         OR server_is_enabled AND EXISTS (SELECT FROM cicada_ready_dependants(node))
     );
-    stale_flags := cicada_stale_flags(node);
+    -- Every node would otherwise look at all that runs in pools and workers, each round.
+    stale_flags := cicada_stale_flags(node, is_watch_due OR NOT is_fleet_busy);
     has_startable := cardinality(cicada_startable(node, only_exec, least(room, 1))) > 0;
 
     SELECT json_agg(going) INTO started FROM (

@@ -388,7 +388,8 @@ BEGIN
             SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY end_time - start_time) AS usual
             FROM (
                 SELECT status, start_time, end_time FROM schedule_log
-                WHERE schedule_id = r.schedule_id ORDER BY schedule_id DESC, start_time DESC LIMIT 20
+                WHERE schedule_id = ANY (ARRAY[r.schedule_id])
+                ORDER BY schedule_id DESC, start_time DESC LIMIT 20
             ) latest
             WHERE status = 'succeeded' AND isfinite(start_time) AND isfinite(end_time)
             HAVING count(*) >= 3
