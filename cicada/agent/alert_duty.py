@@ -7,6 +7,7 @@ import json
 import os
 import sys
 import time
+from collections.abc import Callable
 
 from cicada.agent.events import Log
 from cicada.alerts.outage import Outage
@@ -24,7 +25,15 @@ PATIENCE_SECONDS = 2.0
 
 
 class AlertDuty:
-    def __init__(self, config: Config, folder: NodeFolder, database: Database, log: Log) -> None:
+    def __init__(
+        self,
+        config: Config,
+        folder: NodeFolder,
+        database: Database,
+        log: Log,
+        on_courier: Callable[[int], None] = lambda _pid: None,
+    ) -> None:
+        self._on_courier = on_courier
         self._database = database
         self._log = log
         self._post = Post(folder.path, config.alerts, config.slack)
@@ -46,7 +55,7 @@ class AlertDuty:
         since = self._behind_since
         return since is not None and time.monotonic() < since + PATIENCE_SECONDS
 
-    def work(self, node: int, is_busy: bool) -> None:
+    def work(self, node: int | None, is_busy: bool) -> None:
         """After each round."""
         self._may_have_news |= is_busy
         gap = BUSY_TURN_SECONDS if is_busy else 0 if self._may_have_news else TURN_SECONDS
@@ -74,7 +83,7 @@ class AlertDuty:
             with open(os.memfd_create("errand"), "w+b") as file:
                 file.write(json.dumps(self._errand | errand).encode())
                 file.seek(0)
-                os.posix_spawn(
+                pid = os.posix_spawn(
                     sys.executable,
                     [sys.executable, "-P", "-Xutf8", "-m", "cicada.alerts.courier"],
                     os.environ,
@@ -86,6 +95,7 @@ class AlertDuty:
                     ],
                     setsid=True,
                 )
+            self._on_courier(pid)
         except OSError as error:
             self._complain(error)
 

@@ -30,7 +30,7 @@ class Post:
         return is_written
 
     def take_turn(
-        self, database: Database, node: int, may_lease: bool = True
+        self, database: Database, node: int | None, may_lease: bool = True
     ) -> tuple[Turn, list[Parcel]]:
         names = self.notes.names("receipt-")
         turn = alerts.take_turn(

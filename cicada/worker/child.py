@@ -1,6 +1,5 @@
-"""A process in which `run_worker` runs tasks. With no seat, it only tries the code and config."""
+"""A process in which `run_worker` runs tasks."""
 
-import ctypes
 import faulthandler
 import json
 import logging
@@ -10,15 +9,13 @@ import socket
 import sys
 from typing import Any, TextIO
 
-from cicada.config import load_config
 from cicada.core.errors import CicadaError, PreemptedError
 from cicada.worker.board import Board
 from cicada.worker.capture import is_captured
 from cicada.worker.loading import Application
 from cicada.worker.runner import Runner
+from cicada.worker.succession import die_with_parent
 from cicada.worker.task import PREEMPTED, OutputHandler
-
-_PR_SET_PDEATHSIG = 1
 
 
 class _Tee:
@@ -40,7 +37,7 @@ class _Tee:
 
 def _serve(application: Application, line: int, board: int, seat: int) -> None:
     # For when the guard dies with the worker.
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    die_with_parent()
     faulthandler.enable()
     for descriptor in (line, board):
         os.set_inheritable(descriptor, False)
@@ -68,17 +65,9 @@ def _serve(application: Application, line: int, board: int, seat: int) -> None:
     runner.serve()
 
 
-def _main(application: Application, seating: list[int], config_source: list[str]) -> None:
+if __name__ == "__main__":
+    _application, *_seating = json.loads(sys.argv[1])
     try:
-        if seating:
-            _serve(application, *seating)
-        else:
-            application.load()
-            load_config(*(each or None for each in config_source))
+        _serve(Application(*_application), *_seating)
     except CicadaError as error:
         sys.exit(str(error))
-
-
-if __name__ == "__main__":
-    _application, *_rest = json.loads(sys.argv[1])
-    _main(Application(*_application), *_rest)

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from contextlib import suppress
 
 from cicada.keeper.channel import Channel
@@ -15,11 +16,7 @@ from cicada.worker.holding import Holding
 from cicada.worker.loading import Application
 from cicada.worker.router import Router
 from cicada.worker.runner import Runner
-
-
-def child_command(application: Application, seating: list[int], source: list[str]) -> list[str]:
-    arguments = json.dumps([application, seating, source])
-    return [sys.executable, "-P", "-m", "cicada.worker.child", arguments]
+from cicada.worker.succession import status_of_sibling
 
 
 class Hand:
@@ -32,6 +29,7 @@ class Hand:
         self.holding: Holding | None = None
         self._board = board
         self._process = None
+        self._parent = os.getpid()
         ours, theirs = socket.socketpair()
         self.channel = Channel(ours)
         if application is None:
@@ -40,8 +38,9 @@ class Hand:
             return
         with theirs:
             descriptors = [theirs.fileno(), board.descriptor]
+            arguments = json.dumps([application, *descriptors, seat])
             self._process = subprocess.Popen(
-                child_command(application, [*descriptors, seat], []),
+                [sys.executable, "-P", "-m", "cicada.worker.child", arguments],
                 stdin=subprocess.DEVNULL,
                 pass_fds=descriptors,
                 start_new_session=True,
@@ -49,8 +48,14 @@ class Hand:
         board.seat(seat, self._process.pid)
 
     @property
+    def pid(self) -> int | None:
+        return self._process.pid if self._process else None
+
+    @property
     def has_exited(self) -> bool:
         """It is left unreaped, so that its pid stays its own while the guard knows of it."""
+        if self._process and os.getpid() != self._parent:
+            return status_of_sibling(self._process.pid) is not None
         flags = os.WEXITED | os.WNOHANG | os.WNOWAIT
         return bool(self._process and os.waitid(os.P_PID, self._process.pid, flags))
 
@@ -64,4 +69,8 @@ class Hand:
         self.channel.close()
         self.send_signal(signal.SIGKILL)
         self._board.seat(self.seat, 0)
+        if self._process and os.getpid() != self._parent:
+            while (status := status_of_sibling(self._process.pid)) is None:
+                time.sleep(0.005)
+            return status
         return self._process.wait() if self._process else 1

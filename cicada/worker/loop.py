@@ -1,7 +1,9 @@
 """A worker's loop, under `run_worker` and inside an application alike."""
 
+import logging
 import select
 import socket
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -17,9 +19,10 @@ from cicada.worker.holding import Holding
 from cicada.worker.loading import Application
 from cicada.worker.pool import Pool
 from cicada.worker.rounds import Rounds, new_worker_name
-from cicada.worker.router import Router, logger
+from cicada.worker.router import Router
 from cicada.worker.runner import task_of
-from cicada.worker.task import Holder
+from cicada.worker.scribe import Scribe
+from cicada.worker.task import Holder, Task
 
 MOST_CONCURRENCY = 1000
 RETRY_SECONDS = 0.5
@@ -27,6 +30,12 @@ RETRY_SECONDS = 0.5
 CALM_SECONDS = 0.02
 # A stopping worker tries this long to log its last results.
 PARTING_SECONDS = 10.0
+LAST_LINES_SECONDS = 2.0
+
+
+def require_handlers(router: Router) -> None:
+    if router.is_empty:
+        raise BadInputError("The router has no handler. Add one with @router.task.")
 
 
 class Loop:
@@ -38,13 +47,13 @@ class Loop:
         tags: Sequence[str] | None,
         application: Application | None = None,
     ) -> None:
-        if router.is_empty:
-            raise BadInputError("The router has no handler. Add one with @router.task.")
+        require_handlers(router)
+        self.scribe = Scribe()
         self.name = new_worker_name()
         self._router = router
         self._config = config
         self._pool = Pool(router, application, concurrency, config.node.kill_after, self._report)
-        self._database = Database(
+        self.database = Database(
             config.database,
             # A connection that hangs must leave time to renew over another.
             statement_seconds=max(config.node.lease / 3, 5),
@@ -52,14 +61,25 @@ class Loop:
             local_settings=DATABASE_SETTINGS,
             wait=self._wait_for_database,
         )
-        self._rounds = Rounds(self.name, router, tags, config.node, self._database, self._pool)
+        self._rounds = Rounds(
+            self.name, router, tags, config.node, self.database, self._pool, self.scribe
+        )
         self._bell, self._bell_push = socket.socketpair()
         self._bell_push.setblocking(False)
         # A slow hook must not cost the tasks their leases.
         self._hooks = ThreadPoolExecutor(1, "cicada-hooks")
+        self._unheard: deque[tuple[BaseException, Task | None]] = deque()
         self._preparation: Callable[[Database], object] | None = None
         self._trouble: str | None = None
         self._is_prepared = self._is_aborting = self.is_stopping = False
+
+    @property
+    def is_in_trouble(self) -> bool:
+        return self._trouble is not None
+
+    @property
+    def process_ids(self) -> list[int]:
+        return self._pool.process_ids
 
     def prepare(self, first: Callable[[Database], object] | None = None) -> None:
         """Makes the declared schedules, or leaves that for later if the database is away."""
@@ -72,29 +92,43 @@ class Loop:
             self._close()
             raise
 
-    def run(self) -> None:
-        logger.info("Worker %s started", self.name)
+    def run(self, between_rounds: Callable[[], None] = lambda: None) -> None:
+        self.scribe.log(logging.INFO, "Worker %s started", self.name)
         try:
             busy_at = uptime()
             while not (self.is_stopping and self._may_leave(busy_at)):
                 self._rest_until(self._play())
+                between_rounds()
                 if self._pool.going or not self.is_stopping:
                     busy_at = uptime()
             if unlogged := len(self._pool.held):
-                logger.error("%d runs could not be logged, and will show as lost", unlogged)
+                self.scribe.log(
+                    logging.ERROR, "%d runs could not be logged, and will show as lost", unlogged
+                )
             elif not self._trouble:
                 with suppress(CicadaError):
                     self._rounds.leave()
+            self.scribe.log(logging.INFO, "Worker %s stopped", self.name)
         finally:
             self._close()
-        logger.info("Worker %s stopped", self.name)
 
     def stop(self, abort: bool = False) -> None:
         """Safe from any thread, and from a signal handler."""
         self.is_stopping, self._is_aborting = True, self._is_aborting or abort
         self._pool.announce_stop()
+        self.wake()
+
+    def wake(self) -> None:
         with suppress(OSError):
             self._bell_push.send(b".")
+
+    def go_on_as_copy(self) -> None:
+        """After a fork, which copies no thread: see the running tasks out, and take no more."""
+        self._hooks = ThreadPoolExecutor(1, "cicada-hooks")
+        for _ in range(len(self._unheard)):
+            self._hooks.submit(self._call_hooks)
+        self._is_prepared = True  # The schedules are the new code's to declare.
+        self.stop()
 
     def _may_leave(self, busy_at: float) -> bool:
         return self._rounds.is_settled or uptime() > busy_at + PARTING_SECONDS
@@ -121,16 +155,16 @@ class Loop:
             self._pool.is_hungry = False
             return uptime() + RETRY_SECONDS
         if self._trouble:
-            logger.info("Recovered")
+            self.scribe.log(logging.INFO, "Recovered")
             self._trouble = None
         return 0.0 if self.is_stopping and self._rounds.is_settled else next_at
 
     def _rest_until(self, moment: float) -> None:
         calm_until, bell = uptime() + CALM_SECONDS, self._bell.fileno()
         while uptime() < moment and not self._pool.is_hungry:
-            if self._database.take_notifications():
+            if self.database.take_notifications():
                 moment = min(moment, calm_until)
-            descriptors = [each for each in (bell, self._database.descriptor) if each is not None]
+            descriptors = [each for each in (bell, self.database.descriptor) if each is not None]
             if self._serve_pool(dict.fromkeys(descriptors, select.POLLIN), moment - uptime()):
                 with suppress(BlockingIOError):
                     self._bell.recv(256, socket.MSG_DONTWAIT)
@@ -155,14 +189,23 @@ class Loop:
 
     def _report(self, error: BaseException, holding: Holding | None) -> None:
         if holding is None:
-            logger.error("%s", error, exc_info=None if isinstance(error, CicadaError) else error)
+            unforeseen = None if isinstance(error, CicadaError) else error
+            self.scribe.log(logging.ERROR, "%s", error, error=unforeseen)
         task = task_of(holding.task, Holder(lambda _: None)) if holding else None
+        self._unheard.append((error, task))
         with suppress(RuntimeError):  # The interpreter is exiting.
-            self._hooks.submit(self._router.report, error, task)
+            self._hooks.submit(self._call_hooks)
+
+    def _call_hooks(self) -> None:
+        try:
+            self._router.report(*self._unheard[0])
+        finally:
+            self._unheard.popleft()
 
     def _close(self) -> None:
         self._pool.close()
-        self._database.close()
+        self.database.close()
         self._hooks.shutdown()
         self._bell.close()
         self._bell_push.close()
+        self.scribe.finish(LAST_LINES_SECONDS)

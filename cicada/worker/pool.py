@@ -71,6 +71,10 @@ class Pool:
     def room(self) -> int:
         return sum(hand.is_ready and not hand.holding for hand in self._hands.values())
 
+    @property
+    def process_ids(self) -> list[int]:
+        return [each.pid for each in (*self._hands.values(), self._guard) if each and each.pid]
+
     def dead_by(self, holding: Holding) -> float:
         """When its timeout has surely ended it, with room for a slow kill."""
         return holding.timeout_at + self._kill_after + 5 if self._application else math.inf

@@ -1,12 +1,15 @@
 """`run_worker`: the loop with processes for its tasks, until a signal stops it."""
 
+import json
 import logging
 import os
 import signal
 import subprocess
 import sys
 import threading
+import traceback
 from collections.abc import Sequence
+from contextlib import closing
 from logging.handlers import WatchedFileHandler
 
 from cicada.agent.resident import RESTART_SIGNALS, SIGNALS, STOP_SIGNALS
@@ -14,12 +17,14 @@ from cicada.config import Config
 from cicada.core.errors import BadInputError
 from cicada.operations.apply import apply_files
 from cicada.operations.apply_files import read_files
-from cicada.worker.hands import child_command
+from cicada.worker.duties import Duties
 from cicada.worker.loading import Application
 from cicada.worker.loop import Loop
 from cicada.worker.router import logger
+from cicada.worker.succession import ABORT_SIGNAL, Copies
 
 TRIAL_SECONDS = 60
+_SIGNALS = {*SIGNALS, ABORT_SIGNAL}
 
 
 def run_worker(
@@ -30,58 +35,132 @@ def run_worker(
     schedule_files: Sequence[str],
     log_file: str | None,
 ) -> None:
-    environment, folder = dict(os.environ), os.getcwd()
-    files = read_files(schedule_files) if schedule_files else None
-    router = application.load()
-    os.chdir(folder)
-    log = _set_up_logging(log_file)
-    loop = Loop(router, config, concurrency, tags, application)
-    signals = _Signals(loop, child_command(application, [], list(config.source)), log)
-    loop.prepare(lambda database: files and apply_files(database, files, config.defaults))
-    loop.run()
-    # Held back until the new code has its handlers.
-    signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
-    if not signals.was_told_to_stop:
-        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
+    pid = os.getpid()
+    orders = _Orders([application, list(config.source), list(schedule_files)], log_file)
+    try:
+        files = read_files(schedule_files) if schedule_files else None
+        router = application.load()
+        os.chdir(orders.folder)
+        _set_up_logging(log_file)
+        loop = Loop(router, config, concurrency, tags, application)
+        orders.listen(loop)
+        loop.prepare(lambda database: files and apply_files(database, files, config.defaults))
+        with closing(Duties(config, loop, orders.copies.reap_later)) as duties:
+            loop.run(lambda: orders.carry_out(loop, duties))
+    except Exception:
+        if os.getpid() != pid:
+            traceback.print_exc()
+            os._exit(1)
+        orders.listen(None)
+        raise
+    finally:
+        # Even if the new code has failed to start: the old tasks would die with this process.
+        orders.copies.wait()
+    signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
+    # An orderly exit would wait for a blocked log, and in a copy for locks that nobody will free.
+    if os.getpid() != pid or not loop.scribe.finish(0):
+        os._exit(0)
 
 
-class _Signals:
-    def __init__(self, loop: Loop, trial: list[str], log: logging.Handler | None) -> None:
+class _Orders:
+    """What signals ask for. A restart is carried out between rounds."""
+
+    def __init__(self, trial_arguments: list[object], log_file: str | None) -> None:
+        self.copies = Copies()
+        self.folder = os.getcwd()
+        self._environment = dict(os.environ)
+        self._trial_arguments = trial_arguments
+        self._log_file = log_file
+        self._loop: Loop | None = None
+        self._is_on_trial = self._has_passed = self._wants_restart = self._wants_stop = False
+
+    def listen(self, loop: Loop | None) -> None:
         self._loop = loop
-        self._trial = trial
-        self._log = log
-        self.was_told_to_stop = False
-        for number in SIGNALS:
+        for number in _SIGNALS:
             signal.signal(number, self._take)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
+
+    def carry_out(self, loop: Loop, duties: Duties) -> None:
+        duties.work()
+        self.copies.reap()
+        if loop.is_stopping or self._is_on_trial:
+            return
+        if self._wants_restart:
+            self._is_on_trial, self._has_passed, self._wants_restart = True, False, False
+            threading.Thread(target=self._try_new_code, args=[loop], daemon=True).start()
+        elif self._has_passed:
+            self._has_passed = False
+            self._restart(loop)
 
     def _take(self, number: int, _frame: object) -> None:
-        if number in STOP_SIGNALS:
-            self._loop.stop(abort=self.was_told_to_stop)
-            self.was_told_to_stop = True
-        elif number in RESTART_SIGNALS and not self._loop.is_stopping:
-            threading.Thread(target=self._restart, daemon=True).start()
-        elif isinstance(self._log, WatchedFileHandler):
-            threading.Thread(target=logger.info, args=["Log reopened"], daemon=True).start()
+        loop = self._loop
+        if number in STOP_SIGNALS or number == ABORT_SIGNAL:
+            is_abort = self._wants_stop or number == ABORT_SIGNAL
+            self._wants_stop = True
+            if is_abort:
+                self.copies.abort()
+            if loop:
+                loop.stop(is_abort)
+        elif loop and number in RESTART_SIGNALS:
+            self._wants_restart = True
+            loop.wake()
+        elif loop and self._log_file:  # The handler reopens it as it writes.
+            loop.scribe.log(logging.INFO, "Log reopened")
 
-    def _restart(self) -> None:
+    def _try_new_code(self, loop: Loop) -> None:
+        arguments = json.dumps([*self._trial_arguments, loop.is_in_trouble])
         try:
+            if self._log_file:
+                open(self._log_file, "ab").close()
             subprocess.run(
-                self._trial, capture_output=True, text=True, timeout=TRIAL_SECONDS, check=True
+                [sys.executable, "-P", "-m", "cicada.worker.trial", arguments],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                env=self._environment,
+                errors="replace",
+                timeout=TRIAL_SECONDS,
+                check=True,
             )
         except subprocess.CalledProcessError as error:
-            logger.error("Restart refused: %s", error.stderr.strip().rpartition("\n")[2])
-        except (OSError, subprocess.TimeoutExpired) as error:
-            logger.error("Restart refused: %s", type(error).__name__)
+            _refuse(loop, error.stderr.strip().rpartition("\n")[2])
+        except subprocess.TimeoutExpired:
+            _refuse(loop, f"The new code and config did not load in {TRIAL_SECONDS} s")
+        except OSError as error:
+            _refuse(loop, str(error))
         else:
-            logger.info("Restarting, once the tasks that are going have ended")
-            self._loop.stop()
+            self._has_passed = True
+        self._is_on_trial = False
+        loop.wake()
+
+    def _restart(self, loop: Loop) -> None:
+        loop.scribe.log(logging.INFO, "Restarting")
+        # A thread that is writing at the fork would leave the copy's stream locked.
+        loop.scribe.finish(0.2)
+        # Held back until the new code has its handlers.
+        signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
+        try:
+            is_copy = self.copies.fork(loop.process_ids)
+        except OSError as error:
+            _refuse(loop, str(error))
+        else:
+            if not is_copy:
+                # One that came just now is for the new code.
+                if self._wants_stop or self._wants_restart:
+                    signal.raise_signal(signal.SIGTERM if self._wants_stop else signal.SIGHUP)
+                self.copies.run_new_code(self._environment)
+            loop.go_on_as_copy()
+        loop.scribe.start()
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
 
 
-def _set_up_logging(path: str | None) -> logging.Handler | None:
+def _refuse(loop: Loop, cause: str) -> None:
+    loop.scribe.log(logging.ERROR, "Restart refused: %s", cause)
+
+
+def _set_up_logging(path: str | None) -> None:
     """An application that sets up logging as it is imported keeps its own."""
     if logging.root.handlers and path is None:
-        return None
+        return
     try:
         handler = WatchedFileHandler(path, encoding="utf-8") if path else logging.StreamHandler()
     except OSError as error:
@@ -89,4 +168,3 @@ def _set_up_logging(path: str | None) -> logging.Handler | None:
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     logging.root.addHandler(handler)
     logger.setLevel(logger.level or logging.INFO)
-    return handler

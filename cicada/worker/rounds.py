@@ -19,7 +19,8 @@ from cicada.store.schema import check_schema
 from cicada.store.workers import WorkerPoll, WorkerStore
 from cicada.worker.holding import Holding, send_output, send_results
 from cicada.worker.pool import Pool
-from cicada.worker.router import Router, logger
+from cicada.worker.router import Router
+from cicada.worker.scribe import Scribe
 
 CLAIMS_A_ROUND = 500
 CHECK_IN_SECONDS = 20
@@ -53,7 +54,9 @@ class Rounds:
         node: NodeConfig,
         database: Database,
         pool: Pool,
+        scribe: Scribe,
     ) -> None:
+        self._scribe = scribe
         self._router = router
         self._node = node
         self._database = database
@@ -139,7 +142,7 @@ class Rounds:
             logged = {each for each in ended if each.task.run_id not in put_off}
             pool.ended = [each for each in pool.ended if each not in logged]
             for holding in filter(logged.__contains__, ended):
-                _log_end(holding)
+                _log_end(self._scribe, holding)
         if uptime() >= self._output_at:
             send_output(self._store, pool.going)
             self._output_at = uptime() + OUTPUT_SECONDS
@@ -190,11 +193,11 @@ def _first_results(ended: list[Holding]) -> list[Holding]:
     return list(ended)
 
 
-def _log_end(holding: Holding) -> None:
+def _log_end(scribe: Scribe, holding: Holding) -> None:
     task, outcome = holding.task, holding.outcome
     assert outcome is not None
     is_usual = outcome.status == "succeeded" or outcome.again_after is not None
-    logger.log(
+    scribe.log(
         logging.INFO if is_usual else logging.WARNING,
         "Run %s of %r %s%s",
         task.run_id,

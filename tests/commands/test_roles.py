@@ -7,6 +7,7 @@ import psycopg2
 import pytest
 from psycopg2.extensions import make_dsn
 
+import cicada
 from cicada.local_db.programs import find_programs
 from cicada.operations.setup import init_db
 from cicada.store import schema
@@ -84,6 +85,31 @@ def test_an_agent_does_all_of_a_nodes_work(fleet, logins, tmp_path):
     node.cicada("doctor", env={"PATH": str(tmp_path)})  # It has no crontab program to find.
     fleet.kill_all()
     fleet.node(register=False, database=logins["agent"]).cicada("register_server", "--replace")
+
+
+def test_an_agents_login_runs_a_worker(cli, fleet, logins):
+    machine = fleet.node(register=False, database=logins["agent"])
+    for name in ("echo", "hand_back", "raise", "polled"):
+        fleet.insert(name, task_type=name, interval_mask="@manual", adhoc_execute=1)
+    fleet.insert("ticking", task_type="async.tick", interval_mask="every 1s", is_enabled=1)
+    folder = Path(__file__).parents[1] / "tasks"
+    machine.start("run_worker", "sample_tasks:router", f"--include={folder}", "--log_file=log")
+    assert b"attempt 1" in fleet.output(fleet.ended("echo"))
+    assert fleet.ended("hand_back", 3).status == fleet.ended("ticking").status == "succeeded"
+    assert fleet.ended("raise").status == "failed"
+    assert " ERROR " not in (fleet.folder / "log").read_text()
+    for login in logins.values():
+        assert len(query(login, "TABLE live_workers")) == 1
+    with cicada.connect(machine.config_path) as client:
+        task = client.poll("polled")
+        task.heartbeat()
+        task.finish()
+        for fields in ({"data": [1]}, {"task_type": "other"}):
+            with pytest.raises(cicada.CicadaError, match="has that right"):
+                client.upsert("echo", **fields)
+    assert fleet.ended("polled").status == "succeeded"
+    assert query(logins["agent"], "SELECT cicada_put_back('w', '{r}')::text[]") == [([],)]
+    assert_refused(logins["agent"], "UPDATE active_runs SET options = '{}', task_type = 'x'")
 
 
 def test_an_agent_cannot_change_what_is_executed(cli, fleet, node, logins):

@@ -1,5 +1,7 @@
 """`run_worker`, with real processes and signals. No node is registered unless a test says so."""
 
+import fcntl
+import os
 import signal
 from datetime import timedelta
 from pathlib import Path
@@ -7,6 +9,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.engine.test_retention import add_history
+from tests.support.endpoints import Endpoint
 from tests.support.fleet import finish
 from tests.support.waiting import wait_until
 
@@ -196,6 +200,105 @@ def test_a_new_task_runs_and_hup_loads_only_code_that_works(site, fleet):
     wait_until(lambda: fleet.sql("SELECT worker FROM workers WHERE worker <> %s", name))
     assert b"New tick" in fleet.output(fleet.ended("own", len(fleet.runs("own")) + 1))
     assert worker.poll() is None
+
+
+def restart(site, worker, number=signal.SIGHUP):
+    names = "SELECT worker FROM workers WHERE task_types <> '{}'"
+    before = site.fleet.sql(names)
+    worker.send_signal(number)
+    wait_until(
+        lambda: site.fleet.sql(names) not in ([], before) and len(site.fleet.sql(names)) == 1
+    )
+
+
+def test_a_restart_takes_new_tasks_while_the_old_go_on(site, fleet):
+    site.backlog("old", "gated")
+    site.ask("crashing", "gated")
+    worker = site.worker("--concurrency=2")
+    site.task_process(2)
+    restart(site, worker)
+    site.ask("stuck")
+    stuck = site.task_process(3)
+    restart(site, worker, signal.SIGUSR1)
+    site.ask("echo")
+    assert f":{worker.pid}:" in fleet.ended("echo").worker
+    wait_until(
+        lambda: fleet.value("SELECT min(lease_until - started_at) > '11 s' FROM active_runs")
+    )
+    fleet.update("crashing", abort_running=1)
+    assert fleet.ended("crashing").status == "aborted"
+    stuck.send_signal(signal.SIGUSR1)
+    assert fleet.ended("stuck").returncode == -signal.SIGUSR1
+    (fleet.folder / "open").touch()
+    assert (fleet.ended("old").status, len(fleet.runs("old"))) == ("succeeded", 1)
+    assert sorted(site.lines("errors", 2)) == ["crashing PreemptedError", "stuck CicadaError"]
+    # Two runners and a guard, and no zombie.
+    wait_until(lambda: len(psutil.Process(worker.pid).children()) == 3)
+
+
+def test_stop_signals_reach_the_tasks_from_before_a_restart(site, fleet):
+    site.ask("gated")
+    worker = site.worker()
+    site.task_process()
+    restart(site, worker)
+    for process in [worker, *psutil.Process(worker.pid).children()]:  # As systemd does.
+        process.terminate()
+    wait_until(lambda: fleet.value("SELECT count(*) FROM workers") == 1)
+    assert (worker.poll(), fleet.runs()[0].status) == (None, "running")
+    worker.terminate()
+    finish(worker, 0)
+    assert fleet.runs()[0].status == "aborted"
+    wait_until(lambda: not fleet.processes())
+
+
+def test_a_tick_is_rerun_if_the_restarted_worker_is_killed(site, fleet):
+    site.backlog("stuck", "stuck")
+    worker = site.worker()
+    site.task_process()
+    restart(site, worker)
+    worker.kill()
+    site.worker()
+    fleet.ended("stuck", 2)
+    assert [run.status for run in fleet.runs()] == ["lost", "succeeded"]
+
+
+def test_a_broken_schedules_file_refuses_the_restart(site, fleet):
+    path = fleet.folder / "s.yml"
+    path.write_text("schedules:\n  own: {interval_mask: every 1s, task_type: echo}\n")
+    worker = site.worker("--schedules=s.yml")
+    fleet.ended("own")
+    for count, text in enumerate(["schedules: [", "schedules: {own: {interval_mask: x}}"], 1):
+        path.write_text(text)
+        worker.send_signal(signal.SIGHUP)
+        wait_until(lambda n=count: "".join(site.lines("log")).count("Restart refused") == n)
+    fleet.ended("own", len(fleet.runs("own")) + 1)
+
+
+def test_a_log_that_nobody_reads_stops_nothing(site, fleet):
+    os.mkfifo(fleet.folder / "log")
+    with open(fleet.folder / "log", "r+b", buffering=0) as pipe:
+        pipe.write(b"." * fcntl.fcntl(pipe, fcntl.F_GETPIPE_SZ))
+        site.backlog("count", "count", count=3)
+        worker = site.worker()
+        fleet.ended("count", 3)
+        restart(site, worker)
+        worker.terminate()
+        finish(worker, 0)
+    assert [run.status for run in fleet.runs()] == ["succeeded"] * 3
+
+
+def test_workers_alone_send_alerts_and_delete_old_history(site, fleet):
+    site.ask("echo", adhoc_execute=0)
+    add_history(fleet, "echo", 400, 1)
+    with Endpoint() as endpoint:
+        site.machine.config |= {"retention": {"runs": "365d"}, "alerts": {"urls": [endpoint.url()]}}
+        site.machine.write_config()
+        site.ask("raise")
+        worker = site.worker()
+        wait_until(lambda: fleet.value("SELECT count(delivered_at) FROM alerts"))
+        assert "ValueError" in str(endpoint.requests)
+    wait_until(lambda: len(fleet.runs("echo")) == 1)
+    wait_until(lambda: len(psutil.Process(worker.pid).children()) == 2)
 
 
 def test_a_worker_waits_out_the_database(fragile_fleet, own_cluster):

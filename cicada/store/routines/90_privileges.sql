@@ -1,6 +1,6 @@
 -- Who may do what. `setup/roles.sql` makes the roles, and each upgrade brings their rights up to date.
 
--- All that an agent calls. These run as the schema's owner, so an agent needs no right to write to
+-- All that an agent or a worker calls. These run as the schema's owner, so an agent needs no right to write to
 -- any table that says what is executed.
 CREATE OR REPLACE FUNCTION cicada_agent_routines() RETURNS name[] LANGUAGE sql IMMUTABLE AS $$
     SELECT ARRAY[
@@ -8,7 +8,9 @@ CREATE OR REPLACE FUNCTION cicada_agent_routines() RETURNS name[] LANGUAGE sql I
         'cicada_start', 'cicada_confirm', 'cicada_add_output', 'cicada_finish', 'cicada_close_lost',
         'cicada_reset_flags', 'cicada_renew', 'cicada_readopt', 'cicada_watch',
         'cicada_offline_copy', 'cicada_release_offline', 'cicada_upload', 'cicada_request_exec',
-        'cicada_abort_run', 'cicada_alert_turn', 'cicada_note_channel_tests', 'cicada_prune'
+        'cicada_abort_run', 'cicada_alert_turn', 'cicada_note_channel_tests', 'cicada_prune',
+        'cicada_worker_check_in', 'cicada_worker_listen', 'cicada_worker_poll', 'cicada_start_tasks',
+        'cicada_put_back', 'cicada_finish_tasks', 'cicada_expire_tasks'
     ]::name[]
 $$;
 
@@ -35,7 +37,7 @@ BEGIN
                     'schedule_definitions', 'cursor_readings', 'live_servers', 'change_history',
                     'alerts', 'alert_states', 'alert_channels', 'alert_mutes',
                     'schedule_sources', 'snapshots', 'schedule_backups', 'schedule_blocklist',
-                    'workers'
+                    'workers', 'live_workers'
                 ])
                 AND (role = 'cicada_agent' OR (relname, attname) NOT IN (
                     ('schedules', 'env'), ('active_runs', 'options'), ('agents', 'machine_key')

@@ -1,0 +1,47 @@
+"""Alerts and retention under `run_worker`, for a fleet that may have no agent."""
+
+import logging
+from collections.abc import Callable
+from tempfile import TemporaryDirectory
+
+from cicada.agent.retention_duty import RetentionDuty
+from cicada.config import Config
+from cicada.core.errors import DatabaseError
+from cicada.keeper.folder import NodeFolder
+from cicada.worker.loop import Loop
+
+
+class Duties:
+    def __init__(self, config: Config, loop: Loop, on_courier: Callable[[int], None]) -> None:
+        self._loop = loop
+        self._trouble: object = None
+        self._retention = self._alerts = self._folder = None
+        if config.retention:
+            self._retention = RetentionDuty(loop.database, config.retention)
+        if config.alerts or config.slack.get("token"):
+            from cicada.agent.alert_duty import AlertDuty
+
+            # For receipts that could not be handed in at once.
+            self._folder = TemporaryDirectory(prefix="cicada-worker-", ignore_cleanup_errors=True)
+            folder = NodeFolder(self._folder.name)
+            self._alerts = AlertDuty(config, folder, loop.database, self._log, on_courier)
+
+    def work(self) -> None:
+        if self._loop.is_in_trouble:
+            return
+        if self._alerts:
+            self._alerts.work(None, is_busy=False)
+        try:
+            if self._retention and not self._loop.is_stopping and self._retention.work(None):
+                self._loop.wake()
+        except DatabaseError as error:
+            self._log("retention_trouble", cause=str(error))
+
+    def close(self) -> None:
+        if self._folder:
+            self._folder.cleanup()
+
+    def _log(self, event: str, /, **facts: object) -> None:
+        if facts != self._trouble:
+            self._trouble = facts
+            self._loop.scribe.log(logging.ERROR, "%s: %s", event, facts.get("cause"))

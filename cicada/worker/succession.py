@@ -1,0 +1,83 @@
+"""Restarting in place. A forked copy sees the running tasks out, and this process runs new code.
+
+The tasks' processes stay children of this process, and so does the copy. None of them is reaped
+until the copy has gone, so their pids stay their own for as long as it may signal them.
+"""
+
+import ctypes
+import json
+import os
+import signal
+import sys
+import time
+from contextlib import suppress
+from typing import NoReturn
+
+# Not a stop signal: those may reach the copy directly as well, and would be counted twice.
+ABORT_SIGNAL = signal.SIGRTMIN
+_VARIABLE = "CICADA_WORKER_COPIES"
+_PR_SET_PDEATHSIG = 1
+
+
+def die_with_parent() -> None:
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def status_of_sibling(pid: int) -> int | None:
+    """Its exit status as `subprocess` gives it, or None while it lives."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            fields = file.read().rpartition(b")")[2].split()
+    except (FileNotFoundError, ProcessLookupError):
+        return 1
+    return os.waitstatus_to_exitcode(int(fields[49])) if fields[0] == b"Z" else None
+
+
+class Copies:
+    """Those that earlier restarts have left, each with the processes that it looks after."""
+
+    def __init__(self) -> None:
+        self._charges: dict[int, list[int]] = dict(json.loads(os.environ.pop(_VARIABLE, "[]")))
+        self._orphans: list[int] = []
+
+    def fork(self, charges: list[int]) -> bool:
+        """True in the copy."""
+        parent = os.getpid()
+        if copy := os.fork():
+            self._charges[copy] = [*charges, *self._orphans]
+            return False
+        self._charges, self._orphans = {}, []
+        # The tasks die with the parent. Their ticks must then be rerun, not logged as failed.
+        die_with_parent()
+        if os.getppid() != parent:
+            os._exit(1)
+        return True
+
+    def run_new_code(self, environment: dict[str, str]) -> NoReturn:
+        environment = environment | {_VARIABLE: json.dumps(list(self._charges.items()))}
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
+
+    def abort(self) -> None:
+        for copy in list(self._charges):
+            with suppress(ProcessLookupError):
+                os.kill(copy, ABORT_SIGNAL)
+
+    def reap_later(self, pid: int) -> None:
+        self._orphans.append(pid)
+
+    def reap(self) -> None:
+        for copy in list(filter(_is_reaped, self._charges)):
+            self._orphans += self._charges.pop(copy)
+        self._orphans = [pid for pid in self._orphans if not _is_reaped(pid)]
+
+    def wait(self) -> None:
+        while self._charges:
+            time.sleep(0.02)
+            self.reap()
+
+
+def _is_reaped(pid: int) -> bool:
+    try:
+        return os.waitpid(pid, os.WNOHANG)[0] != 0
+    except ChildProcessError:
+        return True
