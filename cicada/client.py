@@ -39,12 +39,14 @@ def connect(
     *,
     local: bool = False,
     environment: str | None = None,
+    actor: str | None = None,
 ) -> "Client":
     """By the usual config, a config file's path or a postgresql:// URL.
 
-    With `local=True` it starts the embedded database, if need be, and uses that.
+    With `local=True` it starts the embedded database, if need be, and uses that. `actor` is its
+    name in the history of changes, in place of user@host.
     """
-    return Client(config_for(source, local, environment))
+    return Client(config_for(source, local, environment), actor)
 
 
 def config_for(
@@ -67,9 +69,10 @@ def config_for(
 class Client:
     """Safe to share between threads, and to go on using after a fork."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, actor: str | None = None) -> None:
+        self._actor = actor or this_person()
         self.config = config
-        self._pool = Pool(config.database, this_person())
+        self._pool = Pool(config.database, self._actor)
         self._joined: Connection | None = None
         with self._pool.borrow() as database:
             check_schema(database)
@@ -155,7 +158,9 @@ class Client:
         reason: str | None = None,
     ) -> None:
         with self._database() as database:
-            controls.pause_schedules(database, Selector([schedule_id]), until=until, reason=reason)
+            controls.pause_schedules(
+                database, Selector([schedule_id]), until=until, reason=reason, by=self._actor
+            )
 
     def resume(self, schedule_id: str) -> None:
         with self._database() as database:
@@ -207,7 +212,7 @@ class Client:
             with self._pool.borrow() as database:
                 yield database
         else:
-            joined = JoinedDatabase(self._joined)
+            joined = JoinedDatabase(self._joined, self._actor)
             with joined.transaction():
                 yield joined
 

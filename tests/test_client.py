@@ -18,6 +18,8 @@ import cicada
 from cicada.core.given_fields import NewSchedule
 from cicada.core.schedule import FIELDS
 from cicada.operations.setup import stop_local_db
+from cicada.store.changes import list_changes
+from cicada.store.database import Database
 from tests.support.fleet import finish
 from tests.support.waiting import wait_until
 
@@ -204,3 +206,18 @@ def test_a_task_type_that_nobody_serves_shows_in_status(node, client):
     client.add("a", **TASK)
     assert node.json("status")["unserved_types"] == [{"task_type": "report", "schedule_count": 1}]
     assert "1 task type with no worker" in node.cicada("status").stdout
+
+
+def test_changes_are_recorded_under_the_programs_name(node, fleet):
+    with cicada.connect(node.config_path, actor="bill's") as client, fleet.connect() as connection:
+        client.add("own", **TASK)
+        client.pause("own")
+        client.within(connection).add("joined", **TASK)
+        connection.cursor().execute("UPDATE schedules SET retries = 1 WHERE schedule_id = 'joined'")
+        connection.cursor().execute("SET LOCAL cicada.actor = 'ann'")
+        client.within(connection).delete("joined")
+        connection.commit()
+        assert client.get("own").paused_by == "bill's"
+    with Database(fleet.settings) as database:
+        names = [each.changed_by for each in list_changes(database, limit=5)]
+    assert names == ["ann", fleet.settings["user"], *["bill's"] * 3]

@@ -14,8 +14,9 @@ from cicada.store.statements import statement
 class JoinedDatabase(Database):
     """It never commits or closes. If one of our calls fails, the transaction can go on."""
 
-    def __init__(self, connection: extensions.connection) -> None:
+    def __init__(self, connection: extensions.connection, actor: str) -> None:
         super().__init__({})
+        self._actor = actor
         self._theirs = connection
         self._preamble = "SET LOCAL search_path = public;"
 
@@ -32,6 +33,8 @@ class JoinedDatabase(Database):
         (settings,) = self._send(statement("joined.enter"))
         self._in_transaction = True
         try:
+            if not settings["actor"]:  # A name that the application has set stands.
+                self.rows("changes.name_actor", actor=self._actor)
             yield
             self._send(statement("joined.leave"), settings)
         except BaseException:
