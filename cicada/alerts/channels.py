@@ -31,6 +31,9 @@ class Channel(NamedTuple):
         return f"{self.kind}-{digest.hexdigest()}"
 
     def wants(self, causes: list[str], schedule_ids: list[str], tags: list[str]) -> bool:
+        if self.kind != "slack":
+            # Wise's Cicada told Slack of aborts. To anybody else they are no trouble.
+            causes = [cause for cause in causes if not cause.startswith("aborted")]
         return any(
             _overlaps(route.get("schedules"), schedule_ids)
             and _overlaps(route.get("tags"), tags)

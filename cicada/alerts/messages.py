@@ -24,6 +24,7 @@ _WORDS = {
     "failed": ("failed", "has succeeded"),
     "timed_out": ("timed out", "has succeeded"),
     "lost": ("was lost", "has succeeded"),
+    "aborted": ("was aborted", ""),
     "missed": ("missed ticks", "is running again"),
     "slow": ("is running much longer than usual", "is no longer running long"),
     "invalid": ("is invalid", "is valid again"),
@@ -43,6 +44,14 @@ class Message(NamedTuple):
     @property
     def body(self) -> str:
         return f"{self.facts}\n\nEnd of the output:\n{self.output}" if self.output else self.facts
+
+    def within(self, size: int) -> "Message":
+        """With a body of at most so many bytes. The start of the output is the first to go."""
+        output = self.output.encode()[max(0, len(self.body.encode()) - size) :]
+        facts = self.facts.encode()[:size]
+        return self._replace(
+            facts=facts.decode(errors="ignore"), output=output.decode(errors="ignore")
+        )
 
 
 def is_wanted(channel: Channel, alert: Alert) -> bool:
@@ -96,10 +105,10 @@ def _facts(alert: Alert, base_url: str | None) -> Iterator[tuple[str, object]]:
     yield "Schedule", schedule
     yield "Node", alert.get("hostname")
     yield "Exit code", code
-    yield "Detail", alert.get("detail")
     since = datetime.fromisoformat(alert["since"]).astimezone(UTC)
     times = f", {alert['times']:,} times" if alert.get("times", 1) > 1 else ""
-    yield "Trouble since", f"{since:%Y-%m-%d %H:%M:%S} UTC{times}"
+    when = "At" if alert["event"] == "aborted" else "Trouble since"
+    yield when, f"{since:%Y-%m-%d %H:%M:%S} UTC{times}"
     if not schedule and (stranded := alert["schedule_ids"]):
         rest = f" and {len(stranded) - MOST_NAMED:,} more" if len(stranded) > MOST_NAMED else ""
         yield "Schedules affected", ", ".join(stranded[:MOST_NAMED]) + rest
@@ -109,6 +118,8 @@ def _facts(alert: Alert, base_url: str | None) -> Iterator[tuple[str, object]]:
     else:
         path = f"schedules/{quote(schedule, safe='')}" if schedule else "servers"
     yield "Link", base_url and f"{base_url}/{path}"
+    # Last, since it can be long and a channel may cut it.
+    yield "Detail", alert.get("detail")
 
 
 def _one_line(value: object) -> str:

@@ -16,6 +16,8 @@ from cicada.core.errors import CicadaError
 
 TIMEOUT_SECONDS = 10
 LONGEST_WAIT_SECONDS = 3600
+# PagerDuty's limit for a summary, which Apprise makes of the title, a CRLF and the body.
+PAGER_BYTES = 1024
 
 _SLACK_REMEDIES = {
     "channel_not_found": "Check slack.channel",
@@ -112,9 +114,19 @@ def _notify(channel: Channel, message: Message) -> None:
         # So that a recovery resolves its incident, and does not open another.
         incident = blake2s(message.subject.encode()).hexdigest()
         url += f"{'&' if '?' in url else '?'}action=map&dedup={incident}"
-    if not _notifier(url).notify(
-        title=without_mentions(message.title),
-        body=without_mentions(message.body),
+    notifier = _notifier(url)
+    title, facts, output = map(without_mentions, (message.title, message.facts, message.output))
+    message = Message(title, facts, output, message.is_good_news)
+    if is_pager(channel):
+        title = title.encode()[: PAGER_BYTES // 3].decode(errors="ignore")
+        message = message.within(PAGER_BYTES - len(title.encode()) - 2)
+    body = message.body
+    if "workflows" in (notifier[0].secure_protocol or ()):
+        # Teams reads both as Markdown. Apprise escapes only the body, and leaves its lines to join.
+        title, body = re.sub(r"[\\\[\]*_]", r"\\\g<0>", title), re.sub("\n+", "\n\n", body)
+    if not notifier.notify(
+        title=title,
+        body=body,
         notify_type="success" if message.is_good_news else "failure",
         body_format="text",
     ):

@@ -114,7 +114,7 @@ def schedule_state(summary: Summary) -> str:
         "running": schedule.is_running,
         "paused": summary.is_paused,
         "disabled": not schedule.is_enabled,
-        "no_live_node": summary.live_nodes == 0,
+        "no_live_worker" if schedule.task_type else "no_live_node": summary.live_nodes == 0,
         "failing": summary.last_run.last_status in ("failed", "timed_out", "lost"),
     }
     return next((state for state, holds in states.items() if holds), "enabled")

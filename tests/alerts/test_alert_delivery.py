@@ -215,3 +215,35 @@ def test_ping_slack_waits_out_the_rate_limit_and_explains_a_refusal(cli, node, e
     assert "Check slack.channel" in cli.error(1, "ping_slack", "--text=x")
     endpoint.answer = (429, {"Retry-After": "600"}, {})
     assert "rate limited" in cli.error(1, "ping_slack", "--text=x")
+
+
+def test_slack_alone_hears_of_an_abort_if_its_codes_match(fleet, node, endpoint):
+    configure(node, alerts={"urls": [endpoint.url()]}, slack=endpoint.slack())
+    agent, _ = node.hold("job")
+    fleet.update("job", abort_running=1)
+    finish(agent)
+    wait_for_couriers(fleet)
+    with Endpoint() as listed, Endpoint() as unlisted:
+        fleet.sql("UPDATE alerts SET delivered_at = NULL")
+        for slack, codes in ((listed, [1, -15]), (unlisted, [1])):
+            configure(node, slack=slack.slack(returncodes_alert=codes)).run_pass()
+            wait_for_couriers(fleet)
+            fleet.sql("UPDATE alerts SET delivered_at = NULL")
+        assert endpoint.titles("slack") == listed.titles("slack") == ["job was aborted on node-1"]
+        assert endpoint.titles() == unlisted.titles("slack") == []
+
+
+def test_a_failure_is_told_if_its_retry_is_withdrawn(fleet, node, endpoint):
+    configure(node, alerts={"urls": [endpoint.url()]})
+    node.add_due("job", "exit 3", retries=1, retry_wait="1 hour")
+    agent = node.start()
+    fleet.ended("job")
+    assert len(fleet.waiting("job")) == 1
+    assert fleet.sql("SELECT * FROM alerts") == []
+    fleet.update("job", is_enabled=0)
+    assert fleet.waiting("job") == []
+    node.run_pass()
+    endpoint.wait_for()
+    finish(agent)
+    wait_for_couriers(fleet)
+    assert endpoint.titles() == ["job failed on node-1 with exit code 3"]

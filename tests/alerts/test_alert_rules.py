@@ -75,6 +75,27 @@ def test_a_success_leaves_nothing_behind(fleet, node):
     assert told(fleet) == []
 
 
+@pytest.mark.parametrize(
+    ("detail", "is_muted", "news"),
+    [
+        ("Cicada abort_running", False, ["aborted raised"]),
+        ("Cicada abort_running", True, []),
+        ("Replaced", False, []),
+    ],
+)
+def test_an_abort_is_told_once_and_has_no_recovery(cli, fleet, node, detail, is_muted, news):
+    if is_muted:
+        cli("mute_alerts", "--until=1h")
+    going(node, "1 min")
+    fleet.sql(
+        "UPDATE schedule_log"
+        " SET status = 'aborted', returncode = -15, end_time = now(), error_detail = %s",
+        detail,
+    )
+    end(node, 0)
+    assert told(fleet) == told(fleet) == news
+
+
 def test_a_job_that_flaps_goes_quiet_until_it_stays_well(fleet, node):
     end(node, *[1, 0] * 10)
     assert told(fleet) == ["failed raised", "failed recovered"] * 2 + ["failed raised"]

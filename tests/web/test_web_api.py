@@ -221,3 +221,10 @@ def test_the_timeline_has_past_runs_and_coming_ones(fleet, node, began_minutes_a
     assert list(lane.past) == [int(first <= minute <= first + 20) for minute in range(60)]
     assert (lane.failures[first + 20], sum(lane.failures)) == (1, 1)
     assert list(lane.coming) == [int((start.minute + at) % 10 < 2) for at in range(60)]
+
+
+def test_a_task_lacks_a_worker_and_not_a_node(admin, fleet):
+    fleet.insert("mail", task_type="mail", interval_mask="@daily", is_enabled=1)
+    text = admin.get("/schedules/mail").text
+    assert "No live worker takes" in text
+    assert "live node" not in text

@@ -31,8 +31,11 @@ END $$;
 DROP TRIGGER IF EXISTS signal_end ON schedule_log;
 CREATE TRIGGER signal_end AFTER UPDATE ON schedule_log FOR EACH ROW
     WHEN (
-        NEW.status <> OLD.status AND NEW.status IN ('succeeded', 'failed', 'timed_out', 'lost')
-        AND NEW.end_time > now() - interval '7 days'
+        NEW.status <> OLD.status AND NEW.end_time > now() - interval '7 days' AND (
+            NEW.status IN ('succeeded', 'failed', 'timed_out', 'lost')
+            -- By somebody's wish, and not by overlap=replace.
+            OR NEW.status = 'aborted' AND NEW.error_detail = 'Cicada abort_running'
+        )
     )
     EXECUTE FUNCTION cicada_signal_run();
 -- History that is loaded in bulk is not news.
@@ -43,6 +46,27 @@ CREATE TRIGGER signal_entry AFTER INSERT ON schedule_log FOR EACH ROW
         AND NEW.end_time > now() - interval '1 day'
     )
     EXECUTE FUNCTION cicada_signal_run();
+
+-- A retry that is withdrawn makes the attempt before it the last.
+CREATE OR REPLACE FUNCTION cicada_signal_withdrawn_retry() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO alert_signals (schedule_id, event, server_id, run_id, returncode, detail)
+    SELECT schedule_id, status, server_id, schedule_log_id, returncode, error_detail
+    FROM (
+        -- Not if it has run since: the newer result stands.
+        SELECT * FROM schedule_log
+        WHERE schedule_id = OLD.schedule_id AND OLD.slot IN (0, server_id)
+        ORDER BY schedule_id DESC, start_time DESC LIMIT 1
+    ) latest
+    WHERE cicada_next_attempt_id(schedule_log_id) = OLD.run_id AND status IN ('failed', 'timed_out')
+        AND EXISTS (SELECT FROM schedules WHERE schedule_id = OLD.schedule_id);
+    RETURN NULL;
+END $$;
+
+DROP TRIGGER IF EXISTS signal_withdrawn_retry ON active_runs;
+CREATE TRIGGER signal_withdrawn_retry AFTER DELETE ON active_runs FOR EACH ROW
+    WHEN (OLD.started_at IS NULL AND OLD.retries_used > 0)
+    EXECUTE FUNCTION cicada_signal_withdrawn_retry();
 
 CREATE OR REPLACE FUNCTION cicada_signal_skip() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
@@ -275,6 +299,19 @@ BEGIN
     );
 END $$;
 
+-- An abort is no trouble that lasts, so it has no stored state, no reminder and no recovery.
+CREATE OR REPLACE FUNCTION cicada_note_abort(signal alert_signals) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    state alert_states;
+BEGIN
+    SELECT signal.schedule_id, signal.server_id, signal.run_id, signal.returncode, 'aborted',
+        'aborted', ARRAY[concat_ws(':', 'aborted', signal.returncode)], now(), 1
+    INTO state.schedule_id, state.server_id, state.run_id, state.returncode, state.topic,
+        state.event, state.causes, state.since, state.times;
+    PERFORM cicada_post_alert(state, 'raised') WHERE cicada_muted_until(state) IS NULL;
+END $$;
+
 CREATE OR REPLACE FUNCTION cicada_take_signal(signal alert_signals) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -285,7 +322,9 @@ DECLARE
         WHERE schedule_id = id AND slot = signal.server_id AND is_in_use
     ), 0);
 BEGIN
-    IF signal.event = 'succeeded' THEN
+    IF signal.event = 'aborted' THEN
+        PERFORM cicada_note_abort(signal);
+    ELSIF signal.event = 'succeeded' THEN
         PERFORM cicada_note_recovery(id, in_slot, about, NULL, signal.run_id)
         FROM unnest(ARRAY['run', 'missed']) AS about;
     ELSIF signal.event = 'valid' THEN
