@@ -19,7 +19,7 @@ identify = -c 'import sys; print(sys.base_prefix, sys.version)'
 pip_install = venv/bin/python -m pip install --quiet --disable-pip-version-check
 apt_install = sh setup/apt_install.sh
 
-.PHONY: all web alerts dev test lint demo bench chaos chaos_tools lock schema clean postgresql pgbouncer cron \
+.PHONY: pgagent all web alerts dev test lint demo bench chaos chaos_tools lock schema clean postgresql pgbouncer cron \
 	chromium always
 .NOTPARALLEL:
 
@@ -41,7 +41,7 @@ lint: dev
 demo: web postgresql
 	venv/bin/python -m tests.demo
 
-bench: dev postgresql
+bench: dev postgresql pgbouncer cron pgagent
 	venv/bin/python -m tests.bench $(args)
 
 chaos: dev postgresql chaos_tools
@@ -101,3 +101,6 @@ cron:
 chaos_tools:
 	@[ "$$(id -u)" != 0 ] || (PATH=$$PATH:/usr/sbin:/sbin; command -v nft && command -v ip \
 		&& command -v faketime) >/dev/null || $(apt_install) nftables iproute2 faketime
+
+pgagent:
+	@command -v pgagent >/dev/null || $(apt_install) pgagent

@@ -126,6 +126,7 @@ class _Resident(Agent):
         while time.monotonic() < deadline:
             with suppress(subprocess.TimeoutExpired):
                 return trial.communicate(timeout=0.1)[1]
+            self._keeper.listen()  # A job handed over a moment ago has a lease too.
             if self._database.descriptor is not None:
                 with suppress(CicadaError):
                     self._rounds.renew_leases()

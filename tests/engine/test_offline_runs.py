@@ -277,7 +277,8 @@ def test_a_move_waits_until_the_old_node_has_seen_it(fleet, island):
 
 def test_after_a_forced_move_both_nodes_runs_are_logged(fleet, island):
     heir = fleet.node("heir")
-    island.add(catch_up="all")
+    # A run that the island had started when it was cut off must not hold the heir up.
+    island.add(catch_up="all", overlap="allow")
     island.go_offline()
     fleet.update("job", server_id=heir.server_id)
     fleet.sql("SELECT cicada_release_offline(%s, '{job}')", island.node.server_id)

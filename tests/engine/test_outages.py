@@ -8,6 +8,9 @@ from tests.support.fleet import finish, kill
 from tests.support.proxy import LossyProxy
 from tests.support.waiting import wait_until
 
+# While the keeper gets ready, a pass claims first, and then starts in a statement with no plans.
+FIRST_START = "'[]', NULL, NULL)"
+
 
 def test_a_job_that_ends_during_a_restart_is_logged(fragile_fleet, own_cluster):
     fleet = fragile_fleet
@@ -69,7 +72,7 @@ def test_a_lost_answer_doubles_and_loses_nothing(fleet, routine):
     ],
 )
 def test_death_between_the_commit_of_a_start_and_the_hand_over(fleet, meanwhile, status, printed):
-    with LossyProxy(fleet.settings, "cicada_claim(", hangs=True) as proxy:
+    with LossyProxy(fleet.settings, FIRST_START, hangs=True) as proxy:
         node = fleet.node(database=proxy.settings)
         node.add_due("job", "echo ran")
         agent = node.start()
