@@ -221,3 +221,8 @@ def test_changes_are_recorded_under_the_programs_name(node, fleet):
     with Database(fleet.settings) as database:
         names = [each.changed_by for each in list_changes(database, limit=5)]
     assert names == ["ann", fleet.settings["user"], *["bill's"] * 3]
+
+
+def test_a_value_that_sql_put_in_a_variables_name_is_hidden_too(node, client):
+    node.add("a", env='{"TOKEN=hunter2": ""}')
+    assert client.list()[0].env == {"TOKEN": "***"}

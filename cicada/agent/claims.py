@@ -76,6 +76,8 @@ class Claims:
                 self._keeper.begin_connecting()
         is_whole = self._is_patient_with_chain(poll)
         claimed = 0
+        if poll.is_due_in_part:
+            self._keeper.listen()  # It was started at the check-in, and may be ready.
         if may_start and not self._keeper.is_connected:
             if plans:  # Claimed while the keeper gets ready. Only a start has to wait for it.
                 claimed, _ = self._store.claim_and_start(plans, 0, is_whole)

@@ -147,6 +147,8 @@ class Rounds:
         if not self._store.check_in(self._node.name, self._zone, uptime()):
             raise unregistered_error(self._node.name)
         if not self._only_exec:
+            if self._store.has_burst:
+                self._keeper.begin_connecting()
             close_dead_wise_runs(self._database, self._store)
         self._check_in_at = time.monotonic() + CHECK_IN_SECONDS
         self._reconciler.doubt_all()

@@ -165,7 +165,7 @@ class Schedule(NamedTuple):
         if self.env is None:
             return self
         names = self.env if isinstance(self.env, dict) else [HIDDEN]
-        return self._replace(env=dict.fromkeys(names, HIDDEN))
+        return self._replace(env={name.partition("=")[0]: HIDDEN for name in names})
 
     @property
     def line(self) -> str:

@@ -1,5 +1,6 @@
 """`python -m cicada.keeper FOLDER`, started by an agent, whose connection is standard input."""
 
+import gc
 import os
 import signal
 import socket
@@ -15,6 +16,7 @@ def main() -> None:
     # At shutdown every process gets one of these. The keeper stays to record how its jobs end.
     for signal_number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
         signal.signal(signal_number, signal.SIG_IGN)
+    gc.set_threshold(50_000)  # A burst makes many objects and next to no cycles.
     os.umask(0o077)
     os.chdir("/")
     raise_file_limit()

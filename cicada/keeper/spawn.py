@@ -13,6 +13,7 @@ from cicada.keeper.launch import Launch, Surroundings
 from cicada.keeper.processes import set_mark
 
 _ALL_SIGNALS = [int(each) for each in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}]
+_HARD_FILE_LIMIT = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
 
 
 class SpawnError(Exception):
@@ -149,5 +150,6 @@ def _enter(directory: str) -> None:
 
 
 def _limit_files(soft_limit: int) -> None:
-    hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (min(soft_limit, hard_limit), hard_limit))
+    resource.setrlimit(
+        resource.RLIMIT_NOFILE, (min(soft_limit, _HARD_FILE_LIMIT), _HARD_FILE_LIMIT)
+    )

@@ -13,6 +13,9 @@ from cicada.core.plan import Occasion, Plan
 from cicada.core.schedule import Schedule, load_schedule
 from cicada.store.database import Database
 
+# A burst is read in three parts, each of which keeps the keeper busy while the next is claimed.
+BURST_DIVISORS = (10, 3, 1)
+
 # Run id, position in its output, bytes.
 OutputChunk = tuple[str, int, bytes]
 Due = tuple[Schedule, Cursor]
@@ -31,7 +34,7 @@ class Poll(NamedTuple):
     is_ours: bool
     occasion: Occasion
     due: list[Due]
-    # More is due, and the next poll brings all of it.
+    # More is due, and the next poll brings it.
     is_due_in_part: bool
     # An adhoc_execute, or a dependant whose turn has come.
     has_requests: bool
@@ -89,7 +92,9 @@ class AgentStore:
     ) -> None:
         self._database = database
         self._boot_id = boot_id
-        self._was_in_part = False
+        self._parts_read = 0
+        # As of the last check-in.
+        self.has_burst = False
         self._who: dict[str, Any] = {
             "node": None,
             "key": machine_key,
@@ -113,6 +118,7 @@ class AgentStore:
             uptime=uptime,
         )
         self._who["node"] = row and row["node"]
+        self.has_burst = bool(row and row["has_burst"])
         return row is not None
 
     def stop_claiming(self) -> None:
@@ -128,9 +134,9 @@ class AgentStore:
             room=room,
             invoked_seconds_ago=invoked_seconds_ago,
             with_launched=with_launched,
-            may_divide=not self._was_in_part,
+            divisor=BURST_DIVISORS[self._parts_read],
         )
-        self._was_in_part = row["is_due_in_part"]
+        self._parts_read = self._parts_read + 1 if row["is_due_in_part"] else 0
         return Poll(
             is_ours=row["is_ours"],
             occasion=Occasion(
@@ -141,7 +147,7 @@ class AgentStore:
                 _instant(row["booted_at"]),
             ),
             due=[load_due(reading) for reading in row["due"] or ()],
-            is_due_in_part=self._was_in_part,
+            is_due_in_part=row["is_due_in_part"],
             has_requests=row["has_requests"],
             has_startable=row["has_startable"],
             stale_flags=row["stale_flags"],

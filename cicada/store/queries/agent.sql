@@ -3,7 +3,10 @@
 
 -- name: check_in
 -- Find this machine's node and note that it is alive.
-SELECT * FROM cicada_check_in(
+SELECT *, EXISTS (
+    SELECT FROM schedule_cursors WHERE server_id = node AND due_at <= now() OFFSET 199
+) AS has_burst
+FROM cicada_check_in(
     %(name)s, %(key)s, %(only_exec)s, %(zone)s, %(version)s, %(boot_id)s, %(uptime)s
 )
 
@@ -15,7 +18,7 @@ SELECT cicada_listen(%(node)s) WHERE pg_backend_pid() = %(backend_pid)s
 -- All that the agent needs for one round.
 SELECT * FROM cicada_poll(
     %(node)s, %(key)s, %(only_exec)s, %(room)s, %(invoked_seconds_ago)s, %(with_launched)s,
-    %(may_divide)s
+    %(divisor)s
 )
 
 -- name: claim_and_start

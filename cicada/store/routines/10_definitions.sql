@@ -40,7 +40,7 @@ $$;
 CREATE OR REPLACE FUNCTION cicada_hidden(env jsonb) RETURNS jsonb LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
     RETURN (
-        SELECT jsonb_object_agg(name, '***'::text)
+        SELECT jsonb_object_agg(split_part(name, '=', 1), '***'::text)
         FROM jsonb_object_keys(CASE WHEN jsonb_typeof(env) = 'object' THEN env END) AS name
     );
 END $$;

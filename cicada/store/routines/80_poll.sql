@@ -39,7 +39,7 @@ END $$;
 
 CREATE OR REPLACE FUNCTION cicada_poll(
     node integer, key text, only_exec boolean, room integer,
-    invoked_seconds_ago double precision, with_launched boolean, may_divide boolean,
+    invoked_seconds_ago double precision, with_launched boolean, divisor integer,
     OUT is_ours boolean, OUT server_is_enabled boolean, OUT server_zone text,
     OUT booted_at double precision, OUT stop_requested_at double precision,
     OUT read_at double precision, OUT invoked_minute double precision,
@@ -76,8 +76,8 @@ BEGIN
         SELECT c.*, s.is_async FROM candidates c, LATERAL (
             SELECT is_async, schedule_order FROM schedules WHERE schedule_id = c.schedule_id OFFSET 0
         ) s
-        WHERE may_divide AND (SELECT count(*) >= 200 FROM candidates)
-        ORDER BY schedule_order, is_async DESC LIMIT (SELECT count(*) / 3 FROM candidates)
+        WHERE divisor > 1 AND (SELECT count(*) >= 200 FROM candidates)
+        ORDER BY schedule_order, is_async DESC LIMIT (SELECT count(*) / divisor FROM candidates)
     ), verdict AS (
         -- Of a burst, a first part gives the keeper work while the rest is read and claimed.
         -- Sync schedules stay together, since those of one claim make one chain.
