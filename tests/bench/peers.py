@@ -44,7 +44,7 @@ def ours_under_cron_seconds(bench, jobs):
 
 
 def pgagent_seconds(jobs):
-    with _cluster_for(jobs) as bench, bench.fleet() as fleet:
+    with _cluster_for(3 * jobs) as bench, bench.fleet() as fleet:
         admin = bench.cluster.admin_settings | {"dbname": fleet.settings["dbname"]}
         query(
             admin,
