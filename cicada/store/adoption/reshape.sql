@@ -1,6 +1,7 @@
 -- Makes the tables of Wise's Cicada what migration 0 would have made. Their types are right by now.
 
-CREATE TABLE IF NOT EXISTS schedule_log_historical (LIKE schedule_log, PRIMARY KEY (schedule_log_id));
+CREATE TABLE IF NOT EXISTS schedule_log_historical
+    (LIKE schedule_log, PRIMARY KEY (schedule_log_id));
 
 DO $$
 DECLARE

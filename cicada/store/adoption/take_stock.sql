@@ -10,7 +10,8 @@ INSERT INTO active_runs (run_id, schedule_id, origin, started_at, is_launched)
 SELECT schedule_log_id, schedule_id, 'exec', start_time, true FROM schedules s
 CROSS JOIN LATERAL (
     SELECT schedule_log_id, start_time, end_time FROM schedule_log
-    WHERE schedule_id = ANY (ARRAY[s.schedule_id]) ORDER BY schedule_id DESC, start_time DESC LIMIT 1
+    WHERE schedule_id = ANY (ARRAY[s.schedule_id])
+    ORDER BY schedule_id DESC, start_time DESC LIMIT 1
 ) latest
 WHERE end_time IS NULL AND (is_running <> 0 OR start_time > now() - interval '1 minute');
 UPDATE schedules SET is_running = 1 WHERE schedule_id IN (SELECT schedule_id FROM active_runs);

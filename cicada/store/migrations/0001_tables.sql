@@ -90,7 +90,8 @@ ALTER TABLE schedule_log_historical
     ADD COLUMN max_rss_bytes bigint,
     ADD COLUMN output_bytes bigint,
     ADD COLUMN adhoc_parameters varchar;
-CREATE INDEX schedule_log_historical_by_schedule ON schedule_log_historical (schedule_id, start_time);
+CREATE INDEX schedule_log_historical_by_schedule
+    ON schedule_log_historical (schedule_id, start_time);
 CREATE INDEX schedule_log_historical_by_tick ON schedule_log_historical (schedule_id, scheduled_for)
     WHERE scheduled_for IS NOT NULL;
 
@@ -235,7 +236,7 @@ CREATE INDEX upstream_successes_by_server ON upstream_successes ((coalesce(serve
 CREATE TABLE fleet_watch (
     is_only_row boolean PRIMARY KEY DEFAULT true CHECK (is_only_row),
     watched_at timestamptz NOT NULL DEFAULT '-infinity',
-    -- When watching went on after a gap, and after a gap in which the database was known to be away.
+    -- When watching went on after a gap, and after one in which the database was known to be away.
     resumed_at timestamptz NOT NULL DEFAULT '-infinity',
     outage_ended_at timestamptz NOT NULL DEFAULT '-infinity',
     -- Some run looks lost, and its node's time to report is nearly up.

@@ -8,7 +8,8 @@ DO $$
 DECLARE
     hot regclass;
 BEGIN
-    FOREACH hot IN ARRAY '{active_runs, schedule_cursors, schedules, upstream_successes}'::regclass[]
+    FOREACH hot IN ARRAY
+        '{active_runs, schedule_cursors, schedules, upstream_successes}'::regclass[]
     LOOP
         EXECUTE format(
             'ALTER TABLE %s SET (

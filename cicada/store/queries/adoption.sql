@@ -33,7 +33,8 @@ SELECT current_setting('TimeZone') AS zone,
         WHERE attrelid = to_regclass('schedule_backups') AND attname = 'snapshot_id'
     ) AS has_old_backups,
     to_regclass('schedule_blacklist') IS NOT NULL AS has_blacklist,
-    coalesce(array_agg(name) FILTER (WHERE NOT pg_has_role(relowner, 'USAGE')), '{}') AS foreign_tables
+    coalesce(array_agg(name) FILTER (WHERE NOT pg_has_role(relowner, 'USAGE')), '{}')
+        AS foreign_tables
 FROM unnest(ARRAY[
     'servers', 'schedules', 'schedule_log', 'schedule_log_historical', 'snapshots',
     'schedule_backups', 'schedule_blocklist'
@@ -59,18 +60,25 @@ WITH changes AS (
         ('^computed_usage$', 'real', NULL, 'double precision')
     ) AS wanted (names, old_type, width, new_type) ON attname ~ names AND atttypid = old_type
     WHERE relnamespace = 'public'::regnamespace
-        AND (relname ~ '^(servers|schedules|schedule_log(_historical)?|snapshots|schedule_blocklist)$'
+        AND (relname ~
+            '^(servers|schedules|schedule_log(_historical)?|snapshots|schedule_blocklist)$'
             OR relname = 'schedule_backups'
-                AND EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attname = 'snapshot_id'))
+                AND EXISTS (
+                    SELECT FROM pg_attribute WHERE attrelid = c.oid AND attname = 'snapshot_id'
+                ))
         -- A modifier is the width plus 4, or -1 for no limit.
-        AND (old_type <> 'varchar'::regtype OR atttypmod > 0 AND (atttypmod < width + 4) IS NOT FALSE)
+        AND (old_type <> 'varchar'::regtype
+            OR atttypmod > 0 AND (atttypmod < width + 4) IS NOT FALSE)
 )
 SELECT relname AS table_name, array_agg(attname ORDER BY attnum) AS columns,
     format(
-        'ALTER TABLE %%I %%s', relname, string_agg(format('ALTER %%I TYPE %%s', attname, new_type), ', ')
+        'ALTER TABLE %%I %%s', relname,
+        string_agg(format('ALTER %%I TYPE %%s', attname, new_type), ', ')
     ) AS statement,
     ARRAY(
-        SELECT DISTINCT regexp_replace(pg_describe_object(classid, objid, 0), '^rule _RETURN on ', '')
+        SELECT DISTINCT regexp_replace(
+            pg_describe_object(classid, objid, 0), '^rule _RETURN on ', ''
+        )
         FROM pg_depend d JOIN changes c ON (refobjid, refobjsubid) = (c.attrelid, c.attnum)
         WHERE c.relname = changes.relname AND refclassid = 'pg_class'::regclass
             AND classid::regclass::text IN ('pg_rewrite', 'pg_policy', 'pg_trigger', 'pg_proc')
@@ -79,13 +87,15 @@ FROM changes GROUP BY relname ORDER BY relname
 
 -- name: schedules
 -- By way of JSON, since older versions lack one of the columns.
-SELECT schedule_id, server_id, interval_mask, to_jsonb(s) ->> 'smart_interval_mask' AS smart_interval_mask,
+SELECT schedule_id, server_id, interval_mask,
+    to_jsonb(s) ->> 'smart_interval_mask' AS smart_interval_mask,
     exec_command, parameters
 FROM schedules s ORDER BY schedule_id
 
 -- name: snapshot_masks
 -- Each that a snapshot holds.
-SELECT DISTINCT mask FROM schedule_backups, unnest(ARRAY[interval_mask, smart_interval_mask]) AS mask
+SELECT DISTINCT mask
+FROM schedule_backups, unnest(ARRAY[interval_mask, smart_interval_mask]) AS mask
 WHERE mask IS NOT NULL
 
 -- name: stuck_flags
@@ -102,7 +112,8 @@ LEFT JOIN LATERAL (
     ORDER BY start_time DESC LIMIT 1
 ) latest ON true
 WHERE is_running <> 0
-    AND (end_time IS NULL AND start_time > now() - greatest(interval '1 hour', 3 * longest)) IS NOT TRUE
+    AND (end_time IS NULL AND start_time > now() - greatest(interval '1 hour', 3 * longest))
+        IS NOT TRUE
 ORDER BY schedule_id
 
 -- name: rewrite_masks
@@ -112,4 +123,5 @@ SELECT * FROM unnest(%(old)s::text[], %(new)s::text[]) AS masks (was, becomes);
 UPDATE schedules SET interval_mask = becomes FROM new_masks WHERE interval_mask = was;
 UPDATE schedules SET smart_interval_mask = becomes FROM new_masks WHERE smart_interval_mask = was;
 UPDATE schedule_backups SET interval_mask = becomes FROM new_masks WHERE interval_mask = was;
-UPDATE schedule_backups SET smart_interval_mask = becomes FROM new_masks WHERE smart_interval_mask = was
+UPDATE schedule_backups SET smart_interval_mask = becomes
+FROM new_masks WHERE smart_interval_mask = was

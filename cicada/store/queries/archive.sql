@@ -13,7 +13,8 @@ WITH batch AS (
     ORDER BY start_time, schedule_log_id LIMIT %(limit)s
 ), chosen AS (
     SELECT l.schedule_log_id FROM batch b CROSS JOIN LATERAL (
-        SELECT * FROM schedule_log WHERE schedule_log_id = b.schedule_log_id AND end_time IS NOT NULL
+        SELECT * FROM schedule_log
+        WHERE schedule_log_id = b.schedule_log_id AND end_time IS NOT NULL
         FOR UPDATE SKIP LOCKED
     ) l
     WHERE NOT EXISTS (SELECT FROM active_runs WHERE run_id = l.schedule_log_id)

@@ -1,4 +1,4 @@
--- A fleet, a page at a time. Each page begins after a key, so its cost does not grow with its number.
+-- A fleet, a page at a time. Each page begins after a key, so a late one costs no more.
 
 -- name: find_schedules
 -- The ids of one page.
@@ -40,7 +40,9 @@ WHERE (%(schedule_id)s::varchar IS NULL OR schedule_id = ANY (ARRAY[%(schedule_i
     AND (%(server_id)s::bigint IS NULL OR server_id = %(server_id)s)
     AND (%(status)s::text IS NULL OR status = %(status)s)
     AND (%(status)s::text IS DISTINCT FROM 'running'
-        OR schedule_log_id = ANY (ARRAY(SELECT run_id FROM active_runs WHERE started_at IS NOT NULL)))
+        OR schedule_log_id = ANY (ARRAY(
+            SELECT run_id FROM active_runs WHERE started_at IS NOT NULL
+        )))
     AND (%(since)s::timestamptz IS NULL OR start_time >= %(since)s)
     AND (%(time)s::timestamptz IS NULL OR start_time <= %(time)s
         AND (start_time < %(time)s OR schedule_log_id < %(run_id)s))
@@ -58,10 +60,12 @@ WHERE c.next_tick > now() AND c.is_in_use AND c.problem IS NULL AND s.is_enabled
 ORDER BY c.next_tick, c.schedule_id LIMIT %(limit)s
 
 -- name: spans_since
--- Each node's runs that were going since an instant, by their first and last minute from then. Those
--- that have ended are found by their start, from `lookback` on. A lost run has only its first minute.
+-- Each node's runs that were going since an instant, by their first and last minute from then.
+-- Those that have ended are found by their start, from `lookback` on. A lost run has only its first
+-- minute.
 SELECT server_id, json_agg(greatest(first, 0)) AS firsts, json_agg(last) AS lasts,
-    coalesce(json_agg(last) FILTER (WHERE status IN ('failed', 'timed_out', 'lost')), '[]') AS failures
+    coalesce(json_agg(last) FILTER (WHERE status IN ('failed', 'timed_out', 'lost')), '[]')
+        AS failures
 FROM (
     SELECT server_id, start_time, end_time, status FROM schedule_log
     WHERE start_time >= %(lookback)s AND start_time < %(until)s

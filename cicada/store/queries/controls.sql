@@ -29,7 +29,8 @@ WHERE schedule_id = ANY (%(schedule_ids)s::varchar[]) AND paused_at IS NOT NULL
 
 -- name: abortable
 -- What an abort would stop, and what it would cancel.
-SELECT coalesce(array_agg(schedule_id::text) FILTER (WHERE started_at IS NOT NULL), '{}') AS stopped,
+SELECT
+    coalesce(array_agg(schedule_id::text) FILTER (WHERE started_at IS NOT NULL), '{}') AS stopped,
     count(*) FILTER (WHERE started_at IS NULL AND (attempt > 1 OR origin = 'redo')) AS cancelled
 FROM active_runs WHERE schedule_id = ANY (%(schedule_ids)s::varchar[])
 

@@ -1,15 +1,16 @@
--- One schedule's past, from both logs. Each query is a few probes of an index, however long they are.
+-- One schedule's past, from both logs. However long they are, each query is a few index probes.
 
 -- name: runs_of_tick
 -- Every attempt at one tick, oldest first.
 SELECT * FROM schedule_log WHERE schedule_id = %(schedule_id)s AND scheduled_for = %(tick)s
 UNION
-SELECT * FROM schedule_log_historical WHERE schedule_id = %(schedule_id)s AND scheduled_for = %(tick)s
+SELECT * FROM schedule_log_historical
+WHERE schedule_id = %(schedule_id)s AND scheduled_for = %(tick)s
 ORDER BY attempt, start_time
 
 -- name: runs_until
--- Written as a range of both columns, so that the index of start times alone is never chosen.
 -- The last runs to have begun by an instant, newest first.
+-- Written as a range of both columns, so that the index of start times alone is never chosen.
 (SELECT * FROM schedule_log WHERE (schedule_id, start_time) <= (%(schedule_id)s, %(until)s)
     AND schedule_id >= %(schedule_id)s ORDER BY schedule_id DESC, start_time DESC LIMIT %(limit)s)
 UNION
@@ -32,7 +33,8 @@ WITH RECURSIVE slots (slot) AS (
     SELECT min(slot) FROM skipped_ticks WHERE schedule_id = %(schedule_id)s
     UNION ALL
     SELECT (
-        SELECT min(slot) FROM skipped_ticks WHERE schedule_id = %(schedule_id)s AND slot > slots.slot
+        SELECT min(slot) FROM skipped_ticks
+        WHERE schedule_id = %(schedule_id)s AND slot > slots.slot
     )
     FROM slots WHERE slot IS NOT NULL
 )

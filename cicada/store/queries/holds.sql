@@ -15,7 +15,8 @@ ORDER BY schedule_id
 -- The lost run, of its own slot or its chain, behind which this tick or an earlier one waits.
 SELECT lost.run_id, lost.schedule_id, lost.server_id
 FROM active_runs waiting JOIN active_runs lost ON lost.is_lost AND (
-    lost.chain = waiting.chain OR (lost.schedule_id, lost.slot) = (waiting.schedule_id, waiting.slot)
+    lost.chain = waiting.chain
+    OR (lost.schedule_id, lost.slot) = (waiting.schedule_id, waiting.slot)
 )
 WHERE waiting.schedule_id = %(schedule_id)s AND waiting.started_at IS NULL
     AND waiting.scheduled_for <= %(tick)s AND waiting.slot IN (0, %(server_id)s)

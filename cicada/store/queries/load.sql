@@ -17,7 +17,8 @@ FROM schedules s CROSS JOIN LATERAL (
         coalesce(max(max_rss_bytes), 0) AS memory_bytes
     FROM (
         SELECT date_part('epoch', end_time - start_time) AS seconds, max_rss_bytes FROM schedule_log
-        WHERE schedule_id = ANY (ARRAY[s.schedule_id]) AND status IN ('succeeded', 'failed', 'timed_out')
+        WHERE schedule_id = ANY (ARRAY[s.schedule_id])
+            AND status IN ('succeeded', 'failed', 'timed_out')
             AND isfinite(end_time) AND isfinite(start_time)
         ORDER BY schedule_id DESC, start_time DESC LIMIT %(runs)s
     ) latest
@@ -39,4 +40,5 @@ GROUP BY s.schedule_id
 -- name: beyond_wise
 -- The schedules of these nodes that the database would not let move to a node of Wise's.
 SELECT s.schedule_id FROM schedules s JOIN servers v USING (server_id)
-WHERE server_id = ANY (%(server_ids)s::integer[]) AND NOT v.is_wise AND cicada_beyond_wise(s) <> '{}'
+WHERE server_id = ANY (%(server_ids)s::integer[]) AND NOT v.is_wise
+    AND cicada_beyond_wise(s) <> '{}'

@@ -17,8 +17,9 @@ WITH latest AS (
     ]::regclass[])
 )
 SELECT bytes,
-    greatest(estimate, (SELECT count(*) FROM (SELECT FROM schedule_log LIMIT 20000) some_runs))::bigint
-        AS runs,
+    greatest(
+        estimate, (SELECT count(*) FROM (SELECT FROM schedule_log LIMIT 20000) some_runs)
+    )::bigint AS runs,
     CASE WHEN runs < 20000 THEN runs
         ELSE runs * 86400 / greatest(extract(epoch FROM now() - since), 1)
     END::bigint AS runs_a_day

@@ -47,7 +47,8 @@ SELECT r.run_id, r.schedule_id, r.server_id, r.origin, r.scheduled_for, r.attemp
 FROM (
     -- Not *: the reader role may not see `options`.
     SELECT run_id, schedule_id, slot, coalesce(server_id, wise.node) AS server_id, pool, origin,
-        scheduled_for, attempt, retries_used, chain, not_before, started_at, is_lost, task_type, worker
+        scheduled_for, attempt, retries_used, chain, not_before, started_at, is_lost, task_type,
+        worker
     FROM active_runs LEFT JOIN (SELECT run_id, node FROM cicada_wise_runs()) wise USING (run_id)
     WHERE (%(run_id)s::varchar IS NULL OR run_id = %(run_id)s)
         AND (%(schedule_id)s::varchar IS NULL OR schedule_id = %(schedule_id)s)
@@ -101,4 +102,5 @@ SELECT cicada_next_attempt_id(%(run_id)s)
 
 -- name: redo
 -- Enter past ticks again, but for those that are waiting or running.
-SELECT cicada_redo(%(schedule_id)s, %(ticks)s::timestamptz[], %(parameters)s, %(only_node)s) AS run_id
+SELECT cicada_redo(%(schedule_id)s, %(ticks)s::timestamptz[], %(parameters)s, %(only_node)s)
+    AS run_id

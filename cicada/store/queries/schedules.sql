@@ -22,7 +22,7 @@ CROSS JOIN LATERAL (
     ORDER BY NOT is_in_use, last_tick NULLS FIRST, slot LIMIT 1
 ) c
 LEFT JOIN LATERAL (
-    -- With a plain `=`, the index of start times may be chosen, and read whole for a quiet schedule.
+    -- With a plain `=`, the index of start times may be read whole for a quiet schedule.
     SELECT * FROM schedule_log WHERE schedule_id = ANY (ARRAY[d.schedule_id])
     ORDER BY schedule_id DESC, start_time DESC LIMIT 1
 ) l ON true
@@ -33,7 +33,8 @@ WHERE (%(schedule_id)s::varchar IS NULL OR d.schedule_id = %(schedule_id)s)
     AND (%(open_to)s::integer IS NULL OR d.schedule_id IN (
         SELECT schedule_id FROM schedule_cursors
         WHERE is_in_use AND (
-            server_id = %(open_to)s OR pool <@ (SELECT tags FROM servers WHERE server_id = %(open_to)s)
+            server_id = %(open_to)s
+            OR pool <@ (SELECT tags FROM servers WHERE server_id = %(open_to)s)
         )
     ))
 ORDER BY d.server_id, d.schedule_order, d.schedule_id

@@ -55,7 +55,8 @@ WITH taken AS (
     INSERT INTO snapshots (server_id, computed_usage, reason)
     VALUES (%(server_id)s, %(load)s, %(reason)s) RETURNING snapshot_id
 )
-INSERT INTO schedule_backups (schedule_id, snapshot_id, server_id, interval_mask, smart_interval_mask)
+INSERT INTO schedule_backups
+    (schedule_id, snapshot_id, server_id, interval_mask, smart_interval_mask)
 SELECT schedule_id, snapshot_id, server_id, interval_mask, smart_interval_mask FROM schedules, taken
 WHERE server_id = %(server_id)s AND interval_mask IS NOT NULL
 

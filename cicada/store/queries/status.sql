@@ -15,11 +15,13 @@ SELECT s.schedule_id, l.server_id, l.schedule_log_id AS run_id, l.status, l.retu
 FROM schedules s
 CROSS JOIN LATERAL (
     SELECT DISTINCT ON (server_id) * FROM (
-        SELECT server_id, schedule_log_id, status, returncode, start_time, end_time FROM schedule_log
+        SELECT server_id, schedule_log_id, status, returncode, start_time, end_time
+        FROM schedule_log
         WHERE schedule_id = ANY (ARRAY[s.schedule_id]) AND end_time IS NOT NULL
         ORDER BY schedule_id DESC, start_time DESC
         LIMIT CASE WHEN s.server_id IS NULL AND s.run_on = 'all' THEN (
-            SELECT 2 * count(*) FROM schedule_cursors WHERE schedule_id = s.schedule_id AND is_in_use
+            SELECT 2 * count(*) FROM schedule_cursors
+            WHERE schedule_id = s.schedule_id AND is_in_use
         ) ELSE 1 END
     ) latest
     ORDER BY server_id, start_time DESC

@@ -37,7 +37,8 @@ SELECT name, role FROM found
 -- It also clears away those that have run out.
 DELETE FROM web_sessions WHERE expires_at < now();
 INSERT INTO web_sessions (session_hash, token_id, expires_at)
-SELECT %(session_hash)s, token_id, now() + %(lifetime)s FROM tokens WHERE token_hash = %(token_hash)s
+SELECT %(session_hash)s, token_id, now() + %(lifetime)s
+FROM tokens WHERE token_hash = %(token_hash)s
 
 -- name: end_session
 -- Signing out.

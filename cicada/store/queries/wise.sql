@@ -11,5 +11,6 @@ ORDER BY start_time LIMIT 1
 
 -- name: raise_adhoc_flag
 -- The only request that its agent reads.
-UPDATE schedules SET adhoc_execute = 1, adhoc_parameters = coalesce(%(parameters)s, adhoc_parameters)
+UPDATE schedules SET
+    adhoc_execute = 1, adhoc_parameters = coalesce(%(parameters)s, adhoc_parameters)
 WHERE schedule_id = %(schedule_id)s

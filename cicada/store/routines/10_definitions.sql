@@ -81,6 +81,7 @@ BEGIN
         RETURN NULL;
     END IF;
     RETURN EXISTS (
-        SELECT FROM live_workers WHERE of_type = ANY (task_types) AND (tags IS NULL OR tags && its_tags)
+        SELECT FROM live_workers
+        WHERE of_type = ANY (task_types) AND (tags IS NULL OR tags && its_tags)
     );
 END $$;

@@ -7,7 +7,8 @@ $$;
 -- The nodes or workers that may run a schedule.
 CREATE OR REPLACE FUNCTION cicada_wake_for(schedule varchar) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM cicada_wake(server_id), CASE WHEN task_type IS NOT NULL THEN pg_notify('cicada_tasks', '') END
+    PERFORM cicada_wake(server_id),
+        CASE WHEN task_type IS NOT NULL THEN pg_notify('cicada_tasks', '') END
     FROM schedule_cursors WHERE schedule_id = schedule;
     PERFORM cicada_wake(v.server_id) FROM schedule_cursors c, servers v
     WHERE c.schedule_id = schedule AND c.pool IS NOT NULL AND v.tags @> c.pool;
@@ -133,7 +134,8 @@ BEGIN
         NEW.schedule_id,
         NEW.server_id,
         CASE WHEN NEW.run_offline = 1 THEN NEW.server_id END,
-        CASE WHEN NEW.is_enabled <> 0 THEN coalesce(cicada_backlog_from(NEW), clock_timestamp()) END,
+        CASE WHEN NEW.is_enabled <> 0
+            THEN coalesce(cicada_backlog_from(NEW), clock_timestamp()) END,
         grace,
         of_type
     );
@@ -150,7 +152,8 @@ END $$;
 
 CREATE OR REPLACE FUNCTION cicada_zone(schedule schedules) RETURNS text LANGUAGE sql STABLE AS $$
     SELECT coalesce(
-        schedule.timezone, (SELECT timezone FROM servers WHERE server_id = schedule.server_id), 'UTC'
+        schedule.timezone, (SELECT timezone FROM servers WHERE server_id = schedule.server_id),
+        'UTC'
     )
 $$;
 

@@ -47,9 +47,12 @@ DECLARE
 BEGIN
     -- No tick starts twice: a node that may be running it from its own copy keeps it for now.
     UPDATE schedule_cursors SET
-        offline_on = coalesce(offline_on, CASE WHEN becomes.run_offline = 1 THEN becomes.server_id END),
+        offline_on = coalesce(
+            offline_on, CASE WHEN becomes.run_offline = 1 THEN becomes.server_id END
+        ),
         server_id = coalesce(offline_on, becomes.server_id),
-        pool = CASE WHEN coalesce(offline_on, becomes.server_id) IS NULL THEN becomes.server_tags END,
+        pool = CASE WHEN coalesce(offline_on, becomes.server_id) IS NULL
+            THEN becomes.server_tags END,
         task_type = CASE WHEN offline_on IS NULL THEN cicada_task_type(becomes) END,
         due_at = '-infinity', revision = DEFAULT
     WHERE schedule_id = id AND slot = 0
@@ -91,7 +94,8 @@ BEGIN
         server_id = home.server_id, pool = home.pool, open_at = now(), chain = NULL,
         task_type = home.task_type, task_order = becomes.schedule_order
     WHERE schedule_id = id AND slot = 0 AND started_at IS NULL AND origin <> 'exec'
-        AND (server_id, pool, task_type) IS DISTINCT FROM (home.server_id, home.pool, home.task_type);
+        AND (server_id, pool, task_type)
+            IS DISTINCT FROM (home.server_id, home.pool, home.task_type);
     UPDATE upstream_successes SET server_id = becomes.server_id WHERE schedule_id = id;
     PERFORM cicada_wake_for(id);
 END $$;
@@ -109,7 +113,8 @@ BEGIN
         DELETE FROM schedule_cursors
         WHERE server_id = OLD.server_id AND slot <> 0 AND superseded = '[]';
         UPDATE schedule_cursors c SET server_id = NULL, pool = coalesce(s.server_tags, OLD.tags)
-        FROM schedules s WHERE c.server_id = OLD.server_id AND slot <> 0 AND s.schedule_id = c.schedule_id;
+        FROM schedules s
+        WHERE c.server_id = OLD.server_id AND slot <> 0 AND s.schedule_id = c.schedule_id;
         PERFORM cicada_release_offline(
             OLD.server_id,
             ARRAY(SELECT schedule_id FROM schedule_cursors WHERE offline_on = OLD.server_id)
@@ -131,7 +136,8 @@ DECLARE
     nodes integer[];
 BEGIN
     FOR hand IN
-        SELECT pool, array_agg(run_id) AS ids FROM active_runs WHERE run_id = ANY (run_ids) GROUP BY pool
+        SELECT pool, array_agg(run_id) AS ids FROM active_runs
+        WHERE run_id = ANY (run_ids) GROUP BY pool
     LOOP
         nodes := ARRAY(
             SELECT server_id FROM live_servers v, LATERAL (
@@ -143,7 +149,8 @@ BEGIN
         );
         CONTINUE WHEN cardinality(nodes) = 0;
         UPDATE active_runs SET server_id = nodes[1 + (card.number - 1) % cardinality(nodes)]
-        FROM unnest(hand.ids) WITH ORDINALITY AS card (id, number) WHERE run_id = ANY (ARRAY[card.id]);
+        FROM unnest(hand.ids) WITH ORDINALITY AS card (id, number)
+        WHERE run_id = ANY (ARRAY[card.id]);
         PERFORM cicada_wake(unnest(nodes[1:cardinality(hand.ids)]));
     END LOOP;
 END $$;

@@ -63,7 +63,8 @@ DECLARE
     weekday text := cicada_numbered(fields[5], 'sun mon tue wed thu fri sat', 0);
     -- It finds the last day of a short month only if `L` stands alone.
     days integer[] := cicada_cron_values(
-        CASE day WHEN 'l' THEN '1' ELSE regexp_replace(day, '(?<![^,])l(?![^,])', '31', 'g') END, 1, 31
+        CASE day WHEN 'l' THEN '1' ELSE regexp_replace(day, '(?<![^,])l(?![^,])', '31', 'g') END,
+        1, 31
     );
     months integer[] := cicada_cron_values(
         cicada_numbered(fields[4], 'jan feb mar apr may jun jul aug sep oct nov dec', 1), 1, 12
@@ -148,7 +149,9 @@ END $$;
 -- Its users mend a stuck schedule by lowering is_running, which is their word that the job is dead.
 CREATE OR REPLACE FUNCTION cicada_close_disowned_runs() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM cicada_close_lost(ARRAY[w.run_id], 'Wise''s agent logged no end, and is_running was reset')
+    PERFORM cicada_close_lost(
+        ARRAY[w.run_id], 'Wise''s agent logged no end, and is_running was reset'
+    )
     FROM cicada_wise_runs() w
     WHERE (SELECT is_running FROM schedules WHERE schedule_id = w.schedule_id) = 0;
 END $$;
@@ -179,7 +182,8 @@ LANGUAGE sql STABLE AS $$
         AND EXISTS (
             SELECT FROM schedules s CROSS JOIN LATERAL (
                 SELECT cicada_is_wises(l) AS is_wises, end_time FROM schedule_log l
-                WHERE schedule_id = ANY (ARRAY[s.schedule_id]) ORDER BY schedule_id DESC, start_time DESC LIMIT 1
+                WHERE schedule_id = ANY (ARRAY[s.schedule_id])
+                ORDER BY schedule_id DESC, start_time DESC LIMIT 1
             ) latest
             WHERE s.server_id = run.server_id AND s.is_async = 0 AND is_wises
                 AND end_time > run.start_time - interval '20 s'
@@ -206,15 +210,21 @@ BEGIN
         due_at = '-infinity', revision = DEFAULT
     -- A run by hand on another node is none of its ticks.
     WHERE schedule_id = NEW.schedule_id AND server_id = NEW.server_id;
-    PERFORM cicada_close_disowned_runs() WHERE schedule.is_running = 0 AND cicada_is_taken(NEW.schedule_id, 0);
+    PERFORM cicada_close_disowned_runs()
+    WHERE schedule.is_running = 0 AND cicada_is_taken(NEW.schedule_id, 0);
 
-    vital := (SELECT string_agg(name, ', ') FROM jsonb_object_keys(cicada_vital_fields(schedule)) name);
+    vital := (
+        SELECT string_agg(name, ', ') FROM jsonb_object_keys(cicada_vital_fields(schedule)) name
+    );
     IF vital IS NOT NULL THEN
-        RAISE '% was not started: Wise''s agent can''t honour %', quote_literal(NEW.schedule_id), vital;
+        RAISE '% was not started: Wise''s agent can''t honour %',
+            quote_literal(NEW.schedule_id), vital;
     ELSIF cicada_is_taken(NEW.schedule_id, 0) THEN
         RAISE '% was not started: it is already running', quote_literal(NEW.schedule_id);
     ELSIF schedule.adhoc_execute <> 1 AND (
-        EXISTS (SELECT FROM active_runs WHERE schedule_id = NEW.schedule_id AND scheduled_for >= minute)
+        EXISTS (
+            SELECT FROM active_runs WHERE schedule_id = NEW.schedule_id AND scheduled_for >= minute
+        )
         OR EXISTS (
             SELECT FROM schedule_log l
             WHERE schedule_id = NEW.schedule_id AND start_time >= minute AND (
@@ -225,7 +235,8 @@ BEGIN
             )
         )
     ) THEN
-        RAISE '% was not started: another agent has this minute''s run', quote_literal(NEW.schedule_id);
+        RAISE '% was not started: another agent has this minute''s run',
+            quote_literal(NEW.schedule_id);
     END IF;
 
     INSERT INTO active_runs (run_id, schedule_id, origin, started_at, is_launched)
@@ -286,8 +297,8 @@ END $$;
 DROP TRIGGER IF EXISTS wise_schedule_saved ON schedules;
 CREATE TRIGGER wise_schedule_saved AFTER INSERT OR UPDATE OF
     server_id, server_tags, interval_mask, smart_interval_mask, timezone, delay, first_run_at,
-    catch_up, overlap, timeout, retries, run_after, shell, env, env_file, working_dir, run_as, stdin,
-    paused_at, paused_until, on_lost, run_offline
+    catch_up, overlap, timeout, retries, run_after, shell, env, env_file, working_dir, run_as,
+    stdin, paused_at, paused_until, on_lost, run_offline
     ON schedules FOR EACH ROW EXECUTE FUNCTION cicada_wise_schedule_saved();
 
 -- It would wait for ever, since that agent does not read `active_runs`.

@@ -30,7 +30,8 @@ BEGIN
         TG_ARGV[0],
         CASE TG_OP WHEN 'INSERT' THEN 'after' ELSE 'before' END,
         CASE TG_OP WHEN 'TRUNCATE' THEN TG_TABLE_NAME ELSE 'affected' END
-    ) USING cicada_actor(), cicada_role(), CASE TG_OP WHEN 'INSERT' THEN 'created' ELSE 'deleted' END;
+    ) USING cicada_actor(), cicada_role(),
+        CASE TG_OP WHEN 'INSERT' THEN 'created' ELSE 'deleted' END;
     RETURN NULL;
 END $$;
 

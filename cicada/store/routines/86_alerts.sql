@@ -276,8 +276,11 @@ BEGIN
         );
         PERFORM cicada_note_trouble(
             '', id, 'node_silent', id,
-            format('Its last pass was at %s UTC', date_trunc('second', last_pass AT TIME ZONE 'UTC'))
-                || coalesce('. Its lost runs include ' || nullif(array_to_string(going, ', '), ''), ''),
+            format(
+                'Its last pass was at %s UTC', date_trunc('second', last_pass AT TIME ZONE 'UTC')
+            ) || coalesce(
+                '. Its lost runs include ' || nullif(array_to_string(going, ', '), ''), ''
+            ),
             also => CASE WHEN going = '{}' THEN '{missed}' ELSE '{missed,lost}' END::text[]
         );
     END IF;
@@ -393,7 +396,8 @@ BEGIN
             WHERE v.is_enabled = 1 AND NOT v.is_wise AND a.last_seen > now() - interval '180 s'
             UNION ALL
             SELECT * FROM schedule_cursors
-            WHERE task_type IS NOT NULL AND due_at > '-infinity' AND due_at < now() - interval '5 min'
+            WHERE task_type IS NOT NULL AND due_at > '-infinity'
+                AND due_at < now() - interval '5 min'
         ) c JOIN schedules s USING (schedule_id)
         WHERE NOT c.holds_back AND c.problem IS NULL AND s.is_enabled <> 0
             AND NOT cicada_is_paused(s.paused_at, s.paused_until)
@@ -451,7 +455,8 @@ BEGIN
             END
             WHEN s.schedule_id IS NULL THEN 'It was deleted'
             WHEN a.topic = 'invalid' AND s.is_enabled = 0 THEN 'It was disabled'
-            WHEN a.topic = 'slow' AND NOT EXISTS (SELECT FROM active_runs WHERE run_id = a.run_id OFFSET 0)
+            WHEN a.topic = 'slow'
+                AND NOT EXISTS (SELECT FROM active_runs WHERE run_id = a.run_id OFFSET 0)
                 THEN 'The run has ended'
         END AS why
         FROM alert_states a LEFT JOIN LATERAL (

@@ -22,7 +22,8 @@ BEGIN
             failures = CASE WHEN receipt.problem IS NULL THEN 0 ELSE failures + 1 END,
             free_at = now() + make_interval(secs => greatest(
                 receipt.wait_seconds,
-                CASE WHEN receipt.problem IS NOT NULL THEN least(300, 5 * 2 ^ least(failures, 6)) END
+                CASE WHEN receipt.problem IS NOT NULL
+                    THEN least(300, 5 * 2 ^ least(failures, 6)) END
             ))
         WHERE channel_key = receipt.channel_key AND lease = receipt.lease;
         UPDATE alerts SET delivered_at = now() WHERE alert_id = ANY (ARRAY(

@@ -1,5 +1,5 @@
--- Deleting old history, a short batch at a time. It skips whatever is locked, and locks nothing that
--- a claim needs.
+-- Deleting old history, a short batch at a time. It skips whatever is locked, and locks nothing
+-- that a claim needs.
 
 -- A run that still has its slot, or its schedule's latest, or the latest that has ended.
 CREATE OR REPLACE FUNCTION cicada_is_kept(id varchar) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
@@ -68,14 +68,16 @@ BEGIN
         DELETE FROM schedule_log_historical WHERE schedule_log_id = ANY (run_ids);
     END IF;
     DELETE FROM run_output WHERE (run_id, byte_offset) IN (
-        SELECT run_id, byte_offset FROM run_output WHERE run_id = ANY (run_ids) FOR UPDATE SKIP LOCKED
+        SELECT run_id, byte_offset FROM run_output WHERE run_id = ANY (run_ids)
+        FOR UPDATE SKIP LOCKED
     );
     RETURN upto;
 END $$;
 
 -- One batch of whichever sweep is due. A null age keeps for ever. True if it did one.
-CREATE OR REPLACE FUNCTION cicada_prune(output_seconds double precision, run_seconds double precision)
-RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION cicada_prune(
+    output_seconds double precision, run_seconds double precision
+) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     sweep retention_sweeps;
     cutoff timestamptz;

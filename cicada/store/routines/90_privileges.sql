@@ -1,7 +1,7 @@
--- Who may do what. `setup/roles.sql` makes the roles, and each upgrade brings their rights up to date.
+-- Who may do what. `setup/roles.sql` makes the roles, and each upgrade renews their rights.
 
--- All that an agent or a worker calls. These run as the schema's owner, so an agent needs no right to write to
--- any table that says what is executed.
+-- All that an agent or a worker calls. These run as the schema's owner, so an agent needs no right
+-- to write to any table that says what is executed.
 CREATE OR REPLACE FUNCTION cicada_agent_routines() RETURNS name[] LANGUAGE sql IMMUTABLE AS $$
     SELECT ARRAY[
         'cicada_check_in', 'cicada_note_boot', 'cicada_listen', 'cicada_poll', 'cicada_claim',
@@ -9,8 +9,8 @@ CREATE OR REPLACE FUNCTION cicada_agent_routines() RETURNS name[] LANGUAGE sql I
         'cicada_reset_flags', 'cicada_renew', 'cicada_readopt', 'cicada_watch',
         'cicada_offline_copy', 'cicada_release_offline', 'cicada_upload', 'cicada_request_exec',
         'cicada_abort_run', 'cicada_alert_turn', 'cicada_note_channel_tests', 'cicada_prune',
-        'cicada_worker_check_in', 'cicada_worker_listen', 'cicada_worker_poll', 'cicada_start_tasks',
-        'cicada_put_back', 'cicada_finish_tasks', 'cicada_expire_tasks'
+        'cicada_worker_check_in', 'cicada_worker_listen', 'cicada_worker_poll',
+        'cicada_start_tasks', 'cicada_put_back', 'cicada_finish_tasks', 'cicada_expire_tasks'
     ]::name[]
 $$;
 
