@@ -1,0 +1,100 @@
+-- Triggers that note what may be worth an alert, for whoever next takes the news.
+
+CREATE OR REPLACE FUNCTION cicada_signal_run() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF NEW.status = 'succeeded' THEN
+        IF NOT EXISTS (
+            SELECT FROM alert_states WHERE schedule_id = NEW.schedule_id AND recovered_at IS NULL
+        ) AND NOT EXISTS (SELECT FROM alert_signals WHERE schedule_id = NEW.schedule_id) THEN
+            RETURN NULL;
+        END IF;
+    ELSIF EXISTS (
+        SELECT FROM active_runs WHERE run_id = cicada_next_attempt_id(NEW.schedule_log_id)
+    ) THEN
+        RETURN NULL;  -- Only the last attempt counts.
+    ELSIF cicada_is_wises(NEW) THEN
+        RETURN NULL;  -- Wise's agent tells of its own failures.
+    END IF;
+    INSERT INTO alert_signals (schedule_id, event, server_id, run_id, returncode, detail)
+    VALUES (
+        NEW.schedule_id, NEW.status, NEW.server_id, NEW.schedule_log_id, NEW.returncode,
+        NEW.error_detail
+    );
+    RETURN NULL;
+END $$;
+
+DROP TRIGGER IF EXISTS signal_end ON schedule_log;
+CREATE TRIGGER signal_end AFTER UPDATE ON schedule_log FOR EACH ROW
+    WHEN (
+        NEW.status <> OLD.status AND NEW.end_time > now() - interval '7 days' AND (
+            NEW.status IN ('succeeded', 'failed', 'timed_out', 'lost')
+            -- By somebody's wish, and not by overlap=replace.
+            OR NEW.status = 'aborted' AND NEW.error_detail = 'Cicada abort_running'
+        )
+    )
+    EXECUTE FUNCTION cicada_signal_run();
+-- History that is loaded in bulk is not news.
+DROP TRIGGER IF EXISTS signal_entry ON schedule_log;
+CREATE TRIGGER signal_entry AFTER INSERT ON schedule_log FOR EACH ROW
+    WHEN (
+        NEW.status IN ('succeeded', 'failed', 'timed_out', 'lost')
+        AND NEW.end_time > now() - interval '1 day'
+    )
+    EXECUTE FUNCTION cicada_signal_run();
+
+-- A retry that is withdrawn makes the attempt before it the last.
+CREATE OR REPLACE FUNCTION cicada_signal_withdrawn_retry() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO alert_signals (schedule_id, event, server_id, run_id, returncode, detail)
+    SELECT schedule_id, status, server_id, schedule_log_id, returncode, error_detail
+    FROM (
+        -- Not if it has run since: the newer result stands.
+        SELECT * FROM schedule_log
+        WHERE schedule_id = OLD.schedule_id AND OLD.slot IN (0, server_id)
+        ORDER BY schedule_id DESC, start_time DESC LIMIT 1
+    ) latest
+    WHERE cicada_next_attempt_id(schedule_log_id) = OLD.run_id AND status IN ('failed', 'timed_out')
+        AND EXISTS (SELECT FROM schedules WHERE schedule_id = OLD.schedule_id);
+    RETURN NULL;
+END $$;
+
+DROP TRIGGER IF EXISTS signal_withdrawn_retry ON active_runs;
+CREATE TRIGGER signal_withdrawn_retry AFTER DELETE ON active_runs FOR EACH ROW
+    WHEN (OLD.started_at IS NULL AND OLD.retries_used > 0)
+    EXECUTE FUNCTION cicada_signal_withdrawn_retry();
+
+CREATE OR REPLACE FUNCTION cicada_signal_skip() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO alert_signals (schedule_id, event, server_id, last_tick, detail)
+    VALUES (NEW.schedule_id, 'missed', NEW.server_id, NEW.last_tick, format(
+        '%s did not run, up to the one at %s UTC: %s',
+        CASE NEW.tick_count WHEN 1 THEN '1 tick' ELSE NEW.tick_count || ' ticks' END,
+        date_trunc('second', NEW.last_tick AT TIME ZONE 'UTC'),
+        CASE NEW.reason WHEN 'late' THEN 'nothing claimed them in time'
+            ELSE 'the pool has no live node'
+        END
+    ));
+    RETURN NULL;
+END $$;
+
+-- The other reasons are somebody's wish, or have alerts of their own.
+DROP TRIGGER IF EXISTS signal_skip ON skipped_ticks;
+CREATE TRIGGER signal_skip AFTER INSERT OR UPDATE OF tick_count ON skipped_ticks FOR EACH ROW
+    WHEN (NEW.reason IN ('late', 'no_live_node')) EXECUTE FUNCTION cicada_signal_skip();
+
+CREATE OR REPLACE FUNCTION cicada_signal_problem() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO alert_signals (schedule_id, event, server_id, detail)
+    SELECT NEW.schedule_id, CASE WHEN NEW.problem IS NULL THEN 'valid' ELSE 'invalid' END,
+        NEW.server_id, NEW.problem
+    FROM schedules WHERE schedule_id = NEW.schedule_id AND (is_enabled <> 0 OR NEW.problem IS NULL);
+    RETURN NULL;
+END $$;
+
+DROP TRIGGER IF EXISTS signal_problem ON schedule_cursors;
+CREATE TRIGGER signal_problem AFTER UPDATE OF problem ON schedule_cursors FOR EACH ROW
+    WHEN (
+        NEW.problem IS DISTINCT FROM OLD.problem
+        OR NEW.problem IS NOT NULL AND OLD.due_at = '-infinity'
+    )
+    EXECUTE FUNCTION cicada_signal_problem();
