@@ -1,28 +1,22 @@
-"""Searching schedules and runs a page at a time, and looking at one run or one mask."""
+"""Searching schedules and runs a page at a time, and looking at one run."""
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
-from collections.abc import Callable, Mapping, Sequence
-from datetime import UTC, datetime, timedelta, tzinfo
+from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta
 from typing import Generic, NamedTuple, TypeVar
 
 from cicada.core.errors import BadInputError, NotFoundError
-from cicada.core.mask_words import in_words
 from cicada.core.runs import STATUSES, Run
-from cicada.core.schedule import Schedule, read_field
-from cicada.core.timing import timing_from
 from cicada.core.values import one_of
-from cicada.core.zones import zone_of
 from cicada.operations import changes
 from cicada.operations.reports import Summary, summary_of
 from cicada.operations.selection import read_tags
-from cicada.operations.servers import get_server
 from cicada.store import archive, browsing, runs, schedules, status
 from cicada.store.changes import Change
 from cicada.store.database import Database
 from cicada.store.runs import ActiveRun
 
 STATES = ("failing", "running", "paused", "invalid", "enabled", "disabled")
-PREVIEWED_TICKS = 5
 _EVERY_ONE = 2**31
 
 Item = TypeVar("Item")
@@ -37,12 +31,6 @@ class Page(NamedTuple, Generic[Item]):
     items: list[Item]
     # For the next page, if there is one.
     next_cursor: str | None
-
-
-class Preview(NamedTuple):
-    words: str
-    zone: tzinfo
-    ticks: list[datetime]
 
 
 def find_schedules(
@@ -129,35 +117,6 @@ def get_run(database: Database, run_id: str) -> tuple[Run | None, ActiveRun | No
     if not (found or active):
         raise NotFoundError(f"No run has the id {run_id!r}. It may have been withdrawn.")
     return next(iter(found), None), next(iter(active), None)
-
-
-def preview_ticks(database: Database, given: Mapping[str, str]) -> Preview:
-    """Of a schedule with these fields, as they were typed."""
-    now = runs.clock(database)
-    server_zone = None
-    if given.get("server_id") and not given.get("server_tags"):
-        server_id = read_field("server_id", given["server_id"], UTC)
-        server_zone = get_server(database, server_id).timezone
-    zone_name = read_field("timezone", given.get("timezone"), UTC) or server_zone
-    zone = zone_of(zone_name)
-    mask, first, last, upstreams = (
-        read_field(name, given.get(name), zone, now)
-        for name in ("interval_mask", "first_run_date", "last_run_date", "run_after")
-    )
-    if not mask:
-        words = when_in_words(Schedule(run_after=upstreams)) if upstreams else ""
-        return Preview(words, zone, [])
-    ticks = timing_from(mask, zone_name, first, last, now).upcoming(now, PREVIEWED_TICKS)
-    return Preview(in_words(mask), zone, ticks)
-
-
-def when_in_words(schedule: Schedule) -> str:
-    if schedule.run_after:
-        return f"After {', '.join(map(str, schedule.run_after))}"
-    try:
-        return in_words(schedule.mask)
-    except BadInputError:
-        return schedule.mask
 
 
 def _page(found: list[Item], limit: int, key: Callable[[Item], str]) -> Page[Item]:

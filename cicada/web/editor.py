@@ -13,9 +13,10 @@ from cicada.core.errors import BadInputError, CicadaError
 from cicada.core.kinds import COMMAND, FLAG, INPUT, VARIABLES
 from cicada.core.schedule import FIELDS, Schedule
 from cicada.core.validation import ONE_RUN_FIELDS
-from cicada.operations import browsing, changes, reports
+from cicada.operations import changes, reports
 from cicada.operations.changes import ConflictError
 from cicada.operations.delegated import Delegate, StaleError
+from cicada.operations.preview import preview_ticks
 from cicada.web.access import Form, User
 from cicada.web.pages import nodes_by_id
 from cicada.web.rendering import as_text, go_to, page, schedule_link
@@ -92,7 +93,7 @@ def save(
 @router.post("/preview")
 def preview(request: Request, user: User, form: Form) -> Response:
     try:
-        found = browsing.preview_ticks(user.database, form)
+        found = preview_ticks(user.database, form)
     except BadInputError as error:
         return page(request, "preview", preview=None, error=error)
     return page(request, "preview", preview=found, error=None)

@@ -12,8 +12,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from cicada.core.durations import format_duration
-from cicada.operations.browsing import when_in_words
 from cicada.operations.changes import differences_of
+from cicada.operations.preview import when_in_words
 from cicada.operations.reports import Summary
 from cicada.operations.waits import reason_for_wait
 from cicada.operations.wording import counted, release_command

@@ -1,6 +1,5 @@
-"""Commands that say how the fleet and this node are doing."""
+"""The command that says how the fleet is doing."""
 
-import sys
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -10,7 +9,6 @@ from cicada.cli.phrases import pause_in_words, runner_of, server_state, why_it_w
 from cicada.cli.render import print_json, shown, shown_bytes, shown_seconds
 from cicada.core.values import count_up_to
 from cicada.operations.alerts import channel_problems, list_mutes
-from cicada.operations.doctor import examine
 from cicada.operations.status import FleetStatus, fleet_status
 from cicada.operations.wording import counted, pool_name, release_command
 from cicada.store.servers import Server
@@ -80,19 +78,6 @@ def status(
         f"\nHistory: about {counted(history.runs, 'run')} in {shown_bytes(history.bytes)}, growing "
         f"by {counted(history.runs_a_day, 'run')} ({shown_bytes(history.bytes_a_day)}) a day."
     )
-
-
-@command
-def doctor(session: Session, as_json: AsJson = False) -> None:
-    """Check this node's set-up, and say how to mend it. Changes nothing."""
-    checks = examine(session.config_path, session.environment)
-    if as_json:
-        print_json([check._asdict() for check in checks])
-    else:
-        for name, result, detail in checks:
-            print(f"{result.replace('failed', 'FAILED'):8} {name:13} {shown(detail)}")
-    if any(check.result == "failed" for check in checks):
-        sys.exit(1)
 
 
 def _headline(fleet: FleetStatus, broken_channels: int) -> str:
