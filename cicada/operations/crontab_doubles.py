@@ -11,7 +11,7 @@ from cicada.operations.crontab_import import read_jobs
 from cicada.operations.crontab_sources import own_user, readable_crontabs
 from cicada.operations.servers import node_id
 from cicada.operations.wording import named
-from cicada.store import crontabs, schedules
+from cicada.store import edits, schedules
 from cicada.store.database import Database
 
 
@@ -32,7 +32,7 @@ def find_doubles(database: Database, node: NodeConfig) -> list[str]:
             lines += [(source.name, each) for each in read_jobs(source, text, node).entries]
     if not lines:
         return []
-    imported = crontabs.find_schedules(database, [entry.schedule_id for _, entry in lines])
+    imported = edits.read_schedules(database, [entry.schedule_id for _, entry in lines])
     by_work = {
         _work_of(stored.schedule): stored.schedule
         for stored in schedules.list_schedules(database, server_id=node_id(database, node))

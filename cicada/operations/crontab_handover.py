@@ -18,7 +18,7 @@ from cicada.operations.crontab_minute import check_in_time, wait_for_mid_minute
 from cicada.operations.crontab_sources import Source, readable_crontabs
 from cicada.operations.resident_agent import has_resident_agent
 from cicada.operations.servers import get_server
-from cicada.store import crontabs
+from cicada.store import crontabs, edits
 from cicada.store.database import Database
 
 # How long a give-back waits for the agent to start this minute's ticks.
@@ -72,7 +72,7 @@ def take_over(
         enabled: list[str] = []
         try:
             with database.transaction():
-                crontabs.forgo_this_minute(database)
+                edits.forgo_grace(database)  # This minute's tick is cron's.
                 enabled = crontabs.set_enabled(database, list(ids_by_line.values()), 1)
             check_in_time(deadline)
             reading.source.replace(reading.text, marked)
@@ -85,7 +85,7 @@ def take_over(
 def plan_give_back(database: Database, reading: Reading) -> list[tuple[int, str, str]]:
     """The line, the schedule and the action, wherever there is something to do."""
     ids, marks = _ids_to_give_back(reading), marks_in(reading.text)
-    stored = crontabs.find_schedules(database, list(ids.values()))
+    stored = edits.read_schedules(database, list(ids.values()))
     plan = []
     for number, schedule_id in ids.items():
         actions = ["restore the line"] if number in marks else []
@@ -143,7 +143,7 @@ def _disable_again(database: Database, schedule_ids: list[str], cause: CicadaErr
 
 def _are_disabled(database: Database, schedule_ids: list[str]) -> bool:
     with suppress(DatabaseError):
-        found = crontabs.find_schedules(database, schedule_ids)
+        found = edits.read_schedules(database, schedule_ids)
         return not any(schedule.is_enabled for schedule in found.values())
     return False
 

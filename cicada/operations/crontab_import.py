@@ -14,7 +14,7 @@ from cicada.formats.crontab_schedules import Entry, entries_of, fields_of
 from cicada.operations.crontab_sources import Source, own_user
 from cicada.operations.schedules import upsert_schedule
 from cicada.operations.wording import named
-from cicada.store import crontabs
+from cicada.store import crontabs, edits
 from cicada.store.database import Database
 
 MOST_JOBS = 1_000
@@ -82,13 +82,13 @@ def checked_steps(reading: Reading, node: NodeConfig, *, use_cron_tz: bool) -> l
 
 
 def against_database(database: Database, steps: list[Step]) -> list[Step]:
-    stored = crontabs.find_schedules(database, [step.entry.schedule_id for step in steps])
+    stored = edits.read_schedules(database, [step.entry.schedule_id for step in steps])
     return [step._replace(stored=stored.get(step.entry.schedule_id)) for step in steps]
 
 
 def make_schedules(database: Database, server_id: int, steps: list[Step], *, enable: bool) -> None:
     with database.transaction():
-        crontabs.forgo_this_minute(database)
+        edits.forgo_grace(database)  # This minute's tick is cron's.
         # In one order, so that two imports at once can't deadlock.
         for step in sorted(steps, key=lambda step: step.entry.schedule_id):
             if step.changes:

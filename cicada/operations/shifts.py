@@ -13,7 +13,7 @@ from cicada.operations.wording import named
 from cicada.planning.load import MINUTES, Outlook
 from cicada.planning.shifts import hand_over, is_seamless
 from cicada.planning.smart import NodeShifts, plan_shifts
-from cicada.store import load, runs, schedules, servers, shifts
+from cicada.store import edits, load, runs, schedules, servers, shifts
 from cicada.store.database import Database
 
 list_blocklist = shifts.blocklist
@@ -116,7 +116,7 @@ def unblock(database: Database, schedule_id: str) -> bool:
 
 def clear_shifts(database: Database, schedule_ids: list[str]) -> list[str]:
     """For good, and within the caller's transaction. Returns those that had one."""
-    shifts.lock_schedules(database, schedule_ids)
+    edits.hold_schedules(database, schedule_ids)
     stored = load.timings(database, schedule_ids)
     shifted = [each.schedule_id for each in stored if each.smart_interval_mask]
     set_shifts(database, stored, dict.fromkeys(shifted))
@@ -129,7 +129,7 @@ def set_shifts(
 ) -> None:
     """Within the caller's transaction. Each period of each mask keeps exactly one tick."""
     ids = list(masks)
-    shifts.lock_schedules(database, ids)
+    edits.hold_schedules(database, ids)
     locked = {each.schedule_id: each for each in load.timings(database, ids)}
     for was in as_read:
         if was.schedule_id in masks and _basis(locked.get(was.schedule_id)) != _basis(was):

@@ -13,7 +13,7 @@ from cicada.operations.shifts import clear_shifts
 from cicada.operations.wording import named
 from cicada.planning.load import ASSUMED_SECONDS
 from cicada.planning.spreading import Parcel, spread
-from cicada.store import controls, load, shifts
+from cicada.store import controls, edits, load, shifts
 from cicada.store.database import Database
 from cicada.store.servers import Server
 
@@ -59,7 +59,7 @@ def spread_schedules(
         if commit:
             shifts.lock_all(database)
             dealt = [each.schedule_id for each in stored if each.server_id in from_server_ids]
-            shifts.lock_schedules(database, dealt)
+            edits.hold_schedules(database, dealt)
             stored = load.timings(database)
         wises = {server.server_id for server in targets if server.is_wise}
         only_ours = load.beyond_wise(database, list(from_server_ids)) if wises else set()

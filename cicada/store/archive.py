@@ -5,6 +5,7 @@ from datetime import datetime
 
 from cicada.core.runs import Run
 from cicada.store.database import Database
+from cicada.store.runs import runs_from
 from cicada.store.statements import statement
 
 
@@ -26,5 +27,4 @@ def move_in_batches(database: Database, before: datetime, limit: int) -> Iterato
 
 def archived_runs(database: Database, run_id: str) -> list[Run]:
     """The run of that id, or none."""
-    rows = database.rows("archive.archived_run", run_id=run_id)
-    return [Run(**{name: row[name] for name in Run._fields}) for row in rows]
+    return runs_from(database.rows("archive.archived_run", run_id=run_id))

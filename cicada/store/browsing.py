@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from cicada.core.runs import Run
 from cicada.store.database import Database
+from cicada.store.runs import runs_from
 
 
 class Result(NamedTuple):
@@ -54,8 +55,7 @@ def recent_results(
 
 
 def find_runs(database: Database, **filters: object) -> list[Run]:
-    rows = database.rows("browsing.find_runs", **filters)
-    return [Run(*(row[name] for name in Run._fields)) for row in rows]
+    return runs_from(database.rows("browsing.find_runs", **filters))
 
 
 def next_up(database: Database, limit: int) -> list[NextTick]:

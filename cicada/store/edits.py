@@ -30,10 +30,14 @@ def read_schedules(database: Database, schedule_ids: Iterable[str]) -> dict[str,
     return {row["definition"]["schedule_id"]: load_schedule(row["definition"]) for row in rows}
 
 
+def hold_schedules(database: Database, schedule_ids: list[str]) -> None:
+    database.rows("edits.lock_schedules", schedule_ids=schedule_ids)
+
+
 def lock_schedules(database: Database, schedule_ids: Iterable[str]) -> dict[str, Schedule]:
     """As they are once locked. One that appears in between is read unlocked."""
     schedule_ids = list(schedule_ids)
-    database.rows("edits.lock_schedules", schedule_ids=schedule_ids)
+    hold_schedules(database, schedule_ids)
     return read_schedules(database, schedule_ids)
 
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from cicada.core.cursor import Cursor, load_cursor
 from cicada.core.runs import Run
-from cicada.store.database import Database, Row
+from cicada.store.database import Database
+from cicada.store.runs import runs_from
 
 
 class Skipped(NamedTuple):
@@ -24,18 +25,18 @@ class Slot(NamedTuple):
 
 
 def runs_of_tick(database: Database, schedule_id: str, tick: datetime) -> list[Run]:
-    return _runs(database.rows("history.runs_of_tick", schedule_id=schedule_id, tick=tick))
+    return runs_from(database.rows("history.runs_of_tick", schedule_id=schedule_id, tick=tick))
 
 
 def runs_until(database: Database, schedule_id: str, until: datetime, limit: int) -> list[Run]:
-    return _runs(
+    return runs_from(
         database.rows("history.runs_until", schedule_id=schedule_id, until=until, limit=limit)
     )
 
 
 def first_run_after(database: Database, schedule_id: str, since: datetime) -> Run | None:
     rows = database.rows("history.first_run_after", schedule_id=schedule_id, since=since)
-    return next(iter(_runs(rows)), None)
+    return next(iter(runs_from(rows)), None)
 
 
 def skips_over(database: Database, schedule_id: str, instant: datetime) -> list[Skipped]:
@@ -59,7 +60,3 @@ def slots_of(database: Database, schedule_id: str) -> list[Slot]:
 def _last_skips(database: Database, schedule_id: str, until: datetime) -> list[Skipped]:
     rows = database.rows("history.last_skips", schedule_id=schedule_id, until=until)
     return [Skipped(**row) for row in rows]
-
-
-def _runs(rows: list[Row]) -> list[Run]:
-    return [Run(*(row[name] for name in Run._fields)) for row in rows]

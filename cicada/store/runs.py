@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from cicada.core.runs import Run
-from cicada.store.database import Database
+from cicada.store.database import Database, Row
 
 
 class ActiveRun(NamedTuple):
@@ -31,6 +31,11 @@ class SkippedTicks(NamedTuple):
     last_tick: datetime
     tick_count: int
     reason: str
+
+
+def runs_from(rows: list[Row]) -> list[Run]:
+    """Rows of either log. Other columns are passed over."""
+    return [Run(*(row[name] for name in Run._fields)) for row in rows]
 
 
 def list_runs(

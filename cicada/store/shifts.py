@@ -39,10 +39,6 @@ def lock_all(database: Database) -> None:
     database.rows("shifts.lock_all")
 
 
-def lock_schedules(database: Database, schedule_ids: list[str]) -> None:
-    database.rows("shifts.lock_schedules", schedule_ids=schedule_ids)
-
-
 def lock_cursors(database: Database, schedule_ids: list[str]) -> list[HeldCursor]:
     rows = database.rows("shifts.lock_cursors", schedule_ids=schedule_ids)
     return [HeldCursor(**row)._replace(cursor=load_cursor(row["cursor"])) for row in rows]

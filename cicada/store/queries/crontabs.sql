@@ -1,12 +1,3 @@
--- name: find_schedules
--- Those of the ids that exist.
-SELECT row_to_json(d) AS definition FROM schedule_definitions d
-WHERE schedule_id = ANY (%(schedule_ids)s::varchar[])
-
--- name: forgo_this_minute
--- What this transaction enables does not run the present minute's tick, which was cron's.
-SET LOCAL cicada.grace = off
-
 -- name: set_enabled
 -- Returns those that changed.
 UPDATE schedules SET is_enabled = %(is_enabled)s

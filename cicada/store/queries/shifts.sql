@@ -2,11 +2,6 @@
 -- One change of shifts at a time, so that snapshots are in the order of the changes.
 LOCK TABLE snapshots IN SHARE ROW EXCLUSIVE MODE
 
--- name: lock_schedules
--- In the order in which the controls lock them.
-SELECT FROM schedules WHERE schedule_id = ANY (%(schedule_ids)s::varchar[])
-ORDER BY schedule_id FOR NO KEY UPDATE
-
 -- name: lock_cursors
 -- No agent claims a tick of these until the transaction ends.
 SELECT c.schedule_id, v.timezone AS server_zone,
