@@ -24,7 +24,7 @@ from cicada.cli.phrases import (
 from cicada.cli.render import shown
 from cicada.core.kinds import VARIABLES
 from cicada.core.masks import kind_of
-from cicada.core.schedule import FIELDS, Field
+from cicada.core.schedule import SETTABLE_FIELDS, Field
 from cicada.operations import reports, schedules, servers
 from cicada.operations.reports import Details
 from cicada.operations.schedules import MOST_TICKS_UNASKED
@@ -40,11 +40,7 @@ def _flag_for(name: str, field: Field) -> inspect.Parameter:
 
 def _with_a_flag_for_each_field(function: Callable[..., None]) -> Callable[..., None]:
     *named, _fields = inspect.signature(function).parameters.values()
-    flags = [
-        _flag_for(name, field)
-        for name, field in FIELDS.items()
-        if field.is_settable and name != "schedule_id"
-    ]
+    flags = [_flag_for(name, field) for name, field in SETTABLE_FIELDS.items()]
     set_parameters(function, named + flags)
     return function
 

@@ -8,15 +8,11 @@ from cicada.config.document import Value
 from cicada.core.errors import BadInputError
 from cicada.core.kinds import MASK, NAMES, VARIABLES, Kind
 from cicada.core.masks import kind_of
-from cicada.core.schedule import FIELDS
+from cicada.core.schedule import SETTABLE_FIELDS
 
 
 def default_readers() -> dict[str, Callable[[Value], object]]:
-    return {
-        name: partial(_checked, field.kind)
-        for name, field in FIELDS.items()
-        if field.is_settable and name != "schedule_id"
-    }
+    return {name: partial(_checked, field.kind) for name, field in SETTABLE_FIELDS.items()}
 
 
 def _checked(kind: Kind, value: Value) -> object:

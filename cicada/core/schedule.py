@@ -179,6 +179,10 @@ class Schedule(NamedTuple):
 FIELDS: dict[str, Field] = {
     name: annotation.__metadata__[0] for name, annotation in Schedule.__annotations__.items()
 }
+# All that a person may give besides the id.
+SETTABLE_FIELDS = {
+    name: field for name, field in FIELDS.items() if field.is_settable and name != "schedule_id"
+}
 _LOADERS = {name: field.kind.load for name, field in FIELDS.items() if field.kind.load}
 
 

@@ -8,13 +8,11 @@ from datetime import UTC, datetime, timedelta
 from cicada.config.document import LineError, Value
 from cicada.core.durations import format_duration
 from cicada.core.kinds import NAMES, PATH, VARIABLES, Kind
-from cicada.core.schedule import FIELDS, Field
+from cicada.core.schedule import SETTABLE_FIELDS, Field
 from cicada.core.validation import ONE_RUN_FIELDS
 
 FILE_FIELDS: dict[str, Field] = {
-    name: field
-    for name, field in FIELDS.items()
-    if field.is_settable and name != "schedule_id" and name not in ONE_RUN_FIELDS
+    name: field for name, field in SETTABLE_FIELDS.items() if name not in ONE_RUN_FIELDS
 }
 
 _JSON_LITERAL = re.compile(r"true|false|null|-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]+)?")

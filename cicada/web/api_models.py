@@ -6,7 +6,7 @@ from typing import Annotated, Any, Generic, TypeVar, get_type_hints
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from cicada.core.runs import Run
-from cicada.core.schedule import FIELDS, Schedule
+from cicada.core.schedule import FIELDS, SETTABLE_FIELDS, Schedule
 from cicada.operations.reports import Summary
 from cicada.store.changes import Change
 from cicada.store.runs import ActiveRun
@@ -84,8 +84,7 @@ ChangeModel = _model("Change", get_type_hints(Change))
 # The fields' own readers check the values, so the API takes all that a flag or a file does.
 _SETTABLE: dict[str, Any] = {
     name: (Any, Field(None, description=f"{field.meaning} ({field.kind.name})"))
-    for name, field in FIELDS.items()
-    if field.is_settable and name != "schedule_id"
+    for name, field in SETTABLE_FIELDS.items()
 }
 Edits: Any = create_model("ScheduleEdits", __base__=Body, **_SETTABLE)
 NewSchedule: Any = create_model("NewSchedule", __base__=Edits, schedule_id=(str, ...))

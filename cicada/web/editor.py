@@ -11,7 +11,7 @@ from fastapi import APIRouter, Request, Response
 
 from cicada.core.errors import BadInputError, CicadaError
 from cicada.core.kinds import COMMAND, FLAG, INPUT, VARIABLES
-from cicada.core.schedule import FIELDS, Schedule
+from cicada.core.schedule import FIELDS, SETTABLE_FIELDS, Schedule
 from cicada.core.validation import ONE_RUN_FIELDS
 from cicada.operations import changes, reports
 from cicada.operations.changes import ConflictError
@@ -21,11 +21,7 @@ from cicada.web.access import Form, User
 from cicada.web.pages import nodes_by_id
 from cicada.web.rendering import as_text, go_to, page, schedule_link
 
-EDITABLE = [
-    name
-    for name, field in FIELDS.items()
-    if field.is_settable and name not in {"schedule_id", *ONE_RUN_FIELDS}
-]
+EDITABLE = [name for name in SETTABLE_FIELDS if name not in ONE_RUN_FIELDS]
 # The first three begin open. A field that is not named here goes under More.
 _SECTIONS = {
     "What": "schedule_description exec_command parameters tags is_enabled",
