@@ -18,7 +18,7 @@ def explain_schedule(
     with session.database() as database:
         answer = explain.explain_schedule(database, schedule_id, at)
     if as_json:
-        print_json(answer._asdict() | {"findings": [each._asdict() for each in answer.findings]})
+        print_json(answer.as_row())
         return
     print(shown(answer.sentence))
     for title, lines in (("Evidence", answer.evidence), ("What to do", answer.advice)):

@@ -45,7 +45,7 @@ def show_schedule(
     summary = details.summary
     if as_json:
         print_json(
-            _as_row(summary)
+            reports.schedule_row(summary)
             | {
                 "next_ticks": summary.next_ticks,
                 "backlog": details.backlog,
@@ -55,7 +55,7 @@ def show_schedule(
             }
         )
         return
-    rows = _as_row(summary) | {
+    rows = reports.schedule_row(summary) | {
         "in_words": None if summary.problem else when_in_words(summary.schedule),
         "next_ticks": ticks_in_zone(summary),
     }
@@ -97,7 +97,7 @@ def list_schedules(
             show_env=show_env,
         )
     if as_json:
-        print_json([_as_row(summary) for summary in found])
+        print_json([reports.schedule_row(summary) for summary in found])
         return
     print_table(
         [
@@ -164,18 +164,6 @@ def next_runs(
     print(f"{in_words(interval_mask)} ({zone}).")
     for tick in ticks:
         print(f"{shown_instant(tick, zone)}  {tick.astimezone(zone):%a}")
-
-
-def _as_row(summary: Summary) -> dict[str, object]:
-    return {
-        **summary.schedule._asdict(),
-        "problem": summary.problem,
-        "is_paused": summary.is_paused,
-        "live_nodes": summary.live_nodes,
-        "moving_from": summary.moving_from,
-        "next_tick": summary.next_tick,
-        **summary.last_run._asdict(),
-    }
 
 
 def _print_goings_on(details: Details) -> None:

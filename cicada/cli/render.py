@@ -2,15 +2,16 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import datetime, timedelta, tzinfo
 
 from tabulate import tabulate
 
 from cicada.core.durations import format_duration
+from cicada.operations.json_forms import json_value
 
 
 def print_json(value: object) -> None:
-    print(json.dumps(value, indent=2, default=_json_value))
+    print(json.dumps(value, indent=2, default=json_value))
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -60,11 +61,3 @@ def shown_seconds(seconds: float | None) -> str:
 def _table(headers: Sequence[str], rows: Iterable[Sequence[object]], layout: str) -> str:
     cells = [[shown(value) for value in row] for row in rows]
     return tabulate(cells, headers, tablefmt=layout, disable_numparse=bool(cells))
-
-
-def _json_value(value: object) -> object:
-    if isinstance(value, datetime):
-        return value.astimezone(UTC).isoformat()
-    if isinstance(value, timedelta):
-        return value.total_seconds()
-    raise TypeError(f"{type(value).__name__} has no JSON form")

@@ -21,6 +21,8 @@ from cicada.store.schedules import LastRun, StoredSchedule
 
 SHOWN_TICKS = 3
 SHOWN_SKIPS = 3
+# What a schedule's row takes from its summary.
+SUMMARISED = ("problem", "is_paused", "live_nodes", "moving_from", "next_tick")
 
 list_names = schedules.list_names
 
@@ -116,6 +118,11 @@ def summary_of(stored: StoredSchedule, tick_count: int, show_env: bool) -> Summa
         stored.live_nodes,
         stored.moving_from,
     )
+
+
+def schedule_row(summary: Summary) -> dict[str, object]:
+    summarised = {name: getattr(summary, name) for name in SUMMARISED}
+    return summary.schedule._asdict() | summarised | summary.last_run._asdict()
 
 
 def _visible(schedule: Schedule, show_env: bool) -> Schedule:

@@ -11,6 +11,7 @@ from pydantic import AwareDatetime
 from cicada.core.errors import BadInputError
 from cicada.operations import browsing, explain, reports, servers
 from cicada.operations.delegated import Delegate
+from cicada.operations.json_forms import json_value
 from cicada.operations.output import OutputReader
 from cicada.operations.selection import Selector
 from cicada.web.access import User
@@ -30,8 +31,6 @@ from cicada.web.api_models import (
     ServerBody,
     ServerModel,
     WaitingModel,
-    json_value,
-    schedule_row,
 )
 
 Limit = Annotated[int, Query(ge=1, le=1000)]
@@ -70,7 +69,7 @@ def list_schedules(
         limit=limit,
         show_env=user.may_show_env(show_env),
     )
-    return _listing(map(schedule_row, found.items), found.next_cursor)
+    return _listing(map(reports.schedule_row, found.items), found.next_cursor)
 
 
 @router.post("/schedules", response_model=ScheduleModel, status_code=201)
@@ -143,7 +142,7 @@ def move_schedule(user: User, schedule_id: str, body: MoveBody) -> Response:
 def explain_schedule(user: User, schedule_id: str, at: str | None = None) -> Response:
     """Why a schedule ran at an instant, or did not."""
     answer = explain.explain_schedule(user.database, schedule_id, at)
-    return _json(answer._asdict() | {"findings": [each._asdict() for each in answer.findings]})
+    return _json(answer.as_row())
 
 
 @router.get("/runs", response_model=Listing[RunModel])
@@ -259,7 +258,7 @@ def _schedule(
 ) -> Response:
     version = user.version_of(schedule_id)
     details = reports.schedule_details(user.database, schedule_id, show_env=show_env)
-    response = _json(schedule_row(details.summary), status)
+    response = _json(reports.schedule_row(details.summary), status)
     response.headers["ETag"] = f'"{version}"'
     return response
 

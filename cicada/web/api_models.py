@@ -1,13 +1,13 @@
 """The shapes of the API's JSON, made from the declarations that the CLI prints too."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import Annotated, Any, Generic, TypeVar, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from cicada.core.runs import Run
 from cicada.core.schedule import FIELDS, SETTABLE_FIELDS, Schedule
-from cicada.operations.reports import Summary
+from cicada.operations.reports import SUMMARISED, Summary
 from cicada.store.changes import Change
 from cicada.store.runs import ActiveRun
 from cicada.store.schedules import LastRun
@@ -17,7 +17,6 @@ Item = TypeVar("Item")
 # What the database can hold.
 Number = Annotated[int, Field(ge=0, lt=2**31)]
 _AS_SECONDS = {timedelta: float, timedelta | None: float | None}
-_SUMMARISED = ("problem", "is_paused", "live_nodes", "moving_from", "next_tick")
 
 
 class Body(BaseModel):
@@ -73,7 +72,7 @@ _SUMMARY_TYPES = get_type_hints(Summary)
 ScheduleModel = _model(
     "Schedule",
     get_type_hints(Schedule)
-    | {name: _SUMMARY_TYPES[name] for name in _SUMMARISED}
+    | {name: _SUMMARY_TYPES[name] for name in SUMMARISED}
     | get_type_hints(LastRun),
 )
 RunModel = _model("Run", get_type_hints(Run))
@@ -88,14 +87,3 @@ _SETTABLE: dict[str, Any] = {
 }
 Edits: Any = create_model("ScheduleEdits", __base__=Body, **_SETTABLE)
 NewSchedule: Any = create_model("NewSchedule", __base__=Edits, schedule_id=(str, ...))
-
-
-def schedule_row(summary: Summary) -> dict[str, object]:
-    summarised = {name: getattr(summary, name) for name in _SUMMARISED}
-    return summary.schedule._asdict() | summarised | summary.last_run._asdict()
-
-
-def json_value(value: datetime | timedelta) -> str | float:
-    if isinstance(value, timedelta):
-        return value.total_seconds()
-    return value.astimezone(UTC).isoformat()

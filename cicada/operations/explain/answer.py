@@ -32,6 +32,9 @@ class Explanation(NamedTuple):
     findings: list[Finding]
     rests_on_present_mask: bool
 
+    def as_row(self) -> dict[str, object]:
+        return self._asdict() | {"findings": [each._asdict() for each in self.findings]}
+
 
 def explain_schedule(
     database: Database, schedule_id: str, at: str | datetime | None = None
