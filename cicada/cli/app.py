@@ -10,7 +10,7 @@ import typer
 
 from cicada.cli import completion
 from cicada.config import Config, load_config
-from cicada.core.errors import BadInputError
+from cicada.core.errors import naming
 from cicada.operations.connection import open_database
 from cicada.store.database import Database
 
@@ -112,10 +112,8 @@ def set_parameters(function: Any, parameters: list[inspect.Parameter]) -> None:
 
 def read_flag_value(name: str, read: Callable[[Any], Any], text: str | None) -> Any:
     """None if the flag was not given. An error names the flag."""
-    try:
+    with naming(f"--{name}"):
         return None if text is None else read(text)
-    except BadInputError as error:
-        raise BadInputError(f"--{name}: {error}") from None
 
 
 def those_given(**flags: object) -> dict[str, object]:

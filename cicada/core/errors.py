@@ -1,5 +1,8 @@
 """Errors meant for people. Each message names the cause and, where there is one, the remedy."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class CicadaError(Exception):
     """What was asked could not be done."""
@@ -47,3 +50,12 @@ class InvalidScheduleError(BadInputError):
 
 class ConfigError(BadInputError):
     """The configuration is missing or wrong."""
+
+
+@contextmanager
+def naming(what: str) -> Iterator[None]:
+    """Says which flag or setting the bad input was for."""
+    try:
+        yield
+    except BadInputError as error:
+        raise BadInputError(f"{what}: {error}") from None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from cicada.alerts.channels import Channel, channels_of
 from cicada.config import Config
-from cicada.core.errors import BadInputError, CicadaError, NotFoundError
+from cicada.core.errors import BadInputError, CicadaError, NotFoundError, naming
 from cicada.core.kinds import DESCRIPTION
 from cicada.core.zones import zone_of
 from cicada.node.zone import local_zone_name
@@ -82,12 +82,10 @@ def mute_alerts(
     by: str | None = None,
 ) -> Mute:
     """What matches all that is given, so with nothing given, everything."""
-    try:
+    with naming("--until"):
         end = end_of_pause(until, zone_of(local_zone_name() or "UTC"), runs.clock(database))
         if end is None:
             raise BadInputError("a mute needs an end, such as 2h.")
-    except BadInputError as error:
-        raise BadInputError(f"--until: {error}") from None
     if server_id is not None:
         get_server(database, server_id)
     named = set(schedule_ids)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from typing import NamedTuple
 
 from cicada.core.english_words import time_named
-from cicada.core.errors import BadInputError
+from cicada.core.errors import BadInputError, naming
 from cicada.core.kinds import DESCRIPTION
 from cicada.core.values import read_instant
 from cicada.core.zones import zone_of
@@ -121,15 +121,11 @@ def _pause(
     database: Database, selected: list[Selected], until: Until, reason: str | None, by: str | None
 ) -> Pauses:
     now = runs.clock(database)
-    try:
+    with naming("--reason"):
         reason = DESCRIPTION.read(reason, UTC, None) if reason else None
-    except BadInputError as error:
-        raise BadInputError(f"--reason: {error}") from None
-    try:
+    with naming("--until"):
         zones = {each.zone_name for each in selected}
         ends = {name: end_of_pause(until, _readable_zone(name), now) for name in zones}
-    except BadInputError as error:
-        raise BadInputError(f"--until: {error}") from None
     pauses: Pauses = defaultdict(list)
     for each in selected:
         pauses[ends[each.zone_name]].append(each.schedule_id)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from datetime import UTC
 
-from cicada.core.errors import BadInputError
+from cicada.core.errors import BadInputError, naming
 from cicada.core.schedule import HIDDEN, read_field
 from cicada.core.values import read_names, read_variables
 from cicada.operations import changes, controls, drain, moves, redo, runs, schedules, servers
@@ -140,10 +140,8 @@ def _with_hidden_values_kept(given: Mapping[str, object], env: object) -> Mappin
     """Whoever sends back what they were shown must not turn a secret into its placeholder."""
     if not given.get("env"):
         return given
-    try:
+    with naming("env"):
         variables = read_variables(given["env"]) or {}
-    except BadInputError as error:
-        raise BadInputError(f"env: {error}") from None
     for name in [name for name, value in variables.items() if value == HIDDEN]:
         if not isinstance(env, dict) or name not in env:
             raise BadInputError(f"env: {HIDDEN} keeps a value, but {name} has none yet.")

@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from cicada.core.errors import BadInputError, CicadaError, NotFoundError
+from cicada.core.errors import BadInputError, CicadaError, NotFoundError, naming
 from cicada.core.timing import END_OF_TIME, INSTANT, timing_of
 from cicada.core.validation import ONE_RUN_FIELDS, problems_of
 from cicada.core.values import read_instant
@@ -115,7 +115,5 @@ def _past_ticks(
 
 def _instant(flag: str, value: str | datetime, stored: StoredSchedule) -> datetime:
     zone = zone_of(stored.schedule.zone_name(stored.occasion.server_zone))
-    try:
+    with naming(f"--{flag}"):
         return read_instant(value, zone, stored.occasion.now, end_of_day=flag == "to")
-    except BadInputError as error:
-        raise BadInputError(f"--{flag}: {error}") from None

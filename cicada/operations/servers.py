@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 import psutil
 
 from cicada.config import NodeConfig
-from cicada.core.errors import BadInputError, CicadaError, NotFoundError
+from cicada.core.errors import BadInputError, CicadaError, NotFoundError, naming
 from cicada.core.values import count_up_to, read_flag, read_names
 from cicada.keeper.clock import boot_id, uptime
 from cicada.node.state import (
@@ -127,10 +127,8 @@ def _read_settings(given: Mapping[str, object]) -> dict[str, object]:
     for name, value in given.items():
         if name not in _READERS:
             raise BadInputError(f"{name} is not a setting of a server.")
-        try:
+        with naming(name):
             values[name] = _READERS[name](value)
-        except BadInputError as error:
-            raise BadInputError(f"{name}: {error}") from None
     return values
 
 

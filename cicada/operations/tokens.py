@@ -6,7 +6,7 @@ from datetime import timedelta
 from hashlib import sha256
 from typing import NamedTuple
 
-from cicada.core.errors import BadInputError, CicadaError, NotFoundError
+from cicada.core.errors import BadInputError, CicadaError, NotFoundError, naming
 from cicada.core.values import one_of, quoted
 from cicada.operations.person import this_person
 from cicada.store import tokens
@@ -49,10 +49,8 @@ def create_token(
         raise BadInputError(
             f"--name: {quoted(name)} must be 1 to 100 letters, digits, spaces or any of _.@+-"
         )
-    try:
+    with naming("--role"):
         role = one_of(*ROLES)(role)
-    except BadInputError as error:
-        raise BadInputError(f"--role: {error}") from None
     token = f"cicada_{secrets.token_urlsafe(32)}"
     if not tokens.add_token(database, name, role, _hash(token), this_person(), lifetime):
         raise CicadaError(f"A token is named {name} already. Revoke it, or choose another name.")

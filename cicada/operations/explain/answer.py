@@ -4,7 +4,7 @@ from collections import Counter
 from datetime import datetime
 from typing import NamedTuple
 
-from cicada.core.errors import BadInputError
+from cicada.core.errors import naming
 from cicada.core.schedule import Schedule
 from cicada.core.timing import END_OF_TIME
 from cicada.core.values import read_instant
@@ -42,10 +42,8 @@ def explain_schedule(
     case = Case(database, schedule_id)
     if not (case.stored or history.has_any(database, schedule_id, END_OF_TIME)):
         raise no_such_schedule(schedule_id)
-    try:
+    with naming("--at"):
         instant = case.now if at is None else read_instant(at, case.zone, case.now)
-    except BadInputError as error:
-        raise BadInputError(f"--at: {error}") from None
     tick, findings, is_inferred = _investigate(case, instant)
     is_guess = is_inferred and instant <= case.now and not case.is_timed_as_today(tick or instant)
     verdicts = Counter(each.verdict for each in findings)
