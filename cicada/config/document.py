@@ -4,6 +4,7 @@ No scalar is converted, so the password 010 stays 010. No message repeats anythi
 PyYAML's own messages included, since any line may hold a secret.
 """
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -59,6 +60,12 @@ def read_document(path: str, limits: Limits = CONFIG_LIMITS) -> Value:
     except yaml.reader.ReaderError as error:
         line = text.partition(chr(error.character))[0].count("\n") + 1
         raise LineError(line, "remove the control character") from None
+
+
+def unknown_key(name: str, value: Value) -> str:
+    # In {password:x} and in {password: a,b}, YAML takes a secret for a key with no value.
+    is_safe_to_show = value.text != "" and re.fullmatch("[a-z_][a-z0-9_]{0,39}", name)
+    return f"unknown key {name}" if is_safe_to_show else "unknown key"
 
 
 def _read_text(path: str, limits: Limits) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from cicada.config import libpq
-from cicada.config.document import LineError, Value, read_document
+from cicada.config.document import LineError, Value, read_document, unknown_key
 from cicada.core.durations import parse_duration
 from cicada.core.errors import BadInputError, ConfigError
 
@@ -202,9 +202,7 @@ def _read_value(value: Value, reader: Reader, where: str) -> Any:
 def _describe_unknown(name: str, value: Value, known: Collection[str], where: str) -> str:
     from difflib import get_close_matches
 
-    # In {password:x} and in {password: a,b}, YAML takes a secret for a key with no value.
-    is_safe_to_show = value.text != "" and re.fullmatch("[a-z_][a-z0-9_]{0,39}", name)
-    problem = f"unknown key {name} in {where}" if is_safe_to_show else f"unknown key in {where}"
+    problem = f"{unknown_key(name, value)} in {where}"
     for section, keys in SECTIONS.items():
         if isinstance(keys, Mapping) and name in keys:
             return f"{problem}. Indent it under {section}"

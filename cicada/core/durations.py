@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from cicada.core.errors import BadInputError
 
-_LONGEST_DURATION = timedelta(days=36525)
+LONGEST_DURATION = timedelta(days=36525)
 _LONGEST_TEXT = 100
 
 _MICROSECOND = timedelta(microseconds=1)
@@ -35,7 +35,7 @@ def parse_duration(text: str) -> timedelta:
             f"a unit ({', '.join(_UNITS)}), such as '1h30m'."
         )
     total = sum(_microseconds(number, unit) for number, unit in re.findall(_PART, spelling))
-    if total > _LONGEST_DURATION // _MICROSECOND:
+    if total > LONGEST_DURATION // _MICROSECOND:
         raise BadInputError(f"The duration {shown} is over 100 years. Write a shorter one.")
     return timedelta(microseconds=total)
 

@@ -4,13 +4,12 @@ import re
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta, tzinfo
 
-from cicada.core.durations import parse_duration
+from cicada.core.durations import LONGEST_DURATION, parse_duration
 from cicada.core.errors import BadInputError
 from cicada.core.instants import is_unset_date, parse_instant
 
 _FLAG_WORDS = {"0": 0, "false": 0, "no": 0, "1": 1, "true": 1, "yes": 1}
 _LARGEST_INTEGER = 2**31 - 1
-_LONGEST_DURATION = timedelta(days=36525)
 _LONGEST_VARIABLE = 100_000
 
 
@@ -80,7 +79,7 @@ def read_tally(value: object) -> int:
 def read_duration(value: object) -> timedelta:
     if not isinstance(value, timedelta):
         return parse_duration(str(value))
-    if not timedelta(0) <= value <= _LONGEST_DURATION:
+    if not timedelta(0) <= value <= LONGEST_DURATION:
         raise BadInputError("it must be from 0 to 100 years.")
     return value
 

@@ -1,13 +1,12 @@
 """Files in which `schedules:` maps each id to its fields."""
 
-import re
 from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import NamedTuple
 
 import yaml
 
-from cicada.config.document import Limits, LineError, Value, read_document
+from cicada.config.document import Limits, LineError, Value, read_document, unknown_key
 from cicada.core.errors import BadInputError
 from cicada.core.schedule import FIELDS
 from cicada.formats.yaml_values import FILE_FIELDS, is_nothing, keyed, typed
@@ -62,7 +61,7 @@ def _schedules_in(document: Value) -> Value:
         elif not name.startswith("x_"):
             raise LineError(
                 line,
-                f"{_unknown(name, value)}. Indent schedules under schedules:, "
+                f"{unknown_key(name, value)}. Indent schedules under schedules:, "
                 "and begin a key that only holds anchors with x-",
             )
     return schedules
@@ -94,10 +93,4 @@ def _why_not_a_key(name: str, value: Value) -> str:
     if name in _WORDS_FOR_A_NODE:
         return f"unknown key {name}. Write server_id, which also takes a host name"
     (nearest,) = get_close_matches(name[:40], FILE_FIELDS, n=1, cutoff=0)
-    return f"{_unknown(name, value)}. The nearest known key is {nearest}"
-
-
-def _unknown(name: str, value: Value) -> str:
-    # A slip in punctuation can make a key of a secret.
-    is_safe_to_show = value.text != "" and re.fullmatch("[a-z_][a-z0-9_]{0,39}", name)
-    return f"unknown key {name}" if is_safe_to_show else "unknown key"
+    return f"{unknown_key(name, value)}. The nearest known key is {nearest}"

@@ -13,10 +13,10 @@ from cicada.core.zones import zone_of
 from cicada.node.zone import local_zone_name
 from cicada.operations.controls import Until, end_of_pause
 from cicada.operations.person import this_person
-from cicada.operations.schedules import no_such_schedule
+from cicada.operations.schedules import require_schedules
 from cicada.operations.selection import read_tags
 from cicada.operations.servers import get_server
-from cicada.store import alerts, runs, schedules
+from cicada.store import alerts, runs
 from cicada.store.alerts import LoggedAlert, Mute
 from cicada.store.database import Database
 
@@ -89,8 +89,7 @@ def mute_alerts(
     if server_id is not None:
         get_server(database, server_id)
     named = set(schedule_ids)
-    for schedule_id in sorted(named - set(schedules.keep_existing(database, named))):
-        raise no_such_schedule(schedule_id)
+    require_schedules(database, named)
     return alerts.mute(
         database,
         schedule_ids=sorted(named) or None,

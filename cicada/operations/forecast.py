@@ -7,10 +7,11 @@ from heapq import merge
 from itertools import islice, pairwise, repeat
 from typing import NamedTuple
 
+from cicada.core.timeline import DAY
 from cicada.operations.load_change import read_outlook
 from cicada.operations.servers import get_server
 from cicada.planning.load import Curve, Job
-from cicada.planning.ticks import DAY, instant_of
+from cicada.planning.ticks import instant_of
 from cicada.store import load
 from cicada.store.database import Database
 from cicada.store.servers import Server

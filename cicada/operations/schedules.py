@@ -46,6 +46,12 @@ def lock_schedule(database: Database, schedule_id: str) -> StoredSchedule:
     return stored
 
 
+def require_schedules(database: Database, schedule_ids: set[str]) -> None:
+    """They are then kept from deletion until the transaction ends."""
+    if unknown := schedule_ids - set(schedules.keep_existing(database, schedule_ids)):
+        raise no_such_schedule(min(unknown))
+
+
 def no_such_schedule(schedule_id: str) -> NotFoundError:
     return NotFoundError(f"No schedule has the id {schedule_id!r}. See: cicada list_schedule_ids")
 

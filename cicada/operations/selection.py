@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from cicada.core.errors import BadInputError, NotFoundError
 from cicada.core.values import read_names
-from cicada.operations.schedules import no_such_schedule
+from cicada.operations.schedules import require_schedules
 from cicada.operations.servers import get_server
-from cicada.store import controls, schedules
+from cicada.store import controls
 from cicada.store.controls import Selected
 from cicada.store.database import Database
 
@@ -52,8 +52,7 @@ def lock_selected(database: Database, selector: Selector) -> list[Selected]:
         server_id=selector.server_id,
     )
     if left_out := set(selector.schedule_ids) - set(ids_of(selected)):
-        for schedule_id in sorted(left_out - set(schedules.keep_existing(database, left_out))):
-            raise no_such_schedule(schedule_id)
+        require_schedules(database, left_out)
     if not selected:
         raise NotFoundError(
             "No schedule matches, so nothing was changed. See: cicada list_schedules"

@@ -7,13 +7,13 @@ from typing import NamedTuple
 from cicada.core.errors import BadInputError, CicadaError
 from cicada.core.schedule import Schedule
 from cicada.operations.load_change import NodeChange, change_in, read_outlook
-from cicada.operations.schedules import get_schedule, no_such_schedule
+from cicada.operations.schedules import get_schedule, require_schedules
 from cicada.operations.servers import get_server
 from cicada.operations.wording import named
 from cicada.planning.load import MINUTES, Outlook
 from cicada.planning.shifts import hand_over, is_seamless
 from cicada.planning.smart import NodeShifts, plan_shifts
-from cicada.store import edits, load, runs, schedules, servers, shifts
+from cicada.store import edits, load, runs, servers, shifts
 from cicada.store.database import Database
 
 list_blocklist = shifts.blocklist
@@ -100,8 +100,7 @@ def block(database: Database, schedule_id: str, reason: str | None) -> bool:
     """True if it had a shift, which is now cleared."""
     with database.transaction():
         shifts.lock_all(database)
-        if not schedules.keep_existing(database, [schedule_id]):
-            raise no_such_schedule(schedule_id)
+        require_schedules(database, {schedule_id})
         shifts.block(database, schedule_id, reason)
         return bool(clear_shifts(database, [schedule_id]))
 

@@ -11,7 +11,8 @@ from math import ceil
 from typing import NamedTuple
 
 from cicada.core.schedule import Schedule
-from cicada.planning.ticks import DAY, HOUR, MINUTE, ticks_within
+from cicada.core.timeline import DAY, HOUR
+from cicada.planning.ticks import MINUTE, ticks_within
 from cicada.store.load import Measured
 from cicada.store.servers import Server
 

@@ -11,12 +11,11 @@ from cicada.core.english_masks import Interval
 from cicada.core.errors import BadInputError
 from cicada.core.masks import meaning_of, ticks_of
 from cicada.core.schedule import Schedule
+from cicada.core.timeline import DAY, HOUR
 from cicada.core.timing import INSTANT, Timing, timing_of
 from cicada.core.zones import zone_of
 
 MINUTE = 60
-HOUR = 3600
-DAY = 86400
 
 
 def instant_of(second: float) -> datetime:

@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 
 from cicada.cli.load_change import print_load_change
 from cicada.core.schedule import Schedule
+from cicada.core.timeline import DAY
 from cicada.core.timing import INSTANT, timing_of
 from cicada.operations.load_change import load_change
-from cicada.planning.ticks import DAY, ticks_within
+from cicada.planning.ticks import ticks_within
 from cicada.store.database import Database
 from tests.support.history import MIB, add_history
 
