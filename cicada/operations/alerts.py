@@ -79,11 +79,10 @@ def mute_alerts(
     tags: Sequence[str] = (),
     server_id: int | None = None,
     reason: str | None = None,
-    by: str | None = None,
 ) -> Mute:
     """What matches all that is given, so with nothing given, everything."""
     with naming("--until"):
-        end = end_of_pause(until, zone_of(local_zone_name() or "UTC"), runs.clock(database))
+        end = end_of_pause(until, zone_of(local_zone_name()), runs.clock(database))
         if end is None:
             raise BadInputError("a mute needs an end, such as 2h.")
     if server_id is not None:
@@ -96,7 +95,7 @@ def mute_alerts(
         tags=list(read_tags(tags) or ()) or None,
         server_id=server_id,
         muted_until=end,
-        muted_by=by or this_person(),
+        muted_by=this_person(),
         reason=DESCRIPTION.read(reason, UTC, None) if reason else None,
     )
 

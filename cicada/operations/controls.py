@@ -84,11 +84,10 @@ def kill_schedules(
     *,
     until: Until = None,
     reason: str | None = None,
-    by: str | None = None,
 ) -> Killed:
     with database.transaction():
         selected = lock_selected(database, selector)
-        pauses = _pause(database, selected, until, reason, by)
+        pauses = _pause(database, selected, until, reason, by=None)
         aborted = controls.abort(database, ids_of(selected))
         return Killed(aborted, pauses, controls.withdraw_requests(database, ids_of(selected)))
 

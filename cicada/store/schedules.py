@@ -84,8 +84,8 @@ def lock_schedule(database: Database, schedule_id: str) -> StoredSchedule | None
     return list_schedules(database, schedule_id=schedule_id)[0]
 
 
-def delete_schedule(database: Database, schedule_id: str) -> bool:
-    return bool(database.value("schedules.delete_schedule", schedule_id=schedule_id))
+def delete_schedule(database: Database, schedule_id: str) -> None:
+    database.rows("schedules.delete_schedule", schedule_id=schedule_id)
 
 
 def _ids(rows: list[Row]) -> list[str]:

@@ -32,6 +32,3 @@ CREATE INDEX active_runs_by_worker ON active_runs (worker) WHERE worker IS NOT N
 
 ALTER TABLE schedule_log ADD COLUMN worker text, ALTER COLUMN server_id DROP NOT NULL;
 ALTER TABLE schedule_log_historical ADD COLUMN worker text, ALTER COLUMN server_id DROP NOT NULL;
-
--- These gain a parameter.
-DROP FUNCTION IF EXISTS cicada_free_slot(varchar, text, boolean), cicada_watch(boolean);

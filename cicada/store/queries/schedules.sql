@@ -49,7 +49,7 @@ SELECT true FROM schedules WHERE schedule_id = %(schedule_id)s FOR NO KEY UPDATE
 
 -- name: delete_schedule
 -- Its log stays, and so does a run that is going.
-DELETE FROM schedules WHERE schedule_id = %(schedule_id)s RETURNING true
+DELETE FROM schedules WHERE schedule_id = %(schedule_id)s
 
 -- name: lock_for_deletion
 -- Unlike lock_schedule, it also keeps new dependants away.
