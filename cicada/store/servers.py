@@ -40,9 +40,6 @@ class Machine(NamedTuple):
 
 
 class Registration(NamedTuple):
-    server_id: int
-    fqdn: str
-    ip4_address: str
     # None until a machine takes the node.
     machine_key: str | None
 

@@ -26,9 +26,8 @@ SELECT max(server_id) FROM servers WHERE is_enabled = 1
 SELECT server_id FROM servers WHERE hostname = %(name)s
 
 -- name: server_named
--- The node of this name, and the machine that holds it.
-SELECT server_id, fqdn, ip4_address, machine_key
-FROM servers LEFT JOIN agents USING (server_id) WHERE hostname = %(name)s
+-- The machine that holds the node of this name. No row if there is no such node.
+SELECT machine_key FROM servers LEFT JOIN agents USING (server_id) WHERE hostname = %(name)s
 
 -- name: add_server
 -- Register a node. Repeating it uses up no id.
