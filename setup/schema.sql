@@ -151,7 +151,8 @@ ALTER TABLE schedule_log_historical
     ADD COLUMN max_rss_bytes bigint,
     ADD COLUMN output_bytes bigint,
     ADD COLUMN adhoc_parameters varchar;
-CREATE INDEX schedule_log_historical_by_schedule ON schedule_log_historical (schedule_id, start_time);
+CREATE INDEX schedule_log_historical_by_schedule
+    ON schedule_log_historical (schedule_id, start_time);
 CREATE INDEX schedule_log_historical_by_tick ON schedule_log_historical (schedule_id, scheduled_for)
     WHERE scheduled_for IS NOT NULL;
 
@@ -296,7 +297,7 @@ CREATE INDEX upstream_successes_by_server ON upstream_successes ((coalesce(serve
 CREATE TABLE fleet_watch (
     is_only_row boolean PRIMARY KEY DEFAULT true CHECK (is_only_row),
     watched_at timestamptz NOT NULL DEFAULT '-infinity',
-    -- When watching went on after a gap, and after a gap in which the database was known to be away.
+    -- When watching went on after a gap, and after one in which the database was known to be away.
     resumed_at timestamptz NOT NULL DEFAULT '-infinity',
     outage_ended_at timestamptz NOT NULL DEFAULT '-infinity',
     -- Some run looks lost, and its node's time to report is nearly up.
@@ -385,9 +386,6 @@ CREATE INDEX active_runs_by_worker ON active_runs (worker) WHERE worker IS NOT N
 
 ALTER TABLE schedule_log ADD COLUMN worker text, ALTER COLUMN server_id DROP NOT NULL;
 ALTER TABLE schedule_log_historical ADD COLUMN worker text, ALTER COLUMN server_id DROP NOT NULL;
-
--- These gain a parameter.
-DROP FUNCTION IF EXISTS cicada_free_slot(varchar, text, boolean), cicada_watch(boolean);
 
 -- The history of changes, and who may use the web server.
 
@@ -545,7 +543,8 @@ DO $$
 DECLARE
     hot regclass;
 BEGIN
-    FOREACH hot IN ARRAY '{active_runs, schedule_cursors, schedules, upstream_successes}'::regclass[]
+    FOREACH hot IN ARRAY
+        '{active_runs, schedule_cursors, schedules, upstream_successes}'::regclass[]
     LOOP
         EXECUTE format(
             'ALTER TABLE %s SET (
@@ -677,7 +676,8 @@ BEGIN
         RETURN NULL;
     END IF;
     RETURN EXISTS (
-        SELECT FROM live_workers WHERE of_type = ANY (task_types) AND (tags IS NULL OR tags && its_tags)
+        SELECT FROM live_workers
+        WHERE of_type = ANY (task_types) AND (tags IS NULL OR tags && its_tags)
     );
 END $$;
 
@@ -735,7 +735,8 @@ $$;
 -- The nodes or workers that may run a schedule.
 CREATE OR REPLACE FUNCTION cicada_wake_for(schedule varchar) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM cicada_wake(server_id), CASE WHEN task_type IS NOT NULL THEN pg_notify('cicada_tasks', '') END
+    PERFORM cicada_wake(server_id),
+        CASE WHEN task_type IS NOT NULL THEN pg_notify('cicada_tasks', '') END
     FROM schedule_cursors WHERE schedule_id = schedule;
     PERFORM cicada_wake(v.server_id) FROM schedule_cursors c, servers v
     WHERE c.schedule_id = schedule AND c.pool IS NOT NULL AND v.tags @> c.pool;
@@ -861,7 +862,8 @@ BEGIN
         NEW.schedule_id,
         NEW.server_id,
         CASE WHEN NEW.run_offline = 1 THEN NEW.server_id END,
-        CASE WHEN NEW.is_enabled <> 0 THEN coalesce(cicada_backlog_from(NEW), clock_timestamp()) END,
+        CASE WHEN NEW.is_enabled <> 0
+            THEN coalesce(cicada_backlog_from(NEW), clock_timestamp()) END,
         grace,
         of_type
     );
@@ -878,7 +880,8 @@ END $$;
 
 CREATE OR REPLACE FUNCTION cicada_zone(schedule schedules) RETURNS text LANGUAGE sql STABLE AS $$
     SELECT coalesce(
-        schedule.timezone, (SELECT timezone FROM servers WHERE server_id = schedule.server_id), 'UTC'
+        schedule.timezone, (SELECT timezone FROM servers WHERE server_id = schedule.server_id),
+        'UTC'
     )
 $$;
 
@@ -1151,9 +1154,12 @@ DECLARE
 BEGIN
     -- No tick starts twice: a node that may be running it from its own copy keeps it for now.
     UPDATE schedule_cursors SET
-        offline_on = coalesce(offline_on, CASE WHEN becomes.run_offline = 1 THEN becomes.server_id END),
+        offline_on = coalesce(
+            offline_on, CASE WHEN becomes.run_offline = 1 THEN becomes.server_id END
+        ),
         server_id = coalesce(offline_on, becomes.server_id),
-        pool = CASE WHEN coalesce(offline_on, becomes.server_id) IS NULL THEN becomes.server_tags END,
+        pool = CASE WHEN coalesce(offline_on, becomes.server_id) IS NULL
+            THEN becomes.server_tags END,
         task_type = CASE WHEN offline_on IS NULL THEN cicada_task_type(becomes) END,
         due_at = '-infinity', revision = DEFAULT
     WHERE schedule_id = id AND slot = 0
@@ -1195,7 +1201,8 @@ BEGIN
         server_id = home.server_id, pool = home.pool, open_at = now(), chain = NULL,
         task_type = home.task_type, task_order = becomes.schedule_order
     WHERE schedule_id = id AND slot = 0 AND started_at IS NULL AND origin <> 'exec'
-        AND (server_id, pool, task_type) IS DISTINCT FROM (home.server_id, home.pool, home.task_type);
+        AND (server_id, pool, task_type)
+            IS DISTINCT FROM (home.server_id, home.pool, home.task_type);
     UPDATE upstream_successes SET server_id = becomes.server_id WHERE schedule_id = id;
     PERFORM cicada_wake_for(id);
 END $$;
@@ -1213,7 +1220,8 @@ BEGIN
         DELETE FROM schedule_cursors
         WHERE server_id = OLD.server_id AND slot <> 0 AND superseded = '[]';
         UPDATE schedule_cursors c SET server_id = NULL, pool = coalesce(s.server_tags, OLD.tags)
-        FROM schedules s WHERE c.server_id = OLD.server_id AND slot <> 0 AND s.schedule_id = c.schedule_id;
+        FROM schedules s
+        WHERE c.server_id = OLD.server_id AND slot <> 0 AND s.schedule_id = c.schedule_id;
         PERFORM cicada_release_offline(
             OLD.server_id,
             ARRAY(SELECT schedule_id FROM schedule_cursors WHERE offline_on = OLD.server_id)
@@ -1235,7 +1243,8 @@ DECLARE
     nodes integer[];
 BEGIN
     FOR hand IN
-        SELECT pool, array_agg(run_id) AS ids FROM active_runs WHERE run_id = ANY (run_ids) GROUP BY pool
+        SELECT pool, array_agg(run_id) AS ids FROM active_runs
+        WHERE run_id = ANY (run_ids) GROUP BY pool
     LOOP
         nodes := ARRAY(
             SELECT server_id FROM live_servers v, LATERAL (
@@ -1247,32 +1256,13 @@ BEGIN
         );
         CONTINUE WHEN cardinality(nodes) = 0;
         UPDATE active_runs SET server_id = nodes[1 + (card.number - 1) % cardinality(nodes)]
-        FROM unnest(hand.ids) WITH ORDINALITY AS card (id, number) WHERE run_id = ANY (ARRAY[card.id]);
+        FROM unnest(hand.ids) WITH ORDINALITY AS card (id, number)
+        WHERE run_id = ANY (ARRAY[card.id]);
         PERFORM cicada_wake(unnest(nodes[1:cardinality(hand.ids)]));
     END LOOP;
 END $$;
 
--- Nodes that still run the agent of Wise's Cicada.
---
--- Its jobs hold their slots as started `active_runs` with no server_id and no task_type, which no
--- agent of ours reads as its own, and which no node's silence makes lost.
-
-CREATE OR REPLACE FUNCTION cicada_wise_runs()
-RETURNS TABLE (run_id varchar, schedule_id varchar, node integer, full_command varchar)
-LANGUAGE sql STABLE AS $$
-    SELECT r.run_id, r.schedule_id, l.server_id, l.full_command FROM active_runs r
-    CROSS JOIN LATERAL (
-        SELECT server_id, full_command FROM schedule_log WHERE schedule_log_id = r.run_id OFFSET 0
-    ) l
-    WHERE r.server_id IS NULL AND r.started_at IS NOT NULL AND r.task_type IS NULL
-$$;
-
--- Its agent logs no tick and no output, and its ids are UUIDs of version 1.
-CREATE OR REPLACE FUNCTION cicada_is_wises(run schedule_log) RETURNS boolean
-LANGUAGE sql IMMUTABLE AS $$
-    SELECT run.scheduled_for IS NULL AND run.attempt = 1
-        AND run.schedule_log_id LIKE '________-____-1___-____-____________'
-$$;
+-- The masks and fields that the agent of Wise's Cicada can't honour as ours does.
 
 -- The values of a cron field in plain numbers, or null if it is more than that.
 CREATE OR REPLACE FUNCTION cicada_cron_values(field text, lowest integer, highest integer)
@@ -1317,7 +1307,8 @@ DECLARE
     weekday text := cicada_numbered(fields[5], 'sun mon tue wed thu fri sat', 0);
     -- It finds the last day of a short month only if `L` stands alone.
     days integer[] := cicada_cron_values(
-        CASE day WHEN 'l' THEN '1' ELSE regexp_replace(day, '(?<![^,])l(?![^,])', '31', 'g') END, 1, 31
+        CASE day WHEN 'l' THEN '1' ELSE regexp_replace(day, '(?<![^,])l(?![^,])', '31', 'g') END,
+        1, 31
     );
     months integer[] := cicada_cron_values(
         cicada_numbered(fields[4], 'jan feb mar apr may jun jul aug sep oct nov dec', 1), 1, 12
@@ -1369,6 +1360,28 @@ CREATE OR REPLACE FUNCTION cicada_beyond_wise(s schedules) RETURNS jsonb LANGUAG
     ), '{}')
 $$;
 
+-- Nodes that still run the agent of Wise's Cicada.
+--
+-- Its jobs hold their slots as started `active_runs` with no server_id and no task_type, which no
+-- agent of ours reads as its own, and which no node's silence makes lost.
+
+CREATE OR REPLACE FUNCTION cicada_wise_runs()
+RETURNS TABLE (run_id varchar, schedule_id varchar, node integer, full_command varchar)
+LANGUAGE sql STABLE AS $$
+    SELECT r.run_id, r.schedule_id, l.server_id, l.full_command FROM active_runs r
+    CROSS JOIN LATERAL (
+        SELECT server_id, full_command FROM schedule_log WHERE schedule_log_id = r.run_id OFFSET 0
+    ) l
+    WHERE r.server_id IS NULL AND r.started_at IS NOT NULL AND r.task_type IS NULL
+$$;
+
+-- Its agent logs no tick and no output, and its ids are UUIDs of version 1.
+CREATE OR REPLACE FUNCTION cicada_is_wises(run schedule_log) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT run.scheduled_for IS NULL AND run.attempt = 1
+        AND run.schedule_log_id LIKE '________-____-1___-____-____________'
+$$;
+
 CREATE OR REPLACE FUNCTION cicada_refuse_for_wise(schedule varchar, node integer, problem text)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -1402,7 +1415,9 @@ END $$;
 -- Its users mend a stuck schedule by lowering is_running, which is their word that the job is dead.
 CREATE OR REPLACE FUNCTION cicada_close_disowned_runs() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM cicada_close_lost(ARRAY[w.run_id], 'Wise''s agent logged no end, and is_running was reset')
+    PERFORM cicada_close_lost(
+        ARRAY[w.run_id], 'Wise''s agent logged no end, and is_running was reset'
+    )
     FROM cicada_wise_runs() w
     WHERE (SELECT is_running FROM schedules WHERE schedule_id = w.schedule_id) = 0;
 END $$;
@@ -1433,7 +1448,8 @@ LANGUAGE sql STABLE AS $$
         AND EXISTS (
             SELECT FROM schedules s CROSS JOIN LATERAL (
                 SELECT cicada_is_wises(l) AS is_wises, end_time FROM schedule_log l
-                WHERE schedule_id = ANY (ARRAY[s.schedule_id]) ORDER BY schedule_id DESC, start_time DESC LIMIT 1
+                WHERE schedule_id = ANY (ARRAY[s.schedule_id])
+                ORDER BY schedule_id DESC, start_time DESC LIMIT 1
             ) latest
             WHERE s.server_id = run.server_id AND s.is_async = 0 AND is_wises
                 AND end_time > run.start_time - interval '20 s'
@@ -1460,15 +1476,21 @@ BEGIN
         due_at = '-infinity', revision = DEFAULT
     -- A run by hand on another node is none of its ticks.
     WHERE schedule_id = NEW.schedule_id AND server_id = NEW.server_id;
-    PERFORM cicada_close_disowned_runs() WHERE schedule.is_running = 0 AND cicada_is_taken(NEW.schedule_id, 0);
+    PERFORM cicada_close_disowned_runs()
+    WHERE schedule.is_running = 0 AND cicada_is_taken(NEW.schedule_id, 0);
 
-    vital := (SELECT string_agg(name, ', ') FROM jsonb_object_keys(cicada_vital_fields(schedule)) name);
+    vital := (
+        SELECT string_agg(name, ', ') FROM jsonb_object_keys(cicada_vital_fields(schedule)) name
+    );
     IF vital IS NOT NULL THEN
-        RAISE '% was not started: Wise''s agent can''t honour %', quote_literal(NEW.schedule_id), vital;
+        RAISE '% was not started: Wise''s agent can''t honour %',
+            quote_literal(NEW.schedule_id), vital;
     ELSIF cicada_is_taken(NEW.schedule_id, 0) THEN
         RAISE '% was not started: it is already running', quote_literal(NEW.schedule_id);
     ELSIF schedule.adhoc_execute <> 1 AND (
-        EXISTS (SELECT FROM active_runs WHERE schedule_id = NEW.schedule_id AND scheduled_for >= minute)
+        EXISTS (
+            SELECT FROM active_runs WHERE schedule_id = NEW.schedule_id AND scheduled_for >= minute
+        )
         OR EXISTS (
             SELECT FROM schedule_log l
             WHERE schedule_id = NEW.schedule_id AND start_time >= minute AND (
@@ -1479,7 +1501,8 @@ BEGIN
             )
         )
     ) THEN
-        RAISE '% was not started: another agent has this minute''s run', quote_literal(NEW.schedule_id);
+        RAISE '% was not started: another agent has this minute''s run',
+            quote_literal(NEW.schedule_id);
     END IF;
 
     INSERT INTO active_runs (run_id, schedule_id, origin, started_at, is_launched)
@@ -1540,8 +1563,8 @@ END $$;
 DROP TRIGGER IF EXISTS wise_schedule_saved ON schedules;
 CREATE TRIGGER wise_schedule_saved AFTER INSERT OR UPDATE OF
     server_id, server_tags, interval_mask, smart_interval_mask, timezone, delay, first_run_at,
-    catch_up, overlap, timeout, retries, run_after, shell, env, env_file, working_dir, run_as, stdin,
-    paused_at, paused_until, on_lost, run_offline
+    catch_up, overlap, timeout, retries, run_after, shell, env, env_file, working_dir, run_as,
+    stdin, paused_at, paused_until, on_lost, run_offline
     ON schedules FOR EACH ROW EXECUTE FUNCTION cicada_wise_schedule_saved();
 
 -- It would wait for ever, since that agent does not read `active_runs`.
@@ -3402,7 +3425,8 @@ BEGIN
         TG_ARGV[0],
         CASE TG_OP WHEN 'INSERT' THEN 'after' ELSE 'before' END,
         CASE TG_OP WHEN 'TRUNCATE' THEN TG_TABLE_NAME ELSE 'affected' END
-    ) USING cicada_actor(), cicada_role(), CASE TG_OP WHEN 'INSERT' THEN 'created' ELSE 'deleted' END;
+    ) USING cicada_actor(), cicada_role(),
+        CASE TG_OP WHEN 'INSERT' THEN 'created' ELSE 'deleted' END;
     RETURN NULL;
 END $$;
 
@@ -3517,12 +3541,7 @@ BEGIN
     END IF;
 END $$;
 
--- Noticing trouble, and deciding what to say about it. Delivery is in the next file.
-
--- Whoever has this may change states and add to the outbox, until its transaction ends.
-CREATE OR REPLACE FUNCTION cicada_holds_alerts() RETURNS boolean LANGUAGE sql AS $$
-    SELECT pg_try_advisory_xact_lock(hashtext('cicada alerts'), 0)
-$$;
+-- Triggers that note what may be worth an alert, for whoever next takes the news.
 
 CREATE OR REPLACE FUNCTION cicada_signal_run() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
@@ -3622,6 +3641,13 @@ CREATE TRIGGER signal_problem AFTER UPDATE OF problem ON schedule_cursors FOR EA
         OR NEW.problem IS NOT NULL AND OLD.due_at = '-infinity'
     )
     EXECUTE FUNCTION cicada_signal_problem();
+
+-- From signals to troubles and recoveries, and what is to be said of each.
+
+-- Whoever has this may change states and add to the outbox, until its transaction ends.
+CREATE OR REPLACE FUNCTION cicada_holds_alerts() RETURNS boolean LANGUAGE sql AS $$
+    SELECT pg_try_advisory_xact_lock(hashtext('cicada alerts'), 0)
+$$;
 
 CREATE OR REPLACE FUNCTION cicada_muted_until(state alert_states) RETURNS timestamptz
 LANGUAGE plpgsql STABLE AS $$
@@ -3795,8 +3821,11 @@ BEGIN
         );
         PERFORM cicada_note_trouble(
             '', id, 'node_silent', id,
-            format('Its last pass was at %s UTC', date_trunc('second', last_pass AT TIME ZONE 'UTC'))
-                || coalesce('. Its lost runs include ' || nullif(array_to_string(going, ', '), ''), ''),
+            format(
+                'Its last pass was at %s UTC', date_trunc('second', last_pass AT TIME ZONE 'UTC')
+            ) || coalesce(
+                '. Its lost runs include ' || nullif(array_to_string(going, ', '), ''), ''
+            ),
             also => CASE WHEN going = '{}' THEN '{missed}' ELSE '{missed,lost}' END::text[]
         );
     END IF;
@@ -3888,6 +3917,8 @@ BEGIN
     END LOOP;
 END $$;
 
+-- The fleet's watch for what leaves no signal: silent nodes, slow runs and some recoveries.
+
 CREATE OR REPLACE FUNCTION cicada_look_for_silence() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM cicada_note_silence(node) FROM (
@@ -3912,7 +3943,8 @@ BEGIN
             WHERE v.is_enabled = 1 AND NOT v.is_wise AND a.last_seen > now() - interval '180 s'
             UNION ALL
             SELECT * FROM schedule_cursors
-            WHERE task_type IS NOT NULL AND due_at > '-infinity' AND due_at < now() - interval '5 min'
+            WHERE task_type IS NOT NULL AND due_at > '-infinity'
+                AND due_at < now() - interval '5 min'
         ) c JOIN schedules s USING (schedule_id)
         WHERE NOT c.holds_back AND c.problem IS NULL AND s.is_enabled <> 0
             AND NOT cicada_is_paused(s.paused_at, s.paused_until)
@@ -3970,7 +4002,8 @@ BEGIN
             END
             WHEN s.schedule_id IS NULL THEN 'It was deleted'
             WHEN a.topic = 'invalid' AND s.is_enabled = 0 THEN 'It was disabled'
-            WHEN a.topic = 'slow' AND NOT EXISTS (SELECT FROM active_runs WHERE run_id = a.run_id OFFSET 0)
+            WHEN a.topic = 'slow'
+                AND NOT EXISTS (SELECT FROM active_runs WHERE run_id = a.run_id OFFSET 0)
                 THEN 'The run has ended'
         END AS why
         FROM alert_states a LEFT JOIN LATERAL (
@@ -4051,7 +4084,8 @@ BEGIN
             failures = CASE WHEN receipt.problem IS NULL THEN 0 ELSE failures + 1 END,
             free_at = now() + make_interval(secs => greatest(
                 receipt.wait_seconds,
-                CASE WHEN receipt.problem IS NOT NULL THEN least(300, 5 * 2 ^ least(failures, 6)) END
+                CASE WHEN receipt.problem IS NOT NULL
+                    THEN least(300, 5 * 2 ^ least(failures, 6)) END
             ))
         WHERE channel_key = receipt.channel_key AND lease = receipt.lease;
         UPDATE alerts SET delivered_at = now() WHERE alert_id = ANY (ARRAY(
@@ -4147,8 +4181,8 @@ BEGIN
     RETURN substr(ending, greatest(1, length(ending) - size + 1));
 END $$;
 
--- Deleting old history, a short batch at a time. It skips whatever is locked, and locks nothing that
--- a claim needs.
+-- Deleting old history, a short batch at a time. It skips whatever is locked, and locks nothing
+-- that a claim needs.
 
 -- A run that still has its slot, or its schedule's latest, or the latest that has ended.
 CREATE OR REPLACE FUNCTION cicada_is_kept(id varchar) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
@@ -4217,14 +4251,16 @@ BEGIN
         DELETE FROM schedule_log_historical WHERE schedule_log_id = ANY (run_ids);
     END IF;
     DELETE FROM run_output WHERE (run_id, byte_offset) IN (
-        SELECT run_id, byte_offset FROM run_output WHERE run_id = ANY (run_ids) FOR UPDATE SKIP LOCKED
+        SELECT run_id, byte_offset FROM run_output WHERE run_id = ANY (run_ids)
+        FOR UPDATE SKIP LOCKED
     );
     RETURN upto;
 END $$;
 
 -- One batch of whichever sweep is due. A null age keeps for ever. True if it did one.
-CREATE OR REPLACE FUNCTION cicada_prune(output_seconds double precision, run_seconds double precision)
-RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION cicada_prune(
+    output_seconds double precision, run_seconds double precision
+) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     sweep retention_sweeps;
     cutoff timestamptz;
@@ -4253,10 +4289,10 @@ BEGIN
     RETURN true;
 END $$;
 
--- Who may do what. `setup/roles.sql` makes the roles, and each upgrade brings their rights up to date.
+-- Who may do what. `setup/roles.sql` makes the roles, and each upgrade renews their rights.
 
--- All that an agent or a worker calls. These run as the schema's owner, so an agent needs no right to write to
--- any table that says what is executed.
+-- All that an agent or a worker calls. These run as the schema's owner, so an agent needs no right
+-- to write to any table that says what is executed.
 CREATE OR REPLACE FUNCTION cicada_agent_routines() RETURNS name[] LANGUAGE sql IMMUTABLE AS $$
     SELECT ARRAY[
         'cicada_check_in', 'cicada_note_boot', 'cicada_listen', 'cicada_poll', 'cicada_claim',
@@ -4264,8 +4300,8 @@ CREATE OR REPLACE FUNCTION cicada_agent_routines() RETURNS name[] LANGUAGE sql I
         'cicada_reset_flags', 'cicada_renew', 'cicada_readopt', 'cicada_watch',
         'cicada_offline_copy', 'cicada_release_offline', 'cicada_upload', 'cicada_request_exec',
         'cicada_abort_run', 'cicada_alert_turn', 'cicada_note_channel_tests', 'cicada_prune',
-        'cicada_worker_check_in', 'cicada_worker_listen', 'cicada_worker_poll', 'cicada_start_tasks',
-        'cicada_put_back', 'cicada_finish_tasks', 'cicada_expire_tasks'
+        'cicada_worker_check_in', 'cicada_worker_listen', 'cicada_worker_poll',
+        'cicada_start_tasks', 'cicada_put_back', 'cicada_finish_tasks', 'cicada_expire_tasks'
     ]::name[]
 $$;
 
