@@ -34,7 +34,7 @@ node:
 #   staging:
 #     db_cicada: {dbname: db_cicada_staging}
 
-# Try them with: cicada send_test_alert
+# `urls` need `make alerts`. Try the channels with: cicada send_test_alert
 # alerts:
 #   urls: ['mailtos://cicada:secret@example.com?to=ops@example.com']  # Apprise URLs
 #   routes:
@@ -45,4 +45,4 @@ node:
 # slack:
 #   token: xoxb-...
 #   channel: '#alerts'
-#   returncodes_alert: '*'  # or a list of exit codes: [1, 2]
+#   returncodes_alert: '*'  # or a list of exit codes: [1, 2]. An abort is -15.
