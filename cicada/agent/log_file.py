@@ -9,7 +9,13 @@ from datetime import UTC, datetime
 
 from cicada.core.errors import BadInputError
 
-_LEVELS = {"trouble": "error", "restart_refused": "error", "reopen_failed": "error"}
+_LEVELS = {
+    "alert_trouble": "error",
+    "retention_trouble": "error",
+    "trouble": "error",
+    "restart_refused": "error",
+    "reopen_failed": "error",
+}
 
 
 class AgentLog:

@@ -64,7 +64,7 @@ class Agent:
         if config.retention and role != "exec":
             from cicada.agent.retention_duty import RetentionDuty
 
-            self._retention_duty = RetentionDuty(self._database, config.retention)
+            self._retention_duty = RetentionDuty(self._database, config.retention, log)
         self._alert_duty = None
         if config.alerts or config.slack.get("token"):
             from cicada.agent.alert_duty import AlertDuty

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from cicada.agent.events import Log, say_nothing
+from cicada.core.errors import DatabaseError
 from cicada.keeper.clock import uptime
 from cicada.store.database import Database
 from cicada.store.retention import prune
@@ -14,7 +16,10 @@ CLEAR_SECONDS = 0.2
 
 
 class RetentionDuty:
-    def __init__(self, database: Database, seconds: Mapping[str, float]) -> None:
+    def __init__(
+        self, database: Database, seconds: Mapping[str, float], log: Log = say_nothing
+    ) -> None:
+        self._log = log
         self._database = database
         self._seconds = seconds
         self._turn_at = uptime()
@@ -26,7 +31,14 @@ class RetentionDuty:
             return False
         if now > self._turn_at + TURN_SECONDS + LOOK_SECONDS:
             self._turn_at = now  # Other work has taken the whole of that turn.
-        if prune(self._database, self._seconds) and now < self._turn_at + TURN_SECONDS:
+        if self._prune() and now < self._turn_at + TURN_SECONDS:
             return True
         self._turn_at = now + LOOK_SECONDS
         return False
+
+    def _prune(self) -> bool:
+        try:
+            return prune(self._database, self._seconds)
+        except DatabaseError as error:  # Old history is never a reason to stop starting jobs.
+            self._log("retention_trouble", cause=str(error))
+            return False

@@ -77,7 +77,7 @@ def what_is_missing(channel: Channel) -> str | None:
         from importlib.util import find_spec
 
         if find_spec("apprise") is None:
-            return "Apprise is not installed. In the checkout: venv/bin/pip install -e '.[alerts]'"
+            return "Apprise is not installed. In the checkout, run: make alerts"
     return None
 
 

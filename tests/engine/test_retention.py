@@ -94,3 +94,21 @@ def test_status_says_how_large_history_is_and_how_fast_it_grows(fleet, node):
     assert (history["runs"], history["runs_a_day"]) == (100, 50)
     assert history["bytes_a_day"] == history["bytes"] // 2 > 0
     assert "about 100 runs" in node.cicada("status").stdout
+
+
+def test_a_batch_stays_short_when_many_ranges_begin_at_one_tick(fleet):
+    fleet.sql(
+        "INSERT INTO skipped_ticks (schedule_id, first_tick, last_tick, tick_count, reason)"
+        " SELECT n, '2020-01-01', '2020-01-01', 1, 'late' FROM generate_series(1, 1200) n"
+    )
+    left = [1200]
+    while fleet.value("SELECT cicada_prune(NULL, 86400)"):
+        left.append(fleet.value("SELECT count(*) FROM skipped_ticks"))
+    assert sorted(set(left)) == [0, 200, 700, 1200]
+
+
+def test_a_batch_that_fails_does_not_fail_the_pass(fleet, pruning):
+    fleet.sql("ALTER TABLE retention_sweeps RENAME TO gone")
+    pruning.add_due("job")
+    pruning.run_pass()
+    assert fleet.ended("job").status == "succeeded"

@@ -1,10 +1,14 @@
 -- Deleting old history, a short batch at a time. It skips whatever is locked, and locks nothing
 -- that a claim needs.
 
--- A run that still has its slot, or its schedule's latest, or the latest that has ended.
+-- A run that still has its slot, one that a join is about to ask after, or its schedule's latest,
+-- or the latest that has ended.
 CREATE OR REPLACE FUNCTION cicada_is_kept(id varchar) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN EXISTS (SELECT FROM active_runs WHERE run_id = id) OR EXISTS (
+        SELECT FROM schedule_log l, upstream_successes
+        WHERE schedule_log_id = id AND is_redo AND tick = l.scheduled_for
+    ) OR EXISTS (
         SELECT FROM schedule_log l WHERE schedule_log_id = id
             AND EXISTS (SELECT FROM schedules WHERE schedule_id = l.schedule_id OFFSET 0)
             AND NOT EXISTS (
@@ -21,18 +25,18 @@ CREATE OR REPLACE FUNCTION cicada_sweep(subject text, reached timestamptz, cutof
 RETURNS timestamptz LANGUAGE plpgsql AS $$
 DECLARE
     upto timestamptz := least(cutoff, CASE subject
-        -- Fewer of these, since each may hold most of a megabyte.
+        -- Few at a time, since a run's output may be a megabyte.
         WHEN 'output' THEN (
             SELECT stored_at FROM run_output WHERE stored_at > reached
             ORDER BY stored_at OFFSET 199 LIMIT 1
         )
         WHEN 'runs' THEN (
             SELECT start_time FROM schedule_log WHERE start_time > reached
-            ORDER BY start_time OFFSET 499 LIMIT 1
+            ORDER BY start_time OFFSET 199 LIMIT 1
         )
         WHEN 'archive' THEN (
             SELECT start_time FROM schedule_log_historical WHERE start_time > reached
-            ORDER BY start_time OFFSET 499 LIMIT 1
+            ORDER BY start_time OFFSET 199 LIMIT 1
         )
         WHEN 'skips' THEN (
             SELECT first_tick FROM skipped_ticks WHERE first_tick > reached
@@ -40,13 +44,18 @@ DECLARE
         )
     END);
     run_ids varchar[];
+    deleted integer;
 BEGIN
     IF subject = 'skips' THEN
         DELETE FROM skipped_ticks WHERE skip_id = ANY (ARRAY(
             SELECT skip_id FROM skipped_ticks
             WHERE first_tick > reached AND first_tick <= upto AND last_tick < cutoff
-            FOR UPDATE SKIP LOCKED
+            LIMIT 500 FOR UPDATE SKIP LOCKED
         ));
+        GET DIAGNOSTICS deleted = ROW_COUNT;
+        IF deleted = 500 THEN
+            RETURN reached;  -- After an outage, a whole fleet's ranges begin at one tick.
+        END IF;
     ELSIF subject = 'output' THEN
         run_ids := ARRAY(
             SELECT run_id FROM run_output
