@@ -48,7 +48,9 @@ class Offline:
         """From the uptime to the database's time. After a reboot only the wall clock can tell."""
         if self.copy["boot_id"] == boot_id():
             return float(self.copy["clock_offset"])
-        return float(self.copy["wall_offset"]) + time.time() - uptime()
+        # A slow clock may have been set right since. Too late costs less than too early, which
+        # would use up ticks that are yet to come.
+        return min(float(self.copy["wall_offset"]), 0.0) + time.time() - uptime()
 
     def has(self, schedule_id: str) -> bool:
         return schedule_id in self.schedules

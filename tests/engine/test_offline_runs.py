@@ -2,12 +2,15 @@
 
 import json
 import os
+import time
 from datetime import datetime
 from pathlib import Path
 
 import pytest
 
-from cicada.keeper.clock import boot_id
+from cicada.agent.offline import Offline
+from cicada.agent.offline_files import OfflineFiles
+from cicada.keeper.clock import boot_id, uptime
 from tests.support.fleet import kill
 from tests.support.pools import SECOND, alone, assert_each_second_once
 from tests.support.proxy import LossyProxy
@@ -297,3 +300,12 @@ def test_a_cursor_that_a_failover_took_back_repeats_no_logged_tick(fleet, node):
     fleet.backdate("job", tick)
     node.run_pass()
     assert (len(fleet.runs()), fleet.skips("job")) == (1, [])
+
+
+@pytest.mark.parametrize(("was_behind_by", "correction"), [(120, 0), (-120, -120)])
+def test_after_a_reboot_the_node_never_takes_itself_for_later_than_its_clock(
+    node, was_behind_by, correction
+):
+    OfflineFiles(node.folder).write_copy({"boot_id": "earlier", "wall_offset": was_behind_by})
+    estimate = Offline(None, None, None, node.folder).clock_offset + uptime()
+    assert round((estimate - time.time()) / 120) * 120 == correction
