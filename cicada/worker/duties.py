@@ -6,7 +6,6 @@ from tempfile import TemporaryDirectory
 
 from cicada.agent.retention_duty import RetentionDuty
 from cicada.config import Config
-from cicada.core.errors import DatabaseError
 from cicada.keeper.folder import NodeFolder
 from cicada.worker.loop import Loop
 
@@ -17,7 +16,7 @@ class Duties:
         self._trouble: object = None
         self._retention = self._alerts = self._folder = None
         if config.retention:
-            self._retention = RetentionDuty(loop.database, config.retention)
+            self._retention = RetentionDuty(loop.database, config.retention, self._log)
         if config.alerts or config.slack.get("token"):
             from cicada.agent.alert_duty import AlertDuty
 
@@ -31,11 +30,8 @@ class Duties:
             return
         if self._alerts:
             self._alerts.work(None, is_busy=False)
-        try:
-            if self._retention and not self._loop.is_stopping and self._retention.work(None):
-                self._loop.wake()
-        except DatabaseError as error:
-            self._log("retention_trouble", cause=str(error))
+        if self._retention and not self._loop.is_stopping and self._retention.work(None):
+            self._loop.wake()
 
     def close(self) -> None:
         if self._folder:
