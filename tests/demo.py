@@ -18,8 +18,8 @@ from tests.support.waiting import PATIENCE_SECONDS, wait_until
 EVERY_MINUTE = "--interval_mask='* * * * *' --is_enabled=1"
 
 
-def show(terminal):
-    terminal.say("A private PostgreSQL, and two nodes. Here both are this machine.")
+def show(terminal, folder):
+    terminal.say(f"A private PostgreSQL and two nodes, all on this machine, in {folder}")
     terminal.type("cicada local_db start")
     terminal.type("CICADA_NODE=web cicada register_server")
     terminal.type("CICADA_NODE=etl cicada register_server")
@@ -175,7 +175,7 @@ def main():
     with short_folder() as folder:
         terminal = Terminal(folder)
         try:
-            show(terminal)
+            show(terminal, folder)
             if sys.stdin.isatty() and sys.stdout.isatty():
                 serve(terminal)
         finally:

@@ -46,8 +46,13 @@ def test_a_pause_that_the_node_has_seen_is_certain(cli, fleet, node):
 def test_a_step_behind_a_lost_one_names_it(fleet, bare_cli):
     first, second = make_pool(fleet, 2)
     gate, steps = fleet.gate(), {"is_async": 0, **IN_POOL}
+    first.add("two", interval_mask="@manual", adhoc_execute=1, schedule_order=2, **steps)
+    first.run_pass()
+    assert [run.status for run in fleet.runs("two")] == ["succeeded"]
     first.add_due("one", gate.script, schedule_order=1, **steps)
-    first.add("two", interval_mask="every 1s", is_enabled=1, schedule_order=2, **steps)
+    fleet.sql(
+        "UPDATE schedules SET interval_mask = 'every 1s', is_enabled = 1 WHERE schedule_id = 'two'"
+    )
     fleet.backdate("two", "2001-01-01")
     first.start()
     gate.wait_for()
@@ -56,10 +61,10 @@ def test_a_step_behind_a_lost_one_names_it(fleet, bare_cli):
     silence(first)
     watch(fleet)
     second.start()
-    wait_for_skip(fleet, "two", "overlap")
+    wait_for_skip(fleet, "two", "holder_silent")
     (lost,) = fleet.runs("one")
     waiting = fleet.value("SELECT scheduled_for FROM active_runs WHERE schedule_id = 'two'")
-    skip = next(skip for skip in fleet.skips("two") if skip.reason == "overlap")
+    skip = next(skip for skip in fleet.skips("two") if skip.reason == "holder_silent")
     for tick in (waiting, skip.last_tick):
         text = explain(bare_cli.use(second), "two", tick)
         assert f"behind run {lost.schedule_log_id} of one" in text

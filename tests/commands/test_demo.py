@@ -28,7 +28,7 @@ def demo():
 
 
 def assert_nothing_is_left(printed, home):
-    folder = re.search(r"running in (\S+)/db/data", printed)[1]
+    folder = re.search(r"on this machine, in (\S+)", printed)[1]
 
     def processes():
         for process in psutil.process_iter():

@@ -183,7 +183,7 @@ def skipped_finding(case: Case, tick: datetime, skip: Skipped) -> Finding:
         period = dict.fromkeys(("from", "to"), tick.isoformat())
         advice = f"To run it now: {case.command('backfill_schedule', **period)}"
     lost = holds.lost_run_ahead(case.database, case.schedule_id, skip.slot, tick)
-    if lost and skip.reason == "overlap" and not evidence:
+    if lost and skip.reason in ("overlap", "holder_silent") and not evidence:
         cause = f"an earlier tick still waits {_behind(case, lost)}"
         advice = "\n".join(filter(None, [_revive_or_release(case, lost), advice]))
     text = f"did not run at {case.when(tick)}: {cause}"
@@ -192,9 +192,12 @@ def skipped_finding(case: Case, tick: datetime, skip: Skipped) -> Finding:
 
 def _holder(case: Case, tick: datetime, skip: Skipped) -> Run | None:
     due = tick + case.delay
+    # A step can be held up by another step's lost run, and its own last run is then not the cause.
+    is_step = case.stored and not case.stored.schedule.is_async
     for run in history.runs_until(case.database, case.schedule_id, due, RUNS_LOOKED_BACK):
         # A lost run gets its end_time while it still has the slot.
-        was_going = run.end_time is None or run.end_time >= due or skip.reason == "holder_silent"
+        was_lost = skip.reason == "holder_silent" and (run.status == "lost" or not is_step)
+        was_going = run.end_time is None or run.end_time >= due or was_lost
         if was_going and skip.slot in (0, run.server_id):
             return run
     return None
