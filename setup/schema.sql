@@ -659,13 +659,18 @@ SELECT
     pause_reason, server_tags, run_on, on_lost, run_offline, task_type, cicada_data(data) AS data
 FROM schedules;
 
+-- How long a node or a worker may go unheard before it counts as silent.
+CREATE OR REPLACE FUNCTION cicada_silence() RETURNS interval LANGUAGE sql IMMUTABLE AS $$
+    SELECT interval '180 s'
+$$;
+
 -- The nodes that take work, and have had a pass or registered within the last three minutes.
 CREATE OR REPLACE VIEW live_servers AS
 SELECT server_id, tags, max_jobs FROM servers JOIN agents USING (server_id)
-WHERE is_enabled = 1 AND coalesce(last_seen, registered_at) > now() - interval '180 s';
+WHERE is_enabled = 1 AND coalesce(last_seen, registered_at) > now() - cicada_silence();
 
 CREATE OR REPLACE VIEW live_workers AS
-SELECT worker, task_types, tags FROM workers WHERE last_seen > now() - interval '180 s';
+SELECT worker, task_types, tags FROM workers WHERE last_seen > now() - cicada_silence();
 
 -- Whether a live worker takes tasks of this type that have these tags. Null for a role that may
 -- not see the workers.
@@ -1430,7 +1435,7 @@ BEGIN
         -- What we left waiting when the node switched back has been overtaken.
         PERFORM cicada_withdraw(ARRAY[run_id], 'changed') FROM active_runs
         WHERE server_id = NEW.server_id AND origin = 'tick' AND pool IS NULL
-            AND OLD.last_seen < now() - interval '180 s';
+            AND OLD.last_seen < now() - cicada_silence();
     END IF;
     PERFORM cicada_close_disowned_runs();
     RETURN NULL;
@@ -2829,12 +2834,12 @@ LANGUAGE sql STABLE AS $$
     CROSS JOIN LATERAL (
         SELECT * FROM active_runs WHERE server_id = a.server_id AND started_at IS NOT NULL OFFSET 0
     ) r
-    WHERE coalesce(a.heard_at, a.registered_at) < now() - interval '180 s'
+    WHERE coalesce(a.heard_at, a.registered_at) < now() - cicada_silence()
         AND r.lease_until IS NULL AND (NOT r.is_lost OR r.dead_by < now())
     UNION ALL
     SELECT r.run_id FROM workers w
     CROSS JOIN LATERAL (SELECT * FROM active_runs WHERE worker = w.worker OFFSET 0) r
-    WHERE w.last_seen < now() - interval '180 s'
+    WHERE w.last_seen < now() - cicada_silence()
         AND r.lease_until IS NULL AND (NOT r.is_lost OR r.dead_by < now())
 $$;
 
@@ -3803,7 +3808,7 @@ END $$;
 CREATE OR REPLACE FUNCTION cicada_silent_nodes() RETURNS TABLE (node integer, seen_at timestamptz)
 LANGUAGE sql STABLE AS $$
     SELECT server_id, last_seen FROM agents JOIN servers USING (server_id)
-    WHERE is_enabled = 1 AND NOT is_wise AND last_seen < now() - interval '180 s'
+    WHERE is_enabled = 1 AND NOT is_wise AND last_seen < now() - cicada_silence()
 $$;
 
 -- True if the node is silent. Its one alert stands for all that is lost or missed there.
@@ -3940,7 +3945,7 @@ BEGIN
                     AND due_at < a.last_seen - interval '5 min'
                 OFFSET 0
             ) own
-            WHERE v.is_enabled = 1 AND NOT v.is_wise AND a.last_seen > now() - interval '180 s'
+            WHERE v.is_enabled = 1 AND NOT v.is_wise AND a.last_seen > now() - cicada_silence()
             UNION ALL
             SELECT * FROM schedule_cursors
             WHERE task_type IS NOT NULL AND due_at > '-infinity'

@@ -3,7 +3,7 @@
 SELECT s.server_id, s.auto_update_time, s.hostname, s.fqdn, s.ip4_address, s.is_enabled,
     s.timezone, s.tags, s.max_jobs, a.last_seen, a.version,
     s.is_wise,
-    NOT s.is_wise AND coalesce(a.last_seen < now() - interval '180 s', true) AS is_silent,
+    NOT s.is_wise AND coalesce(a.last_seen < now() - cicada_silence(), true) AS is_silent,
     s.server_id IN (SELECT server_id FROM live_servers) AS is_live,
     (SELECT count(*) FROM schedules WHERE server_id = s.server_id) AS schedules,
     r.running + (SELECT count(*) FROM cicada_wise_runs() w WHERE w.node = s.server_id) AS running,

@@ -95,7 +95,7 @@ FROM (
         AND v.is_wise IS NOT TRUE
         AND v.is_enabled IS DISTINCT FROM 0 AND NOT cicada_is_paused(d.paused_at, d.paused_until)
         AND (c.last_tick IS NULL AND d.first_run_at > %(cutoff)s) IS NOT TRUE
-        AND (d.catch_up <> 'all' OR a.last_seen < now() - interval '180 s')
+        AND (d.catch_up <> 'all' OR a.last_seen < now() - cicada_silence())
 ) unattended
 GROUP BY due_at, mask, zone, first_run_date, last_run_date, ticks_from, accounted_until, delay,
     server_id

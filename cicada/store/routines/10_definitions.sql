@@ -64,13 +64,18 @@ SELECT
     pause_reason, server_tags, run_on, on_lost, run_offline, task_type, cicada_data(data) AS data
 FROM schedules;
 
+-- How long a node or a worker may go unheard before it counts as silent.
+CREATE OR REPLACE FUNCTION cicada_silence() RETURNS interval LANGUAGE sql IMMUTABLE AS $$
+    SELECT interval '180 s'
+$$;
+
 -- The nodes that take work, and have had a pass or registered within the last three minutes.
 CREATE OR REPLACE VIEW live_servers AS
 SELECT server_id, tags, max_jobs FROM servers JOIN agents USING (server_id)
-WHERE is_enabled = 1 AND coalesce(last_seen, registered_at) > now() - interval '180 s';
+WHERE is_enabled = 1 AND coalesce(last_seen, registered_at) > now() - cicada_silence();
 
 CREATE OR REPLACE VIEW live_workers AS
-SELECT worker, task_types, tags FROM workers WHERE last_seen > now() - interval '180 s';
+SELECT worker, task_types, tags FROM workers WHERE last_seen > now() - cicada_silence();
 
 -- Whether a live worker takes tasks of this type that have these tags. Null for a role that may
 -- not see the workers.

@@ -68,7 +68,7 @@ BEGIN
         -- What we left waiting when the node switched back has been overtaken.
         PERFORM cicada_withdraw(ARRAY[run_id], 'changed') FROM active_runs
         WHERE server_id = NEW.server_id AND origin = 'tick' AND pool IS NULL
-            AND OLD.last_seen < now() - interval '180 s';
+            AND OLD.last_seen < now() - cicada_silence();
     END IF;
     PERFORM cicada_close_disowned_runs();
     RETURN NULL;

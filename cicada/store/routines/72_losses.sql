@@ -73,12 +73,12 @@ LANGUAGE sql STABLE AS $$
     CROSS JOIN LATERAL (
         SELECT * FROM active_runs WHERE server_id = a.server_id AND started_at IS NOT NULL OFFSET 0
     ) r
-    WHERE coalesce(a.heard_at, a.registered_at) < now() - interval '180 s'
+    WHERE coalesce(a.heard_at, a.registered_at) < now() - cicada_silence()
         AND r.lease_until IS NULL AND (NOT r.is_lost OR r.dead_by < now())
     UNION ALL
     SELECT r.run_id FROM workers w
     CROSS JOIN LATERAL (SELECT * FROM active_runs WHERE worker = w.worker OFFSET 0) r
-    WHERE w.last_seen < now() - interval '180 s'
+    WHERE w.last_seen < now() - cicada_silence()
         AND r.lease_until IS NULL AND (NOT r.is_lost OR r.dead_by < now())
 $$;
 

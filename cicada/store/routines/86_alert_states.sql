@@ -159,7 +159,7 @@ END $$;
 CREATE OR REPLACE FUNCTION cicada_silent_nodes() RETURNS TABLE (node integer, seen_at timestamptz)
 LANGUAGE sql STABLE AS $$
     SELECT server_id, last_seen FROM agents JOIN servers USING (server_id)
-    WHERE is_enabled = 1 AND NOT is_wise AND last_seen < now() - interval '180 s'
+    WHERE is_enabled = 1 AND NOT is_wise AND last_seen < now() - cicada_silence()
 $$;
 
 -- True if the node is silent. Its one alert stands for all that is lost or missed there.

@@ -21,7 +21,7 @@ BEGIN
                     AND due_at < a.last_seen - interval '5 min'
                 OFFSET 0
             ) own
-            WHERE v.is_enabled = 1 AND NOT v.is_wise AND a.last_seen > now() - interval '180 s'
+            WHERE v.is_enabled = 1 AND NOT v.is_wise AND a.last_seen > now() - cicada_silence()
             UNION ALL
             SELECT * FROM schedule_cursors
             WHERE task_type IS NOT NULL AND due_at > '-infinity'
