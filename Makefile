@@ -19,8 +19,8 @@ identify = -c 'import sys; print(sys.base_prefix, sys.version)'
 pip_install = venv/bin/python -m pip install --quiet --disable-pip-version-check
 apt_install = sh setup/apt_install.sh
 
-.PHONY: pgagent all web alerts dev test lint demo bench chaos chaos_tools lock schema clean postgresql pgbouncer cron \
-	chromium always
+.PHONY: pgagent all web alerts dev test lint demo bench chaos chaos_tools lock schema clean \
+	postgresql pgbouncer cron chromium faketime always
 .NOTPARALLEL:
 
 all: venv/.runtime
@@ -29,7 +29,7 @@ web alerts: %: venv/.%
 
 dev: venv/.dev
 
-test: dev postgresql pgbouncer chromium cron chaos_tools
+test: dev postgresql pgbouncer chromium cron faketime chaos_tools
 	venv/bin/python -m pytest --numprocesses=$(workers) $(args)
 
 lint: dev
@@ -44,7 +44,7 @@ demo: web postgresql
 bench: dev postgresql pgbouncer cron pgagent
 	venv/bin/python -m tests.bench $(args)
 
-chaos: dev postgresql chaos_tools
+chaos: dev postgresql faketime chaos_tools
 	venv/bin/python -m tests.chaos $(args)
 
 lock: venv/pyvenv.cfg
@@ -99,8 +99,11 @@ cron:
 
 # The chaos rig needs root too.
 chaos_tools:
-	@[ "$$(id -u)" != 0 ] || (PATH=$$PATH:/usr/sbin:/sbin; command -v nft && command -v ip \
-		&& command -v faketime) >/dev/null || $(apt_install) nftables iproute2 faketime
+	@[ "$$(id -u)" != 0 ] || (PATH=$$PATH:/usr/sbin:/sbin; command -v nft && command -v ip) \
+		>/dev/null || $(apt_install) nftables iproute2
+
+faketime:
+	@command -v faketime >/dev/null || $(apt_install) faketime
 
 pgagent:
 	@command -v pgagent >/dev/null || $(apt_install) pgagent

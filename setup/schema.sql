@@ -593,6 +593,11 @@ CREATE INDEX active_runs_of_wise ON active_runs (started_at)
 -- `retention` goes through the archive by age.
 CREATE INDEX schedule_log_historical_by_start ON schedule_log_historical (start_time);
 
+-- Ticks past last_tick that have run already: offline, on a node whose clock was ahead. In order.
+ALTER TABLE schedule_cursors ADD ran_early timestamptz[];
+
+DROP FUNCTION IF EXISTS cicada_unskip;
+
 -- How programs read a schedule.
 
 -- Null for a date that means "not set". Python can't hold all of those.
@@ -1184,7 +1189,8 @@ BEGIN
             -- One that has yet to account for an earlier spell stays where it is.
             last_tick = CASE WHEN is_in_use OR superseded <> '[]' THEN last_tick
                 ELSE (SELECT max(last_tick) FROM schedule_cursors WHERE schedule_id = id)
-            END
+            END,
+            ran_early = home.ran_early
         WHERE schedule_id = id AND is_in_use <> CASE WHEN slot = 0 THEN NOT is_on_all
             ELSE is_on_all AND EXISTS (
                 SELECT FROM servers WHERE server_id = c.slot AND tags @> becomes.server_tags
@@ -1745,6 +1751,16 @@ BEGIN
     RETURN EXISTS (SELECT FROM schedules WHERE schedule_id = schedule AND first_run_at IS NOT NULL);
 END $$;
 
+-- In order, and null for none.
+CREATE OR REPLACE FUNCTION cicada_after(ticks timestamptz[], passed timestamptz)
+RETURNS timestamptz[] LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN (
+        SELECT array_agg(DISTINCT tick ORDER BY tick) FROM unnest(ticks) AS tick
+        WHERE tick > coalesce(passed, '-infinity')
+    );
+END $$;
+
 -- No tick starts twice, and every tick is accounted for: a cursor moves only from the revision
 -- that the plan was made from, and in the transaction that records what became of its ticks.
 CREATE OR REPLACE FUNCTION cicada_claim_ticks(node integer, plans json, new_chain uuid)
@@ -1757,6 +1773,7 @@ BEGIN
     WITH moved AS (
         UPDATE schedule_cursors c SET
             last_tick = greatest(c.last_tick, p.last_tick),
+            ran_early = CASE WHEN c.ran_early IS NOT NULL THEN cicada_after(c.ran_early, p.last_tick) END,
             next_tick = p.next_tick, due_at = p.due_at, stay_seconds = p.stay_seconds,
             grace_minute = CASE WHEN p.keeps_grace THEN c.grace_minute END,
             ticks_from = CASE
@@ -2982,31 +2999,29 @@ BEGIN
     RETURN has_released;
 END $$;
 
--- A claim whose answer was lost may have skipped the tick that the node then ran by itself.
-CREATE OR REPLACE FUNCTION cicada_unskip(schedule varchar, tick timestamptz, previous timestamptz)
-RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    skip skipped_ticks;
-BEGIN
-    SELECT * INTO skip FROM skipped_ticks
-    WHERE schedule_id = ANY (ARRAY[schedule]) AND slot = 0 AND first_tick <= tick
-    ORDER BY schedule_id DESC, first_tick DESC LIMIT 1;
-    IF skip.last_tick = tick AND skip.tick_count = 1 THEN
-        DELETE FROM skipped_ticks WHERE skip_id = skip.skip_id;
-    ELSIF skip.last_tick = tick THEN
-        UPDATE skipped_ticks SET last_tick = previous, tick_count = tick_count - 1
-        WHERE skip_id = skip.skip_id;
-    END IF;
-END $$;
+-- A claim whose answer was lost may have skipped ticks that the node then ran by itself.
+CREATE OR REPLACE FUNCTION cicada_skips_over(schedule varchar, ticks timestamptz[])
+RETURNS SETOF skipped_ticks LANGUAGE sql STABLE AS $$
+    SELECT DISTINCT ON (skip_id) skip.* FROM unnest(ticks) AS tick CROSS JOIN LATERAL (
+        SELECT * FROM skipped_ticks
+        WHERE schedule_id = ANY (ARRAY[schedule]) AND slot = 0 AND first_tick <= tick
+        ORDER BY schedule_id DESC, first_tick DESC LIMIT 1
+    ) skip
+    WHERE last_tick >= tick
+$$;
 
--- Accounts for what the node did with one schedule's ticks while it was on its own. `revision` is
--- that of the cursor that `skips` were worked out from. False if it has changed, or is locked.
+-- Accounts for what the node did with one schedule's ticks while it was on its own. A skip that
+-- holds one of `runs` is removed, and `skips` has what is left of it. `revision` is that of the
+-- cursor that they were worked out from. False if it has changed, or is locked.
 CREATE OR REPLACE FUNCTION cicada_upload(
     node integer, key text, schedule varchar, read_revision bigint, reached timestamptz,
     skips json, runs json
 ) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     passed timestamptz;
+    ran timestamptz[] := ARRAY(
+        SELECT scheduled_for FROM json_to_recordset(runs) AS (scheduled_for timestamptz)
+    );
 BEGIN
     IF read_revision IS NOT NULL AND cicada_holds_node(node, key) THEN
         SELECT last_tick INTO passed FROM schedule_cursors
@@ -3021,14 +3036,18 @@ BEGIN
             WHERE a.server_id = node AND s.schedule_id = schedule AND s.interval_mask ILIKE '%@reboot%'
                 AND a.boot_id IN (SELECT run ->> 'boot_id' FROM json_array_elements(runs) AS run)
         ));
+        -- A cursor never moves back, so a node gone wrong must not move it far into the future.
+        reached := greatest(passed, CASE
+            WHEN reached > now() + interval '1 day' THEN now() + interval '1 day' ELSE reached
+        END);
         UPDATE schedule_cursors SET
-            last_tick = greatest(last_tick, least(reached, now() + interval '1 day')),
-            next_tick = NULL, due_at = '-infinity',
-            revision = DEFAULT
+            last_tick = reached, ran_early = cicada_after(ran_early || ran, reached),
+            next_tick = NULL, due_at = '-infinity', revision = DEFAULT
         WHERE schedule_id = schedule AND slot = 0;
-        PERFORM cicada_unskip(schedule, scheduled_for, tick_before)
-        FROM json_to_recordset(runs) AS (scheduled_for timestamptz, tick_before timestamptz)
-        WHERE scheduled_for <= passed;
+        DELETE FROM skipped_ticks WHERE skip_id = ANY (ARRAY(
+            SELECT skip_id
+            FROM cicada_skips_over(schedule, ARRAY(SELECT t FROM unnest(ran) t WHERE t <= passed))
+        ));
         PERFORM cicada_skip(schedule, 0, node, first, last, tick_count, reason, previous)
         FROM json_to_recordset(skips) AS (
             first timestamptz, last timestamptz, tick_count bigint, reason text, previous timestamptz
@@ -3271,7 +3290,7 @@ CREATE OR REPLACE VIEW cursor_readings AS
 SELECT schedule_id, slot, server_id, pool, offline_on, due_at, stay_seconds, grace_minute,
     holds_back, (
     SELECT json_strip_nulls(row_to_json(reading)) FROM (
-        SELECT c.slot, c.revision, c.ticks_from, c.grace_minute, c.last_tick,
+        SELECT c.slot, c.revision, c.ticks_from, c.grace_minute, c.last_tick, c.ran_early,
             nullif(c.superseded, '[]') AS superseded, nullif(c.pauses, '[]') AS pauses,
             CASE WHEN c.offline_on IS NOT NULL THEN c.seed END AS seed,
             (SELECT d FROM schedule_definitions d WHERE d.schedule_id = c.schedule_id) AS definition
@@ -4392,6 +4411,6 @@ BEGIN
     PERFORM cicada_grant();
 END $$;
 
-UPDATE cicada_schema SET version = 11;
+UPDATE cicada_schema SET version = 12;
 
 COMMIT;

@@ -9,6 +9,8 @@ from cicada.operations import crontab_sources
 from cicada.operations.setup import init_db
 from tests.support import postgres, root_marker
 from tests.support.fleet import Fleet
+from tests.support.island import Island
+from tests.support.proxy import LossyProxy
 
 # The same examples on every run, and no verdict that depends on the machine's speed.
 hypothesis.settings.register_profile(
@@ -103,3 +105,10 @@ def fragile_fleet(own_cluster, private_home):
 @pytest.fixture
 def node(fleet):
     return fleet.node()
+
+
+@pytest.fixture
+def island(fleet):
+    with LossyProxy(fleet.settings, '"tick":', then="cut") as proxy:
+        proxy.is_armed = False
+        yield Island(fleet, proxy)

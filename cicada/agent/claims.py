@@ -5,9 +5,10 @@ import time
 from cicada.agent.handover import Handover
 from cicada.agent.keeper_link import KeeperLink
 from cicada.agent.offline import Offline
+from cicada.core.cursor import is_derived
 from cicada.core.plan import plan_ticks
 from cicada.keeper.clock import uptime
-from cicada.store.agent import AgentStore, Due, Poll
+from cicada.store.agent import AgentStore, Due, Poll, UnlaunchedRun
 
 CHAIN_PATIENCE_SECONDS = 2.0
 
@@ -51,12 +52,17 @@ class Claims:
             for run in self._store.unlaunched_runs()
             if not self._keeper.knows(run.run_id) and (run.origin == "exec" or not self._only_exec)
         ]
-        if held_back := self._offline.schedules_held_back():
-            runs = [run for run in runs if run.schedule_id not in held_back]
-        # No tick starts twice: the copy on disk passes a tick before its job starts.
-        if any(self._offline.has(run.schedule_id) for run in runs):
+        runs = self._not_held_back(runs)
+        # No tick starts twice: the copy on disk passes a tick before its job starts. The copy may
+        # know its schedule by an older name.
+        if any(is_derived(run.run_id) or self._offline.has(run.schedule_id) for run in runs):
             self._offline.refresh()
+            runs = self._not_held_back(runs)
         self._handover.launch(runs, read_at)
+
+    def _not_held_back(self, runs: list[UnlaunchedRun]) -> list[UnlaunchedRun]:
+        held_back = self._offline.schedules_held_back()
+        return [run for run in runs if run.schedule_id not in held_back] if held_back else runs
 
     def _is_patient_with_chain(self, poll: Poll) -> bool:
         """A chain waits a little for a step that can't be claimed yet, and then goes ahead."""

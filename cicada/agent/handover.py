@@ -7,6 +7,7 @@ from cicada.agent.keeper_link import KeeperLink
 from cicada.agent.launches import launch_of
 from cicada.agent.leases import local_end
 from cicada.config import NodeConfig
+from cicada.keeper.clock import uptime
 from cicada.keeper.folder import NodeFolder
 from cicada.keeper.launch import Launch, Surroundings
 from cicada.node.surroundings import end_loan, lent_surroundings
@@ -49,6 +50,16 @@ class Handover:
                 part = []
         if part:
             keeper.start(part, self.surroundings)
+
+    def launch_offline(self, runs: list[UnlaunchedRun], offset: float, is_guessed: bool) -> None:
+        """`offset` is the node's own idea of `clock_offset`."""
+        note = {"is_time_guessed": True} if is_guessed else {}
+        launches = [
+            launch._replace(clock_offset=offset, ticket=launch.ticket | note)
+            for launch in (self._launch_of(run, self.surroundings, uptime()) for run in runs)
+        ]
+        if launches:
+            self._keeper.start(launches, self.surroundings)
 
     def _launch_of(self, run: UnlaunchedRun, surroundings: Surroundings, read_at: float) -> Launch:
         self._log(

@@ -6,25 +6,21 @@ is uploaded before anything is claimed, and no other node gets the schedule unti
 
 import time
 from collections import defaultdict
-from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
 from cicada.agent.handover import Handover
 from cicada.agent.keeper_link import KeeperLink
-from cicada.agent.offline_files import OfflineFiles
+from cicada.agent.offline_files import Entry, OfflineFiles
+from cicada.agent.offline_upload import Ticking, upload_entries
+from cicada.agent.true_time import read_clock_offset
 from cicada.core.cursor import Cursor
-from cicada.core.errors import BadInputError
-from cicada.core.ledger import Skip, load_skip
-from cicada.core.schedule import Schedule
-from cicada.core.timing import BEGINNING, INSTANT, timing_of
+from cicada.core.timing import BEGINNING
 from cicada.keeper.clock import boot_id, uptime
 from cicada.keeper.folder import NodeFolder
 from cicada.store.agent import AgentStore, Due, load_due
 
 UPLOAD_PART = 500
-
-Entry = dict[str, Any]
 
 
 class Offline:
@@ -36,6 +32,8 @@ class Offline:
         self.schedules: dict[str, Due] = {}
         # Their ids, by the seeds of their cursors.
         self._names: dict[str | None, str] = {}
+        # The latest time, by a clock that may have been wrong, at which the journal was written.
+        self.guessed_until = 0.0
         self._store = store
         self._keeper = keeper
         self._handover = handover
@@ -44,12 +42,16 @@ class Offline:
         self._take_up(self._files.read_copy())
 
     @property
+    def is_guessing_time(self) -> bool:
+        """After a reboot only the wall clock can tell, until the database is back."""
+        return bool(self.copy["boot_id"] != boot_id())
+
+    @property
     def clock_offset(self) -> float:
-        """From the uptime to the database's time. After a reboot only the wall clock can tell."""
-        if self.copy["boot_id"] == boot_id():
+        """From the uptime to the database's time."""
+        if not self.is_guessing_time:
             return float(self.copy["clock_offset"])
-        # A slow clock may have been set right since. Too late costs less than too early, which
-        # would use up ticks that are yet to come.
+        # A slow clock may have been set right since, and too late costs less than too early.
         return min(float(self.copy["wall_offset"]), 0.0) + time.time() - uptime()
 
     def has(self, schedule_id: str) -> bool:
@@ -81,6 +83,20 @@ class Offline:
         self._files.append_to_journal(entries)
         self._journal += entries
         self._pass_ticks_of(entries)
+
+    def take_back_after(self, now: float) -> None:
+        """What was noted at a time that has yet to come passes no tick, except the one it ran."""
+        if self.guessed_until <= now:
+            return
+        journal = []
+        for entry in self._journal:
+            if entry.get("guessed_at", 0) <= now:
+                journal.append(entry)
+            elif entry["run"]:
+                journal.append(entry | {"guessed_at": 0, "last_tick": None, "skips": []})
+        self._files.write_journal(journal)
+        self._journal = journal
+        self._take_up(self.copy)
 
     def refresh_if_changed(self, stamp: str | None) -> bool:
         """True if it has let go of a schedule."""
@@ -122,16 +138,20 @@ class Offline:
         self._take_up({})
 
     def upload(self) -> None:
+        if not self._own_entries():
+            return
+        self._handover.clock_offset = read_clock_offset(self._store)
+        self.take_back_after(uptime() + self._handover.clock_offset)
         entries = self._own_entries()
         uploaded: list[Entry] = []
         while entries and (part := self._upload_part(entries)):
             uploaded += part
             entries = _without(entries, part)
         if uploaded:
-            self._handover.clock_offset = self._store.clock() - uptime()
             self.refresh()  # First, or a crash here would leave no trace of these ticks.
             self._journal = _without(self._journal, uploaded)
             self._files.write_journal(self._journal)
+            self.guessed_until = _latest_guess(self._journal)
 
     def _renamed_runs(self, readings: list[dict[str, Any]]) -> dict[str, str]:
         """A cursor keeps its seed when its schedule is renamed."""
@@ -156,17 +176,12 @@ class Offline:
             by_schedule[present_names.get(entry["seed"]) or entry["schedule_id"]].append(entry)
         uploaded = []
         for schedule_id, own in by_schedule.items():
-            part = own[:UPLOAD_PART]
-            # With no cursor of ours, it was deleted or moved by force. Its runs are still facts.
-            due = stored.get(schedule_id)
-            skips = [load_skip(skip) for entry in part for skip in entry["skips"]]
-            if self._store.upload(
-                schedule_id,
-                due[1].revision if due else None,
-                part[-1]["last_tick"],
-                _not_yet_passed(skips, *due, copy["zone"]) if due else [],
-                [entry["run"] | {"schedule_id": schedule_id} for entry in part if entry["run"]],
-            ):
+            part, due = own[:UPLOAD_PART], stored.get(schedule_id)
+            ticking = due and Ticking(*due, copy["zone"])
+            if copied := self.schedules.get(self._name_of(part[0])):
+                ticking = Ticking(*copied, self.copy["zone"])
+            offset = self._handover.clock_offset
+            if upload_entries(self._store, schedule_id, part, due and due[1], ticking, offset):
                 uploaded += part
         return uploaded
 
@@ -176,35 +191,37 @@ class Offline:
             due[0].schedule_id: due for due in map(load_due, copy.get("readings", ()))
         }
         self._names = {cursor.seed: name for name, (_, cursor) in self.schedules.items()}
+        self.guessed_until = 0.0
         self._pass_ticks_of(self._journal)
 
     def _pass_ticks_of(self, entries: list[Entry]) -> None:
+        self.guessed_until = max(self.guessed_until, _latest_guess(entries))
+        by_schedule = defaultdict(list)
         for entry in entries:
             name = self._name_of(entry)
             if name in self.schedules and entry["fleet_id"] == self.copy["fleet_id"]:
-                schedule, cursor = self.schedules[name]
-                reached = datetime.fromisoformat(entry["last_tick"])
-                cursor = cursor._replace(last_tick=max(reached, cursor.last_tick or BEGINNING))
-                self.schedules[schedule.schedule_id] = (schedule, cursor)
+                by_schedule[name].append(entry)
+        for name, own in by_schedule.items():
+            schedule, cursor = self.schedules[name]
+            self.schedules[name] = (schedule, _past(own, cursor))
+
+
+def _past(entries: list[Entry], cursor: Cursor) -> Cursor:
+    reached, early = [cursor.last_tick], set(cursor.ran_early)
+    for entry in entries:
+        if entry["last_tick"]:
+            reached.append(datetime.fromisoformat(entry["last_tick"]))
+        else:
+            early.add(datetime.fromisoformat(entry["run"]["scheduled_for"]))
+    last_tick = max(filter(None, reached), default=None)
+    ran_early = sorted(tick for tick in early if tick > (last_tick or BEGINNING))
+    return cursor._replace(last_tick=last_tick, ran_early=tuple(ran_early))
+
+
+def _latest_guess(entries: list[Entry]) -> float:
+    return float(max((entry.get("guessed_at", 0) for entry in entries), default=0))
 
 
 def _without(entries: list[Entry], others: list[Entry]) -> list[Entry]:
     gone = set(map(id, others))
     return [entry for entry in entries if id(entry) not in gone]
-
-
-def _not_yet_passed(
-    skips: list[Skip], schedule: Schedule, cursor: Cursor, zone: str | None
-) -> list[Skip]:
-    """A claim whose answer was lost, or an earlier upload, may have accounted for some."""
-    passed = cursor.last_tick or BEGINNING
-    rest = []
-    for skip in skips:
-        if skip.first > passed:
-            rest.append(skip)
-        elif skip.last > passed:
-            with suppress(BadInputError):
-                timing = timing_of(schedule, zone, cursor.ticks_from)
-                if stretch := timing.between(passed + INSTANT, skip.last):
-                    rest.append(Skip(*stretch, skip.reason, passed))
-    return rest

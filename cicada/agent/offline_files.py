@@ -11,6 +11,9 @@ from cicada.keeper.folder import NodeFolder, remove, sync
 
 FORMAT_VERSION = 1
 
+# A line of the journal: one plan's skips and run.
+Entry = dict[str, Any]
+
 
 class OfflineFiles:
     """Each write is on the disk before it returns."""
@@ -35,7 +38,7 @@ class OfflineFiles:
     def write_copy(self, copy: dict[str, Any]) -> None:
         self._replace(self._copy_path, [{**copy, "version": FORMAT_VERSION}] if copy else [])
 
-    def read_journal(self) -> list[dict[str, Any]]:
+    def read_journal(self) -> list[Entry]:
         entries = []
         with suppress(FileNotFoundError), open(self._journal_path, "rb") as file:
             for line in file:
@@ -43,11 +46,11 @@ class OfflineFiles:
                     entries.append(json.loads(line))
         return entries
 
-    def append_to_journal(self, entries: list[dict[str, Any]]) -> None:
+    def append_to_journal(self, entries: list[Entry]) -> None:
         self._write(self._journal_path, os.O_APPEND, entries)
         sync(self._folder.path)
 
-    def write_journal(self, entries: list[dict[str, Any]]) -> None:
+    def write_journal(self, entries: list[Entry]) -> None:
         self._replace(self._journal_path, entries)
 
     def _replace(self, path: str, values: list[dict[str, Any]]) -> None:

@@ -6,7 +6,8 @@ from typing import Any
 
 from cicada.agent.handover import Handover
 from cicada.agent.keeper_link import KeeperLink
-from cicada.agent.offline import Entry, Offline
+from cicada.agent.offline import Offline
+from cicada.agent.offline_files import Entry
 from cicada.core.cursor import Cursor
 from cicada.core.ledger import Skip, dump_skip
 from cicada.core.plan import Occasion, Plan, plan_ticks
@@ -16,6 +17,8 @@ from cicada.store.agent import UnlaunchedRun
 
 # How soon a tick that waits for its turn is looked at again.
 TURN_SECONDS = 0.1
+# A wall clock that moves by more than this against the uptime has been set.
+STEP_SECONDS = 0.25
 
 
 class OfflineStarts:
@@ -25,28 +28,29 @@ class OfflineStarts:
         self._handover = handover
         # For each cursor: the uptime at which it is next due, and how long to stay for that.
         self._looks: dict[Cursor, tuple[float, int]] = {}
+        self._offset_of_looks = 0.0
 
     @property
     def next_due_at(self) -> float:
         """An uptime."""
-        return min((self._look_of(*due)[0] for due in self._due()), default=float("inf"))
+        return min((due_at for due_at, _ in self._all_looks()), default=float("inf"))
 
     @property
     def is_tick_near(self) -> bool:
-        looks = (self._look_of(*due) for due in self._due())
-        return any(due_at - uptime() <= stay_seconds for due_at, stay_seconds in looks)
+        return any(due_at - uptime() <= stay_seconds for due_at, stay_seconds in self._all_looks())
 
     def start_what_is_due(self) -> None:
         if self.next_due_at > uptime():
             return
-        # With all that wait for their turn, or a later one could jump the queue.
-        due = [each for each in self._due() if self._look_of(*each)[0] <= uptime() + TURN_SECONDS]
         keeper, copy = self._keeper, self._offline.copy
         keeper.fleet_id = keeper.fleet_id or copy["fleet_id"]
         keeper.connect()
         keeper.listen()
-        self._handover.clock_offset = self._offline.clock_offset
-        occasion = self._occasion()
+        offset = self._offline.clock_offset
+        occasion = self._occasion(offset)
+        self._offline.take_back_after(occasion.now.timestamp())
+        # With all that wait for their turn, or a later one could jump the queue.
+        due = [each for each in self._due() if self._look_of(*each)[0] <= uptime() + TURN_SECONDS]
         going = Counter(self._offline.live_runs().values())
         entries: list[Entry] = []
         runs: list[UnlaunchedRun] = []
@@ -69,7 +73,18 @@ class OfflineStarts:
                 going[schedule.schedule_id] += 1
         if entries:
             self._offline.note(entries)
-            self._handover.launch(runs, uptime())
+            self._handover.launch_offline(runs, offset, self._offline.is_guessing_time)
+
+    def _all_looks(self) -> list[tuple[float, int]]:
+        if not self._offline.schedules:
+            return []
+        offset = self._offline.clock_offset
+        if abs(offset - self._offset_of_looks) > STEP_SECONDS:
+            self._looks.clear()
+            self._offset_of_looks = offset
+        if self._offline.guessed_until > uptime() + offset:
+            return [(uptime(), 1)]  # The cursors are too far on.
+        return [self._look_of(*due) for due in self._due()]
 
     def _due(self) -> list[tuple[Schedule, Cursor]]:
         # The instant of a boot is an estimate, which may move on with the wall clock.
@@ -80,10 +95,10 @@ class OfflineStarts:
             or not self._offline.has_run_in_this_boot(name)
         ]
 
-    def _occasion(self) -> Occasion:
-        copy, offset = self._offline.copy, self._offline.clock_offset
+    def _occasion(self, offset: float) -> Occasion:
+        copy = self._offline.copy
         now = datetime.fromtimestamp(uptime() + offset, UTC)
-        is_new_boot = copy["boot_id"] != boot_id()
+        is_new_boot = self._offline.is_guessing_time
         booted_at = datetime.fromtimestamp(round(offset), UTC) if is_new_boot else None
         return Occasion(now, copy["zone"], copy["is_enabled"], booted_at=booted_at)
 
@@ -91,7 +106,7 @@ class OfflineStarts:
         if cursor not in self._looks:
             if len(self._looks) > 2 * len(self._offline.schedules):
                 self._looks.clear()
-            plan = plan_ticks(schedule, cursor, self._occasion())
+            plan = plan_ticks(schedule, cursor, self._occasion(self._offline.clock_offset))
             self._looks[cursor] = (uptime(), 1) if plan.tick else self._look_from(plan)
         return self._looks[cursor]
 
@@ -136,17 +151,22 @@ class OfflineStarts:
             "attempt": run.attempt,
             "full_command": run.full_command,
             "scheduled_for": tick.isoformat(),
-            "tick_before": plan.tick_before and plan.tick_before.isoformat(),
             "start_time": now.isoformat(),
             "boot_id": boot_id(),
         }
-        return {
+        entry = {
             "fleet_id": self._offline.copy["fleet_id"],
             "schedule_id": schedule.schedule_id,
             "seed": cursor.seed,
             "last_tick": (plan.last_tick or tick).isoformat(),
             "skips": [dump_skip(skip) for skip in [*plan.skips, *overlap]],
             "run": facts,
+        }
+        if not self._offline.is_guessing_time:
+            return entry
+        return entry | {
+            "guessed_at": now.timestamp(),
+            "run": facts and facts | {"uptime": uptime()},
         }
 
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from cicada.agent.claims import Claims
 from cicada.agent.keeper_link import KeeperLink
 from cicada.agent.results import start_time_of
+from cicada.agent.true_time import with_true_times
 from cicada.keeper.clock import boot_id
 from cicada.store.agent import AgentStore, StartedRun
 
@@ -62,7 +63,7 @@ class Reconciler:
         runs = [
             each.ticket
             | {"run_id": each.run_id, "start_time": start_time_of(each), "boot_id": each.boot_id}
-            for each in strays
+            for each in with_true_times(strays, self._store)
             if not each.is_leased
         ]
         if runs:

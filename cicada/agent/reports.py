@@ -5,6 +5,7 @@ import time
 from cicada.agent.events import Log
 from cicada.agent.keeper_link import KeeperLink
 from cicada.agent.results import dead_by, result_of, start_time_of
+from cicada.agent.true_time import with_true_times
 from cicada.keeper.folder import NodeFolder
 from cicada.keeper.record import Record
 from cicada.keeper.spool import HEAD_BYTES, TAIL_BYTES, read_output
@@ -72,7 +73,8 @@ class Reports:
 
     def _unreported(self, has_ended: bool) -> list[Record]:
         records = (self._keeper.records[run_id] for run_id in self._keeper.unreported)
-        return [record for record in records if record.has_ended == has_ended]
+        wanted = [record for record in records if record.has_ended == has_ended]
+        return with_true_times(wanted, self._store)
 
     def _send_live_output(self) -> None:
         now = time.monotonic()

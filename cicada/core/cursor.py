@@ -35,6 +35,8 @@ class Cursor(NamedTuple):
     pauses: tuple[Pause, ...] = ()
     # Set if a node keeps a copy of the schedule, to run it offline.
     seed: str | None = None
+    # Ticks past `last_tick` that a node with a fast clock has run already, in order.
+    ran_early: tuple[datetime, ...] = ()
 
     def run_id_of(self, tick: datetime) -> str | None:
         """The same online and offline, so that a tick that both have taken is still one run."""
@@ -43,6 +45,11 @@ class Cursor(NamedTuple):
         from uuid import UUID, uuid5
 
         return str(uuid5(UUID(self.seed), str(int(tick.timestamp()))))
+
+
+def is_derived(run_id: str) -> bool:
+    """Whether `run_id_of` made it. No other id is a UUID of version 5."""
+    return run_id[14:15] == "5"
 
 
 def load_cursor(row: Mapping[str, Any]) -> Cursor:
@@ -56,6 +63,7 @@ def load_cursor(row: Mapping[str, Any]) -> Cursor:
         tuple(map(_old_timing, row.get("superseded") or ())),
         tuple(Pause(*map(datetime.fromisoformat, each)) for each in row.get("pauses") or ()),
         row.get("seed"),
+        tuple(map(datetime.fromisoformat, row.get("ran_early") or ())),
     )
 
 

@@ -1,5 +1,7 @@
 """The account of a schedule's ticks that one plan makes."""
 
+from bisect import bisect
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -18,11 +20,12 @@ class Skip(NamedTuple):
 class Ledger:
     """Takes ticks in order, and never one that is already accounted for."""
 
-    def __init__(self, last_tick: datetime | None) -> None:
+    def __init__(self, last_tick: datetime | None, ran_early: Sequence[datetime]) -> None:
         self.last_tick = last_tick
         self.skips: list[Skip] = []
         self.tick: datetime | None = None
         self.tick_before: datetime | None = None
+        self._ran_early = ran_early
         self._start = BEGINNING
 
     def begin(self, start: datetime) -> None:
@@ -34,16 +37,19 @@ class Ledger:
 
     def skip(self, stretch: Stretch | None, reason: str) -> None:
         if stretch:
-            self.skips.append(Skip(*stretch, reason, self._previous()))
+            self.skips.append(Skip(*stretch, reason, self._before(stretch.first)))
             self.last_tick = stretch.last
 
     def run(self, tick: datetime) -> None:
-        self.tick_before = self._previous()
+        self.tick_before = self._before(tick)
         self.tick = self.last_tick = tick
 
-    def _previous(self) -> datetime | None:
-        """A tick of an earlier timing is not a neighbour."""
-        return self.last_tick if self.last_tick and self.last_tick >= self._start else None
+    def _before(self, tick: datetime) -> datetime | None:
+        """A tick of an earlier timing is not a neighbour, nor is one beyond an early run."""
+        last, early = self.last_tick, self._ran_early
+        if last and last >= self._start and bisect(early, last) == bisect(early, tick):
+            return last
+        return None
 
 
 def dump_skip(skip: Skip) -> list[Any]:

@@ -87,7 +87,7 @@ class _Planner:
         self._schedule = schedule
         self._cursor = cursor
         self._occasion = occasion
-        self._ledger = Ledger(cursor.last_tick)
+        self._ledger = Ledger(cursor.last_tick, cursor.ran_early)
         problems = problems_of(schedule, occasion.server_zone)
         lasting = [text for name, text in problems.items() if name not in ONE_RUN_FIELDS]
         self._problem = " ".join(lasting) or None
@@ -114,6 +114,9 @@ class _Planner:
             if not self._take_first_tick(timing):
                 self._take_due_ticks(timing)
             next_tick = timing.first_from(ledger.position)
+            for early in cursor.ran_early:
+                if early == next_tick:
+                    next_tick = timing.first_from(early + INSTANT)
         takes_each = self._schedule.catch_up == "all"
         keeps_order = takes_each and self._schedule.overlap != "allow"
         replaces = self._schedule.overlap == "replace" and not self._is_backlog
@@ -156,14 +159,16 @@ class _Planner:
                     old.mask, old.zone, old.first_run_date, old.last_run_date, old.since
                 )
                 self._ledger.begin(old.since)
-                overdue = timing.between(self._ledger.position, old.until - INSTANT)
-                self._ledger.skip(overdue, "changed")
+                last = old.until - INSTANT
+                for overdue in timing.around(self._ledger.position, last, self._cursor.ran_early):
+                    self._ledger.skip(overdue, "changed")
 
     def _first_start(self) -> datetime | None:
         """When the very first tick starts, if the schedule says so and it is yet to come."""
         start, since = self._schedule.first_run_at, self._cursor.ticks_from
+        has_ticked = self._ledger.last_tick or self._cursor.ran_early
         # One long past, as in an old definition, must not use up a tick that is yet to come.
-        if not (start and since) or start < since - LATEST_START or self._ledger.last_tick:
+        if not (start and since) or start < since - LATEST_START or has_ticked:
             return None
         return max(start, since)
 
@@ -217,10 +222,10 @@ class _Planner:
         while (first := timing.first_from(position)) and first <= horizon:
             pause = self._pause_at(first)
             edges = [pause.until] if pause else [p.since for p in self._pauses if p.since > first]
-            due = timing.between(first, min([horizon, *(edge - INSTANT for edge in edges)]))
-            assert due is not None
-            stretches.append((due, pause is not None))
-            position = due.last + INSTANT
+            end = min([horizon, *(edge - INSTANT for edge in edges)])
+            for due in timing.around(first, end, self._cursor.ran_early):
+                stretches.append((due, pause is not None))
+            position = end + INSTANT
         return stretches
 
     def _pause_at(self, tick: datetime) -> Pause | None:

@@ -1,5 +1,7 @@
 """A schedule's ticks: its mask, read in its zone, within its dates."""
 
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import NamedTuple
@@ -52,6 +54,14 @@ class Timing(NamedTuple):
             return None
         last = self.last_until(end) or first
         return Stretch(first, last, 1 if last == first else self.ticks.count(first, last))
+
+    def around(self, start: datetime, end: datetime, holes: Sequence[datetime]) -> list[Stretch]:
+        """The same, without those at the instants in `holes`, which are in order."""
+        stretches = []
+        for hole in holes[bisect_left(holes, start) : bisect_right(holes, end)]:
+            stretches.append(self.between(start, hole - INSTANT))
+            start = hole + INSTANT
+        return [each for each in (*stretches, self.between(start, end)) if each]
 
 
 # Schedules that are due together mostly share a mask, and ask the same of it.

@@ -233,11 +233,18 @@ class AgentStore:
     def release_offline(self, schedule_ids: list[str]) -> bool:
         return bool(self._ask("release_offline", schedule_ids=schedule_ids))
 
+    def skips_over(self, schedule_id: str, ticks: list[datetime]) -> list[Skip]:
+        rows = self._database.rows("agent.skips_over", schedule_id=schedule_id, ticks=ticks)
+        return [
+            Skip(row["first_tick"], row["last_tick"], row["tick_count"], row["reason"], None)
+            for row in rows
+        ]
+
     def upload(
         self,
         schedule_id: str,
         revision: int | None,
-        reached: str,
+        reached: str | None,
         skips: list[Skip],
         runs: list[dict[str, Any]],
     ) -> bool:

@@ -29,7 +29,7 @@ def main():
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # The sandbox dies with us.
     if given.sabotage:
         # Each fault twice, since some guards matter only if one strikes during a run.
-        trial = Trial(given.seed, 20, 30, 24, patience=15, revision=given.revision)
+        trial = Trial(given.seed, 20, 30, 26, patience=15, revision=given.revision)
         return prove_checker(trial)
     trial = Trial(given.seed, given.seconds, given.schedules, given.faults, revision=given.revision)
     return prove_product(trial, given.save)

@@ -13,7 +13,7 @@ SLACK_SECONDS = 1.0
 KILLS_KEEPER = {"kill_keeper", "kill_both", "node_death"}
 FREEZES_KEEPER = {"stop_keeper", "stop_both"}
 FREEZES = FREEZES_KEEPER | {"stop_agent"}
-DROPS_PACKETS = {"partition", "requests_dropped", "answers_dropped"}
+DROPS_PACKETS = {"partition", "requests_dropped", "answers_dropped", "offline_reboot"}
 # The wait for a node's next pass or next connection, and for an agent to start.
 RESTART_SECONDS = 7
 # A keeper ends a lease a fifth early, and its last renewal may be a sixth old, or a little more.
@@ -148,7 +148,7 @@ class _Case:
         holders = (
             run
             for run in self.runs_in[skip.schedule_id, skip.slot]
-            if run.tick < tick <= self.freed_at(run)
+            if tick <= self.freed_at(run) and (run.tick < tick or self.ran_early(run, recorded_at))
         )
         if skip.reason == "overlap":
             return any(holders)
@@ -156,6 +156,11 @@ class _Case:
             self.longest_outage(run.node, run.start - SILENT_SECONDS, recorded_at) >= SILENT_SECONDS
             for run in holders
         )
+
+    def ran_early(self, run, by):
+        """Whether its job began by then, and before its tick, as a fast clock makes one."""
+        start = self.start_of.get(run.run_id)
+        return bool(start) and start.at < min(run.tick, by)
 
     def freed_at(self, run):
         """Until then it was waiting, going or unreported. A commit waits for a standby."""

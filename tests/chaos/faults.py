@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from itertools import cycle, product
 
 import psutil
 
@@ -17,6 +18,8 @@ SKEW_SECONDS = 120
 DURATIONS = [0.5, 1, 2, 3, 5, 8, 13]
 LONGEST_OUTAGE_SECONDS = 8
 SHORTEST_REBOOT_SECONDS = 2
+# For a new agent to give up on the database, and go by its own clock.
+OFFLINE_START_SECONDS = 4
 
 
 class Faults:
@@ -26,6 +29,7 @@ class Faults:
         self._nodes = nodes
         self._databases = databases
         self._database_turn = threading.Lock()
+        self._wrong_clocks = cycle(product([SKEW_SECONDS, -SKEW_SECONDS], [False, True]))
         self._node_faults = {
             "kill_agent": partial(self._kill, ["agent"]),
             "kill_keeper": partial(self._kill, ["keeper"]),
@@ -38,6 +42,7 @@ class Faults:
             "requests_dropped": partial(self._partition, answers=False),
             "answers_dropped": partial(self._partition, requests=False),
             "clock_skew": self._skew,
+            "offline_reboot": self._reboot_offline,
         }
         self._database_faults = {
             "database_crash": databases.restart_primary,
@@ -112,9 +117,23 @@ class Faults:
     def _skew(self, node, seconds):
         start = time.time()
         for skew in (SKEW_SECONDS, -SKEW_SECONDS):
-            node.set_clock(skew)
+            node.clock.set(skew)
             time.sleep(1 + seconds)
-        node.set_clock(0)
+        node.clock.set(0)
+        return start
+
+    def _reboot_offline(self, node, seconds):
+        """It comes up cut off, with a wrong clock that is put right before or after the network."""
+        start = time.time()
+        skew, is_set_first = next(self._wrong_clocks)
+        with network.partition(node.number):
+            node.clock.set(skew)
+            self._inflict_one("node_death", node, 0)
+            time.sleep(OFFLINE_START_SECONDS + seconds / 2)
+            if is_set_first:
+                node.clock.set(0)
+            time.sleep(seconds / 2)
+        node.clock.set(0)
         return start
 
     def _take_database_away(self, recover, seconds):

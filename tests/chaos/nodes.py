@@ -1,6 +1,5 @@
 """A machine of the rig: its own network, processes, boot id and wall clock."""
 
-import glob
 import subprocess
 import threading
 import uuid
@@ -15,6 +14,7 @@ from tests.chaos import network
 from tests.chaos.evidence import LEASE_SECONDS
 from tests.support.fleet import CICADA
 from tests.support.waiting import wait_until
+from tests.support.wrong_clock import WrongClock
 
 BOOT_SCRIPT = Path(__file__).with_name("boot.sh")
 
@@ -43,7 +43,7 @@ class Node:
             },
         }
         (self._home / "config.yml").write_text(yaml.safe_dump(config))
-        self.set_clock(0)
+        self.clock = WrongClock(self._home / "skew")
         self._environment = {
             "PATH": "/usr/bin:/bin:/usr/sbin:/sbin",
             "HOME": str(self._home),
@@ -52,11 +52,8 @@ class Node:
             "CICADA_CONFIG": str(self._home / "config.yml"),
             "CHAOS_FOLDER": str(rig_folder),
             "CHAOS_NODE": str(number),
-            "CHAOS_FAKETIME": glob.glob("/usr/lib*/**/faketime/libfaketime.so.1")[0],
-            "FAKETIME_TIMESTAMP_FILE": str(self._home / "skew"),
-            "FAKETIME_CACHE_DURATION": "1",
-            "FAKETIME_DONT_FAKE_MONOTONIC": "1",
-            "NO_FAKE_STAT": "1",
+            "CHAOS_FAKETIME": self.clock.library,
+            **self.clock.environment,
         }
 
     def cicada(self, *arguments):
@@ -77,11 +74,6 @@ class Node:
         machine = psutil.Process(self._machine.pid)
         wait_until(machine.children, "the node to boot")[0].kill()
         self._machine.wait()
-
-    def set_clock(self, skew_seconds):
-        draft = self._home / f"skew.{threading.get_ident()}"
-        draft.write_text(f"{skew_seconds:+d}\n")
-        draft.rename(self._home / "skew")
 
     def process(self, role):
         """Its agent or its keeper, if it has one."""

@@ -16,6 +16,7 @@ from tests.chaos.faults import Faults
 from tests.chaos.nodes import Node
 from tests.chaos.sabotage import remove_guard
 from tests.chaos.workload import NODES, make_schedules, tags_of
+from tests.support.wrong_clock import SITE_FOLDER
 
 FOLDER = Path("/run/chaos")
 LEAD_SECONDS = 5
@@ -113,7 +114,7 @@ def _copy_package(trial):
         subprocess.run(["tar", "-xC", package.parent], input=archive, check=True)
     else:
         shutil.copytree("cicada", package)
-    shutil.copy(Path(__file__).with_name("sitecustomize.py"), package.parent)
+    shutil.copy(SITE_FOLDER / "sitecustomize.py", package.parent)
     if trial.sabotage:
         remove_guard(package, trial.sabotage)
 

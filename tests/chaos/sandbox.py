@@ -28,7 +28,7 @@ class Trial(NamedTuple):
     sabotage: str | None = None
 
 
-SHORT = Trial(seconds=15, schedules=20, faults=13)
+SHORT = Trial(seconds=15, schedules=20, faults=14)
 
 
 def run_trial(trial):

@@ -38,6 +38,13 @@ def test_ticks_that_ran_or_were_skipped_are_no_violation():
     assert not violations([run()], skips=[Skip("job", 0, 101, 103, 3, "overlap")], last_tick=103)
 
 
+@pytest.mark.parametrize(("start", "expected"), [(99, set()), (103, {"ticks unaccounted for"})])
+def test_a_later_ticks_run_is_cause_for_overlap_only_if_it_began_early(start, expected):
+    runs = [run(tick=103, start=start, end=start + 5)]
+    skips = [Skip("job", 0, 100, 102, 3, "overlap")]
+    assert violations(runs, skips=skips, last_tick=103) == expected
+
+
 def test_a_run_that_starts_twice_is_doubled():
     assert "doubled ticks" in violations([run()], lines(run()) + lines(run(start=110)))
 

@@ -2,16 +2,8 @@
 
 import pytest
 
-from tests.engine.test_offline_runs import Island
 from tests.support.fleet import finish
 from tests.support.pools import IN_POOL, make_pool, silence, wait_for_skip, watch
-from tests.support.proxy import Proxy
-
-
-@pytest.fixture
-def island(fleet):
-    with Proxy(fleet.settings) as proxy:
-        yield Island(fleet, proxy)
 
 
 def explain(cli, schedule_id, tick):

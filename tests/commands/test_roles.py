@@ -87,6 +87,18 @@ def test_an_agent_does_all_of_a_nodes_work(fleet, logins, tmp_path):
     fleet.node(register=False, database=logins["agent"]).cicada("register_server", "--replace")
 
 
+def test_an_agent_uploads_what_it_ran_offline(fleet, logins, island):
+    island.node.config["db_cicada"] = logins["agent"] | island.proxy.settings
+    island.node.write_config()
+    island.add()
+    island.node.start()
+    island.wait_for_more(1)
+    island.proxy.is_armed = True  # A lost answer, so that the upload has a tick to contest.
+    wait_until(lambda: island.proxy.has_lost_an_answer)
+    island.wait_for_more()
+    assert {run.status for run in island.come_back()} == {"succeeded"}
+
+
 def test_an_agents_login_runs_a_worker(cli, fleet, logins):
     machine = fleet.node(register=False, database=logins["agent"])
     for name in ("echo", "hand_back", "raise", "polled"):

@@ -86,3 +86,39 @@ def test_only_an_invocation_in_the_minute_of_creation_runs_that_minutes_tick():
         occasion = Occasion(START + MINUTE / 2, "UTC", True, invoked_minute)
         plan = plan_ticks(every(1), cursor, occasion)
         assert (plan.tick, plan.keeps_grace) == (tick, tick is None)
+
+
+@given(
+    PERIODS,
+    st.sampled_from(["skip", "latest", "all"]),
+    st.sets(st.integers(0, 40)),
+    st.lists(st.integers(1, 600), min_size=1, max_size=10),
+    # For how many minutes the same mask was an earlier timing.
+    st.integers(0, 10),
+)
+def test_ticks_that_ran_early_are_left_out_and_no_others(period, catch_up, early, waits, old):
+    schedule = every(period)._replace(catch_up=catch_up)
+    ran_early = tuple(START + minute * MINUTE for minute in sorted(early))
+    now = since = START + old * MINUTE
+    before = OldTiming(schedule.mask, "UTC", None, None, START, since)
+    cursor, parts = Cursor(ticks_from=since, superseded=(before,), ran_early=ran_early), []
+    for seconds in waits:
+        now += timedelta(seconds=seconds)
+        while True:
+            plan = plan_ticks(schedule, cursor, Occasion(now, "UTC"))
+            parts += spans(plan)
+            cursor = cursor._replace(last_tick=plan.last_tick, superseded=())
+            assert plan.next_tick not in ran_early
+            for skip in plan.skips:  # A row that grows must not come to cover an early tick.
+                assert skip.previous in (None, skip.first - period * MINUTE)
+                assert not any(skip.first <= tick <= skip.last for tick in ran_early)
+            if plan.due_at > now:
+                break
+    assert_partition(parts, [tick for tick in ticks(period, START, now) if tick not in ran_early])
+
+
+def test_a_first_tick_that_ran_early_is_not_followed_by_another_first():
+    schedule = every(15)._replace(first_run_at=START + 2 * MINUTE)
+    cursor = Cursor(ticks_from=START + MINUTE, ran_early=(START + 15 * MINUTE,))
+    plan = plan_ticks(schedule, cursor, Occasion(START + 3 * MINUTE, "UTC"))
+    assert (plan.tick, plan.due_at) == (None, START + 30 * MINUTE)

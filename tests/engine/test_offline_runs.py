@@ -4,78 +4,16 @@ import json
 import os
 import time
 from datetime import datetime
-from pathlib import Path
 
 import pytest
 
 from cicada.agent.offline import Offline
 from cicada.agent.offline_files import OfflineFiles
-from cicada.keeper.clock import boot_id, uptime
+from cicada.keeper.clock import uptime
 from tests.support.fleet import kill
 from tests.support.pools import SECOND, alone, assert_each_second_once
 from tests.support.proxy import LossyProxy
 from tests.support.waiting import wait_until
-
-
-class Island:
-    """A node behind a proxy, whose jobs write down their ticks."""
-
-    def __init__(self, fleet, proxy):
-        self.fleet, self.proxy = fleet, proxy
-        self.node = fleet.node(database=proxy.settings)
-        self.copy = Path(self.node.folder.path, "offline.json")
-        self.journal = self.copy.with_suffix(".journal")
-        self._witness = fleet.folder / "witness"
-        self._witness.touch()
-        self.script = f"echo $CICADA_SCHEDULE_ID $CICADA_SCHEDULED_FOR >>{self._witness}"
-
-    def add(self, name="job", then="true", **columns):
-        columns = {"interval_mask": "every 1s", "is_enabled": 1, "run_offline": 1, **columns}
-        self.node.add(name, f"{self.script}; {then}", **columns)
-
-    def starts(self):
-        lines = map(str.split, self._witness.read_text().split("\n")[:-1])
-        return [(name, datetime.fromisoformat(tick)) for name, tick in lines]
-
-    def wait_for_more(self, count=2):
-        goal = len(self.starts()) + count
-        wait_until(lambda: len(self.starts()) >= goal, "more starts")
-
-    def go_offline(self, state="cut"):
-        agent = self.node.start()
-        self.wait_for_more(1)
-        self.proxy.state = state
-        self.wait_for_more()
-        return agent
-
-    def come_back(self):
-        """Disables every schedule, and checks that the log has each start once."""
-        wait_until(self.journal.exists, "the journal")
-        self.proxy.state = "up"
-        wait_until(lambda: not self.journal.exists(), "the upload")
-        self.fleet.sql("UPDATE schedules SET is_enabled = 0")
-        wait_until(lambda: not self.fleet.sql("SELECT 1 FROM active_runs"), "the results")
-        starts = self.starts()
-        assert len(set(starts)) == len(starts)
-        runs = self.fleet.runs()
-        assert {tick for _, tick in starts} <= {run.scheduled_for for run in runs}
-        return runs
-
-    def reboot(self):
-        kill(*filter(None, [self.node.agent(), self.node.keeper()]))
-        self.fleet.kill_all()
-        for path in [self.copy, self.journal, *Path(self.node.folder.runs).glob("*.run")]:
-            if path.exists():
-                path.write_text(path.read_text().replace(boot_id(), "earlier"))
-        self.fleet.sql("UPDATE agents SET boot_id = 'earlier'")
-        self.fleet.sql("UPDATE active_runs SET boot_id = 'earlier' WHERE boot_id IS NOT NULL")
-
-
-@pytest.fixture
-def island(fleet):
-    with LossyProxy(fleet.settings, '"tick":', then="cut") as proxy:
-        proxy.is_armed = False
-        yield Island(fleet, proxy)
 
 
 @pytest.mark.parametrize("state", ["cut", "hung"])
@@ -234,6 +172,20 @@ def test_a_run_keeps_its_slot_offline_through_renames(fleet, island):
     island.node.start()
     wait_until(lambda: island.journal.exists() and '"overlap"' in island.journal.read_text())
     assert len(island.starts()) == 1
+
+
+def test_the_copy_passes_a_tick_whose_schedule_is_renamed_as_it_starts(fleet, node):
+    fleet.sql(
+        "CREATE FUNCTION rename() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN"
+        " UPDATE schedules SET schedule_id = 'renamed'; RETURN NULL; END $$;"
+        "CREATE CONSTRAINT TRIGGER rename AFTER INSERT ON schedule_log INITIALLY DEFERRED"
+        " FOR EACH ROW EXECUTE FUNCTION rename()"
+    )
+    tick = node.add_due("job", f"cat {node.folder.path}/offline.json", run_offline=1)
+    node.run_pass()
+    (reading,) = json.loads(fleet.output(fleet.runs()[0]))["readings"]
+    assert reading["definition"]["schedule_id"] == "renamed"
+    assert datetime.fromisoformat(reading["last_tick"]) == tick
 
 
 @pytest.mark.parametrize(

@@ -105,6 +105,11 @@ SELECT cicada_offline_copy(%(node)s)
 -- Say that it no longer has a copy of these.
 SELECT cicada_release_offline(%(node)s, %(schedule_ids)s::varchar[])
 
+-- name: skips_over
+-- The records that call any of these ticks skipped.
+SELECT first_tick, last_tick, tick_count, reason
+FROM cicada_skips_over(%(schedule_id)s, %(ticks)s)
+
 -- name: upload
 -- Account for what it did with one schedule while it was on its own.
 SELECT cicada_upload(

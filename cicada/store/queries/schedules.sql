@@ -4,7 +4,8 @@ SELECT row_to_json(d) AS definition, v.timezone AS server_zone,
     coalesce(v.is_enabled = 1, true) AS server_is_enabled,
     json_build_object(
         'slot', c.slot, 'revision', c.revision, 'ticks_from', c.ticks_from,
-        'grace_minute', c.grace_minute, 'last_tick', c.last_tick, 'pauses', c.pauses
+        'grace_minute', c.grace_minute, 'last_tick', c.last_tick, 'pauses', c.pauses,
+        'ran_early', c.ran_early
     ) AS cursor,
     -- An edit since the agent last looked may have mended it.
     CASE WHEN c.due_at IS DISTINCT FROM '-infinity' THEN c.problem END AS problem,

@@ -72,7 +72,8 @@ BEGIN
             -- One that has yet to account for an earlier spell stays where it is.
             last_tick = CASE WHEN is_in_use OR superseded <> '[]' THEN last_tick
                 ELSE (SELECT max(last_tick) FROM schedule_cursors WHERE schedule_id = id)
-            END
+            END,
+            ran_early = home.ran_early
         WHERE schedule_id = id AND is_in_use <> CASE WHEN slot = 0 THEN NOT is_on_all
             ELSE is_on_all AND EXISTS (
                 SELECT FROM servers WHERE server_id = c.slot AND tags @> becomes.server_tags

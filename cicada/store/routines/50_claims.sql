@@ -64,6 +64,16 @@ BEGIN
     RETURN EXISTS (SELECT FROM schedules WHERE schedule_id = schedule AND first_run_at IS NOT NULL);
 END $$;
 
+-- In order, and null for none.
+CREATE OR REPLACE FUNCTION cicada_after(ticks timestamptz[], passed timestamptz)
+RETURNS timestamptz[] LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN (
+        SELECT array_agg(DISTINCT tick ORDER BY tick) FROM unnest(ticks) AS tick
+        WHERE tick > coalesce(passed, '-infinity')
+    );
+END $$;
+
 -- No tick starts twice, and every tick is accounted for: a cursor moves only from the revision
 -- that the plan was made from, and in the transaction that records what became of its ticks.
 CREATE OR REPLACE FUNCTION cicada_claim_ticks(node integer, plans json, new_chain uuid)
@@ -76,6 +86,7 @@ BEGIN
     WITH moved AS (
         UPDATE schedule_cursors c SET
             last_tick = greatest(c.last_tick, p.last_tick),
+            ran_early = CASE WHEN c.ran_early IS NOT NULL THEN cicada_after(c.ran_early, p.last_tick) END,
             next_tick = p.next_tick, due_at = p.due_at, stay_seconds = p.stay_seconds,
             grace_minute = CASE WHEN p.keeps_grace THEN c.grace_minute END,
             ticks_from = CASE

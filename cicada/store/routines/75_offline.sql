@@ -57,31 +57,29 @@ BEGIN
     RETURN has_released;
 END $$;
 
--- A claim whose answer was lost may have skipped the tick that the node then ran by itself.
-CREATE OR REPLACE FUNCTION cicada_unskip(schedule varchar, tick timestamptz, previous timestamptz)
-RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    skip skipped_ticks;
-BEGIN
-    SELECT * INTO skip FROM skipped_ticks
-    WHERE schedule_id = ANY (ARRAY[schedule]) AND slot = 0 AND first_tick <= tick
-    ORDER BY schedule_id DESC, first_tick DESC LIMIT 1;
-    IF skip.last_tick = tick AND skip.tick_count = 1 THEN
-        DELETE FROM skipped_ticks WHERE skip_id = skip.skip_id;
-    ELSIF skip.last_tick = tick THEN
-        UPDATE skipped_ticks SET last_tick = previous, tick_count = tick_count - 1
-        WHERE skip_id = skip.skip_id;
-    END IF;
-END $$;
+-- A claim whose answer was lost may have skipped ticks that the node then ran by itself.
+CREATE OR REPLACE FUNCTION cicada_skips_over(schedule varchar, ticks timestamptz[])
+RETURNS SETOF skipped_ticks LANGUAGE sql STABLE AS $$
+    SELECT DISTINCT ON (skip_id) skip.* FROM unnest(ticks) AS tick CROSS JOIN LATERAL (
+        SELECT * FROM skipped_ticks
+        WHERE schedule_id = ANY (ARRAY[schedule]) AND slot = 0 AND first_tick <= tick
+        ORDER BY schedule_id DESC, first_tick DESC LIMIT 1
+    ) skip
+    WHERE last_tick >= tick
+$$;
 
--- Accounts for what the node did with one schedule's ticks while it was on its own. `revision` is
--- that of the cursor that `skips` were worked out from. False if it has changed, or is locked.
+-- Accounts for what the node did with one schedule's ticks while it was on its own. A skip that
+-- holds one of `runs` is removed, and `skips` has what is left of it. `revision` is that of the
+-- cursor that they were worked out from. False if it has changed, or is locked.
 CREATE OR REPLACE FUNCTION cicada_upload(
     node integer, key text, schedule varchar, read_revision bigint, reached timestamptz,
     skips json, runs json
 ) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     passed timestamptz;
+    ran timestamptz[] := ARRAY(
+        SELECT scheduled_for FROM json_to_recordset(runs) AS (scheduled_for timestamptz)
+    );
 BEGIN
     IF read_revision IS NOT NULL AND cicada_holds_node(node, key) THEN
         SELECT last_tick INTO passed FROM schedule_cursors
@@ -96,14 +94,18 @@ BEGIN
             WHERE a.server_id = node AND s.schedule_id = schedule AND s.interval_mask ILIKE '%@reboot%'
                 AND a.boot_id IN (SELECT run ->> 'boot_id' FROM json_array_elements(runs) AS run)
         ));
+        -- A cursor never moves back, so a node gone wrong must not move it far into the future.
+        reached := greatest(passed, CASE
+            WHEN reached > now() + interval '1 day' THEN now() + interval '1 day' ELSE reached
+        END);
         UPDATE schedule_cursors SET
-            last_tick = greatest(last_tick, least(reached, now() + interval '1 day')),
-            next_tick = NULL, due_at = '-infinity',
-            revision = DEFAULT
+            last_tick = reached, ran_early = cicada_after(ran_early || ran, reached),
+            next_tick = NULL, due_at = '-infinity', revision = DEFAULT
         WHERE schedule_id = schedule AND slot = 0;
-        PERFORM cicada_unskip(schedule, scheduled_for, tick_before)
-        FROM json_to_recordset(runs) AS (scheduled_for timestamptz, tick_before timestamptz)
-        WHERE scheduled_for <= passed;
+        DELETE FROM skipped_ticks WHERE skip_id = ANY (ARRAY(
+            SELECT skip_id
+            FROM cicada_skips_over(schedule, ARRAY(SELECT t FROM unnest(ran) t WHERE t <= passed))
+        ));
         PERFORM cicada_skip(schedule, 0, node, first, last, tick_count, reason, previous)
         FROM json_to_recordset(skips) AS (
             first timestamptz, last timestamptz, tick_count bigint, reason text, previous timestamptz

@@ -12,7 +12,7 @@ CREATE OR REPLACE VIEW cursor_readings AS
 SELECT schedule_id, slot, server_id, pool, offline_on, due_at, stay_seconds, grace_minute,
     holds_back, (
     SELECT json_strip_nulls(row_to_json(reading)) FROM (
-        SELECT c.slot, c.revision, c.ticks_from, c.grace_minute, c.last_tick,
+        SELECT c.slot, c.revision, c.ticks_from, c.grace_minute, c.last_tick, c.ran_early,
             nullif(c.superseded, '[]') AS superseded, nullif(c.pauses, '[]') AS pauses,
             CASE WHEN c.offline_on IS NOT NULL THEN c.seed END AS seed,
             (SELECT d FROM schedule_definitions d WHERE d.schedule_id = c.schedule_id) AS definition

@@ -1,0 +1,156 @@
+"""`run_offline` after a reboot with no database, when the node's wall clock is wrong."""
+
+import json
+from datetime import datetime, timedelta
+
+import pytest
+
+from tests.support.fleet import kill
+from tests.support.pools import SECOND, assert_each_second_once
+from tests.support.waiting import wait_until
+from tests.support.wrong_clock import SITE_FOLDER, WrongClock
+
+HOUR = 3600
+
+
+@pytest.fixture
+def clock(fleet, island):
+    clock = WrongClock(fleet.folder / "skew")
+    island.node.env |= {"LD_PRELOAD": clock.library, "PYTHONPATH": str(SITE_FOLDER)}
+    island.node.env |= clock.environment
+    return clock
+
+
+def begin(island, **columns):
+    island.add(**columns)
+    island.node.start()
+    island.wait_for_more(1)
+
+
+def reboot_offline(island, clock, skew_seconds):
+    island.proxy.state = "cut"
+    island.reboot()
+    clock.set(skew_seconds)
+    return island.node.start_resident(text=True)
+
+
+def ticks(island):
+    return [tick for _, tick in island.starts()]
+
+
+def wait_for_early_tick(island):
+    wait_until(lambda: max(ticks(island)) > island.fleet.now() + SECOND, "a tick to run early")
+
+
+def wait_for_timely_tick(island):
+    def has_run():
+        now = island.fleet.now()
+        return any(since < tick < now for tick in ticks(island))
+
+    since = island.fleet.now()
+    wait_until(has_run, "a tick to run on time")
+
+
+def assert_nothing_is_skipped_early(fleet):
+    assert all(skip.last_tick <= fleet.now() for skip in fleet.skips("job"))
+
+
+def test_a_fast_clock_costs_no_tick_that_is_due_after_the_database_is_back(fleet, island, clock):
+    begin(island)
+    reboot_offline(island, clock, HOUR)
+    wait_for_early_tick(island)
+    island.proxy.state = "up"
+    wait_until(lambda: not island.journal.exists(), "the upload")
+    assert_nothing_is_skipped_early(fleet)
+    wait_for_timely_tick(island)
+
+
+def test_a_clock_that_is_put_right_offline_takes_up_the_ticks_that_it_had_passed(
+    fleet, island, clock
+):
+    begin(island)
+    reboot_offline(island, clock, HOUR)
+    wait_for_early_tick(island)
+    clock.set(0)
+    wait_for_timely_tick(island)
+    island.come_back()
+    assert_nothing_is_skipped_early(fleet)
+
+
+def test_a_slow_clock_that_is_put_right_offline_holds_nothing_up(island, clock):
+    begin(island)
+    agent = reboot_offline(island, clock, -HOUR)
+    next(line for line in agent.stderr if "trouble" in line)
+    clock.set(0)
+    wait_for_timely_tick(island)
+
+
+@pytest.mark.parametrize("catch_up", ["skip", "all"])
+@pytest.mark.parametrize("then", ["online", "offline", "offline after an upload", "moved"])
+def test_a_tick_that_ran_early_is_neither_run_again_nor_skipped(
+    fleet, island, clock, then, catch_up
+):
+    begin(island, catch_up=catch_up)
+    agent = reboot_offline(island, clock, 6)
+    wait_for_early_tick(island)
+    kill(agent)
+    clock.set(0)
+    if then == "moved":
+        heir = fleet.node("heir")
+        fleet.update("job", server_id=heir.server_id)
+        heir.start_resident()
+    island.proxy.state = "cut" if then == "offline" else "up"
+    island.node.start_resident()
+    if then == "offline after an upload":
+        wait_until(lambda: not island.journal.exists(), "the upload")
+        island.proxy.state = "cut"
+    last_early = max(ticks(island))
+    wait_until(lambda: max(ticks(island)) > last_early + SECOND, "the early ticks to be past")
+    island.proxy.state = "up"
+    island.finish()
+    assert_each_second_once(fleet, "job")
+
+
+@pytest.mark.parametrize("skew_seconds", [HOUR, -HOUR])
+def test_runs_are_logged_with_their_true_times(fleet, island, clock, skew_seconds):
+    gate = fleet.gate()
+    island.add(then=gate.script, interval_mask="@reboot")
+    island.node.run_pass()
+    fleet.backdate("job", "2001-01-01")
+    fleet.sql("UPDATE agents SET booted_at = '2000-01-01'")
+    island.node.run_pass()
+    before = fleet.now()
+    reboot_offline(island, clock, skew_seconds)
+    gate.wait_for()
+    started = fleet.now()
+    wait_until(lambda: fleet.now() > started + 2 * SECOND)
+    island.proxy.state = "up"
+    wait_until(lambda: not island.journal.exists(), "the upload")
+    opened = fleet.now()
+    gate.open()
+    run = fleet.ended("job")
+    assert before - SECOND < run.start_time < started + SECOND
+    assert opened - SECOND < run.end_time
+    island.node.settle()
+    assert len(island.starts()) == 1
+
+
+def test_ticks_that_a_slow_clock_runs_are_cut_out_of_a_skip_that_it_never_heard_of(
+    fleet, island, clock
+):
+    first = fleet.now().replace(microsecond=0) - timedelta(hours=1)
+    last = first + 99 * SECOND
+    island.add(first_run_date=first, last_run_date=last)
+    island.node.run_pass()
+    # As if that pass had made its claim, and died before it heard so.
+    fleet.backdate("job", first)
+    island.node.run_pass()
+    copy = json.loads(island.copy.read_text())
+    assert datetime.fromisoformat(copy["readings"][0].pop("last_tick")) == last
+    island.copy.write_text(json.dumps(copy))
+    reboot_offline(island, clock, int((first + 20 * SECOND - fleet.now()).total_seconds()))
+    island.wait_for_more()
+    island.come_back()
+    assert_each_second_once(fleet, "job")
+    skips = fleet.skips("job")
+    assert (skips[0].first_tick, skips[-1].last_tick) == (first, last)
