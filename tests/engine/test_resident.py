@@ -1,7 +1,9 @@
 """`run_agent`: its place on the node, its signals and its log."""
 
+import fcntl
 import json
 import os
+import re
 import shutil
 import signal
 from contextlib import suppress
@@ -203,3 +205,16 @@ def test_it_does_not_restart_into_a_log_file_that_it_cannot_open(node, busy):
     resident.send(signal.SIGHUP)
     assert "log file" in resident.wait_for("restart_refused")["cause"]
     assert node.agent().pid == resident.process.pid
+
+
+def test_jobs_go_on_while_nobody_reads_the_log(fleet, node):
+    reader, writer = os.pipe()
+    filler = b"\n" * fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)
+    os.write(writer, filler)
+    with open(reader, "rb") as log:
+        node.start_resident(stderr=writer)
+        os.close(writer)
+        node.settle()
+        assert log.read(len(filler)) == filler
+        node.settle()
+        assert re.search(rb" error lines_dropped count=[1-9]", log.readline())
