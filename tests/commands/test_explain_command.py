@@ -147,3 +147,41 @@ def test_its_queries_read_a_few_pages_of_a_long_history(fleet):
                 )
                 plan = cursor.fetchone()[0][0]["Plan"]
                 assert plan["Shared Hit Blocks"] + plan["Shared Read Blocks"] < 50, json.dumps(plan)
+
+
+@pytest.mark.parametrize("columns", [{}, {"run_after": ["up"], "interval_mask": None}])
+def test_an_instant_within_a_run_that_had_no_tick(fleet, node, explain, columns):
+    gate = fleet.gate()
+    node.add("up", adhoc_execute=1)
+    node.run_pass()
+    node.add("job", gate.script, adhoc_execute=1, is_enabled=len(columns) // 2, **columns)
+    node.start()
+    gate.wait_for()
+    fleet.wait_for_launches()
+    at = fleet.now().replace(microsecond=0) + timedelta(seconds=1)
+    wait_until(lambda: fleet.now() > at)
+    assert explain(at, "running").startswith(f"job was running at {at} on node-1")
+    gate.open()
+    run = fleet.ended("job")
+    assert run.schedule_log_id in explain(at, "succeeded")
+
+
+def test_a_tick_skipped_behind_a_retry_names_it(fleet, node, explain):
+    node.add("job", "false", interval_mask="every 1s", is_enabled=1, retries=1, retry_wait="1 h")
+    node.start()
+    failed = fleet.ended("job")
+    (tick,) = wait_until(
+        lambda: [
+            s.last_tick
+            for s in fleet.skips("job")[-1:]
+            if s.reason == "overlap" and s.last_tick > failed.end_time
+        ]
+    )
+    (retry,) = fleet.waiting("job")
+    sentence = (
+        f"run {retry.run_id}, attempt 2 at its tick of {failed.scheduled_for}, was still wait"
+    )
+    assert sentence in explain(tick, "overlap")
+    fleet.sql("UPDATE active_runs SET not_before = now()")
+    fleet.ended("job", 2)
+    assert sentence in explain(tick, "overlap")

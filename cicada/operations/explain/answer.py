@@ -10,7 +10,13 @@ from cicada.core.timing import END_OF_TIME
 from cicada.core.values import read_instant
 from cicada.operations.explain import state
 from cicada.operations.explain.case import Case, Finding
-from cicada.operations.explain.records import recorded, run_in_words, skip_in_words, skipped_finding
+from cicada.operations.explain.records import (
+    recorded,
+    run_in_words,
+    running_at,
+    skip_in_words,
+    skipped_finding,
+)
 from cicada.operations.explain.upstreams import after_upstreams
 from cicada.operations.schedules import no_such_schedule
 from cicada.operations.wording import counted
@@ -110,6 +116,9 @@ def _investigate(case: Case, at: datetime) -> tuple[datetime | None, list[Findin
         filter(case.is_tick, candidates[:1] if case.kind == "interval" else candidates), None
     )
     findings = _inferred(case, schedule, due, at, candidates)
+    is_denied = findings[0].verdict in ("disabled", "upstream_not_run") and at <= case.now
+    if due is None and is_denied and (running := running_at(case, at)):
+        return None, [running], False
     return due, [state.unless_offline(case, each, due or second) for each in findings], True
 
 

@@ -19,7 +19,10 @@ RUNS_LOOKED_BACK = 500
 _SKIPS = {
     "overlap": "an earlier run was still going or waiting",
     "holder_silent": "an earlier run was lost on a silent node, and kept the slot",
-    "late": "{node} was silent or held up from {first} at the latest, until it was too late",
+    "late": (
+        "{node} was silent, held up or without the database from {first} at the latest, "
+        "until it was too late"
+    ),
     "no_live_node": "its pool had no live node",
     "server_disabled": "{node} was disabled",
     "paused": "it was paused",
@@ -186,8 +189,32 @@ def skipped_finding(case: Case, tick: datetime, skip: Skipped) -> Finding:
     if lost and skip.reason in ("overlap", "holder_silent") and not evidence:
         cause = f"an earlier tick still waits {_behind(case, lost)}"
         advice = "\n".join(filter(None, [_revive_or_release(case, lost), advice]))
+    elif skip.reason == "overlap" and not evidence and (ahead := _waiter(case, tick, skip)):
+        cause = ahead
     text = f"did not run at {case.when(tick)}: {cause}"
     return Finding(skip.reason, text, advice, evidence, skip.server_id)
+
+
+def running_at(case: Case, at: datetime) -> Finding | None:
+    """For an instant that is no tick of its own, but lies within a run."""
+    for run in history.runs_until(case.database, case.schedule_id, at, 1):
+        if run.end_time is None or run.end_time >= at:
+            node = case.node(run.server_id, run.worker)
+            text = f"was running at {case.when(at)} on {node}, since {case.when(run.start_time)}"
+            return Finding(run.status, text, server_id=run.server_id)
+    return None
+
+
+def _waiter(case: Case, tick: datetime, skip: Skipped) -> str | None:
+    """In words, the run of an earlier tick that had yet to start, such as a retry."""
+    later = history.first_run_after(case.database, case.schedule_id, tick + case.delay)
+    waiting = runs.active_runs(case.database, schedule_id=case.schedule_id, is_started=False)
+    candidates: list[tuple[str, Run | ActiveRun]] = [(each.run_id, each) for each in waiting]
+    for run_id, run in [(later.schedule_log_id, later), *candidates] if later else candidates:
+        if run.scheduled_for and run.scheduled_for < tick and skip.slot in (0, run.server_id):
+            which = f"attempt {run.attempt} at its tick of {case.when(run.scheduled_for)}"
+            return f"run {run_id}, {which}, was still waiting"
+    return None
 
 
 def _holder(case: Case, tick: datetime, skip: Skipped) -> Run | None:
