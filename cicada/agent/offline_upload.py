@@ -41,23 +41,52 @@ def upload_entries(
     if stored is None or ticking is None:
         # It was deleted, or moved by force. Its runs are still facts.
         return store.upload(schedule_id, None, None, [], runs)
-    # A claim whose answer was lost, or an earlier upload, may have accounted for some ticks.
-    passed = stored.last_tick or BEGINNING
-    ticks = (datetime.fromisoformat(run["scheduled_for"]) for run in runs)
-    contested = sorted(tick for tick in ticks if tick <= passed)
+    ran = sorted(datetime.fromisoformat(run["scheduled_for"]) for run in runs)
+    passing = [entry for entry in entries if entry["last_tick"]]
     skips = [
+        *_skips_around_runs(store, schedule_id, ran, stored, ticking),
+        *(_forgotten(passing[0], ran, stored, ticking) if passing else ()),
+        *_not_yet_passed(passing, stored, ticking),
+    ]
+    reached = passing[-1]["last_tick"] if passing else None
+    return store.upload(schedule_id, stored.revision, reached, skips, runs)
+
+
+def _skips_around_runs(
+    store: AgentStore, schedule_id: str, ran: list[datetime], stored: Cursor, ticking: Ticking
+) -> list[Skip]:
+    """A claim whose answer was lost may have skipped ticks that ran. This is the rest of those."""
+    contested = [tick for tick in ran if tick <= (stored.last_tick or BEGINNING)]
+    return [
         Skip(*stretch, skip.reason, None)
         for skip in (store.skips_over(schedule_id, contested) if contested else ())
         for stretch in ticking.around(skip.first, skip.last, contested)
     ]
+
+
+def _forgotten(first: Entry, ran: list[datetime], stored: Cursor, ticking: Ticking) -> list[Skip]:
+    """The ticks before the journal's, if a restore or a failover has taken the cursor back."""
+    if not (stored.ticks_from and ticking.cursor.ticks_from):
+        return []
+    passed = stored.last_tick or BEGINNING
+    since = max(passed + INSTANT, stored.ticks_from, ticking.cursor.ticks_from)
+    until = datetime.fromisoformat(first["skips"][0][0] if first["skips"] else first["last_tick"])
+    is_paused = any(pause.since <= since < pause.until for pause in stored.pauses)
+    stretches = ticking.around(since, until - INSTANT, sorted({*ran, *stored.ran_early}))
+    return [Skip(*stretch, "paused" if is_paused else "late", None) for stretch in stretches]
+
+
+def _not_yet_passed(entries: list[Entry], stored: Cursor, ticking: Ticking) -> list[Skip]:
+    """A claim whose answer was lost, or an earlier upload, may have accounted for some skips."""
+    passed = stored.last_tick or BEGINNING
+    skips = []
     for skip in (load_skip(each) for entry in entries for each in entry["skips"]):
         if skip.first > passed:
             skips.append(skip)
         elif skip.last > passed:
             rest = ticking.around(passed + INSTANT, skip.last, [])
             skips += (Skip(*stretch, skip.reason, passed) for stretch in rest)
-    reached = next(filter(None, (entry["last_tick"] for entry in reversed(entries))), None)
-    return store.upload(schedule_id, stored.revision, reached, skips, runs)
+    return skips
 
 
 def _run_of(entry: Entry, schedule_id: str, clock_offset: float) -> dict[str, Any]:

@@ -10,17 +10,37 @@ from psycopg2.extensions import make_dsn
 
 from cicada.local_db.programs import find_programs
 from tests.support.fleet import Fleet
+from tests.support.pools import assert_each_second_once
+from tests.support.waiting import wait_until
 
 PAGE = Path(__file__).parents[2] / "docs" / "operations.md"
+
+pytestmark = pytest.mark.skipif(
+    "CICADA_TEST_POSTGRES_IMAGE" in os.environ,
+    reason="The local pg_dump may be older than that server.",
+)
+
+
+def back_up(fleet):
+    dump = fleet.folder / "dump"
+    command = [f"{find_programs()}/pg_dump", "-Fc", "-f", dump, make_dsn(**fleet.settings)]
+    subprocess.run(command, check=True)
+    return dump
+
+
+def restore(dump, settings, follows_procedure):
+    subprocess.run([f"{find_programs()}/pg_restore", "-d", make_dsn(**settings), dump], check=True)
+    restored = Fleet(settings, dump.parent)
+    if follows_procedure:
+        restored.sql(re.search(r"```sql\n(.*?)```", PAGE.read_text(), re.DOTALL)[1])
+    return restored
 
 
 @pytest.mark.parametrize("follows_procedure", [False, True])
 def test_only_the_procedure_keeps_ticks_from_running_twice(
     fleet, node, empty_database, tmp_path, follows_procedure
 ):
-    if "CICADA_TEST_POSTGRES_IMAGE" in os.environ:
-        pytest.skip("The local pg_dump may be older than that server.")
-    witness, dump, programs = tmp_path / "witness", tmp_path / "dump", find_programs()
+    witness = tmp_path / "witness"
     script = f"echo $CICADA_SCHEDULE_ID >>{witness}"
     node.add_due("skip", script)
     node.add_due("latest", script, minutes_ago=30, catch_up="latest")
@@ -28,20 +48,39 @@ def test_only_the_procedure_keeps_ticks_from_running_twice(
     node.add("flag", script, adhoc_execute=1)
     node.add("request", script)
     node.cicada("run_schedule", "--schedule_id=request")
-    subprocess.run(
-        [f"{programs}/pg_dump", "-Fc", "-f", dump, make_dsn(**fleet.settings)], check=True
-    )
+    dump = back_up(fleet)
     node.run_pass()
     once = sorted(witness.read_text().split())
     assert once == ["all", "all", "all", "flag", "latest", "request", "skip"]
 
-    subprocess.run([f"{programs}/pg_restore", "-d", make_dsn(**empty_database), dump], check=True)
-    restored = Fleet(empty_database, fleet.folder)
-    if follows_procedure:
-        restored.sql(re.search(r"```sql\n(.*?)```", PAGE.read_text(), re.DOTALL)[1])
+    restored = restore(dump, empty_database, follows_procedure)
     node.config["db_cicada"] = empty_database
     node.write_config()
     node.run_pass()
     assert sorted(witness.read_text().split()) == sorted(once * (1 if follows_procedure else 2))
     if follows_procedure:
         assert [(skip.reason, skip.tick_count) for skip in restored.skips("all")] == [("paused", 3)]
+
+
+@pytest.mark.parametrize(("follows_procedure", "reason"), [(False, "late"), (True, "paused")])
+def test_an_offline_schedules_ticks_since_the_backup_are_accounted_for(
+    fleet, island, empty_database, follows_procedure, reason
+):
+    island.add()
+    island.node.start()
+    island.wait_for_more(1)
+    dump = back_up(fleet)
+    island.wait_for_more(3)
+    forgotten = island.starts()[-1][1]
+    island.proxy.state = "cut"
+    island.wait_for_more()
+    wait_until(island.journal.exists)
+    fleet.kill_all()
+    restored = restore(dump, empty_database, follows_procedure)
+    island.node.config["db_cicada"] = empty_database
+    island.node.write_config()
+    island.node.start()
+    wait_until(lambda: not island.journal.exists(), "the upload")
+    assert_each_second_once(restored, "job")
+    (skip,) = [s for s in restored.skips("job") if s.first_tick <= forgotten <= s.last_tick]
+    assert skip.reason == reason
