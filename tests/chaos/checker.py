@@ -227,7 +227,9 @@ class _Case:
                 and run.end <= self.seen_by(end)
             )
             return was_killed_at_last_line or self.was_keeper_killed(run, end)
-        if lease_ran_out or self.began({"node_death"}, run.node, run.start, run.end):
+        # The log's start is a guess if the node had a wrong clock, and died before it found out.
+        since = min(run.start, start.at) if start else run.start
+        if lease_ran_out or self.began({"node_death"}, run.node, since, run.end):
             return True
         # A job survives its keeper, so something else must have had the right to stop it.
         may_lack_end = not start or schedule.timeout or schedule.overlap == "replace"
