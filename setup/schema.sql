@@ -598,6 +598,9 @@ ALTER TABLE schedule_cursors ADD ran_early timestamptz[];
 
 DROP FUNCTION IF EXISTS cicada_unskip;
 
+-- Why the node's state folder can't take a run's record, as its agent last found. Null if it can.
+ALTER TABLE agents ADD folder_trouble text;
+
 -- How programs read a schedule.
 
 -- Null for a date that means "not set". Python can't hold all of those.
@@ -671,7 +674,7 @@ $$;
 
 -- The nodes that take work, and have had a pass or registered within the last three minutes.
 CREATE OR REPLACE VIEW live_servers AS
-SELECT server_id, tags, max_jobs FROM servers JOIN agents USING (server_id)
+SELECT server_id, tags, max_jobs, folder_trouble FROM servers JOIN agents USING (server_id)
 WHERE is_enabled = 1 AND coalesce(last_seen, registered_at) > now() - cicada_silence();
 
 CREATE OR REPLACE VIEW live_workers AS
@@ -1262,7 +1265,7 @@ BEGIN
                 SELECT count(*) AS load FROM active_runs
                 WHERE server_id = v.server_id AND run_id <> ALL (hand.ids)
             ) work
-            WHERE tags @> hand.pool
+            WHERE tags @> hand.pool AND folder_trouble IS NULL
             ORDER BY (load >= max_jobs) IS TRUE, server_id <> dealer, load
         );
         CONTINUE WHEN cardinality(nodes) = 0;
@@ -1271,6 +1274,17 @@ BEGIN
         WHERE run_id = ANY (ARRAY[card.id]);
         PERFORM cicada_wake(unnest(nodes[1:cardinality(hand.ids)]));
     END LOOP;
+END $$;
+
+-- The same for requests and dependants, if they are many. A few go to whoever is quickest, since
+-- somebody may be waiting for them.
+CREATE OR REPLACE FUNCTION cicada_deal_if_many(dealer integer, run_ids varchar[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF cardinality(run_ids) >= 10 THEN
+        UPDATE active_runs SET open_at = not_before + interval '10 s' WHERE run_id = ANY (run_ids);
+        PERFORM cicada_deal(dealer, run_ids);
+    END IF;
 END $$;
 
 -- The masks and fields that the agent of Wise's Cicada can't honour as ours does.
@@ -1652,6 +1666,26 @@ BEGIN
     RETURN NEXT;
 END $$;
 
+CREATE OR REPLACE FUNCTION cicada_note_folder_trouble(node integer, key text, trouble text)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    given_up varchar;
+BEGIN
+    UPDATE agents SET folder_trouble = trouble WHERE server_id = node AND machine_key = key;
+    IF NOT FOUND OR trouble IS NULL THEN
+        RETURN;
+    END IF;
+    FOR given_up IN
+        UPDATE active_runs SET open_at = now() WHERE run_id = ANY (ARRAY(
+            SELECT run_id FROM active_runs
+            WHERE server_id = node AND pool IS NOT NULL AND started_at IS NULL FOR UPDATE SKIP LOCKED
+        ))
+        RETURNING schedule_id
+    LOOP
+        PERFORM cicada_wake_for(given_up);
+    END LOOP;
+END $$;
+
 -- False for a machine that has been replaced. It also puts one node's claims and starts in line,
 -- and makes a replacement wait for them.
 CREATE OR REPLACE FUNCTION cicada_holds_node(node integer, key text) RETURNS boolean
@@ -1881,6 +1915,18 @@ RETURNS TABLE (schedule_id varchar, is_async smallint) LANGUAGE sql STABLE AS $$
         )
 $$;
 
+-- Every node sees a pool's flag, and only one is to enter its run.
+CREATE OR REPLACE FUNCTION cicada_holds_flag(schedule varchar) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM FROM schedules WHERE schedule_id = schedule AND adhoc_execute = 1
+    FOR NO KEY UPDATE SKIP LOCKED;
+    RETURN FOUND AND NOT EXISTS (
+        SELECT FROM active_runs
+        WHERE schedule_id = schedule AND origin = 'flag' AND attempt = 1 AND started_at IS NULL
+    );
+END $$;
+
 -- With run_on=all no one start serves the flag, so it becomes a request on each node at once.
 CREATE OR REPLACE FUNCTION cicada_spread_flags() RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
@@ -1927,6 +1973,7 @@ DECLARE
     );
     ticks integer;
     flags integer;
+    pooled varchar[];
 BEGIN
     IF node IS NOT NULL AND NOT cicada_holds_node(node, key) THEN
         RETURN 0;
@@ -1935,11 +1982,16 @@ BEGIN
     IF whole_chain IS NOT NULL AND cicada_holds_cursors(whole_chain) THEN
         ticks := ticks + cicada_claim_ticks(node, whole_chain, new_chain);
     END IF;
-    INSERT INTO active_runs (schedule_id, server_id, pool, origin, chain)
-    SELECT f.schedule_id, c.server_id, c.pool, 'flag', CASE WHEN is_async = 0 THEN new_chain END
-    FROM cicada_unserved_flags(node) f CROSS JOIN LATERAL cicada_places(f.schedule_id) c
-    WHERE c.slot = 0;
-    GET DIAGNOSTICS flags = ROW_COUNT;
+    WITH entered AS (
+        INSERT INTO active_runs (schedule_id, server_id, pool, origin, chain)
+        SELECT f.schedule_id, c.server_id, c.pool, 'flag', CASE WHEN is_async = 0 THEN new_chain END
+        FROM cicada_unserved_flags(node) f CROSS JOIN LATERAL cicada_places(f.schedule_id) c
+        WHERE c.slot = 0 AND (c.pool IS NULL OR cicada_holds_flag(f.schedule_id))
+        RETURNING run_id, pool, chain
+    )
+    SELECT count(*), array_agg(run_id) FILTER (WHERE pool IS NOT NULL AND chain IS NULL)
+    INTO flags, pooled FROM entered;
+    PERFORM cicada_deal_if_many(node, pooled);
     flags := flags + cicada_spread_flags();
     RETURN ticks + flags + cicada_claim_dependants(node, new_chain);
 END $$;
@@ -2136,6 +2188,7 @@ DECLARE
     schedule schedules;
     hindrance text;
     handled integer := 0;
+    pooled varchar[] := '{}';
 BEGIN
     FOR ready IN
         SELECT * FROM cicada_ready_dependants(node)
@@ -2165,15 +2218,21 @@ BEGIN
         ELSIF ready.action = 'redo' THEN
             PERFORM cicada_redo(ready.dependant, ARRAY[ready.newest_tick], NULL);
         ELSE
-            INSERT INTO active_runs
-                (schedule_id, slot, server_id, pool, origin, scheduled_for, chain, not_before)
-            SELECT ready.dependant, slot, server_id, pool, 'tick', ready.newest_tick,
-                CASE WHEN schedule.is_async = 0 AND slot = 0 THEN new_chain END,
-                now() + make_interval(secs => cicada_seconds(schedule.delay))
-            FROM cicada_places(ready.dependant);
+            WITH entered AS (
+                INSERT INTO active_runs
+                    (schedule_id, slot, server_id, pool, origin, scheduled_for, chain, not_before)
+                SELECT ready.dependant, slot, server_id, pool, 'tick', ready.newest_tick,
+                    CASE WHEN schedule.is_async = 0 AND slot = 0 THEN new_chain END,
+                    now() + make_interval(secs => cicada_seconds(schedule.delay))
+                FROM cicada_places(ready.dependant)
+                RETURNING run_id, pool, chain
+            )
+            SELECT pooled || array_agg(run_id) INTO pooled FROM entered
+            WHERE pool IS NOT NULL AND chain IS NULL;
             PERFORM cicada_wake_for(ready.dependant);
         END IF;
     END LOOP;
+    PERFORM cicada_deal_if_many(node, pooled);
     RETURN handled;
 END $$;
 
@@ -2194,6 +2253,10 @@ RETURNS TABLE (run active_runs, place integer, may_overlap boolean) LANGUAGE sql
         SELECT w FROM active_runs w
         WHERE pool IS NOT NULL AND started_at IS NULL
             AND pool <@ (SELECT tags FROM servers WHERE server_id = node)
+            -- With a full state folder it could only fail them. As the last member, it does.
+            AND ((SELECT folder_trouble FROM agents WHERE server_id = node) IS NULL OR NOT EXISTS (
+                SELECT FROM live_servers WHERE tags @> w.pool AND folder_trouble IS NULL OFFSET 0
+            ))
     ) r
     LEFT JOIN LATERAL (
         SELECT schedule_order, overlap, paused_at, paused_until FROM schedules
@@ -2858,6 +2921,22 @@ LANGUAGE sql STABLE AS $$
     CROSS JOIN LATERAL (SELECT * FROM active_runs WHERE worker = w.worker OFFSET 0) r
     WHERE w.last_seen < now() - cicada_silence()
         AND r.lease_until IS NULL AND (NOT r.is_lost OR r.dead_by < now())
+$$;
+
+-- The runs that show as lost, and those that would if any agent were left to say so.
+CREATE OR REPLACE FUNCTION cicada_lost_runs() RETURNS SETOF varchar LANGUAGE sql STABLE AS $$
+    SELECT r.run_id FROM active_runs r
+    LEFT JOIN agents a USING (server_id) LEFT JOIN workers w USING (worker)
+    WHERE r.is_lost OR r.started_at IS NOT NULL AND (r.lease_until > now()) IS NOT TRUE
+        AND coalesce(w.last_seen, a.heard_at, a.registered_at) < now() - cicada_silence()
+        -- After an outage, nodes get a pass of cron to report.
+        AND now() - interval '75 s' > (
+            SELECT greatest(outage_ended_at, CASE
+                WHEN isfinite(watched_at) AND pg_postmaster_start_time() > watched_at
+                THEN pg_postmaster_start_time()
+            END)
+            FROM fleet_watch WHERE is_only_row
+        )
 $$;
 
 CREATE OR REPLACE FUNCTION cicada_show_lost(id varchar, detail text) RETURNS void
@@ -4334,7 +4413,8 @@ CREATE OR REPLACE FUNCTION cicada_agent_routines() RETURNS name[] LANGUAGE sql I
         'cicada_offline_copy', 'cicada_release_offline', 'cicada_upload', 'cicada_request_exec',
         'cicada_abort_run', 'cicada_alert_turn', 'cicada_note_channel_tests', 'cicada_prune',
         'cicada_worker_check_in', 'cicada_worker_listen', 'cicada_worker_poll',
-        'cicada_start_tasks', 'cicada_put_back', 'cicada_finish_tasks', 'cicada_expire_tasks'
+        'cicada_start_tasks', 'cicada_put_back', 'cicada_finish_tasks', 'cicada_expire_tasks',
+        'cicada_note_folder_trouble'
     ]::name[]
 $$;
 
@@ -4411,6 +4491,6 @@ BEGIN
     PERFORM cicada_grant();
 END $$;
 
-UPDATE cicada_schema SET version = 12;
+UPDATE cicada_schema SET version = 13;
 
 COMMIT;

@@ -9,6 +9,7 @@ from cicada.keeper.clock import uptime
 from cicada.store.agent import AgentStore
 
 RENEWALS_A_LEASE = 6
+LEAST_PATIENCE_SECONDS = 2.0
 
 
 def local_end(database_end: float, lease: float) -> float:
@@ -29,6 +30,11 @@ class Leases:
         if not self._held():
             return None
         return self._renewed_at + self._lease / RENEWALS_A_LEASE
+
+    @property
+    def patience(self) -> float | None:
+        """A connection that hangs must leave time to renew over another."""
+        return max(self._lease / 3, LEAST_PATIENCE_SECONDS) if self._held() else None
 
     def renew(self) -> None:
         sent_at = uptime()

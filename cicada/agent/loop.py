@@ -119,6 +119,7 @@ class Agent:
             self._rounds.settle_in(latest.surroundings, latest.zone)
         invoked_at = door.invoked_at
         self._offline_duty.renew_patience()
+        self._database.patience = self._rounds.patience
         outlook = self._rounds.play(invoked_at)
         if door.invoked_at == invoked_at and not outlook.is_blocked:
             door.invoked_at = None

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from cicada.agent.claims import Claims
 from cicada.agent.events import Log
+from cicada.agent.fitness import Fitness
 from cicada.agent.handover import Handover
 from cicada.agent.keeper_link import KeeperLink
 from cicada.agent.leases import Leases
@@ -64,6 +65,7 @@ class Rounds:
         self._claims = Claims(store, keeper, self._handover, self._offline, only_exec)
         self._reconciler = Reconciler(store, keeper, self._claims)
         self._reports = Reports(store, keeper, folder, log)
+        self._fitness = Fitness(store, folder, log)
         self._leases = Leases(store, keeper, node.lease)
         self.watch = Watch(store, folder)
         self.offline_starts = OfflineStarts(self._offline, keeper, self._handover)
@@ -112,6 +114,8 @@ class Rounds:
         reconciled = has_spoken and self._reconciler.reconcile(poll.started, is_all)
         if self.is_stop_requested:
             self.stop_claiming()
+        if poll.due or poll.has_startable or poll.has_requests or self._store.folder_trouble:
+            self._fitness.check()
         claimed = self._claims.claim_and_start(poll)
         if not claimed:
             self._reports.send_progress()
@@ -120,6 +124,11 @@ class Rounds:
         if poll.is_watch_due and not claimed and self.watch.take_turn(poll.occasion):
             return Outlook(made_progress=True)
         return self._outlook(poll, made_progress=reported or reconciled or claimed)
+
+    @property
+    def patience(self) -> float | None:
+        """How long a statement may go unanswered, if that is less than usual."""
+        return self._leases.patience
 
     def renew_leases(self) -> None:
         self._leases.renew()
@@ -173,7 +182,8 @@ class Rounds:
         return poll
 
     def _outlook(self, poll: Poll, made_progress: bool) -> Outlook:
-        next_watch_at = uptime() + 1 if poll.has_suspects else None
+        # Whatever the poll_interval, or a takeover would be late.
+        next_watch_at = uptime() + 1 if poll.has_suspects or poll.has_leases else None
         # The poll does not show a job that the database had lost, or given up for lost.
         has_jobs = self._keeper.has_live_jobs and not self._only_exec
         return Outlook(

@@ -45,7 +45,9 @@ def server_state(server: Server) -> str:
         return "Wise's"
     if server.last_seen is None:
         return "no pass yet"
-    return "silent" if server.is_silent else "up"
+    if server.is_silent:
+        return "silent"
+    return "no disk" if server.folder_trouble else "up"
 
 
 def runner_of(run: ActiveRun | Lost) -> str:

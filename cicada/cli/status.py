@@ -1,5 +1,6 @@
 """The command that says how the fleet is doing."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -21,7 +22,7 @@ MOST_ITEMS = 1_000_000
 # What needs attention comes first.
 _TROUBLES = ("lost", "no_live_node", "overdue", "failing", "invalid", "moving")
 _LISTS = (*_TROUBLES, "paused", "waiting", "running")
-_STATES = ("silent", "no pass yet", "disabled", "Wise's", "up")
+_STATES = ("silent", "no disk", "no pass yet", "disabled", "Wise's", "up")
 
 
 @command
@@ -81,10 +82,9 @@ def status(
 
 
 def _headline(fleet: FleetStatus, broken_channels: int) -> str:
-    silent = sum(server_state(server) == "silent" for server in fleet.servers)
-    unseen = sum(server_state(server) == "no pass yet" for server in fleet.servers)
-    troubles = [f"{counted(silent, 'node')} silent"] * bool(silent)
-    troubles += [f"{counted(unseen, 'node')} with no pass yet"] * bool(unseen)
+    states = Counter(map(server_state, fleet.servers))
+    words = {"silent": "silent", "no disk": "with no disk", "no pass yet": "with no pass yet"}
+    troubles = [f"{counted(states[each], 'node')} {words[each]}" for each in words if states[each]]
     troubles += [f"{counted(broken_channels, 'alert channel')} broken"] * bool(broken_channels)
     if fleet.unserved_types:
         troubles.append(f"{counted(len(fleet.unserved_types), 'task type')} with no worker")
@@ -101,9 +101,11 @@ def _headline(fleet: FleetStatus, broken_channels: int) -> str:
 def _node_in_words(server: Server) -> str:
     state = server_state(server)
     since = f" since {shown(server.last_seen)}" if state == "silent" else ""
+    cause = f" for its state folder ({shown(server.folder_trouble)})" if state == "no disk" else ""
     limit = f" of {server.max_jobs}" if server.max_jobs else ""
     return (
-        f"{state}{since}; server {server.server_id}, {counted(server.schedules, 'schedule')}, "
+        f"{state}{since}{cause}; server {server.server_id}, "
+        f"{counted(server.schedules, 'schedule')}, "
         f"{server.running}{limit} running, {server.waiting} waiting"
     )
 

@@ -47,6 +47,8 @@ class Poll(NamedTuple):
     is_watch_due: bool
     # A run somewhere looks lost, and is about to be declared so.
     has_suspects: bool
+    # A run somewhere has a lease, which may end.
+    has_leases: bool
     # These three in seconds since the epoch, by the database's clock.
     stop_requested_at: float | None
     next_due_at: float | None
@@ -95,6 +97,7 @@ class AgentStore:
         self._parts_read = 0
         # As of the last check-in.
         self.has_burst = False
+        self.folder_trouble: str | None = None
         self._who: dict[str, Any] = {
             "node": None,
             "key": machine_key,
@@ -119,7 +122,12 @@ class AgentStore:
         )
         self._who["node"] = row and row["node"]
         self.has_burst = bool(row and row["has_burst"])
+        self.folder_trouble = row["folder_trouble"] if row else None
         return row is not None
+
+    def note_folder_trouble(self, trouble: str | None) -> None:
+        self._ask("note_folder_trouble", trouble=trouble)
+        self.folder_trouble = trouble
 
     def stop_claiming(self) -> None:
         self._who["only_exec"] = True
@@ -159,6 +167,7 @@ class AgentStore:
             offline_stamp=row["offline_stamp"],
             is_watch_due=bool(row["is_watch_due"]),
             has_suspects=bool(row["has_suspects"]),
+            has_leases=row["has_leases"],
             stop_requested_at=row["stop_requested_at"],
             next_due_at=row["next_due_at"],
             clock=row["clock"],

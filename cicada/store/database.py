@@ -3,6 +3,7 @@
 import select
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from math import inf
 from time import monotonic
 from typing import Any, Self
 
@@ -60,6 +61,8 @@ class Database:
         self._connection: extensions.connection | None = None
         self._in_transaction = False
         self.connection_count = 0
+        # If set, an answer is given up on after this many seconds at the latest.
+        self.patience: float | None = None
         # Local to each statement's transaction: a pooler would hand session settings to others.
         values = {
             "statement_timeout": str(int(statement_seconds * 1000)),
@@ -155,9 +158,11 @@ class Database:
         try:
             cursor = connection.cursor()
             cursor.execute(sql, values)
-            self._complete(connection, self._answer_seconds)
+            self._complete(connection, min(self._answer_seconds, self.patience or inf))
         except (psycopg2.Error, TimeoutError, UnicodeEncodeError) as error:
             self.close()
+            if isinstance(error, TimeoutError):
+                self._put_host_last()
             raise explained(error) from error
         except BaseException:
             self.close()  # Interrupted, with the statement still in flight.
@@ -184,13 +189,17 @@ class Database:
                     connection.close()
                 where = f"{host.get('host', 'localhost')}: " * isinstance(error, TimeoutError)
                 causes.append(where + _first_line(error))
-                self._hosts.append(self._hosts.pop(0))  # Next time, the others go first.
+                self._put_host_last()
             else:
                 return connection
         raise DatabaseUnavailableError(
             f"Can't reach the database: {'; '.join(causes)}. "
             "Check that it is running, and db_cicada in the config."
         )
+
+    def _put_host_last(self) -> None:
+        """The first is the one in use, or being tried."""
+        self._hosts.append(self._hosts.pop(0))
 
     def _complete(self, connection: extensions.connection, seconds: float) -> None:
         deadline = monotonic() + seconds

@@ -27,6 +27,8 @@ class Server(NamedTuple):
     waiting: int
     # The agent of Wise's Cicada runs its schedules, and sends no heartbeat.
     is_wise: bool = False
+    # Why its state folder can't take a run's record, as its agent last found.
+    folder_trouble: str | None = None
 
 
 class Machine(NamedTuple):

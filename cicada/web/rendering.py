@@ -127,7 +127,7 @@ def node_state(server: Server) -> str:
         return "wise's"
     if server.is_silent:
         return "silent" if server.last_seen else "no_pass_yet"
-    return "up"
+    return "no_disk" if server.folder_trouble else "up"
 
 
 _TEMPLATES = Environment(

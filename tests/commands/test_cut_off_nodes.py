@@ -84,3 +84,22 @@ def test_a_drain_does_not_wait_for_a_silent_node(cli, node):
     silence(node)
     result = cli.run("drain_server")
     assert (result.returncode, "move_schedules --force" in result.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("on_lost", ["report", "rerun"])
+def test_a_run_shows_as_lost_with_no_agent_left_to_say_so(cli, fleet, node, on_lost):
+    node.hold(on_lost=on_lost)
+    fleet.kill_all()
+    (run,) = fleet.runs()
+    release = f"release_run --run_id={run.schedule_log_id}"
+    assert release not in cli("status")
+    silence(node)
+    fleet.sql("UPDATE active_runs SET lease_until = lease_until - interval '181 s'")
+    fleet.sql("UPDATE fleet_watch SET outage_ended_at = now()")
+    assert release not in cli("status")
+    fleet.sql("UPDATE fleet_watch SET outage_ended_at = now() - interval '76 s'")
+    assert release in cli("status")
+    assert "the run is lost: node-1 is silent since" in explain(cli, "held", run.scheduled_for)
+    assert release in node.cicada("drain_server", status=1).stderr
+    cli(*release.split())
+    assert fleet.runs()[0].status == "lost"

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.fleet import finish, kill
+from tests.support.pools import IN_POOL, make_pool, tag
 from tests.support.proxy import Proxy
 from tests.support.waiting import wait_until
 
@@ -93,3 +94,27 @@ def test_a_folder_that_offline_runs_have_filled_says_so_and_empties_itself(fleet
     node.run_pass()
     assert not journal.exists()
     assert "running" not in [run.status for run in fleet.runs()]
+
+
+def test_a_full_member_leaves_its_pools_ticks_to_the_others_until_it_has_room(fleet, small_node):
+    (other,) = make_pool(fleet, 1)
+    tag(small_node, "pool").start_resident()
+    other.start_resident()
+    filler = fill(small_node)
+    for name in "abcd":
+        other.add(name, interval_mask="every 1s", is_enabled=1, **IN_POOL)
+    for name in "abcd":
+        fleet.ended(name, 3)
+    assert {run.server_id for run in fleet.runs()} == {other.server_id}
+    assert "1 node with no disk" in (text := other.cicada("status").stdout)
+    assert f"no disk for its state folder ({os.strerror(errno.ENOSPC)})" in text
+    filler.unlink()
+    wait_until(lambda: small_node.server_id in [run.server_id for run in fleet.runs()])
+    assert "failed" not in [run.status for run in fleet.runs()]
+
+
+def test_a_pools_last_member_fails_its_ticks_and_says_why(fleet, small_node):
+    fill(tag(small_node, "pool"))
+    small_node.add_due("job", **IN_POOL)
+    small_node.run_pass()
+    assert os.strerror(errno.ENOSPC) in fleet.ended("job").error_detail

@@ -134,3 +134,26 @@ def test_after_an_outage_a_holder_gets_time_to_report(fleet, node):
     fleet.sql("UPDATE fleet_watch SET outage_ended_at = outage_ended_at - interval '11 s'")
     watch(fleet)
     assert statuses(fleet) == ["lost"]
+
+
+def test_a_host_that_goes_silent_costs_no_lease_if_another_answers(fleet):
+    with Proxy(fleet.settings) as first, Proxy(fleet.settings) as second:
+        ports = f"{first.settings['port']},{second.settings['port']}"
+        hosts = first.settings | {"host": "127.0.0.1,127.0.0.1", "port": ports}
+        _, gate = fleet.node(database=hosts, lease="15s").hold(on_lost="rerun")
+        first.state = "hung"
+        hung_at = fleet.now()
+        renewed = "SELECT bool_or(lease_until > %s + interval '16 s') FROM active_runs"
+        wait_until(lambda: fleet.value(renewed, hung_at), "a renewal by way of the second host")
+        gate.open()
+        assert fleet.ended("held").status == "succeeded"
+
+
+def test_a_long_poll_interval_does_not_put_off_a_takeover(fleet):
+    holder, heir = make_pool(fleet, 2, lease="4s", poll_interval="1h")
+    agent, gate = holder.hold(on_lost="rerun", **IN_POOL)
+    heir.start_resident()
+    heir.settle()
+    kill(agent)
+    wait_until(lambda: fleet.runs("held")[-1].server_id == heir.server_id, "the takeover")
+    gate.wait_for(2)

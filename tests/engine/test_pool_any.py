@@ -61,6 +61,25 @@ def test_400_jobs_are_shared_among_4_nodes(fleet, agents):
     assert max(Counter(run.server_id for run in runs).values()) <= 200
 
 
+@pytest.mark.parametrize("kind", ["flags", "dependants"])
+def test_400_flags_or_dependants_are_shared_too(fleet, kind):
+    nodes = make_pool(fleet, 4)
+    for node in nodes:
+        node.start_resident()
+    wait_until(lambda: fleet.value("SELECT count(last_seen) FROM agents") == 4)
+    nodes[0].add("up")
+    fleet.sql(
+        "INSERT INTO schedules (schedule_id, server_tags, exec_command, is_enabled, run_after)"
+        " SELECT 'job-' || number, '{pool}', 'true', 1, '{up}' FROM generate_series(1, 400) number"
+    )
+    is_up = kind == "dependants"
+    fleet.sql("UPDATE schedules SET adhoc_execute = 1 WHERE (schedule_id = 'up') = %s", is_up)
+    wait_until(lambda: fleet.value("SELECT count(end_time) FROM schedule_log") >= 400 + is_up)
+    runs = [run for run in fleet.runs() if run.schedule_id != "up"]
+    assert len(runs) == len({run.schedule_id for run in runs}) == 400
+    assert max(Counter(run.server_id for run in runs).values()) <= 200
+
+
 def test_what_is_dealt_to_a_dead_node_is_taken_up_by_another(fleet):
     survivor, dead = make_pool(fleet, 2)
     kill(dead.start_resident())

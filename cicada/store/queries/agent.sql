@@ -5,10 +5,14 @@
 -- Find this machine's node and note that it is alive.
 SELECT *, EXISTS (
     SELECT FROM schedule_cursors WHERE server_id = node AND due_at <= now() OFFSET 199
-) AS has_burst
+) AS has_burst, (SELECT folder_trouble FROM agents WHERE server_id = node)
 FROM cicada_check_in(
     %(name)s, %(key)s, %(only_exec)s, %(zone)s, %(version)s, %(boot_id)s, %(uptime)s
 )
+
+-- name: note_folder_trouble
+-- Say why the state folder can't be used, or with null that it can.
+SELECT cicada_note_folder_trouble(%(node)s, %(key)s, %(trouble)s)
 
 -- name: listen
 -- Hear of changes at once. Not through a pooler, where the session is somebody else's next.
@@ -16,7 +20,8 @@ SELECT cicada_listen(%(node)s) WHERE pg_backend_pid() = %(backend_pid)s
 
 -- name: poll
 -- All that the agent needs for one round.
-SELECT * FROM cicada_poll(
+SELECT *, EXISTS (SELECT FROM active_runs WHERE lease_until IS NOT NULL) AS has_leases
+FROM cicada_poll(
     %(node)s, %(key)s, %(only_exec)s, %(room)s, %(invoked_seconds_ago)s, %(with_launched)s,
     %(divisor)s
 )

@@ -14,7 +14,7 @@ ORDER BY schedule_id
 -- name: lost_run_ahead
 -- The lost run, of its own slot or its chain, behind which this tick or an earlier one waits.
 SELECT lost.run_id, lost.schedule_id, lost.server_id
-FROM active_runs waiting JOIN active_runs lost ON lost.is_lost AND (
+FROM active_runs waiting JOIN active_runs lost ON lost.run_id IN (SELECT cicada_lost_runs()) AND (
     lost.chain = waiting.chain
     OR (lost.schedule_id, lost.slot) = (waiting.schedule_id, waiting.slot)
 )

@@ -19,7 +19,7 @@ LIMIT %(limit)s
 -- name: active_runs
 -- What is running, then what is waiting and for what, oldest first.
 SELECT r.run_id, r.schedule_id, r.server_id, r.origin, r.scheduled_for, r.attempt, r.not_before,
-    r.started_at, r.is_lost,
+    r.started_at, r.run_id IN (SELECT cicada_lost_runs()) AS is_lost,
     CASE
         WHEN r.started_at IS NOT NULL THEN NULL
         WHEN r.pool IS NOT NULL AND NOT EXISTS (SELECT FROM live_servers WHERE tags @> r.pool)
@@ -47,8 +47,7 @@ SELECT r.run_id, r.schedule_id, r.server_id, r.origin, r.scheduled_for, r.attemp
 FROM (
     -- Not *: the reader role may not see `options`.
     SELECT run_id, schedule_id, slot, coalesce(server_id, wise.node) AS server_id, pool, origin,
-        scheduled_for, attempt, retries_used, chain, not_before, started_at, is_lost, task_type,
-        worker
+        scheduled_for, attempt, retries_used, chain, not_before, started_at, task_type, worker
     FROM active_runs LEFT JOIN (SELECT run_id, node FROM cicada_wise_runs()) wise USING (run_id)
     WHERE (%(run_id)s::varchar IS NULL OR run_id = %(run_id)s)
         AND (%(schedule_id)s::varchar IS NULL OR schedule_id = %(schedule_id)s)
@@ -81,7 +80,7 @@ SELECT cicada_abort_run(%(run_id)s, %(only_waiting)s)
 
 -- name: lock_if_lost
 -- Hold an active run, so that its node can't report between the check and the release.
-SELECT is_lost FROM active_runs WHERE run_id = %(run_id)s FOR UPDATE
+SELECT run_id IN (SELECT cicada_lost_runs()) FROM active_runs WHERE run_id = %(run_id)s FOR UPDATE
 
 -- name: release_run
 -- Free a lost run's slot.

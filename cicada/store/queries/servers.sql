@@ -2,7 +2,7 @@
 -- Every node, or one, with what it is doing.
 SELECT s.server_id, s.auto_update_time, s.hostname, s.fqdn, s.ip4_address, s.is_enabled,
     s.timezone, s.tags, s.max_jobs, a.last_seen, a.version,
-    s.is_wise,
+    s.is_wise, a.folder_trouble,
     NOT s.is_wise AND coalesce(a.last_seen < now() - cicada_silence(), true) AS is_silent,
     s.server_id IN (SELECT server_id FROM live_servers) AS is_live,
     (SELECT count(*) FROM schedules WHERE server_id = s.server_id) AS schedules,

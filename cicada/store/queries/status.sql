@@ -43,7 +43,7 @@ GROUP BY schedule_id ORDER BY schedule_id LIMIT %(limit)s
 SELECT r.schedule_id, r.server_id, r.run_id, r.started_at, a.heard_at AS silent_since, r.worker,
     count(*) OVER () AS total
 FROM active_runs r LEFT JOIN agents a USING (server_id)
-WHERE r.is_lost ORDER BY r.started_at LIMIT %(limit)s
+WHERE r.run_id IN (SELECT cicada_lost_runs()) ORDER BY r.started_at LIMIT %(limit)s
 
 -- name: deserted
 -- Enabled schedules whose pool has no live node.

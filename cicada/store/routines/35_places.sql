@@ -145,7 +145,7 @@ BEGIN
                 SELECT count(*) AS load FROM active_runs
                 WHERE server_id = v.server_id AND run_id <> ALL (hand.ids)
             ) work
-            WHERE tags @> hand.pool
+            WHERE tags @> hand.pool AND folder_trouble IS NULL
             ORDER BY (load >= max_jobs) IS TRUE, server_id <> dealer, load
         );
         CONTINUE WHEN cardinality(nodes) = 0;
@@ -154,4 +154,15 @@ BEGIN
         WHERE run_id = ANY (ARRAY[card.id]);
         PERFORM cicada_wake(unnest(nodes[1:cardinality(hand.ids)]));
     END LOOP;
+END $$;
+
+-- The same for requests and dependants, if they are many. A few go to whoever is quickest, since
+-- somebody may be waiting for them.
+CREATE OR REPLACE FUNCTION cicada_deal_if_many(dealer integer, run_ids varchar[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF cardinality(run_ids) >= 10 THEN
+        UPDATE active_runs SET open_at = not_before + interval '10 s' WHERE run_id = ANY (run_ids);
+        PERFORM cicada_deal(dealer, run_ids);
+    END IF;
 END $$;

@@ -53,6 +53,26 @@ BEGIN
     RETURN NEXT;
 END $$;
 
+CREATE OR REPLACE FUNCTION cicada_note_folder_trouble(node integer, key text, trouble text)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    given_up varchar;
+BEGIN
+    UPDATE agents SET folder_trouble = trouble WHERE server_id = node AND machine_key = key;
+    IF NOT FOUND OR trouble IS NULL THEN
+        RETURN;
+    END IF;
+    FOR given_up IN
+        UPDATE active_runs SET open_at = now() WHERE run_id = ANY (ARRAY(
+            SELECT run_id FROM active_runs
+            WHERE server_id = node AND pool IS NOT NULL AND started_at IS NULL FOR UPDATE SKIP LOCKED
+        ))
+        RETURNING schedule_id
+    LOOP
+        PERFORM cicada_wake_for(given_up);
+    END LOOP;
+END $$;
+
 -- False for a machine that has been replaced. It also puts one node's claims and starts in line,
 -- and makes a replacement wait for them.
 CREATE OR REPLACE FUNCTION cicada_holds_node(node integer, key text) RETURNS boolean

@@ -194,6 +194,18 @@ RETURNS TABLE (schedule_id varchar, is_async smallint) LANGUAGE sql STABLE AS $$
         )
 $$;
 
+-- Every node sees a pool's flag, and only one is to enter its run.
+CREATE OR REPLACE FUNCTION cicada_holds_flag(schedule varchar) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM FROM schedules WHERE schedule_id = schedule AND adhoc_execute = 1
+    FOR NO KEY UPDATE SKIP LOCKED;
+    RETURN FOUND AND NOT EXISTS (
+        SELECT FROM active_runs
+        WHERE schedule_id = schedule AND origin = 'flag' AND attempt = 1 AND started_at IS NULL
+    );
+END $$;
+
 -- With run_on=all no one start serves the flag, so it becomes a request on each node at once.
 CREATE OR REPLACE FUNCTION cicada_spread_flags() RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
@@ -240,6 +252,7 @@ DECLARE
     );
     ticks integer;
     flags integer;
+    pooled varchar[];
 BEGIN
     IF node IS NOT NULL AND NOT cicada_holds_node(node, key) THEN
         RETURN 0;
@@ -248,11 +261,16 @@ BEGIN
     IF whole_chain IS NOT NULL AND cicada_holds_cursors(whole_chain) THEN
         ticks := ticks + cicada_claim_ticks(node, whole_chain, new_chain);
     END IF;
-    INSERT INTO active_runs (schedule_id, server_id, pool, origin, chain)
-    SELECT f.schedule_id, c.server_id, c.pool, 'flag', CASE WHEN is_async = 0 THEN new_chain END
-    FROM cicada_unserved_flags(node) f CROSS JOIN LATERAL cicada_places(f.schedule_id) c
-    WHERE c.slot = 0;
-    GET DIAGNOSTICS flags = ROW_COUNT;
+    WITH entered AS (
+        INSERT INTO active_runs (schedule_id, server_id, pool, origin, chain)
+        SELECT f.schedule_id, c.server_id, c.pool, 'flag', CASE WHEN is_async = 0 THEN new_chain END
+        FROM cicada_unserved_flags(node) f CROSS JOIN LATERAL cicada_places(f.schedule_id) c
+        WHERE c.slot = 0 AND (c.pool IS NULL OR cicada_holds_flag(f.schedule_id))
+        RETURNING run_id, pool, chain
+    )
+    SELECT count(*), array_agg(run_id) FILTER (WHERE pool IS NOT NULL AND chain IS NULL)
+    INTO flags, pooled FROM entered;
+    PERFORM cicada_deal_if_many(node, pooled);
     flags := flags + cicada_spread_flags();
     RETURN ticks + flags + cicada_claim_dependants(node, new_chain);
 END $$;

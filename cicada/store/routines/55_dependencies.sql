@@ -190,6 +190,7 @@ DECLARE
     schedule schedules;
     hindrance text;
     handled integer := 0;
+    pooled varchar[] := '{}';
 BEGIN
     FOR ready IN
         SELECT * FROM cicada_ready_dependants(node)
@@ -219,14 +220,20 @@ BEGIN
         ELSIF ready.action = 'redo' THEN
             PERFORM cicada_redo(ready.dependant, ARRAY[ready.newest_tick], NULL);
         ELSE
-            INSERT INTO active_runs
-                (schedule_id, slot, server_id, pool, origin, scheduled_for, chain, not_before)
-            SELECT ready.dependant, slot, server_id, pool, 'tick', ready.newest_tick,
-                CASE WHEN schedule.is_async = 0 AND slot = 0 THEN new_chain END,
-                now() + make_interval(secs => cicada_seconds(schedule.delay))
-            FROM cicada_places(ready.dependant);
+            WITH entered AS (
+                INSERT INTO active_runs
+                    (schedule_id, slot, server_id, pool, origin, scheduled_for, chain, not_before)
+                SELECT ready.dependant, slot, server_id, pool, 'tick', ready.newest_tick,
+                    CASE WHEN schedule.is_async = 0 AND slot = 0 THEN new_chain END,
+                    now() + make_interval(secs => cicada_seconds(schedule.delay))
+                FROM cicada_places(ready.dependant)
+                RETURNING run_id, pool, chain
+            )
+            SELECT pooled || array_agg(run_id) INTO pooled FROM entered
+            WHERE pool IS NOT NULL AND chain IS NULL;
             PERFORM cicada_wake_for(ready.dependant);
         END IF;
     END LOOP;
+    PERFORM cicada_deal_if_many(node, pooled);
     RETURN handled;
 END $$;

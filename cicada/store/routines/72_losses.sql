@@ -82,6 +82,22 @@ LANGUAGE sql STABLE AS $$
         AND r.lease_until IS NULL AND (NOT r.is_lost OR r.dead_by < now())
 $$;
 
+-- The runs that show as lost, and those that would if any agent were left to say so.
+CREATE OR REPLACE FUNCTION cicada_lost_runs() RETURNS SETOF varchar LANGUAGE sql STABLE AS $$
+    SELECT r.run_id FROM active_runs r
+    LEFT JOIN agents a USING (server_id) LEFT JOIN workers w USING (worker)
+    WHERE r.is_lost OR r.started_at IS NOT NULL AND (r.lease_until > now()) IS NOT TRUE
+        AND coalesce(w.last_seen, a.heard_at, a.registered_at) < now() - cicada_silence()
+        -- After an outage, nodes get a pass of cron to report.
+        AND now() - interval '75 s' > (
+            SELECT greatest(outage_ended_at, CASE
+                WHEN isfinite(watched_at) AND pg_postmaster_start_time() > watched_at
+                THEN pg_postmaster_start_time()
+            END)
+            FROM fleet_watch WHERE is_only_row
+        )
+$$;
+
 CREATE OR REPLACE FUNCTION cicada_show_lost(id varchar, detail text) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN

@@ -10,7 +10,8 @@ CREATE OR REPLACE FUNCTION cicada_agent_routines() RETURNS name[] LANGUAGE sql I
         'cicada_offline_copy', 'cicada_release_offline', 'cicada_upload', 'cicada_request_exec',
         'cicada_abort_run', 'cicada_alert_turn', 'cicada_note_channel_tests', 'cicada_prune',
         'cicada_worker_check_in', 'cicada_worker_listen', 'cicada_worker_poll',
-        'cicada_start_tasks', 'cicada_put_back', 'cicada_finish_tasks', 'cicada_expire_tasks'
+        'cicada_start_tasks', 'cicada_put_back', 'cicada_finish_tasks', 'cicada_expire_tasks',
+        'cicada_note_folder_trouble'
     ]::name[]
 $$;
 

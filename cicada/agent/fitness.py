@@ -1,0 +1,42 @@
+"""A node that can't record a run must not take its pool's ticks, only to fail them."""
+
+import os
+
+from cicada.agent.events import Log
+from cicada.keeper.folder import NodeFolder, remove
+from cicada.store.agent import AgentStore
+
+# Room for some records, and the start of their output.
+PROBE_BYTES = 64 << 10
+
+
+class Fitness:
+    def __init__(self, store: AgentStore, folder: NodeFolder, log: Log) -> None:
+        self._store = store
+        self._folder = folder
+        self._log = log
+
+    def check(self) -> None:
+        """Tells the database if the state folder has filled up, or has room again."""
+        trouble = self._probe()
+        if trouble == self._store.folder_trouble:
+            return
+        self._store.note_folder_trouble(trouble)
+        if trouble:
+            self._log("trouble", cause=f"Can't use the state folder {self._folder.path}: {trouble}")
+        else:
+            self._log("recovered")
+
+    def _probe(self) -> str | None:
+        path = f"{self._folder.path}/probe"
+        try:
+            with open(path, "wb") as file:
+                try:
+                    os.posix_fallocate(file.fileno(), 0, PROBE_BYTES)
+                finally:
+                    remove(path)
+        except FileNotFoundError:
+            return None  # The folder is made again as a job starts.
+        except OSError as error:
+            return error.strerror
+        return None
