@@ -5,7 +5,7 @@ from functools import cache, partial
 from itertools import pairwise
 from math import inf
 
-from tests.chaos.evidence import LEASE_SECONDS
+from tests.chaos.evidence import LEASE_SECONDS, SKEW_SECONDS
 
 MOST_RERUNS = 2
 # A job's first and last lines are this close to its keeper's notes of its start and its end.
@@ -14,6 +14,9 @@ KILLS_KEEPER = {"kill_keeper", "kill_both", "node_death"}
 FREEZES_KEEPER = {"stop_keeper", "stop_both"}
 FREEZES = FREEZES_KEEPER | {"stop_agent"}
 DROPS_PACKETS = {"partition", "requests_dropped", "answers_dropped", "offline_reboot"}
+SETS_CLOCK = {"clock_skew", "offline_reboot"}
+# The witness gives times in hundredths of a second, by another clock than the database's.
+EARLY_SECONDS = 0.05
 # The wait for a node's next pass or next connection, and for an agent to start.
 RESTART_SECONDS = 7
 # A keeper ends a lease a fifth early, and its last renewal may be a sixth old, or a little more.
@@ -28,6 +31,7 @@ def check(evidence):
     case = _Case(evidence)
     return {
         "doubled ticks": list(case.doubled_ticks()),
+        "early starts": list(case.early_starts()),
         "overlaps": list(case.overlaps()),
         "ticks unaccounted for": list(case.unaccounted_ticks()),
         "stuck runs": list(case.stuck_runs()),
@@ -106,6 +110,24 @@ class _Case:
             and attempt - 1 <= schedule.retries + most_reruns
         )
 
+    def early_starts(self):
+        for line in self.starts:
+            if line.at < line.tick - EARLY_SECONDS and not self.had_fast_clock(line):
+                yield f"Nothing gave it cause to start before its tick: {line}"
+
+    def had_fast_clock(self, start):
+        """Only a node that has rebooted with no database goes by its own clock."""
+        faults = [fault for fault in self.evidence.faults if fault.node == start.node]
+        return (
+            self.schedules[start.schedule_id].run_offline
+            and any(fault.kind == "node_death" and fault.start <= start.at for fault in faults)
+            and any(
+                fault.start <= start.at < start.tick <= fault.end + SKEW_SECONDS + SLACK_SECONDS
+                for fault in faults
+                if fault.kind in SETS_CLOCK
+            )
+        )
+
     def overlaps(self):
         found = {line.run_id for line in self.evidence.witness if line.event == "overlap"}
         busy_until = defaultdict(float)
@@ -160,7 +182,7 @@ class _Case:
     def ran_early(self, run, by):
         """Whether its job began by then, and before its tick, as a fast clock makes one."""
         start = self.start_of.get(run.run_id)
-        return bool(start) and start.at < min(run.tick, by)
+        return start and start.at < by and self.had_fast_clock(start)
 
     def freed_at(self, run):
         """Until then it was waiting, going or unreported. A commit waits for a standby."""

@@ -5,6 +5,7 @@ from math import inf
 from typing import NamedTuple
 
 LEASE_SECONDS = 6
+SKEW_SECONDS = 120
 
 
 class Schedule(NamedTuple):
@@ -19,6 +20,7 @@ class Schedule(NamedTuple):
     on_lost: str = "report"
     retries: int = 0
     timeout: float | None = None
+    run_offline: int = 0
 
 
 class Testimony(NamedTuple):

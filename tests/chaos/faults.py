@@ -10,10 +10,9 @@ from itertools import cycle, product
 import psutil
 
 from tests.chaos import network
-from tests.chaos.evidence import Fault
+from tests.chaos.evidence import SKEW_SECONDS, Fault
 from tests.chaos.workload import deal
 
-SKEW_SECONDS = 120
 # From well within a lease to past the 10 s after which a pass kills a frozen agent.
 DURATIONS = [0.5, 1, 2, 3, 5, 8, 13]
 LONGEST_OUTAGE_SECONDS = 8

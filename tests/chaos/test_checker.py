@@ -38,11 +38,25 @@ def test_ticks_that_ran_or_were_skipped_are_no_violation():
     assert not violations([run()], skips=[Skip("job", 0, 101, 103, 3, "overlap")], last_tick=103)
 
 
-@pytest.mark.parametrize(("start", "expected"), [(99, set()), (103, {"ticks unaccounted for"})])
-def test_a_later_ticks_run_is_cause_for_overlap_only_if_it_began_early(start, expected):
+REBOOT = [Fault("offline_reboot", 1, 80, 100), Fault("node_death", 1, 81, 85)]
+
+
+@pytest.mark.parametrize(
+    ("start", "run_offline", "faults", "expected"),
+    [
+        (99, 1, REBOOT, set()),
+        (103, 1, REBOOT, {"ticks unaccounted for"}),
+        (99, 0, REBOOT, {"ticks unaccounted for", "early starts"}),
+        (99, 1, REBOOT[:1], {"ticks unaccounted for", "early starts"}),
+        (99, 1, REBOOT[1:], {"ticks unaccounted for", "early starts"}),
+    ],
+)
+def test_only_a_fast_clock_offline_may_run_a_tick_early_and_so_hold_up_those_before_it(
+    start, run_offline, faults, expected
+):
     runs = [run(tick=103, start=start, end=start + 5)]
-    skips = [Skip("job", 0, 100, 102, 3, "overlap")]
-    assert violations(runs, skips=skips, last_tick=103) == expected
+    given = {"skips": [Skip("job", 0, 100, 102, 3, "overlap")], "faults": faults}
+    assert violations(runs, last_tick=103, run_offline=run_offline, **given) == expected
 
 
 def test_a_run_that_starts_twice_is_doubled():
@@ -120,7 +134,9 @@ def test_a_waiting_tick_is_replaced_only_by_one_that_is_due():
 )
 def test_late_needs_a_fault_or_a_newer_tick(at, faults, is_allowed, counted_apart):
     skips = skipped("late", 100, at)
-    found = violations([run(tick=101)], skips=skips, faults=faults, last_tick=101)
+    found = violations(
+        [run(tick=101, start=101, end=106)], skips=skips, faults=faults, last_tick=101
+    )
     assert (not found) == is_allowed
     schedules = [Schedule("job", 100, 101)]
     assert late_with_no_fault(Evidence(schedules, [], [], skips, faults, [])) == counted_apart

@@ -51,6 +51,7 @@ def make_schedules(random, count, first_tick, last_tick):
             "overlap": overlap,
             "catch_up": catch_up,
             "on_lost": "rerun" if recovery == "rerun" else "report",
+            "run_offline": int(recovery == "offline"),
         }
         slot = "none" if overlap == "allow" else "node" if place == "all" else "one"
         row = policies | {
@@ -63,7 +64,6 @@ def make_schedules(random, count, first_tick, last_tick):
             "env": '{"LD_PRELOAD": ""}',
             "timeout": f"{policies['timeout']} s" if "timeout" in policies else None,
             "retry_wait": "1 s",
-            "run_offline": int(recovery == "offline"),
             "is_async": int(place != "chain"),
             "schedule_order": number,
         }
