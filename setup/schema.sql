@@ -1248,6 +1248,13 @@ DROP TRIGGER IF EXISTS tags_changed ON servers;
 CREATE TRIGGER tags_changed AFTER INSERT OR DELETE OR UPDATE OF tags ON servers
     FOR EACH ROW EXECUTE FUNCTION cicada_tags_changed();
 
+-- A node with a full state folder leaves a pool's work to such a member, if there is one.
+CREATE OR REPLACE FUNCTION cicada_has_fit_member(pool text[]) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM live_servers WHERE tags @> pool AND folder_trouble IS NULL);
+END $$;
+
 -- Deals new runs of pools out among their live nodes, like cards. The dealer comes first, since it
 -- is known to be at work. Whatever a node has not started by open_at is anybody's.
 CREATE OR REPLACE FUNCTION cicada_deal(dealer integer, run_ids varchar[]) RETURNS void
@@ -1678,7 +1685,8 @@ BEGIN
     FOR given_up IN
         UPDATE active_runs SET open_at = now() WHERE run_id = ANY (ARRAY(
             SELECT run_id FROM active_runs
-            WHERE server_id = node AND pool IS NOT NULL AND started_at IS NULL FOR UPDATE SKIP LOCKED
+            WHERE server_id = node AND pool IS NOT NULL AND started_at IS NULL AND chain IS NULL
+            FOR UPDATE SKIP LOCKED
         ))
         RETURNING schedule_id
     LOOP
@@ -2079,11 +2087,24 @@ BEGIN
     RETURN run.origin = 'redo' AND run.scheduled_for IS NOT NULL AND (
         run.attempt - run.retries_used - run.reruns_used = 1 OR EXISTS (
             SELECT FROM schedule_log
-            WHERE schedule_id = run.schedule_id AND start_time >= run.scheduled_for AND (
-                scheduled_for > run.scheduled_for
-                OR scheduled_for = run.scheduled_for AND status = 'succeeded'
-            )
+            WHERE schedule_id = run.schedule_id AND scheduled_for >= run.scheduled_for
+                AND (scheduled_for > run.scheduled_for OR status = 'succeeded')
         )
+    );
+END $$;
+
+-- Whether a later tick began after this run, and has its result in already: it overlapped this one,
+-- or this one's result was held up. Only the next few are looked at, as an upload can bring thousands.
+CREATE OR REPLACE FUNCTION cicada_is_overtaken(run active_runs) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM (
+            SELECT start_time, status FROM schedule_log
+            WHERE schedule_id = ANY (ARRAY[run.schedule_id]) AND scheduled_for > run.scheduled_for
+            ORDER BY schedule_id, scheduled_for LIMIT 20
+        ) later
+        WHERE start_time > run.started_at AND status <> 'running'
     );
 END $$;
 
@@ -2093,6 +2114,7 @@ RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     dependant schedules;
     is_apart boolean;
+    is_overtaken boolean;
     passed_over timestamptz;
 BEGIN
     FOR dependant IN
@@ -2103,12 +2125,15 @@ BEGIN
         is_apart := dependant.catch_up = 'all' AND run.scheduled_for IS NOT NULL
             OR cicada_stands_apart(run);
         IF NOT is_apart THEN
-            passed_over := cicada_forget_successes(dependant.schedule_id, run.schedule_id);
+            is_overtaken := has_succeeded AND cicada_is_overtaken(run);
+            passed_over := CASE WHEN is_overtaken THEN run.scheduled_for
+                ELSE cicada_forget_successes(dependant.schedule_id, run.schedule_id)
+            END;
             -- Every tick is accounted for. A join has none until all its upstreams have succeeded.
             PERFORM cicada_skip(
                 dependant.schedule_id, slot, server_id, passed_over, passed_over, 1, 'late',
                 (SELECT last_tick FROM skipped_ticks WHERE schedule_id = ANY (ARRAY[dependant.schedule_id])
-                    AND slot = place.slot AND last_tick > coalesce((
+                    AND slot = place.slot AND last_tick < passed_over AND last_tick > coalesce((
                         SELECT scheduled_for FROM schedule_log
                         WHERE schedule_id = ANY (ARRAY[dependant.schedule_id])
                         ORDER BY schedule_id DESC, start_time DESC LIMIT 1
@@ -2117,6 +2142,7 @@ BEGIN
             )
             FROM cicada_places(dependant.schedule_id) place
             WHERE passed_over IS NOT NULL AND cardinality(dependant.run_after) = 1;
+            CONTINUE WHEN is_overtaken;
         END IF;
         CONTINUE WHEN NOT has_succeeded;
         INSERT INTO upstream_successes (schedule_id, server_id, upstream_id, tick, is_redo)
@@ -2149,7 +2175,7 @@ BEGIN
             SELECT dependant, tick, CASE WHEN NOT EXISTS (
                 SELECT FROM unnest(upstreams) AS other WHERE other <> ALL (noted) AND (
                     SELECT status FROM schedule_log
-                    WHERE schedule_id = other AND start_time >= tick AND scheduled_for = tick
+                    WHERE schedule_id = other AND scheduled_for = tick
                     ORDER BY attempt DESC LIMIT 1
                 ) IS DISTINCT FROM 'succeeded'
             ) THEN 'redo' ELSE 'drop' END, ids
@@ -2253,10 +2279,9 @@ RETURNS TABLE (run active_runs, place integer, may_overlap boolean) LANGUAGE sql
         SELECT w FROM active_runs w
         WHERE pool IS NOT NULL AND started_at IS NULL
             AND pool <@ (SELECT tags FROM servers WHERE server_id = node)
-            -- With a full state folder it could only fail them. As the last member, it does.
-            AND ((SELECT folder_trouble FROM agents WHERE server_id = node) IS NULL OR NOT EXISTS (
-                SELECT FROM live_servers WHERE tags @> w.pool AND folder_trouble IS NULL OFFSET 0
-            ))
+            -- A step of its own chain stays, or the later steps would go ahead of it.
+            AND ((SELECT folder_trouble FROM agents WHERE server_id = node) IS NULL
+                OR server_id = node AND chain IS NOT NULL OR NOT cicada_has_fit_member(pool))
     ) r
     LEFT JOIN LATERAL (
         SELECT schedule_order, overlap, paused_at, paused_until FROM schedules
@@ -2520,11 +2545,6 @@ CREATE OR REPLACE FUNCTION cicada_redo(
 ) RETURNS SETOF varchar LANGUAGE plpgsql AS $$
 DECLARE
     place record;
-    -- A run starts before its tick only by first_run_at.
-    earliest timestamptz := least(
-        (SELECT min(tick) FROM unnest(ticks) AS tick),
-        (SELECT first_run_at FROM schedules WHERE schedule_id = schedule)
-    );
 BEGIN
     FOR place IN
         SELECT * FROM cicada_places(schedule) WHERE slot IN (0, coalesce(only_node, slot))
@@ -2539,8 +2559,8 @@ BEGIN
                 FROM unnest(ticks) AS tick
                 UNION ALL
                 SELECT scheduled_for, attempt, false, false FROM schedule_log
-                WHERE schedule_id = schedule AND start_time >= earliest
-                    AND scheduled_for IS NOT NULL AND place.slot IN (0, server_id)
+                WHERE schedule_id = schedule AND place.slot IN (0, server_id)
+                    AND scheduled_for >= (SELECT min(tick) FROM unnest(ticks) AS tick)
                 UNION ALL
                 SELECT scheduled_for, attempt, false, true FROM active_runs
                 WHERE schedule_id = schedule AND scheduled_for IS NOT NULL
@@ -3408,11 +3428,13 @@ CREATE OR REPLACE FUNCTION cicada_poll(
 ) LANGUAGE plpgsql STABLE AS $$
 DECLARE
     pool_tags text[];
+    is_unfit boolean;
     is_fleet_busy boolean := EXISTS (SELECT FROM active_runs);
     minute timestamptz := date_trunc('minute', now() - make_interval(secs => invoked_seconds_ago));
 BEGIN
-    SELECT extract(epoch FROM a.booted_at), extract(epoch FROM a.stop_requested_at)
-    INTO booted_at, stop_requested_at FROM agents a WHERE server_id = node AND machine_key = key;
+    SELECT extract(epoch FROM a.booted_at), extract(epoch FROM a.stop_requested_at),
+        a.folder_trouble IS NOT NULL
+    INTO booted_at, stop_requested_at, is_unfit FROM agents a WHERE server_id = node AND machine_key = key;
     is_ours := FOUND;
     SELECT is_enabled = 1, timezone, CASE WHEN is_enabled = 1 THEN tags END
     INTO server_is_enabled, server_zone, pool_tags
@@ -3428,6 +3450,7 @@ BEGIN
             WHERE grace_minute = minute AND (due_at <= now()) IS NOT TRUE
         ) c
         WHERE NOT only_exec
+            AND NOT (is_unfit AND c.pool IS NOT NULL AND cicada_has_fit_member(c.pool))
             AND NOT (c.holds_back AND c.due_at > '-infinity' AND cicada_has_tick_waiting(c.schedule_id, c.slot))
     ), head AS (
         SELECT c.*, s.is_async FROM candidates c, LATERAL (

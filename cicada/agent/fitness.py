@@ -16,16 +16,17 @@ class Fitness:
         self._folder = folder
         self._log = log
 
-    def check(self) -> None:
-        """Tells the database if the state folder has filled up, or has room again."""
+    def check(self) -> bool:
+        """Tells the database if the state folder has filled up, or has room again. True if so."""
         trouble = self._probe()
         if trouble == self._store.folder_trouble:
-            return
+            return False
         self._store.note_folder_trouble(trouble)
         if trouble:
             self._log("trouble", cause=f"Can't use the state folder {self._folder.path}: {trouble}")
         else:
             self._log("recovered")
+        return True
 
     def _probe(self) -> str | None:
         path = f"{self._folder.path}/probe"

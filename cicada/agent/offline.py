@@ -32,8 +32,9 @@ class Offline:
         self.schedules: dict[str, Due] = {}
         # Their ids, by the seeds of their cursors.
         self._names: dict[str | None, str] = {}
-        # The latest time, by a clock that may have been wrong, at which the journal was written.
+        # The latest time that the journal takes to have come, by a clock that may have been wrong.
         self.guessed_until = 0.0
+        self._is_saved = True
         self._store = store
         self._keeper = keeper
         self._handover = handover
@@ -85,15 +86,15 @@ class Offline:
         self._pass_ticks_of(entries)
 
     def take_back_after(self, now: float) -> None:
-        """What was noted at a time that has yet to come passes no tick, except the one it ran."""
+        """An entry whose tick is not due after all passes no tick, except the one that it ran."""
         if self.guessed_until <= now:
             return
         journal = []
         for entry in self._journal:
-            if entry.get("guessed_at", 0) <= now:
+            if entry.get("guessed_due", 0) <= now:
                 journal.append(entry)
             elif entry["run"]:
-                journal.append(entry | {"guessed_at": 0, "last_tick": None, "skips": []})
+                journal.append(entry | {"guessed_due": 0, "last_tick": None, "skips": []})
         self._files.write_journal(journal)
         self._journal = journal
         self._take_up(self.copy)
@@ -104,7 +105,7 @@ class Offline:
             None,
             boot_id(),
         )
-        return not is_current and self.refresh()
+        return not (is_current and self._is_saved) and self.refresh()
 
     def refresh(self) -> bool:
         copy = self._store.offline_copy()
@@ -128,7 +129,7 @@ class Offline:
             "wall_offset": offset + uptime() - time.time(),
         }
         copy = copy if copy["stamp"] is not None else {}
-        self._files.write_copy(copy)
+        self._save(copy)
         self._take_up(copy)
         return bool(dropped) and self._store.release_offline(dropped)
 
@@ -152,6 +153,16 @@ class Offline:
             self._journal = _without(self._journal, uploaded)
             self._files.write_journal(self._journal)
             self.guessed_until = _latest_guess(self._journal)
+
+    def _save(self, copy: dict[str, Any]) -> None:
+        """With no room for it, no copy is safe where an old one is not, and work can go on."""
+        try:
+            self._files.write_copy(copy)
+        except OSError:
+            self._files.write_copy({})
+            self._is_saved = False
+        else:
+            self._is_saved = True
 
     def _renamed_runs(self, readings: list[dict[str, Any]]) -> dict[str, str]:
         """A cursor keeps its seed when its schedule is renamed."""
@@ -219,7 +230,7 @@ def _past(entries: list[Entry], cursor: Cursor) -> Cursor:
 
 
 def _latest_guess(entries: list[Entry]) -> float:
-    return float(max((entry.get("guessed_at", 0) for entry in entries), default=0))
+    return float(max((entry.get("guessed_due", 0) for entry in entries), default=0))
 
 
 def _without(entries: list[Entry], others: list[Entry]) -> list[Entry]:

@@ -59,6 +59,7 @@ class OfflineFiles:
             os.rename(f"{path}.new", path)
         else:
             remove(path)
+            remove(f"{path}.new")
         sync(self._folder.path)
 
     def _write(self, path: str, flags: int, values: list[dict[str, Any]]) -> None:

@@ -164,10 +164,9 @@ class OfflineStarts:
         }
         if not self._offline.is_guessing_time:
             return entry
-        return entry | {
-            "guessed_at": now.timestamp(),
-            "run": facts and facts | {"uptime": uptime()},
-        }
+        # Only first_run_at starts a tick before it is due.
+        due_at = min(now, tick + schedule.delay).timestamp()
+        return entry | {"guessed_due": due_at, "run": facts and facts | {"uptime": uptime()}}
 
 
 def _run_of(schedule: Schedule, cursor: Cursor, tick: datetime) -> UnlaunchedRun:

@@ -35,7 +35,8 @@ class Reports:
         chunks: list[OutputChunk] = []
         room = BATCH_BYTES
         ended = self._unreported(has_ended=True)
-        for record in sorted(ended, key=lambda each: self._put_off_at.get(each.run_id, 0)):
+        # Oldest first, since a dependant goes by the last result that it hears of.
+        for record in sorted(ended, key=self._place_in_line):
             size, kept = read_output(self._folder.spool(record.run_id))
             results.append(result_of(record, size, b"".join(data for _, data in kept)))
             chunks += ((record.run_id, offset, data) for offset, data in kept)
@@ -70,6 +71,9 @@ class Reports:
             )
             self._keeper.unreported -= {each.run_id for each in live}.difference(put_off)
         self._send_live_output()
+
+    def _place_in_line(self, record: Record) -> tuple[float, float]:
+        return self._put_off_at.get(record.run_id, 0), record.started_at + record.clock_offset
 
     def _unreported(self, has_ended: bool) -> list[Record]:
         records = (self._keeper.records[run_id] for run_id in self._keeper.unreported)

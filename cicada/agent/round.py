@@ -114,8 +114,9 @@ class Rounds:
         reconciled = has_spoken and self._reconciler.reconcile(poll.started, is_all)
         if self.is_stop_requested:
             self.stop_claiming()
-        if poll.due or poll.has_startable or poll.has_requests or self._store.folder_trouble:
-            self._fitness.check()
+        may_start = poll.due or poll.has_startable or poll.has_requests
+        if (may_start or self._store.folder_trouble) and self._fitness.check():
+            return Outlook(made_progress=True)
         claimed = self._claims.claim_and_start(poll)
         if not claimed:
             self._reports.send_progress()

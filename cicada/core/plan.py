@@ -193,6 +193,8 @@ class _Planner:
         late = "no_live_node" if is_deserted else "late"
         stretches = self._due(timing)
         newest = max((due.last for due, is_paused in stretches if not is_paused), default=None)
+        horizon = self._occasion.now - self._delay
+        is_overtaken = newest and any(newest < each <= horizon for each in self._cursor.ran_early)
         for due, is_paused in stretches:
             if is_paused:
                 ledger.skip(due, "paused")
@@ -206,7 +208,7 @@ class _Planner:
                 if not is_deserted:
                     ledger.run(due.first)
                 return
-            elif due.last == newest and not self._is_too_late(due.last):
+            elif due.last == newest and not (is_overtaken or self._is_too_late(due.last)):
                 if due.tick_count > 1:
                     ledger.skip(timing.between(due.first, due.last - INSTANT), late)
                 if is_deserted:

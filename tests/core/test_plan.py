@@ -122,3 +122,11 @@ def test_a_first_tick_that_ran_early_is_not_followed_by_another_first():
     cursor = Cursor(ticks_from=START + MINUTE, ran_early=(START + 15 * MINUTE,))
     plan = plan_ticks(schedule, cursor, Occasion(START + 3 * MINUTE, "UTC"))
     assert (plan.tick, plan.due_at) == (None, START + 30 * MINUTE)
+
+
+def test_a_tick_is_late_once_a_newer_one_that_ran_early_is_due():
+    schedule = every(1)._replace(catch_up="latest")
+    cursor = Cursor(ticks_from=START, ran_early=(START + MINUTE,))
+    assert plan_ticks(schedule, cursor, Occasion(START + MINUTE / 2, "UTC")).tick == START
+    plan = plan_ticks(schedule, cursor, Occasion(START + MINUTE, "UTC"))
+    assert (plan.tick, [skip[:4] for skip in plan.skips]) == (None, [(START, START, 1, "late")])

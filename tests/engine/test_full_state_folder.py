@@ -118,3 +118,33 @@ def test_a_pools_last_member_fails_its_ticks_and_says_why(fleet, small_node):
     small_node.add_due("job", **IN_POOL)
     small_node.run_pass()
     assert os.strerror(errno.ENOSPC) in fleet.ended("job").error_detail
+
+
+def test_a_nearly_full_member_does_not_run_a_step_ahead_of_a_pooled_one(fleet, small_node):
+    (other,) = make_pool(fleet, 1)
+    filler = fill(tag(small_node, "pool"))
+    os.truncate(filler, filler.stat().st_size - (48 << 10))
+    small_node.add_due("first", is_async=0, **IN_POOL)
+    small_node.add_due("second", is_async=0, schedule_order=2)
+    # As if it had claimed both, and only then filled up.
+    fleet.sql(
+        "UPDATE schedules SET is_enabled = 0; INSERT INTO active_runs"
+        " (schedule_id, server_id, pool, origin, chain) SELECT schedule_id, %s, server_tags,"
+        " 'request', md5('')::uuid FROM schedules",
+        small_node.server_id,
+    )
+    small_node.run_pass()
+    other.run_pass()
+    assert [run.schedule_id for run in fleet.runs()] == ["first", "second"]
+
+
+def test_a_full_node_with_an_offline_schedule_still_obeys_an_abort(fleet, small_node):
+    node = small_node
+    _, gate = node.hold()
+    filler = fill(node)
+    node.add("offline", interval_mask="every 1s", is_enabled=1, run_offline=1)
+    assert os.strerror(errno.ENOSPC) in fleet.ended("offline").error_detail
+    fleet.update("held", abort_running=1)
+    assert (fleet.ended("held").status, len(gate.arrivals())) == ("aborted", 1)
+    filler.unlink()
+    wait_until(Path(node.folder.path, "offline.json").exists, "the copy")

@@ -154,3 +154,30 @@ def test_ticks_that_a_slow_clock_runs_are_cut_out_of_a_skip_that_it_never_heard_
     assert_each_second_once(fleet, "job")
     skips = fleet.skips("job")
     assert (skips[0].first_tick, skips[-1].last_tick) == (first, last)
+
+
+def test_a_fast_clock_that_ran_a_due_tick_leaves_those_before_it_skipped(fleet, island, clock):
+    first = fleet.now().replace(microsecond=0) - timedelta(hours=2, minutes=1)
+    island.add(interval_mask="every 1h", catch_up="latest", first_run_date="2099-01-01")
+    island.node.run_pass()
+    # As if the node had seen the schedule, and then been off for three ticks.
+    fleet.update("job", first_run_date=first)
+    fleet.backdate("job", first)
+    readings = fleet.value("SELECT cicada_offline_copy(%s)", island.node.server_id)["readings"]
+    island.copy.write_text(json.dumps(json.loads(island.copy.read_text()) | {"readings": readings}))
+    reboot_offline(island, clock, HOUR // 2)
+    wait_until(island.starts)
+    island.proxy.state = "up"
+    island.node.settle()
+    island.node.settle()
+    assert [run.scheduled_for for run in fleet.runs("job")] == [first + timedelta(hours=2)]
+
+
+def test_a_tick_that_ran_early_is_done_again_as_its_next_attempt(fleet, island, clock):
+    begin(island)
+    reboot_offline(island, clock, HOUR)
+    wait_for_early_tick(island)
+    early = max(island.come_back(), key=lambda run: run.scheduled_for)
+    fleet.sql("SELECT cicada_redo('job', ARRAY[%s], NULL)", early.scheduled_for)
+    attempts = "SELECT attempt FROM schedule_log WHERE scheduled_for = %s ORDER BY start_time"
+    wait_until(lambda: fleet.sql(attempts, early.scheduled_for) == [(1,), (2,)], "attempt 2")

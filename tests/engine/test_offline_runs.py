@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -261,3 +261,27 @@ def test_after_a_reboot_the_node_never_takes_itself_for_later_than_its_clock(
     OfflineFiles(node.folder).write_copy({"boot_id": "earlier", "wall_offset": was_behind_by})
     estimate = Offline(None, None, None, node.folder).clock_offset + uptime()
     assert round((estimate - time.time()) / 120) * 120 == correction
+
+
+@pytest.mark.parametrize("newest", ["succeeded", "failed"])
+def test_a_dependant_goes_by_the_newest_of_the_runs_that_are_uploaded(fleet, island, newest):
+    first = fleet.now().replace(microsecond=0) + timedelta(days=1)
+    last = first + 7 * SECOND
+    verdict = f'[ {newest} = succeeded -o $CICADA_SCHEDULED_FOR != "{last.isoformat()}" ]'
+    island.add(then=verdict, catch_up="all", first_run_date=first, last_run_date=last)
+    island.node.add("dependant", interval_mask=None, run_after=["job"], is_enabled=1)
+    island.node.run_pass()
+    island.proxy.state = "cut"
+    copy = json.loads(island.copy.read_text())
+    copy["clock_offset"] += (last - fleet.now()).total_seconds() + 1
+    island.copy.write_text(json.dumps(copy))
+    island.node.start_resident()
+    wait_until(lambda: len(island.starts()) == 8)
+    island.proxy.state = "up"
+    fleet.ended("job", 8)
+    island.node.settle()
+    wait_until(lambda: not fleet.sql("TABLE active_runs"))
+    followed = [run.scheduled_for for run in fleet.runs("dependant")]
+    assert followed == ([last] if newest == "succeeded" else [])
+    (skip,) = fleet.skips("dependant")
+    assert (skip.first_tick, skip.last_tick, skip.tick_count) == (first, last - SECOND, 7)

@@ -1,5 +1,6 @@
 """Dependants, on another node than their upstreams."""
 
+import json
 from datetime import timedelta
 
 import psycopg2
@@ -149,3 +150,19 @@ def test_a_dependant_accounts_for_each_tick_of_a_backlog(fleet, node, catch_up, 
     other.run_pass()
     assert [run.scheduled_for.day for run in fleet.runs("down")] == [1, 2, 3, 4][-runs:]
     assert [skip.tick_count for skip in fleet.skips("down")] == skipped
+
+
+@pytest.mark.parametrize("code", [0, 1])
+def test_a_success_that_a_newer_ticks_result_has_overtaken_is_passed_over(fleet, node, code):
+    gate = fleet.gate()
+    script = f"[ $CICADA_SCHEDULED_FOR = $FIRST ] || exit {code}; {gate.script}"
+    first, last = node.add_hourly("up", script, 2, catch_up="all", overlap="allow")
+    fleet.update("up", env=json.dumps({"FIRST": first.isoformat()}))
+    node.add("down", interval_mask=None, run_after=["up"], is_enabled=1)
+    agent = node.start()
+    gate.wait_for()
+    fleet.ended("up")
+    gate.open()
+    finish(agent)
+    assert [run.scheduled_for for run in fleet.runs("down")] == ([] if code else [last])
+    assert [skip.first_tick for skip in fleet.skips("down")] == [first]

@@ -128,6 +128,13 @@ DROP TRIGGER IF EXISTS tags_changed ON servers;
 CREATE TRIGGER tags_changed AFTER INSERT OR DELETE OR UPDATE OF tags ON servers
     FOR EACH ROW EXECUTE FUNCTION cicada_tags_changed();
 
+-- A node with a full state folder leaves a pool's work to such a member, if there is one.
+CREATE OR REPLACE FUNCTION cicada_has_fit_member(pool text[]) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM live_servers WHERE tags @> pool AND folder_trouble IS NULL);
+END $$;
+
 -- Deals new runs of pools out among their live nodes, like cards. The dealer comes first, since it
 -- is known to be at work. Whatever a node has not started by open_at is anybody's.
 CREATE OR REPLACE FUNCTION cicada_deal(dealer integer, run_ids varchar[]) RETURNS void

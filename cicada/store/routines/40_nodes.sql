@@ -65,7 +65,8 @@ BEGIN
     FOR given_up IN
         UPDATE active_runs SET open_at = now() WHERE run_id = ANY (ARRAY(
             SELECT run_id FROM active_runs
-            WHERE server_id = node AND pool IS NOT NULL AND started_at IS NULL FOR UPDATE SKIP LOCKED
+            WHERE server_id = node AND pool IS NOT NULL AND started_at IS NULL AND chain IS NULL
+            FOR UPDATE SKIP LOCKED
         ))
         RETURNING schedule_id
     LOOP

@@ -81,11 +81,24 @@ BEGIN
     RETURN run.origin = 'redo' AND run.scheduled_for IS NOT NULL AND (
         run.attempt - run.retries_used - run.reruns_used = 1 OR EXISTS (
             SELECT FROM schedule_log
-            WHERE schedule_id = run.schedule_id AND start_time >= run.scheduled_for AND (
-                scheduled_for > run.scheduled_for
-                OR scheduled_for = run.scheduled_for AND status = 'succeeded'
-            )
+            WHERE schedule_id = run.schedule_id AND scheduled_for >= run.scheduled_for
+                AND (scheduled_for > run.scheduled_for OR status = 'succeeded')
         )
+    );
+END $$;
+
+-- Whether a later tick began after this run, and has its result in already: it overlapped this one,
+-- or this one's result was held up. Only the next few are looked at, as an upload can bring thousands.
+CREATE OR REPLACE FUNCTION cicada_is_overtaken(run active_runs) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM (
+            SELECT start_time, status FROM schedule_log
+            WHERE schedule_id = ANY (ARRAY[run.schedule_id]) AND scheduled_for > run.scheduled_for
+            ORDER BY schedule_id, scheduled_for LIMIT 20
+        ) later
+        WHERE start_time > run.started_at AND status <> 'running'
     );
 END $$;
 
@@ -95,6 +108,7 @@ RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     dependant schedules;
     is_apart boolean;
+    is_overtaken boolean;
     passed_over timestamptz;
 BEGIN
     FOR dependant IN
@@ -105,12 +119,15 @@ BEGIN
         is_apart := dependant.catch_up = 'all' AND run.scheduled_for IS NOT NULL
             OR cicada_stands_apart(run);
         IF NOT is_apart THEN
-            passed_over := cicada_forget_successes(dependant.schedule_id, run.schedule_id);
+            is_overtaken := has_succeeded AND cicada_is_overtaken(run);
+            passed_over := CASE WHEN is_overtaken THEN run.scheduled_for
+                ELSE cicada_forget_successes(dependant.schedule_id, run.schedule_id)
+            END;
             -- Every tick is accounted for. A join has none until all its upstreams have succeeded.
             PERFORM cicada_skip(
                 dependant.schedule_id, slot, server_id, passed_over, passed_over, 1, 'late',
                 (SELECT last_tick FROM skipped_ticks WHERE schedule_id = ANY (ARRAY[dependant.schedule_id])
-                    AND slot = place.slot AND last_tick > coalesce((
+                    AND slot = place.slot AND last_tick < passed_over AND last_tick > coalesce((
                         SELECT scheduled_for FROM schedule_log
                         WHERE schedule_id = ANY (ARRAY[dependant.schedule_id])
                         ORDER BY schedule_id DESC, start_time DESC LIMIT 1
@@ -119,6 +136,7 @@ BEGIN
             )
             FROM cicada_places(dependant.schedule_id) place
             WHERE passed_over IS NOT NULL AND cardinality(dependant.run_after) = 1;
+            CONTINUE WHEN is_overtaken;
         END IF;
         CONTINUE WHEN NOT has_succeeded;
         INSERT INTO upstream_successes (schedule_id, server_id, upstream_id, tick, is_redo)
@@ -151,7 +169,7 @@ BEGIN
             SELECT dependant, tick, CASE WHEN NOT EXISTS (
                 SELECT FROM unnest(upstreams) AS other WHERE other <> ALL (noted) AND (
                     SELECT status FROM schedule_log
-                    WHERE schedule_id = other AND start_time >= tick AND scheduled_for = tick
+                    WHERE schedule_id = other AND scheduled_for = tick
                     ORDER BY attempt DESC LIMIT 1
                 ) IS DISTINCT FROM 'succeeded'
             ) THEN 'redo' ELSE 'drop' END, ids

@@ -15,10 +15,9 @@ RETURNS TABLE (run active_runs, place integer, may_overlap boolean) LANGUAGE sql
         SELECT w FROM active_runs w
         WHERE pool IS NOT NULL AND started_at IS NULL
             AND pool <@ (SELECT tags FROM servers WHERE server_id = node)
-            -- With a full state folder it could only fail them. As the last member, it does.
-            AND ((SELECT folder_trouble FROM agents WHERE server_id = node) IS NULL OR NOT EXISTS (
-                SELECT FROM live_servers WHERE tags @> w.pool AND folder_trouble IS NULL OFFSET 0
-            ))
+            -- A step of its own chain stays, or the later steps would go ahead of it.
+            AND ((SELECT folder_trouble FROM agents WHERE server_id = node) IS NULL
+                OR server_id = node AND chain IS NOT NULL OR NOT cicada_has_fit_member(pool))
     ) r
     LEFT JOIN LATERAL (
         SELECT schedule_order, overlap, paused_at, paused_until FROM schedules

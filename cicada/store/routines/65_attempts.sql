@@ -87,11 +87,6 @@ CREATE OR REPLACE FUNCTION cicada_redo(
 ) RETURNS SETOF varchar LANGUAGE plpgsql AS $$
 DECLARE
     place record;
-    -- A run starts before its tick only by first_run_at.
-    earliest timestamptz := least(
-        (SELECT min(tick) FROM unnest(ticks) AS tick),
-        (SELECT first_run_at FROM schedules WHERE schedule_id = schedule)
-    );
 BEGIN
     FOR place IN
         SELECT * FROM cicada_places(schedule) WHERE slot IN (0, coalesce(only_node, slot))
@@ -106,8 +101,8 @@ BEGIN
                 FROM unnest(ticks) AS tick
                 UNION ALL
                 SELECT scheduled_for, attempt, false, false FROM schedule_log
-                WHERE schedule_id = schedule AND start_time >= earliest
-                    AND scheduled_for IS NOT NULL AND place.slot IN (0, server_id)
+                WHERE schedule_id = schedule AND place.slot IN (0, server_id)
+                    AND scheduled_for >= (SELECT min(tick) FROM unnest(ticks) AS tick)
                 UNION ALL
                 SELECT scheduled_for, attempt, false, true FROM active_runs
                 WHERE schedule_id = schedule AND scheduled_for IS NOT NULL

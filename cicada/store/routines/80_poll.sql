@@ -51,11 +51,13 @@ CREATE OR REPLACE FUNCTION cicada_poll(
 ) LANGUAGE plpgsql STABLE AS $$
 DECLARE
     pool_tags text[];
+    is_unfit boolean;
     is_fleet_busy boolean := EXISTS (SELECT FROM active_runs);
     minute timestamptz := date_trunc('minute', now() - make_interval(secs => invoked_seconds_ago));
 BEGIN
-    SELECT extract(epoch FROM a.booted_at), extract(epoch FROM a.stop_requested_at)
-    INTO booted_at, stop_requested_at FROM agents a WHERE server_id = node AND machine_key = key;
+    SELECT extract(epoch FROM a.booted_at), extract(epoch FROM a.stop_requested_at),
+        a.folder_trouble IS NOT NULL
+    INTO booted_at, stop_requested_at, is_unfit FROM agents a WHERE server_id = node AND machine_key = key;
     is_ours := FOUND;
     SELECT is_enabled = 1, timezone, CASE WHEN is_enabled = 1 THEN tags END
     INTO server_is_enabled, server_zone, pool_tags
@@ -71,6 +73,7 @@ BEGIN
             WHERE grace_minute = minute AND (due_at <= now()) IS NOT TRUE
         ) c
         WHERE NOT only_exec
+            AND NOT (is_unfit AND c.pool IS NOT NULL AND cicada_has_fit_member(c.pool))
             AND NOT (c.holds_back AND c.due_at > '-infinity' AND cicada_has_tick_waiting(c.schedule_id, c.slot))
     ), head AS (
         SELECT c.*, s.is_async FROM candidates c, LATERAL (
