@@ -180,8 +180,9 @@ class _Case:
         )
 
     def ran_early(self, run, by):
-        """Whether its job began by then, and before its tick, as a fast clock makes one."""
-        start = self.start_of.get(run.run_id)
+        """Whether a fast clock had begun its tick by then. A waiting retry has the slot too."""
+        first = self.attempts.get((self.tick_of(run), 1))
+        start = first and self.start_of.get(first.run_id)
         return start and start.at < by and self.had_fast_clock(start)
 
     def freed_at(self, run):

@@ -59,6 +59,13 @@ def test_only_a_fast_clock_offline_may_run_a_tick_early_and_so_hold_up_those_bef
     assert violations(runs, last_tick=103, run_offline=run_offline, **given) == expected
 
 
+def test_an_early_ticks_waiting_retry_is_cause_for_overlap():
+    first = run(tick=103, start=90, end=95, **FAILED)
+    runs = [first, run(run_id="b", tick=103, attempt=2, start=104, end=109)]
+    given = {"skips": [Skip("job", 0, 100, 102, 3, "overlap")], "faults": REBOOT}
+    assert not violations(runs, last_tick=103, run_offline=1, retries=1, **given)
+
+
 def test_a_run_that_starts_twice_is_doubled():
     assert "doubled ticks" in violations([run()], lines(run()) + lines(run(start=110)))
 
