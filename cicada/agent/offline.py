@@ -185,6 +185,10 @@ class Offline:
         by_schedule = defaultdict(list)
         for entry in entries:
             by_schedule[present_names.get(entry["seed"]) or entry["schedule_id"]].append(entry)
+        unreported = defaultdict(list)
+        for ticket in (record.ticket for record in self._keeper.records.values()):
+            if tick := ticket["scheduled_for"]:
+                unreported[ticket["schedule_id"]].append(datetime.fromisoformat(tick))
         uploaded = []
         for schedule_id, own in by_schedule.items():
             part, due = own[:UPLOAD_PART], stored.get(schedule_id)
@@ -192,7 +196,10 @@ class Offline:
             if copied := self.schedules.get(self._name_of(part[0])):
                 ticking = Ticking(*copied, self.copy["zone"])
             offset = self._handover.clock_offset
-            if upload_entries(self._store, schedule_id, part, due and due[1], ticking, offset):
+            held = unreported[schedule_id]
+            if upload_entries(
+                self._store, schedule_id, part, due and due[1], ticking, offset, held
+            ):
                 uploaded += part
         return uploaded
 

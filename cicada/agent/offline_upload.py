@@ -35,8 +35,9 @@ def upload_entries(
     stored: Cursor | None,
     ticking: Ticking | None,
     clock_offset: float,
+    unreported: list[datetime],
 ) -> bool:
-    """False if it is to be tried again."""
+    """`unreported` has the ticks of the runs that the keeper holds. False: try again."""
     runs = [_run_of(entry, schedule_id, clock_offset) for entry in entries if entry["run"]]
     if stored is None or ticking is None:
         # It was deleted, or moved by force. Its runs are still facts.
@@ -45,7 +46,7 @@ def upload_entries(
     passing = [entry for entry in entries if entry["last_tick"]]
     skips = [
         *_skips_around_runs(store, schedule_id, ran, stored, ticking),
-        *(_forgotten(passing[0], ran, stored, ticking) if passing else ()),
+        *(_forgotten(passing[0], ran + unreported, stored, ticking) if passing else ()),
         *_not_yet_passed(passing, stored, ticking),
     ]
     reached = passing[-1]["last_tick"] if passing else None

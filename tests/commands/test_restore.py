@@ -66,12 +66,16 @@ def test_only_the_procedure_keeps_ticks_from_running_twice(
 def test_an_offline_schedules_ticks_since_the_backup_are_accounted_for(
     fleet, island, empty_database, follows_procedure, reason
 ):
-    island.add()
+    gate, hold = fleet.gate(), fleet.folder / "hold"
+    island.add(then=f"[ ! -e {hold} ] || {{ {gate.script}; }}", overlap="allow")
     island.node.start()
     island.wait_for_more(1)
     dump = back_up(fleet)
-    island.wait_for_more(3)
-    forgotten = island.starts()[-1][1]
+    forgotten = fleet.ended("job", len(fleet.runs()) + 1)
+    record = Path(island.node.folder.record(forgotten.schedule_log_id))
+    wait_until(lambda: not record.exists(), "the node to forget a run")
+    hold.touch()  # These it still has, and will report.
+    gate.wait_for(2)
     island.proxy.state = "cut"
     island.wait_for_more()
     wait_until(island.journal.exists)
@@ -81,6 +85,9 @@ def test_an_offline_schedules_ticks_since_the_backup_are_accounted_for(
     island.node.write_config()
     island.node.start()
     wait_until(lambda: not island.journal.exists(), "the upload")
+    island.node.fleet = restored
+    island.node.settle()
     assert_each_second_once(restored, "job")
-    (skip,) = [s for s in restored.skips("job") if s.first_tick <= forgotten <= s.last_tick]
+    tick = forgotten.scheduled_for
+    (skip,) = [each for each in restored.skips("job") if each.first_tick <= tick <= each.last_tick]
     assert skip.reason == reason

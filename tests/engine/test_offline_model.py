@@ -45,7 +45,7 @@ class World:
         self.random, self.database, self.folder = random, database, node.folder
         self.now = self.clock_offset = self.booted_at = now
         self.skew = self.crash_rate = 0
-        self.started, self._ends = [], {}
+        self.started, self._ends, self.records = [], {}, {}
         self.store = AgentStore(database, machine_key(node.folder), "boot", 30, False)
         self.store.check_in(node.name, "UTC", 1)
 
