@@ -13,7 +13,7 @@ from cicada.agent.handover import Handover
 from cicada.agent.keeper_link import KeeperLink
 from cicada.agent.offline_files import Entry, OfflineFiles
 from cicada.agent.offline_upload import Ticking, upload_entries
-from cicada.agent.true_time import read_clock_offset
+from cicada.agent.true_time import read_clock_offset, with_true_times
 from cicada.core.cursor import Cursor
 from cicada.core.timing import BEGINNING
 from cicada.keeper.clock import boot_id, uptime
@@ -185,21 +185,15 @@ class Offline:
         by_schedule = defaultdict(list)
         for entry in entries:
             by_schedule[present_names.get(entry["seed"]) or entry["schedule_id"]].append(entry)
-        unreported = defaultdict(list)
-        for ticket in (record.ticket for record in self._keeper.records.values()):
-            if tick := ticket["scheduled_for"]:
-                unreported[ticket["schedule_id"]].append(datetime.fromisoformat(tick))
+        held = with_true_times(list(self._keeper.records.values()), self._keeper, self._store)
+        records = {record.run_id: record for record in held}
         uploaded = []
         for schedule_id, own in by_schedule.items():
             part, due = own[:UPLOAD_PART], stored.get(schedule_id)
             ticking = due and Ticking(*due, copy["zone"])
             if copied := self.schedules.get(self._name_of(part[0])):
                 ticking = Ticking(*copied, self.copy["zone"])
-            offset = self._handover.clock_offset
-            held = unreported[schedule_id]
-            if upload_entries(
-                self._store, schedule_id, part, due and due[1], ticking, offset, held
-            ):
+            if upload_entries(self._store, schedule_id, part, due and due[1], ticking, records):
                 uploaded += part
         return uploaded
 

@@ -165,8 +165,7 @@ class OfflineStarts:
         if not self._offline.is_guessing_time:
             return entry
         # Only first_run_at starts a tick before it is due.
-        due_at = min(now, tick + schedule.delay).timestamp()
-        return entry | {"guessed_due": due_at, "run": facts and facts | {"uptime": uptime()}}
+        return entry | {"guessed_due": min(now, tick + schedule.delay).timestamp()}
 
 
 def _run_of(schedule: Schedule, cursor: Cursor, tick: datetime) -> UnlaunchedRun:

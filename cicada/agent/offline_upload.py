@@ -1,16 +1,17 @@
 """Telling the database what the node did with one schedule while it was on its own."""
 
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from cicada.agent.offline_files import Entry
+from cicada.agent.results import start_time_of
 from cicada.core.cursor import Cursor
 from cicada.core.errors import BadInputError
 from cicada.core.ledger import Skip, load_skip
 from cicada.core.schedule import Schedule
 from cicada.core.timing import BEGINNING, INSTANT, Stretch, timing_of
-from cicada.keeper.clock import boot_id
+from cicada.keeper.record import Record
 from cicada.store.agent import AgentStore
 
 
@@ -34,15 +35,19 @@ def upload_entries(
     entries: list[Entry],
     stored: Cursor | None,
     ticking: Ticking | None,
-    clock_offset: float,
-    unreported: list[datetime],
+    records: dict[str, Record],
 ) -> bool:
-    """`unreported` has the ticks of the runs that the keeper holds. False: try again."""
-    runs = [_run_of(entry, schedule_id, clock_offset) for entry in entries if entry["run"]]
+    """`records` are those that the keeper has yet to report. False if it is to be tried again."""
+    runs = [_run_of(entry, schedule_id, records) for entry in entries if entry["run"]]
     if stored is None or ticking is None:
         # It was deleted, or moved by force. Its runs are still facts.
         return store.upload(schedule_id, None, None, [], runs)
     ran = sorted(datetime.fromisoformat(run["scheduled_for"]) for run in runs)
+    unreported = [
+        datetime.fromisoformat(ticket["scheduled_for"])
+        for ticket in (record.ticket for record in records.values())
+        if ticket["schedule_id"] == schedule_id and ticket["scheduled_for"]
+    ]
     passing = [entry for entry in entries if entry["last_tick"]]
     skips = [
         *_skips_around_runs(store, schedule_id, ran, stored, ticking),
@@ -90,8 +95,8 @@ def _not_yet_passed(entries: list[Entry], stored: Cursor, ticking: Ticking) -> l
     return skips
 
 
-def _run_of(entry: Entry, schedule_id: str, clock_offset: float) -> dict[str, Any]:
+def _run_of(entry: Entry, schedule_id: str, records: dict[str, Record]) -> dict[str, Any]:
     run: dict[str, Any] = entry["run"] | {"schedule_id": schedule_id}
-    if "uptime" in run and run["boot_id"] == boot_id():
-        run["start_time"] = datetime.fromtimestamp(run["uptime"] + clock_offset, UTC)
+    if record := records.get(run["run_id"]):
+        run["start_time"] = start_time_of(record)
     return run

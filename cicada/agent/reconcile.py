@@ -63,7 +63,7 @@ class Reconciler:
         runs = [
             each.ticket
             | {"run_id": each.run_id, "start_time": start_time_of(each), "boot_id": each.boot_id}
-            for each in with_true_times(strays, self._store)
+            for each in with_true_times(strays, self._keeper, self._store)
             if not each.is_leased
         ]
         if runs:

@@ -78,7 +78,7 @@ class Reports:
     def _unreported(self, has_ended: bool) -> list[Record]:
         records = (self._keeper.records[run_id] for run_id in self._keeper.unreported)
         wanted = [record for record in records if record.has_ended == has_ended]
-        return with_true_times(wanted, self._store)
+        return with_true_times(wanted, self._keeper, self._store)
 
     def _send_live_output(self) -> None:
         now = time.monotonic()

@@ -1,5 +1,6 @@
 """Putting right the times that a node had to guess, after a reboot with no database."""
 
+from cicada.agent.keeper_link import KeeperLink
 from cicada.keeper.clock import boot_id, uptime
 from cicada.keeper.record import Record
 from cicada.store.agent import AgentStore
@@ -10,16 +11,25 @@ def read_clock_offset(store: AgentStore) -> float:
     return max(store.clock() - uptime() for _ in range(2))
 
 
-def with_true_times(records: list[Record], store: AgentStore) -> list[Record]:
-    if not any(map(_can_be_put_right, records)):
+def with_true_times(records: list[Record], keeper: KeeperLink, store: AgentStore) -> list[Record]:
+    if not any(map(_is_guessed, records)):
         return records
     offset = read_clock_offset(store)
-    return [
-        record._replace(clock_offset=offset) if _can_be_put_right(record) else record
-        for record in records
-    ]
+    now = uptime() + offset
+    last_uptimes: dict[str, float] = {}
+    for each in (*records, *keeper.records.values()):
+        ended_at = each.ended_at or each.started_at
+        last_uptimes[each.boot_id] = max(last_uptimes.get(each.boot_id, 0), ended_at)
+
+    def put_right(record: Record) -> Record:
+        if record.boot_id == boot_id():
+            return record._replace(clock_offset=offset)
+        # An earlier boot is only known to be past. Its runs keep their order and their lengths.
+        latest = now - last_uptimes[record.boot_id]
+        return record._replace(clock_offset=min(record.clock_offset, latest))
+
+    return [put_right(record) if _is_guessed(record) else record for record in records]
 
 
-def _can_be_put_right(record: Record) -> bool:
-    """An uptime of an earlier boot says nothing any more."""
-    return "is_time_guessed" in record.ticket and record.boot_id == boot_id()
+def _is_guessed(record: Record) -> bool:
+    return "is_time_guessed" in record.ticket

@@ -250,16 +250,20 @@ class _Case:
                 and run.end <= self.seen_by(end)
             )
             return was_killed_at_last_line or self.was_keeper_killed(run, end)
-        # The log's start is a guess if the node had a wrong clock, and died before it found out.
-        since = min(run.start, start.at) if start else run.start
-        if lease_ran_out or self.began({"node_death"}, run.node, since, run.end):
+        if lease_ran_out or self.began({"node_death"}, run.node, self.began_at(run), run.end):
             return True
         # A job survives its keeper, so something else must have had the right to stop it.
         may_lack_end = not start or schedule.timeout or schedule.overlap == "replace"
         return bool(may_lack_end) and self.was_keeper_killed(run, end)
 
     def was_keeper_killed(self, run, end):
-        return self.began(KILLS_KEEPER, run.node, run.start, self.seen_by(end) if end else run.end)
+        until = self.seen_by(end) if end else run.end
+        return self.began(KILLS_KEEPER, run.node, self.began_at(run), until)
+
+    def began_at(self, run):
+        """The log's start is late if the node had a fast clock, and died before it found out."""
+        start = self.start_of.get(run.run_id)
+        return min(run.start, start.at) if start else run.start
 
     def seen_by(self, end):
         """When a keeper that lives has surely noted this end."""

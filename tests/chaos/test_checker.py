@@ -220,6 +220,12 @@ def test_an_end_is_honestly_lost_only_with_the_keeper_that_was_to_see_it(faults,
     assert (not violations([run(**LOST)], lines(run()), faults=faults)) == is_honest
 
 
+@pytest.mark.parametrize(("killed_at", "is_honest"), [(102, True), (120, False)])
+def test_the_witness_says_when_a_lost_run_was_going(killed_at, is_honest):
+    logged, faults = run(**LOST, start=120), [Fault("kill_both", 1, killed_at, killed_at)]
+    assert (not violations([logged], lines(run()), faults=faults)) == is_honest
+
+
 def test_only_a_lease_lets_a_partition_kill_a_job():
     killed, cut = [line("start", run(), 100)], [Fault("partition", 1, 101, 120)]
     rerun = run(run_id="b", node=2, attempt=2, start=110, end=115)

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from cicada.agent import offline, offline_starts, offline_upload
+from cicada.agent import offline, offline_starts
 from cicada.agent.offline_files import OfflineFiles
 from cicada.core.plan import Occasion, plan_ticks
 from cicada.node.state import machine_key
@@ -50,9 +50,9 @@ class World:
         self.store.check_in(node.name, "UTC", 1)
 
     def take_over(self, monkeypatch):
-        for module in (offline, offline_starts, offline_upload):
+        for module in (offline, offline_starts):
             monkeypatch.setattr(module, "boot_id", lambda: str(self.booted_at))
-            monkeypatch.setattr(module, "uptime", self.uptime, raising=False)
+            monkeypatch.setattr(module, "uptime", self.uptime)
         monkeypatch.setattr(offline, "time", SimpleNamespace(time=lambda: self.now + self.skew))
         monkeypatch.setattr(offline, "read_clock_offset", lambda _: self.booted_at)
         monkeypatch.setattr(offline, "UPLOAD_PART", self.random.choice([1, 3, 500]))
