@@ -62,7 +62,7 @@ class Claims:
 
     def _not_held_back(self, runs: list[UnlaunchedRun]) -> list[UnlaunchedRun]:
         held_back = self._offline.schedules_held_back()
-        return [run for run in runs if run.schedule_id not in held_back] if held_back else runs
+        return [run for run in runs if run.schedule_id not in held_back]
 
     def _is_patient_with_chain(self, poll: Poll) -> bool:
         """A chain waits a little for a step that can't be claimed yet, and then goes ahead."""

@@ -18,6 +18,7 @@ from cicada.core.cursor import Cursor
 from cicada.core.timing import BEGINNING
 from cicada.keeper.clock import boot_id, uptime
 from cicada.keeper.folder import NodeFolder
+from cicada.keeper.record import Record
 from cicada.store.agent import AgentStore, Due, load_due
 
 UPLOAD_PART = 500
@@ -34,7 +35,6 @@ class Offline:
         self._names: dict[str | None, str] = {}
         # The latest time that the journal takes to have come, by a clock that may have been wrong.
         self.guessed_until = 0.0
-        self._is_saved = True
         self._store = store
         self._keeper = keeper
         self._handover = handover
@@ -105,7 +105,7 @@ class Offline:
             None,
             boot_id(),
         )
-        return not (is_current and self._is_saved) and self.refresh()
+        return not is_current and self.refresh()
 
     def refresh(self) -> bool:
         copy = self._store.offline_copy()
@@ -129,7 +129,12 @@ class Offline:
             "wall_offset": offset + uptime() - time.time(),
         }
         copy = copy if copy["stamp"] is not None else {}
-        self._save(copy)
+        try:
+            self._files.write_copy(copy)
+        except OSError:
+            # With no room for it, no copy is safe where an old one is not, and work can go on.
+            self._files.write_copy({})
+            copy["stamp"] = ""
         self._take_up(copy)
         return bool(dropped) and self._store.release_offline(dropped)
 
@@ -144,8 +149,10 @@ class Offline:
         self._handover.clock_offset = read_clock_offset(self._store)
         self.take_back_after(uptime() + self._handover.clock_offset)
         entries = self._own_entries()
+        held = with_true_times(list(self._keeper.records.values()), self._keeper, self._store)
+        records = {record.run_id: record for record in held}
         uploaded: list[Entry] = []
-        while entries and (part := self._upload_part(entries)):
+        while entries and (part := self._upload_part(entries, records)):
             uploaded += part
             entries = _without(entries, part)
         if uploaded:
@@ -153,16 +160,6 @@ class Offline:
             self._journal = _without(self._journal, uploaded)
             self._files.write_journal(self._journal)
             self.guessed_until = _latest_guess(self._journal)
-
-    def _save(self, copy: dict[str, Any]) -> None:
-        """With no room for it, no copy is safe where an old one is not, and work can go on."""
-        try:
-            self._files.write_copy(copy)
-        except OSError:
-            self._files.write_copy({})
-            self._is_saved = False
-        else:
-            self._is_saved = True
 
     def _renamed_runs(self, readings: list[dict[str, Any]]) -> dict[str, str]:
         """A cursor keeps its seed when its schedule is renamed."""
@@ -178,15 +175,13 @@ class Offline:
     def _own_entries(self) -> list[Entry]:
         return [entry for entry in self._journal if entry["fleet_id"] == self._keeper.fleet_id]
 
-    def _upload_part(self, entries: list[Entry]) -> list[Entry]:
+    def _upload_part(self, entries: list[Entry], records: dict[str, Record]) -> list[Entry]:
         copy = self._store.offline_copy()
         stored = {due[0].schedule_id: due for due in map(load_due, copy["readings"])}
         present_names = {cursor.seed: name for name, (_, cursor) in stored.items()}
         by_schedule = defaultdict(list)
         for entry in entries:
             by_schedule[present_names.get(entry["seed"]) or entry["schedule_id"]].append(entry)
-        held = with_true_times(list(self._keeper.records.values()), self._keeper, self._store)
-        records = {record.run_id: record for record in held}
         uploaded = []
         for schedule_id, own in by_schedule.items():
             part, due = own[:UPLOAD_PART], stored.get(schedule_id)

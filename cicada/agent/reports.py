@@ -1,6 +1,7 @@
 """Carrying what the keeper knows to the database. A result is forgotten only once it is there."""
 
 import time
+from datetime import datetime
 
 from cicada.agent.events import Log
 from cicada.agent.keeper_link import KeeperLink
@@ -72,8 +73,8 @@ class Reports:
             self._keeper.unreported -= {each.run_id for each in live}.difference(put_off)
         self._send_live_output()
 
-    def _place_in_line(self, record: Record) -> tuple[float, float]:
-        return self._put_off_at.get(record.run_id, 0), record.started_at + record.clock_offset
+    def _place_in_line(self, record: Record) -> tuple[float, datetime]:
+        return self._put_off_at.get(record.run_id, 0), start_time_of(record)
 
     def _unreported(self, has_ended: bool) -> list[Record]:
         records = (self._keeper.records[run_id] for run_id in self._keeper.unreported)
