@@ -11,7 +11,9 @@ db_cicada:
   dbname: db_cicada
   user: cicada
   password: 'change me'
-  # sslmode: verify-full  # default: require, except over loopback or a Unix socket
+  # Beyond loopback the server must prove who it is: by this root certificate, or else by a SCRAM
+  # login over TLS. PgBouncer and md5 logins need the certificate, or an sslmode of your choice.
+  # sslrootcert: /etc/cicada/root.crt  # or: system
 
 node:
   # name: etl-1  # default: the short host name. $CICADA_NODE overrides it.

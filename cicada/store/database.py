@@ -17,7 +17,8 @@ from cicada.core.errors import (
     DatabaseUnavailableError,
     InvalidScheduleError,
 )
-from cicada.store.hosts import settings_by_host
+from cicada.store.hosts import addresses_of, settings_by_host
+from cicada.store.server_proof import remedy_for, with_proof
 from cicada.store.statements import statement
 
 Row = dict[str, Any]
@@ -29,8 +30,9 @@ CONNECT_SECONDS = 5.0
 # The server gives up first if it can, so that an abandoned statement does not run on.
 CLIENT_MARGIN_SECONDS = 2.0
 
+_READ_ONLY = "25006"
 # Connection, rollback, resources, lock not available, intervention, system, read-only standby.
-_PASSING_STATES = ("08", "40", "53", "55P03", "57", "58", "25006")
+_PASSING_STATES = ("08", "40", "53", "55P03", "57", "58", _READ_ONLY)
 _MISSING_STATES = ("42P01", "42883")
 _CHECK_VIOLATION = "23514"
 _NOT_PERMITTED = "42501"
@@ -56,6 +58,9 @@ class Database:
         wait: Wait = wait_for_descriptor,
     ) -> None:
         self._hosts = settings_by_host(settings)
+        # The address in use or being tried, and when each address last failed.
+        self._address = ""
+        self._failed_at: dict[str, float] = {}
         self._answer_seconds = statement_seconds + CLIENT_MARGIN_SECONDS
         self._wait = wait
         self._connection: extensions.connection | None = None
@@ -161,7 +166,8 @@ class Database:
             self._complete(connection, min(self._answer_seconds, self.patience or inf))
         except (psycopg2.Error, TimeoutError, UnicodeEncodeError) as error:
             self.close()
-            if isinstance(error, TimeoutError):
+            if isinstance(error, TimeoutError) or getattr(error, "pgcode", None) == _READ_ONLY:
+                self._failed_at[self._address] = monotonic()
                 self._put_host_last()
             raise explained(error) from error
         except BaseException:
@@ -178,24 +184,38 @@ class Database:
         return self._connection
 
     def _connect(self) -> extensions.connection:
-        causes = []
+        failures: list[tuple[dict[str, str], str]] = []
         for host in list(self._hosts):
-            connection = None
+            name = host.get("host") or host.get("hostaddr") or "localhost"
             try:
-                connection = psycopg2.connect(extensions.make_dsn(**host), async_=True)
-                self._complete(connection, float(host.get("connect_timeout", 0)) or CONNECT_SECONDS)
-            except (psycopg2.Error, TimeoutError) as error:
-                if connection:
-                    connection.close()
-                where = f"{host.get('host', 'localhost')}: " * isinstance(error, TimeoutError)
-                causes.append(where + _first_line(error))
-                self._put_host_last()
-            else:
-                return connection
-        raise DatabaseUnavailableError(
-            f"Can't reach the database: {'; '.join(causes)}. "
-            "Check that it is running, and db_cicada in the config."
+                addresses = addresses_of(host)
+            except OSError as error:
+                addresses = []
+                failures.append((host, f"{name}: {error.strerror or error}"))
+            for address in sorted(addresses, key=lambda each: self._failed_at.get(each, -inf)):
+                try:
+                    return self._connect_to(host, address)
+                except (psycopg2.Error, TimeoutError) as error:
+                    self._failed_at[address] = monotonic()
+                    failures.append((host, _cause(name, address, error)))
+            self._put_host_last()
+        remedy = next(
+            filter(None, (remedy_for(*failure) for failure in failures)),
+            "Check that it is running, and db_cicada in the config.",
         )
+        causes = "; ".join(cause for _, cause in failures)
+        raise DatabaseUnavailableError(f"Can't reach the database: {causes}. {remedy}")
+
+    def _connect_to(self, host: dict[str, str], address: str) -> extensions.connection:
+        self._address = address
+        settings = with_proof(host) | ({"hostaddr": address} if "host" in host or address else {})
+        connection = psycopg2.connect(extensions.make_dsn(**settings), async_=True)
+        try:
+            self._complete(connection, float(host.get("connect_timeout", 0)) or CONNECT_SECONDS)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
 
     def _put_host_last(self) -> None:
         """The first is the one in use, or being tried."""
@@ -209,6 +229,14 @@ class Database:
             while not self._wait(connection.fileno(), for_writing, max(0, deadline - monotonic())):
                 if monotonic() >= deadline:
                     raise TimeoutError(f"no answer in {seconds:g} s")
+
+
+def _cause(name: str, address: str, error: Exception) -> str:
+    """libpq's messages name a socket, but not always a host."""
+    if not (address or isinstance(error, TimeoutError)):
+        return _first_line(error)
+    where = name if address in ("", name) else f"{name} ({address})"
+    return f"{where}: {_first_line(error)}"
 
 
 def _set_locally(values: Mapping[str, str]) -> str:

@@ -1,19 +1,26 @@
-"""From the configured settings to one set of settings for each host."""
+"""From the configured settings to one set of settings for each host, and to its addresses.
 
-import os
+libpq can try several hosts and addresses itself, but without blocking it never gives up on one
+that hangs.
+"""
+
 import re
+import socket
+from collections.abc import Mapping
 
 from cicada.core.errors import ConfigError
+from cicada.store.libpq_sources import with_libpq_sources
+from cicada.store.server_proof import is_loopback
 
-_PER_HOST = {"host": "PGHOST", "hostaddr": "PGHOSTADDR", "port": "PGPORT"}
+_PER_HOST = ("host", "hostaddr", "port")
 
 
-def settings_by_host(settings: dict[str, str]) -> list[dict[str, str]]:
-    """libpq can try several hosts itself, but without blocking it never gives up on a hung one."""
+def settings_by_host(settings: Mapping[str, str]) -> list[dict[str, str]]:
+    settings = with_libpq_sources(settings)
     lists = {
-        key: [each.strip() for each in value.split(",")]
-        for key, variable in _PER_HOST.items()
-        if (value := settings.get(key) or os.environ.get(variable))
+        key: [each.strip() for each in settings[key].split(",")]
+        for key in _PER_HOST
+        if key in settings
     }
     count = max(map(len, lists.values()), default=1)
     if any(len(values) not in (1, count) for values in lists.values()):
@@ -23,23 +30,27 @@ def settings_by_host(settings: dict[str, str]) -> list[dict[str, str]]:
     defaults = {"fallback_application_name": "cicada"}
     if count > 1:
         defaults["target_session_attrs"] = "read-write"
-    hosts = [
+    return [
         defaults
         | settings
         | {key: values[index % len(values)] for key, values in lists.items()}
         | {"client_encoding": "UTF8"}
         for index in range(count)
     ]
-    for host in hosts:
-        if not _is_local(host) and "PGSSLMODE" not in os.environ:
-            host.setdefault("sslmode", "require")
-    return hosts
 
 
-def _is_local(settings: dict[str, str]) -> bool:
-    address = settings.get("hostaddr") or settings.get("host")
-    if not address:
-        # A service file may name any host.
-        return "service" not in settings and "PGSERVICE" not in os.environ
-    is_loopback_ipv4 = address.startswith("127.") and address.replace(".", "").isdigit()
-    return address[0] in "/@" or address.lower() in ("localhost", "::1") or is_loopback_ipv4
+def addresses_of(host: Mapping[str, str]) -> list[str]:
+    """Each `hostaddr` to try, which is empty for a socket. Raises OSError for an unknown name."""
+    name = host.get("host", "")
+    if host.get("hostaddr") or not name or name[0] in "/@":
+        return [host.get("hostaddr", "")]
+    # As bytes, which spares a pass the import of the IDNA codec.
+    found = socket.getaddrinfo(name.encode(errors="replace"), None, type=socket.SOCK_STREAM)
+    numeric = socket.NI_NUMERICHOST | socket.NI_NUMERICSERV  # This keeps an IPv6 address's scope.
+    addresses = list(dict.fromkeys(socket.getnameinfo(each[4], numeric)[0] for each in found))
+    if is_loopback(name):
+        # No proof is asked of `localhost`, so it must not lead anywhere else.
+        addresses = list(filter(is_loopback, addresses))
+        if not addresses:
+            raise socket.gaierror("it does not resolve to a loopback address")
+    return addresses

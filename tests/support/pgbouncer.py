@@ -6,7 +6,7 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.support.postgres import short_folder
+from tests.support.postgres import free_port, make_certificate, short_folder
 from tests.support.proxy import Proxy
 from tests.support.waiting import wait_until
 
@@ -14,25 +14,46 @@ from tests.support.waiting import wait_until
 @contextmanager
 def pgbouncer(settings):
     """Yields connection settings. All clients share one server connection."""
-    program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
-    assert program, "PgBouncer is not installed. `make test` installs it."
-    # It won't run as root, and another user can reach the private socket only through the proxy.
-    account = {"user": "nobody"} if os.geteuid() == 0 else {}
     with short_folder() as folder, Proxy(settings) as proxy:
+        # It won't run as root, and another user can reach the private socket only by the proxy.
         target = settings | proxy.settings
         del target["sslmode"]
-        config = Path(folder, "pgbouncer.ini")
-        config.write_text(
-            f"[databases]\n{settings['dbname']} = {' '.join(map('='.join, target.items()))}\n"
-            f"[pgbouncer]\nunix_socket_dir = {folder}\nlisten_port = 6432\nauth_type = any\n"
-            "pool_mode = transaction\ndefault_pool_size = 1\n"
+        with _running(folder, "6432", target, "auth_type = any\n"):
+            yield settings | {"host": folder, "port": "6432", "sslmode": "disable"}
+
+
+@contextmanager
+def tls_pgbouncer(target, names):
+    """On 127.0.0.1, with SCRAM logins. Yields its port and its certificate."""
+    with short_folder() as folder:
+        port, certificate = free_port(), make_certificate(folder, "pooler", names)
+        Path(folder, "users").write_text(f'"{target["user"]}" "{target["password"]}"\n')
+        options = (
+            f"listen_addr = 127.0.0.1\nauth_type = scram-sha-256\nauth_file = {folder}/users\n"
+            f"client_tls_sslmode = require\nclient_tls_cert_file = {certificate}\n"
+            f"client_tls_key_file = {folder}/pooler.key\n"
         )
-        if account:
-            shutil.chown(folder, **account)
-            shutil.chown(config, **account)
-        with subprocess.Popen([program, "--quiet", config], **account) as process:
-            try:
-                wait_until(Path(folder, ".s.PGSQL.6432").exists, "PgBouncer to listen")
-                yield settings | {"host": folder, "port": "6432", "sslmode": "disable"}
-            finally:
-                process.kill()
+        with _running(folder, port, target, options):
+            yield port, certificate
+
+
+@contextmanager
+def _running(folder, port, target, options):
+    program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+    assert program, "PgBouncer is not installed. `make test` installs it."
+    account = {"user": "nobody"} if os.geteuid() == 0 else {}
+    config = Path(folder, "pgbouncer.ini")
+    config.write_text(
+        f"[databases]\n{target['dbname']} = {' '.join(map('='.join, target.items()))}\n"
+        f"[pgbouncer]\nunix_socket_dir = {folder}\nlisten_port = {port}\n{options}"
+        "pool_mode = transaction\ndefault_pool_size = 1\n"
+    )
+    if account:
+        for path in (folder, *Path(folder).iterdir()):
+            shutil.chown(path, **account)
+    with subprocess.Popen([program, "--quiet", config], **account) as process:
+        try:
+            wait_until(Path(folder, f".s.PGSQL.{port}").exists, "PgBouncer to listen")
+            yield
+        finally:
+            process.kill()

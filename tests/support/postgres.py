@@ -3,12 +3,17 @@
 import itertools
 import os
 import shutil
+import socket
+import subprocess
 import tempfile
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 import psycopg2
 
 from cicada.local_db import LocalDatabase
+from cicada.local_db.data_folder import DATA, run_on_data
+from cicada.local_db.programs import find_programs
 
 
 def query(settings, statement, parameters=None):
@@ -64,6 +69,44 @@ def local_database():
 def local_cluster():
     with local_database() as database:
         yield Cluster(database.admin_settings, database.settings)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return str(listener.getsockname()[1])
+
+
+def make_certificate(folder, stem, names):
+    """Writes STEM.crt and STEM.key. The certificate is its own root. Returns its path."""
+    path = Path(folder, f"{stem}.crt")
+    command = ["openssl", "req", "-x509", "-nodes", "-days", "2", "-subj", f"/CN={stem}"]
+    command += ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1"]
+    command += ["-addext", f"subjectAltName={names}"]
+    command += ["-out", path, "-keyout", path.with_suffix(".key")]
+    subprocess.run(command, capture_output=True, check=True)
+    return str(path)
+
+
+@contextmanager
+def tls_server(names):
+    """On 127.0.0.1, with a login named after each method. Yields its port and its certificate."""
+    with local_database() as database:
+        for role, stored_as in [("scram", "scram-sha-256"), ("md5", "md5"), ("trust", "md5")]:
+            query(
+                database.admin_settings,
+                f"SET password_encryption = '{stored_as}'; CREATE ROLE {role} LOGIN PASSWORD 'pw'",
+            )
+        database.stop()
+        data, port = Path(database.data_folder), free_port()
+        (data / "pg_hba.conf").write_text(
+            "host all scram all scram-sha-256\nhost all md5 all md5\nhost all trust all trust\n"
+        )
+        certificate = make_certificate(data, "server", names)
+        os.chown(data / "server.key", data.stat().st_uid, -1)
+        options = f"-h 127.0.0.1 -p {port} --unix_socket_directories= --ssl=on --fsync=off"
+        start = [f"{find_programs()}/pg_ctl", "start", "--pgdata", DATA, "--options", options]
+        run_on_data(start, str(data), database.log_path)
+        yield port, certificate
 
 
 @contextmanager
