@@ -19,6 +19,8 @@ from cicada.core.errors import BadInputError, CicadaError, ConfigError
 
 _COMMAND = "exec_server_schedules"
 _CARRIED_VARIABLES = ("CICADA_NODE", "CICADA_STATE_DIR", "XDG_STATE_HOME", "CICADA_ENV", "TZ")
+# The second form is busybox's, which names the user's file in its spool folder.
+_NO_CRONTAB = rb"(crontab: )?no crontab for|crontab: can't open '[^'/]+': No such file or directory"
 _PATIENCE_SECONDS = 30
 
 
@@ -171,7 +173,7 @@ def read_crontab(user: str | None = None) -> bytes:
     if result.returncode == 0:
         return result.stdout
     # Only this answer means "empty". After any other failure, writing would destroy the crontab.
-    if result.stderr.lower().startswith((b"no crontab for", b"crontab: no crontab for")):
+    if re.match(_NO_CRONTAB, result.stderr, re.IGNORECASE):
         return b""
     raise CicadaError(f"The crontab can't be read, so it was not changed: {_complaint(result)}")
 

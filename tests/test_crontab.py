@@ -169,6 +169,20 @@ def test_a_failure_leaves_the_crontab_as_it_was(table, argument, complaint):
     assert table.read_text() == "1 * * * * precious\n"
 
 
+def test_a_first_line_is_installed_with_busyboxs_crontab(table):
+    complaint = table.with_suffix(".refuses-l")
+    for other in (
+        "open 'root': Permission denied",
+        "change directory to '/x': No such file or directory",
+    ):
+        complaint.write_text(f"crontab: can't {other}\n")
+        with pytest.raises(CicadaError, match="not changed"):
+            install_line(LINE)
+    complaint.write_text("crontab: can't open 'root': No such file or directory\n")
+    assert install_line(LINE)
+    assert table.read_text() == f"{LINE}\n"
+
+
 def test_a_missing_program_names_the_package(tmp_path):
     (tmp_path / "crontab").unlink()
     with pytest.raises(CicadaError, match="cron package"):
