@@ -32,6 +32,8 @@ def pytest_configure(config):
         is_setting = name.startswith(("CICADA_", "PG")) or name == "XDG_STATE_HOME"
         if is_setting and not name.startswith("CICADA_TEST_"):
             del os.environ[name]
+    # Otherwise a run as root would leave the embedded database's account on the machine.
+    os.environ["CICADA_LOCAL_DB_USER"] = "nobody"
 
 
 def pytest_collection_modifyitems(items):

@@ -84,7 +84,8 @@ class Terminal:
         self._config = Path(folder, "definitions.yml")
         self._background = []
         self._signal = None
-        self._env = {name: os.environ[name] for name in ("LANG", "TZ") if name in os.environ} | {
+        kept = ("LANG", "TZ", "CICADA_LOCAL_DB_USER")
+        self._env = {name: os.environ[name] for name in kept if name in os.environ} | {
             "PATH": os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()]),
             "HOME": folder,
             "CICADA_CONFIG": str(self._config),

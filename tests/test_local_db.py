@@ -1,11 +1,12 @@
 import os
 import pwd
+import shutil
 import signal
 import stat
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import psycopg2
@@ -14,7 +15,11 @@ import pytest
 from cicada.config import load_config
 from cicada.core.errors import BadInputError, CicadaError
 from cicada.local_db import LocalDatabase, programs, write_config
+from cicada.local_db.upkeep import Upkeep, embedded_folder
+from cicada.operations.setup import init_db
+from tests.support.fleet import CICADA, Fleet, finish
 from tests.support.postgres import query, short_folder
+from tests.support.waiting import wait_until
 
 
 @pytest.fixture
@@ -24,6 +29,34 @@ def new_database():
         database = LocalDatabase(f"{folder}/it's é $x/db", durable=False)
         yield database
         database.stop("immediate")
+
+
+@pytest.fixture
+def embedded(own_cluster, private_home):
+    """A running database, and a node whose state folder holds it."""
+    init_db(own_cluster.settings)
+    fleet = Fleet(own_cluster.settings, private_home)
+    node = fleet.node(register=False, state_dir=os.path.dirname(own_cluster.folder))
+    node.cicada("register_server")
+    node.server_id = fleet.sql("SELECT server_id FROM servers")[0].server_id
+    yield own_cluster, node
+    fleet.kill_all()
+
+
+def power_off(database):
+    os.kill(database.pid, signal.SIGQUIT)
+    wait_until(lambda: not database.is_running())
+
+
+def answers(database):
+    with suppress(psycopg2.OperationalError):
+        return query(database.settings, "SELECT 1")
+    return False
+
+
+def doctors_word(node):
+    # With no PATH, it finds no `crontab` to ask.
+    return finish(node.start("doctor", env={"PATH": "/nonexistent"}, text=True), 1).stdout
 
 
 def mode_of(path):
@@ -124,16 +157,133 @@ def test_it_lets_go_of_the_callers_output_and_ignores_its_variables(new_database
 
 
 @pytest.mark.root
-@pytest.mark.parametrize("account", ["postgres", "nobody"])
-def test_root_runs_it_as_a_user_that_cannot_enter_the_folder(new_database, monkeypatch, account):
-    accounts = {name: pwd.getpwnam(name) for name in (account, "nobody")}
-    monkeypatch.setattr(pwd, "getpwnam", accounts.__getitem__)
+def test_root_runs_it_as_a_user_that_cannot_enter_the_folder(new_database):
     new_database.start()
-    assert os.stat(f"/proc/{new_database.pid}").st_uid == accounts[account].pw_uid
+    assert os.stat(f"/proc/{new_database.pid}").st_uid == pwd.getpwnam("nobody").pw_uid
     assert [mode_of(path) for path in Path(new_database.data_folder).parents[:3]] == [0o700] * 3
     keep_a_row(new_database)
     query(new_database.admin_settings, "CHECKPOINT")
     assert has_its_row(new_database)
+
+
+@pytest.mark.root
+def test_root_makes_an_account_and_an_agent_hands_an_older_folder_to_it(embedded, tmp_path):
+    """The account is made in a copy of /etc, which only this mount namespace sees."""
+    database, node = embedded
+    keep_a_row(database)
+    os.remove(database.account_file)  # As 0.1.0 left it: running, as a shared account.
+    script = f"""
+        set -e
+        cp -a /etc {tmp_path}/etc
+        mount --bind {tmp_path}/etc /etc
+        {CICADA} exec_server_schedules
+        {CICADA} local_db start >/dev/null
+        getent passwd cicada-db
+    """
+    command = ["unshare", "--mount", "--propagation=private", "sh", "-c", script]
+    accounts = Path("/etc/passwd").read_text()
+    entry = finish(node.fleet.popen(command, node.env, text=True)).stdout.strip().split(":")
+    assert Path("/etc/passwd").read_text() == accounts
+    assert entry[-1] == "/bin/false"
+    owners = {path.lstat().st_uid for path in Path(database.data_folder).rglob("*")}
+    assert owners == {os.stat(f"/proc/{database.pid}").st_uid} == {int(entry[2])}
+    assert has_its_row(database)
+
+
+@pytest.mark.root
+def test_a_killed_server_is_taken_over_with_its_wal_on_another_disk(own_cluster, monkeypatch):
+    keep_a_row(own_cluster)
+    own_cluster.stop()
+    with short_folder() as disk:
+        os.chmod(disk, 0o755)
+        wal, other = Path(own_cluster.data_folder, "pg_wal"), Path(disk, "other")
+        wal.symlink_to(wal.rename(Path(disk, "wal")))
+        other.touch()
+        shutil.chown(other, "nobody")
+        Path(own_cluster.data_folder, "link").symlink_to(other)
+        own_cluster.start()
+        os.kill(own_cluster.pid, signal.SIGKILL)
+        monkeypatch.setenv("CICADA_LOCAL_DB_USER", "daemon")
+        own_cluster.start()
+        assert has_its_row(own_cluster)
+        assert {path.owner() for path in (wal, *wal.iterdir())} == {"daemon"}
+        assert other.owner() == "nobody"
+
+
+@pytest.mark.root
+@pytest.mark.parametrize(("name", "cause"), [("root", "it is root"), ("no-such", "there is none")])
+def test_an_account_that_wont_do_leaves_the_server_running(own_cluster, monkeypatch, name, cause):
+    pid = own_cluster.pid
+    monkeypatch.setenv("CICADA_LOCAL_DB_USER", name)
+    with pytest.raises(CicadaError, match=cause):
+        own_cluster.start()
+    assert (own_cluster.pid, own_cluster.account_name()) == (pid, "nobody")
+
+
+@pytest.mark.parametrize("command", ["exec_server_schedules", "run_agent"])
+def test_an_agent_starts_it_after_a_reboot(embedded, command):
+    database, node = embedded
+    node.add_due("job")
+    power_off(database)
+    node.start(command)
+    wait_until(lambda: answers(database))
+    assert node.fleet.ended("job").status == "succeeded"
+
+
+def test_it_stays_stopped_if_a_person_stopped_it(embedded):
+    database, node = embedded
+    node.cicada("local_db", "stop")
+    assert "was stopped. Run: cicada local_db start" in doctors_word(node)
+    Upkeep(load_config(node.config_path)).work_and_wait()
+    database.keep_running()
+    assert not database.is_running()
+    node.cicada("local_db", "start")
+    power_off(database)
+    assert "is not running" in doctors_word(node)
+    node.run_pass()
+    assert database.is_running()
+
+
+def test_an_agent_makes_no_new_cluster_in_place_of_a_lost_one(embedded):
+    database, _ = embedded
+    power_off(database)
+    shutil.rmtree(database.data_folder)
+    database.keep_running()
+    assert not os.path.exists(database.data_folder)
+
+
+def test_only_the_state_folders_own_database_is_the_embedded_one(tmp_path):
+    def folder_for(host, environment=None):
+        path = tmp_path / "definitions.yml"
+        path.write_text(
+            f"db_cicada: {{host: '{host}'}}\nnode: {{state_dir: state}}\nenvironments: {{a: {{}}}}"
+        )
+        folder = embedded_folder(load_config(str(path), environment))
+        return folder and folder.folder
+
+    state = tmp_path / "state"
+    (tmp_path / "link").symlink_to(state)
+    assert (
+        folder_for(f"{state}/db/data") == folder_for(f"{tmp_path}/link/db/data/") == f"{state}/db"
+    )
+    assert folder_for(f"{state}/db/data", "a") == f"{state}/db"
+    assert folder_for(f"{state}/env-a/db/data", "a") == f"{state}/env-a/db"
+    assert folder_for(f"{tmp_path}/db/data") is folder_for("localhost") is None
+
+
+def test_a_pass_bounds_the_log_of_a_running_server(embedded):
+    database, node = embedded
+    log, pid = Path(database.log_path), database.pid
+    query(database.settings, "DO $$ BEGIN RAISE LOG '%last words', repeat('x', 3000000); END $$")
+    node.run_pass()
+    wait_until(lambda: not database.is_log_full())
+    earlier = Path(f"{log}.1").read_bytes()
+    assert len(earlier) == 2**20
+    assert b"xlast words" in earlier
+    query(database.settings, "DO $$ BEGIN RAISE LOG 'afresh'; END $$")
+    assert "afresh" in log.read_text()
+    assert log.stat().st_size < 10_000
+    assert database.pid == pid
 
 
 @pytest.mark.root

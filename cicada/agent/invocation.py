@@ -17,6 +17,7 @@ from cicada.keeper.channel import PROTOCOL_VERSION, Channel, Message
 from cicada.keeper.folder import NodeFolder
 from cicada.keeper.lock import ProcessLock
 from cicada.keeper.processes import own_start_uptime
+from cicada.local_db.upkeep import Upkeep
 from cicada.node.state import (
     machine_key,
     open_node_folder,
@@ -51,6 +52,7 @@ def taking_office(
     """None if another agent is at work, and has promised a round."""
     _hide_inherited_descriptors()
     folder = open_node_folder(config.node)
+    Upkeep(config).work_and_wait()
     with state_folder_errors(config.node), closing(ProcessLock(folder.agent_lock)) as lock:
         office = Office(folder, lock, Credentials(_code_stamp(), _config_stamp(config), role))
         yield office if _Caller(config, office, own_pass).get_lock_or_wake() else None

@@ -53,6 +53,7 @@ def local_db(
     if action is LocalAction.STOP:
         was_running = setup.stop_local_db(session.config_path, session.environment)
         print(f"The private database {'has stopped' if was_running else 'was not running'}.")
+        print("No agent will start it until: cicada local_db start")
         return
     started = setup.start_local_db(session.config_path, session.environment)
     print(f"The private database is running in {started.settings['host']}.")

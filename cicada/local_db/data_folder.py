@@ -1,5 +1,6 @@
-"""Runs PostgreSQL's programs on one data folder, as that folder's owner."""
+"""Who owns a data folder, and running PostgreSQL's programs on it as that owner."""
 
+import glob
 import os
 import pwd
 import re
@@ -17,11 +18,22 @@ class ProgramError(CicadaError):
     """One of PostgreSQL's programs failed."""
 
 
-def create_data_folder(path: str) -> None:
-    os.mkdir(path, mode=0o700)
-    if os.geteuid() == 0:
-        account = _unprivileged_account()
-        os.chown(path, account.pw_uid, account.pw_gid)
+def change_owner(data: str, account: pwd.struct_passwd) -> None:
+    """The folder itself comes last, so that an interrupted change is seen and done again."""
+    former = os.stat(data).st_uid
+    # These are the links that PostgreSQL itself follows to data on other disks.
+    links = filter(
+        os.path.islink, [f"{data}/pg_wal", *glob.glob(f"{glob.escape(data)}/pg_tblspc/*")]
+    )
+    for top in map(os.path.realpath, [*links, data]):
+        for _, folders, files, parent in os.fwalk(top):
+            for name in folders + files:
+                if os.lstat(name, dir_fd=parent).st_uid == former:
+                    os.chown(
+                        name, account.pw_uid, account.pw_gid, dir_fd=parent, follow_symlinks=False
+                    )
+        if os.stat(top).st_uid == former:
+            os.chown(top, account.pw_uid, account.pw_gid)
 
 
 def run_on_data(command: list[str], data: str, log_path: str, stdin: str = "") -> None:
@@ -52,15 +64,6 @@ def run_on_data(command: list[str], data: str, log_path: str, stdin: str = "") -
                 )
     finally:
         os.close(descriptor)
-
-
-def _unprivileged_account() -> pwd.struct_passwd:
-    for name in ("postgres", "nobody"):
-        try:
-            return pwd.getpwnam(name)
-        except KeyError:
-            continue
-    raise CicadaError("PostgreSQL won't run as root. Create a user named postgres for it.")
 
 
 def _as_owner_of(data: str) -> dict[str, Any]:

@@ -12,33 +12,36 @@ from contextlib import contextmanager, suppress
 import psutil
 
 from cicada.core.errors import BadInputError, CicadaError
-from cicada.local_db.data_folder import DATA, ProgramError, create_data_folder, run_on_data
+from cicada.local_db.account import VARIABLE, server_account
+from cicada.local_db.data_folder import (
+    DATA,
+    ProgramError,
+    change_owner,
+    run_on_data,
+)
+from cicada.local_db.folder import PORT, SOCKET, DatabaseFolder
 from cicada.local_db.programs import find_programs, program_environment
 
 PATIENCE_SECONDS = 120
 
-_PORT = "5432"  # Only a part of the socket's name.
-_SOCKET = f".s.PGSQL.{_PORT}"
 _LONGEST_SOCKET_PATH = 107
 _STOP_SIGNALS = {"smart": signal.SIGTERM, "fast": signal.SIGINT, "immediate": signal.SIGQUIT}
 _BOOTSTRAP = "CREATE ROLE cicada LOGIN\nCREATE DATABASE db_cicada OWNER cicada\n"
 
 
-class LocalDatabase:
+class LocalDatabase(DatabaseFolder):
     """A cluster in `folder`, on a Unix socket that only the folder's owner can reach.
 
     With `durable=False` it never waits for the disk, so a power cut may destroy it.
     """
 
     def __init__(self, folder: str, *, durable: bool = True) -> None:
-        self.folder = os.path.abspath(folder)
-        self.data_folder = os.path.join(self.folder, "data")
-        self.log_path = os.path.join(self.folder, "postgresql.log")
+        super().__init__(folder)
         self._durable = durable
 
     @property
     def settings(self) -> dict[str, str]:
-        return {"host": self.data_folder, "port": _PORT, "dbname": "db_cicada", "user": "cicada"}
+        return {"host": self.data_folder, "port": PORT, "dbname": "db_cicada", "user": "cicada"}
 
     @property
     def admin_settings(self) -> dict[str, str]:
@@ -50,21 +53,24 @@ class LocalDatabase:
         with self._reporting("start"):
             self._make_private_folder()
             with self._locked():
-                programs = find_programs(self._version())
-                if not os.path.exists(self.data_folder):
-                    self._create(programs)
-                self._bring_up(programs)
+                with suppress(FileNotFoundError):
+                    os.remove(self.stop_mark)
+                self._record_chosen_account()
+                self._start()
+
+    def keep_running(self) -> None:
+        """As `start`, but it makes no cluster, and respects a person's `stop`."""
+        with self._reporting("start"), self._locked():
+            if self.should_run():
+                self._start()
 
     def stop(self, mode: str = "fast") -> bool:
-        """Stops it in one of pg_ctl's modes. Returns whether it was running."""
+        """Stops it in one of pg_ctl's modes, until `start`. Returns whether it was running."""
         if mode not in _STOP_SIGNALS:
             raise BadInputError(f"The stop mode must be one of: {', '.join(_STOP_SIGNALS)}.")
         with self._reporting("stop"), suppress(FileNotFoundError), self._locked():
-            if server := self._server():
-                with suppress(psutil.NoSuchProcess):
-                    server.send_signal(_STOP_SIGNALS[mode])
-                self._wait_for_exit(server)
-                return True
+            os.close(os.open(self.stop_mark, os.O_WRONLY | os.O_CREAT, 0o600))
+            return self._shut_down(mode)
         return False
 
     def is_running(self) -> bool:
@@ -77,8 +83,41 @@ class LocalDatabase:
             server = self._server()
         return server.pid if server else None
 
+    def _start(self) -> None:
+        self.trim_log()
+        programs = find_programs(self._version())
+        if not os.path.exists(self.data_folder):
+            self._create(programs)
+        elif self.has_wrong_owner():
+            self._take_over()
+        self._bring_up(programs)
+
+    def _record_chosen_account(self) -> None:
+        if os.geteuid() == 0 and (name := os.environ.get(VARIABLE)):
+            server_account(name)  # A wrong name must not replace a right one.
+            with open(self.account_file, "wb") as file:
+                file.write(os.fsencode(name))
+
+    def _shut_down(self, mode: str) -> bool:
+        if server := self._server():
+            with suppress(psutil.NoSuchProcess):
+                server.send_signal(_STOP_SIGNALS[mode])
+            self._wait_for_exit(server)
+        return server is not None
+
+    def _take_over(self) -> None:
+        # First, so that a server goes on if no account can be made.
+        account = server_account(self.account_name())
+        self._shut_down("fast")
+        # PostgreSQL notices a killed server's last sessions only if they are its own user's.
+        for process in psutil.process_iter(["name", "cwd"]):
+            cwd = process.info["cwd"]
+            if process.info["name"] == "postgres" and cwd == os.path.realpath(self.data_folder):
+                self._wait_for_exit(process)
+        change_owner(self.data_folder, account)
+
     def _check_socket_path(self) -> None:
-        excess = len(os.fsencode(os.path.join(self.data_folder, _SOCKET))) - _LONGEST_SOCKET_PATH
+        excess = len(os.fsencode(self.socket_path)) - _LONGEST_SOCKET_PATH
         if excess > 0:
             raise BadInputError(
                 f"{self.folder} is too long a path for the database's socket. Set node.state_dir "
@@ -112,7 +151,9 @@ class LocalDatabase:
         # Built under another name, so that an interrupted attempt is never taken for a cluster.
         draft = f"{self.data_folder}.new"
         shutil.rmtree(draft, ignore_errors=True)
-        create_data_folder(draft)
+        os.mkdir(draft, mode=0o700)
+        if os.geteuid() == 0:
+            change_owner(draft, server_account(self.account_name()))
         initdb = [f"{programs}/initdb", "--pgdata", DATA, "--username=postgres", "--encoding=UTF8"]
         initdb += ["--no-locale", "--auth-local=trust", "--auth-host=reject"]
         run_on_data(initdb if self._durable else [*initdb, "--no-sync"], draft, self.log_path)
@@ -135,11 +176,11 @@ class LocalDatabase:
 
     def _launch(self, programs: str) -> None:
         # PostgreSQL would honour these if their pid is now a zombie or another of its user's.
-        for lock_file in ("postmaster.pid", f"{_SOCKET}.lock"):
+        for lock_file in ("postmaster.pid", f"{SOCKET}.lock"):
             with suppress(FileNotFoundError):
                 os.remove(os.path.join(self.data_folder, lock_file))
         options = (
-            f"--listen_addresses= --port={_PORT} --unix_socket_directories={DATA} "
+            f"--listen_addresses= --port={PORT} --unix_socket_directories={DATA} "
             f"--unix_socket_permissions=0700 --log_checkpoints=off {self._fsync_option}"
         )
         pg_ctl = [f"{programs}/pg_ctl", "start", "--pgdata", DATA, f"--timeout={PATIENCE_SECONDS}"]
@@ -150,7 +191,7 @@ class LocalDatabase:
         return f"--fsync={'on' if self._durable else 'off'}"
 
     def _accepts_connections(self, programs: str) -> bool:
-        probe = [f"{programs}/pg_isready", "--host", self.data_folder, "--port", _PORT]
+        probe = [f"{programs}/pg_isready", "--host", self.data_folder, "--port", PORT]
         probe += ["--username=postgres", "--dbname=postgres"]
         result = subprocess.run(probe, capture_output=True, env=program_environment(), check=False)
         return result.returncode == 0

@@ -8,14 +8,14 @@ from contextlib import closing
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
-import psutil
-
 from cicada import crontab
 from cicada.config import Config, load_config
 from cicada.config.loading import holds_secrets
 from cicada.core.errors import CicadaError
+from cicada.local_db.upkeep import embedded_folder
 from cicada.node.state import machine_key, node_folder_of, other_machine_error
 from cicada.operations.alerts import check_channels
+from cicada.operations.cron_daemon import is_cron_running
 from cicada.operations.resident_agent import has_resident_agent
 from cicada.operations.servers import get_server, node_id
 from cicada.store import runs, servers
@@ -25,15 +25,17 @@ from cicada.store.schema import check_schema
 MOST_SKEW_SECONDS = 2.0
 LEAST_FREE_BYTES = 16 * 2**20
 
-_CRON_NAMES = ("cron", "crond", "fcron", "supercronic")
-
 
 class Check(NamedTuple):
     name: str
-    # It is skipped if one that it needs has failed.
+    # It is skipped if one that it needs has failed, or if this user can't find out.
     result: Literal["ok", "failed", "skipped"]
     # For a failure, the cause and the remedy.
     detail: str
+
+
+class _UnknowableError(Exception):
+    """This user can't see what a check needs."""
 
 
 def examine(config_path: str | None = None, environment: str | None = None) -> list[Check]:
@@ -45,6 +47,8 @@ def examine(config_path: str | None = None, environment: str | None = None) -> l
             return
         try:
             checks[name] = Check(name, "ok", find_out())
+        except _UnknowableError as error:
+            checks[name] = Check(name, "skipped", str(error))
         except CicadaError as error:
             checks[name] = Check(name, "failed", str(error))
         except OSError as error:
@@ -95,6 +99,10 @@ class _Node:
         return f"{mode:04o}."
 
     def connection(self) -> str:
+        folder = embedded_folder(self._config)
+        if folder and not folder.is_listening():
+            state = "was stopped" if folder.is_stopped_on_purpose() else "is not running"
+            raise CicadaError(f"The private database {state}. Run: cicada local_db start")
         self._database = Database(self._config.database, statement_seconds=10)
         runs.clock(self._database)
         return "The database answers."
@@ -129,7 +137,13 @@ class _Node:
     def cron(self) -> str:
         if has_resident_agent(self._config.node):
             return "run_agent needs none."
-        if any(each.info["name"] in _CRON_NAMES for each in psutil.process_iter(["name"])):
+        is_running = is_cron_running()
+        if is_running is None:
+            raise _UnknowableError(
+                "/proc hides other users' processes (hidepid), and no cron has left a pid file. "
+                "To see whether one runs, ask as root."
+            )
+        if is_running:
             return "It is running."
         raise CicadaError("No cron is running. Start it (systemctl start cron), or use run_agent.")
 

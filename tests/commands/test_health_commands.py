@@ -3,11 +3,12 @@
 import json
 import os
 import subprocess
+import sys
 from datetime import datetime, timedelta
 
 import pytest
 
-from cicada.operations import doctor
+from cicada.operations import cron_daemon, doctor
 from tests.support.fleet import CICADA, finish
 from tests.support.waiting import wait_until
 
@@ -94,7 +95,7 @@ def test_doctor_gives_remedies_and_changes_nothing(cli, fleet, node, table, tmp_
             return datetime.now(zone) + timedelta(hours=1)
 
     monkeypatch.setattr(doctor, "datetime", Ahead)
-    monkeypatch.setattr(doctor, "_CRON_NAMES", ())
+    monkeypatch.setattr(cron_daemon, "NAMES", ())
     node.config["slack"] = {"token": "hunter2"}
     node.write_config()
     node.config_path.chmod(0o644)
@@ -107,6 +108,41 @@ def test_doctor_gives_remedies_and_changes_nothing(cli, fleet, node, table, tmp_
     monkeypatch.setenv("CICADA_STATE_DIR", str(tmp_path / "new"))
     assert "--replace" in examined(cli)["registration"]
     assert not (tmp_path / "new").exists()
+
+
+@pytest.mark.root
+@pytest.mark.parametrize(
+    ("setting", "verdict"),
+    [
+        ("echo $$ >/run/crond.pid", "ok It is running"),
+        ("echo 30000 >/run/crond.pid", "failed No cron"),
+        ("true", "skipped /proc hides"),
+        ("mount -o remount,hidepid=0 /proc", "failed No cron"),
+    ],
+)
+def test_doctor_does_not_take_a_hidden_cron_for_none(setting, verdict, table):
+    """As an ordinary user, in namespaces whose first process stands for root's cron."""
+    examine = (
+        "import os; from cicada.operations import doctor; doctor.examine(); "
+        "os.setgroups([]); os.setgid(65534); os.setuid(65534); "
+        "print(*next(each for each in doctor.examine() if each.name == 'cron')[1:])"
+    )
+    script = f"""
+        set -e
+        /bin/mount -t tmpfs -o mode=755 none /run
+        /bin/mount -t proc -o hidepid=2 none /proc
+        PATH=/bin; {setting}
+        PATH={table.parent} "$1" -c "$2"
+        exit
+    """
+    unshare = ["/usr/bin/unshare", "--mount", "--propagation=private", "--pid", "--fork"]
+    result = subprocess.run(
+        [*unshare, "/bin/sh", "-c", script, "-", sys.executable, examine],
+        env=os.environ | {"CICADA_DB_URL": "postgresql:///x?host=/run", "HOME": "/run"},
+        capture_output=True,
+        text=True,
+    )
+    assert result.stdout.startswith(verdict), result.stderr
 
 
 def test_doctor_skips_what_it_cannot_know(bare_cli, fleet, empty_database, table, tmp_path):
