@@ -2681,7 +2681,7 @@ DECLARE
 BEGIN
     FOR launch IN
         SELECT * FROM json_to_recordset(launches)
-        AS (run_id varchar, start_time timestamptz, dead_by timestamptz)
+        AS (run_id varchar, start_time timestamptz, dead_by timestamptz, detail text)
     LOOP
         IF NOT cicada_lock_run(launch.run_id) THEN
             put_off := put_off || launch.run_id;
@@ -2693,7 +2693,7 @@ BEGIN
         -- If it showed as lost, its node was only silent.
         UPDATE schedule_log SET
             start_time = greatest(start_time, least(launch.start_time, clock_timestamp())),
-            status = 'running', end_time = NULL, returncode = NULL, error_detail = NULL
+            status = 'running', end_time = NULL, returncode = NULL, error_detail = launch.detail
         WHERE schedule_log_id = launch.run_id;
     END LOOP;
     RETURN put_off;

@@ -12,6 +12,7 @@ from typing import Any
 from cicada.config import NodeConfig
 from cicada.core.schedule import Schedule, read_field
 from cicada.keeper.launch import Launch, Surroundings
+from cicada.keeper.secrets import secret_variables
 
 LARGEST_ENV_FILE_BYTES = 1 << 20
 _FIELDS = ("timeout", "env", "env_file", "working_dir", "run_as", "stdin")
@@ -43,10 +44,14 @@ def with_setting(
         launch = _as_user(launch, user)
         home = user.pw_dir
         variables = _variables_of(user, surroundings)
+    from_file, env = {}, given.get("env") or {}
     if "env_file" in given:
-        variables |= _read_env_file(_from_home(given["env_file"], home), launch.account)
+        from_file = _read_env_file(_from_home(given["env_file"], home), launch.account)
+    own = {name: value for name, value in (from_file | env).items() if name not in launch.variables}
+    if secret := secret_variables(own, from_file.keys() - env.keys()):
+        launch = launch._replace(ticket=launch.ticket | {"secret_variables": secret})
     return launch._replace(
-        variables=variables | (given.get("env") or {}) | launch.variables,
+        variables=variables | own | launch.variables,
         timeout=given["timeout"].total_seconds() if "timeout" in given else None,
         stdin=given.get("stdin"),
         directory=_from_home(given.get("working_dir", ""), home) or launch.directory,

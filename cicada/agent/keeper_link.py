@@ -13,6 +13,7 @@ from cicada.keeper.channel import PROTOCOL_VERSION, Channel, Message
 from cicada.keeper.folder import NodeFolder
 from cicada.keeper.launch import Launch, Surroundings
 from cicada.keeper.lock import ProcessLock
+from cicada.keeper.portable import spawn_in_session
 from cicada.keeper.record import Record, record_from
 from cicada.store.database import Wait
 
@@ -205,8 +206,7 @@ class KeeperLink:
         ours, theirs = socket.socketpair()
         log_flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
         with theirs:
-            os.posix_spawn(
-                sys.executable,
+            spawn_in_session(
                 # -P: never import from the working folder. utf8: cron gives no locale.
                 [sys.executable, "-P", "-Xutf8", "-m", "cicada.keeper", self._folder.path],
                 self._environment,
@@ -216,7 +216,6 @@ class KeeperLink:
                     (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_RDWR, 0),
                     (os.POSIX_SPAWN_OPEN, 2, self._folder.keeper_log, log_flags, 0o600),
                 ],
-                setsid=True,
             )
         return ours
 

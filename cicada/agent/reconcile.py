@@ -55,7 +55,7 @@ class Reconciler:
             keeper.stop(run_ids, cause)
 
     def _own_up(self, started: list[StartedRun]) -> None:
-        """No overlap: a job that lives must hold a slot, or die if its tick is another's now."""
+        """No overlap: a job dies if its tick is another's now. If it lives, it must hold a slot."""
         active = {run.run_id for run in started}
         strays = [record for record in self._keeper.live() if record.run_id not in active]
         if leased := [record.run_id for record in strays if record.is_leased]:
@@ -64,7 +64,8 @@ class Reconciler:
             each.ticket
             | {"run_id": each.run_id, "start_time": start_time_of(each), "boot_id": each.boot_id}
             for each in with_true_times(strays, self._keeper, self._store)
-            if not each.is_leased
+            if not each.is_leased or each.survivors
         ]
         if runs:
             self._store.readopt(runs)
+            self._keeper.unreported.update(each.run_id for each in strays if each.survivors)

@@ -5,12 +5,12 @@ from datetime import datetime
 
 from cicada.agent.events import Log
 from cicada.agent.keeper_link import KeeperLink
-from cicada.agent.results import dead_by, result_of, start_time_of
+from cicada.agent.results import dead_by, result_of, running_detail, start_time_of
 from cicada.agent.true_time import with_true_times
 from cicada.keeper.folder import NodeFolder
 from cicada.keeper.record import Record
 from cicada.keeper.spool import HEAD_BYTES, TAIL_BYTES, read_output
-from cicada.store.agent import AgentStore, OutputChunk, Result
+from cicada.store.agent import AgentStore, OutputChunk, Progress, Result
 
 # Bounds the agent's memory, and how long uploads keep it from starting other jobs.
 BATCH_BYTES = 2 << 20
@@ -67,9 +67,7 @@ class Reports:
     def send_progress(self) -> None:
         """What concerns jobs that are still going."""
         if live := self._unreported(has_ended=False):
-            put_off = self._store.confirm(
-                {each.run_id: (start_time_of(each), dead_by(each)) for each in live}
-            )
+            put_off = self._store.confirm({each.run_id: _progress_of(each) for each in live})
             self._keeper.unreported -= {each.run_id for each in live}.difference(put_off)
         self._send_live_output()
 
@@ -102,3 +100,8 @@ class Reports:
 
     def _upload_of(self, run_id: str) -> tuple[int, float]:
         return self._uploads.get(run_id, (0, 0.0))
+
+
+def _progress_of(record: Record) -> Progress:
+    detail = running_detail(record.stop_cause, record.timeout, record.survivors)
+    return Progress(start_time_of(record), dead_by(record), detail)

@@ -13,14 +13,12 @@ from cicada.agent.invocation import taking_office
 from cicada.agent.log_file import AgentLog
 from cicada.agent.loop import Agent
 from cicada.agent.round import Outlook
+from cicada.agent.signals import RESTART_SIGNALS, SIGNALS, STOP_SIGNALS, hold_signals
 from cicada.config import Config
 from cicada.core.errors import CicadaError, DatabaseUnavailableError, NotThisMachineError
 from cicada.node.surroundings import given_environment
 from cicada.node.zone import local_zone_name
 
-STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGQUIT}
-RESTART_SIGNALS = {signal.SIGHUP, signal.SIGUSR1}
-SIGNALS = {*STOP_SIGNALS, *RESTART_SIGNALS, signal.SIGUSR2}
 TRIAL_SECONDS = 8
 
 
@@ -33,6 +31,7 @@ def run_agent(config: Config, log: AgentLog) -> None:
             )
         log("started", node=config.node.name, version=__version__, pid=os.getpid())
         _Resident(config, office, log, signals).run(None)
+        hold_signals()  # Python drops its handlers as it exits.
         log("stopped")
 
 
@@ -94,8 +93,7 @@ class _Resident(Agent):
             return
         self._log("restarting")
         self._keeper.catch_up()
-        # Held back until the new code has its handlers.
-        signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
+        hold_signals()  # Until the new code has its handlers.
         self._has_orders()
         for number in self._received:  # Those not yet acted on stay pending across the exec.
             signal.raise_signal(number)

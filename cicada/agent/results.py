@@ -1,14 +1,21 @@
 """From the keeper's record of a run that has ended to its row in the log."""
 
+import re
 import signal
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from cicada.core.durations import format_duration
 from cicada.core.runs import ABORTED_DETAIL, ABORTED_RETURNCODE, UNKNOWN_RETURNCODE
 from cicada.keeper.record import Record
+from cicada.keeper.stopping import Survivor
 from cicada.store.agent import Result
 
 DETAIL_BYTES = 255
+MOST_SURVIVORS_NAMED = 2
+# With `#!/usr/bin/env bash` and CRLF, the start succeeds, and it is `env` that finds no "bash\r".
+_ENV_MET_CRLF = r"env: .*(\\r|\r)\W?: No such file or directory"
 
 
 def start_time_of(record: Record) -> datetime:
@@ -17,13 +24,15 @@ def start_time_of(record: Record) -> datetime:
 
 def dead_by(record: Record) -> datetime | None:
     """When its timeout has surely ended it, with room for clocks and a slow kill."""
-    if record.timeout is None:
+    if record.timeout is None or record.survivors:
         return None
     return start_time_of(record) + timedelta(seconds=record.timeout * 1.001 + record.kill_after + 5)
 
 
 def result_of(record: Record, output_size: int, last_output: bytes) -> Result:
     status, returncode, detail = _verdict(record, last_output)
+    if record.survivors:
+        detail = with_survivors(detail, record.survivors, has_ended=True)
     if record.output_failure and not detail:
         detail = f"Some output could not be kept on the node: {record.output_failure}"
     ended_at = record.ended_at
@@ -58,6 +67,24 @@ def verdict_on_stop(cause: str | None, timeout: float | None) -> tuple[str, int,
     return None
 
 
+def running_detail(
+    cause: str | None, timeout: float | None, survivors: Sequence[Sequence[Any]] | None
+) -> str | None:
+    """What the log says of a run that was stopped and has yet to end."""
+    if not survivors:
+        return None
+    verdict = verdict_on_stop(cause, timeout)
+    return fitted_detail(with_survivors(verdict and verdict[2], survivors, has_ended=False))
+
+
+def with_survivors(detail: str | None, survivors: Sequence[Sequence[Any]], has_ended: bool) -> str:
+    names = ", ".join(Survivor(*each).description for each in survivors[:MOST_SURVIVORS_NAMED])
+    if others := survivors[MOST_SURVIVORS_NAMED:]:
+        names += f" and {len(others)} more"
+    wait = "kept its slot until the end of" if has_ended else "keeps its slot until the end of"
+    return f"{detail or 'Stopped'}. The run {wait} {names}, which Cicada may not signal"
+
+
 def _verdict(record: Record, last_output: bytes) -> tuple[str, int, str | None]:
     if verdict := verdict_on_stop(record.stop_cause, record.timeout):
         return verdict
@@ -69,6 +96,8 @@ def _verdict(record: Record, last_output: bytes) -> tuple[str, int, str | None]:
     printed = last_output[-4 * DETAIL_BYTES :].decode(errors="replace").strip()
     if code < 0:
         printed = printed or f"Ended by signal {-code}: {signal.strsignal(-code)}"
+    if code == 127 and re.search(_ENV_MET_CRLF, printed):
+        printed += "\nThe script has Windows line endings (CRLF). Save it with LF"
     return "failed", code, record.failure or printed
 
 

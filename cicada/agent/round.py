@@ -172,7 +172,12 @@ class Rounds:
         )
         if not poll.is_ours:
             self._offline.give_up()
-            raise other_machine_error(self._node.name)
+            node_id, self._listening_on = self.node_id, None
+            if not self._store.check_in(self._node.name, self._zone, uptime()):
+                raise unregistered_error(self._node.name)
+            if self.node_id == node_id:
+                raise other_machine_error(self._node.name)
+            return self._poll(invoked_at, with_launched)  # It was deleted and registered again.
         # This errs on the early side, so a wait for a tick never ends before the tick. An answer
         # that was long on its way says little about the time.
         if uptime() - asked_at < 1 or not self._handover.clock_offset:

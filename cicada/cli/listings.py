@@ -23,12 +23,13 @@ from cicada.cli.phrases import (
     why_it_waits,
 )
 from cicada.cli.render import print_details, print_json, print_table, shown, shown_instant
+from cicada.cli.runs import print_why_still_running
 from cicada.core.mask_words import in_words
 from cicada.core.timing import timing_from
 from cicada.core.values import count_up_to, read_instant, read_integer
 from cicada.core.zones import zone_of
 from cicada.node.zone import local_zone_name
-from cicada.operations import reports, servers
+from cicada.operations import reports, runs, servers
 from cicada.operations.reports import Details, Summary
 from cicada.operations.wording import MOST_NAMED, counted, named, release_command
 
@@ -42,6 +43,11 @@ def show_schedule(
     """Show a schedule's fields, next ticks, last result, waiting runs and skipped ticks."""
     with session.database() as database:
         details = reports.schedule_details(database, schedule_id, show_env=show_env)
+        going = (
+            runs.list_runs(database, schedule_id=schedule_id, status="running", limit=MOST_NAMED)
+            if any(run.started_at for run in details.active_runs)
+            else []
+        )
     summary = details.summary
     if as_json:
         print_json(
@@ -67,6 +73,7 @@ def show_schedule(
             rows[name] = shown_instant(date, summary.zone)
     print_details(rows)
     _print_goings_on(details)
+    print_why_still_running(going)
 
 
 @command

@@ -47,9 +47,24 @@ def _dispatch(arguments: list[str]) -> None:
         case ["exec_server_schedules", "--config", path]:
             run_pass(path)
         case _:
+            if _command_in(arguments) in ("run_agent", "run_worker"):
+                from cicada.agent.signals import hold_signals
+
+                hold_signals()  # Before the imports, which take most of the start.
             from cicada.cli.commands import run
 
             sys.exit(run(arguments))
+
+
+def _command_in(arguments: list[str]) -> str:
+    """The first word that is neither a flag nor a flag's value."""
+    words = iter(arguments)
+    for word in words:
+        if not word.startswith("-"):
+            return word.replace("-", "_")
+        if "=" not in word:
+            next(words, None)
+    return ""
 
 
 def run_pass(config_path: str | None) -> None:

@@ -90,6 +90,14 @@ def list_runs(
         ],
         map(_cells_of, found),
     )
+    print_why_still_running(found)
+
+
+def print_why_still_running(found: list[Run]) -> None:
+    """Of those that were stopped, and wait for a process that Cicada may not signal."""
+    for run in found:
+        if run.status == "running" and run.error_detail:
+            print(f"Run {run.schedule_log_id}: {shown(run.error_detail)}.")
 
 
 @command

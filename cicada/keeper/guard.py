@@ -14,8 +14,10 @@ from contextlib import suppress
 from cicada.keeper.clock import boot_id, uptime
 from cicada.keeper.folder import NodeFolder
 from cicada.keeper.lock import ProcessLock
+from cicada.keeper.portable import spawn_in_session
 from cicada.keeper.processes import ProcessTable
 from cicada.keeper.record import read_record
+from cicada.keeper.stopping import SURVIVOR_LOOK_SECONDS
 
 LOOK_SECONDS = 0.1
 _UPTIME = struct.Struct("!d")
@@ -51,7 +53,7 @@ class GuardPost:
         self._lock = self._lock or ProcessLock(self._folder.guard_lock)
         if self._lock.holder() is None:
             command = [sys.executable, "-P", "-m", __name__, self._folder.path]
-            os.posix_spawn(sys.executable, command, os.environ, setsid=True)
+            spawn_in_session(command, os.environ)
         else:
             self._lock.signal_holder(signal.SIGCONT)
 
@@ -79,27 +81,36 @@ def guard(folder: NodeFolder) -> None:
         if overdue:
             # A keeper bears a run's mark while it spawns, and every job is its child.
             table = ProcessTable(spared=keeper.holder())
-            gone = {run_id for run_id in overdue if not _kill(folder, run_id, table)}
-            if not has_keeper:  # A keeper that was frozen as it spawned may yet start one.
-                dead |= gone
+            for run_id in overdue:
+                killed, refused = _kill(folder, run_id, table)
+                if refused and not killed:
+                    # What we may not signal can still start something that we may.
+                    limits[run_id] = now + SURVIVOR_LOOK_SECONDS
+                # A keeper that was frozen as it spawned may yet start one.
+                elif not (killed or has_keeper):
+                    dead.add(run_id)
         time.sleep(LOOK_SECONDS)
 
 
-def _kill(folder: NodeFolder, run_id: str, table: ProcessTable) -> bool:
-    """True if there was anything to kill."""
+def _kill(folder: NodeFolder, run_id: str, table: ProcessTable) -> tuple[int, int]:
+    """How many processes it killed, and how many it may not signal."""
     known = []
     with suppress(FileNotFoundError):
         record = read_record(folder.record(run_id))
         if record and record.has_ended:
-            return False  # What it left behind is left alone.
+            return 0, 0  # What it left behind is left alone.
         if record and record.boot_id == boot_id() and record.pid and record.pid_started:
             known.append((record.pid, record.pid_started))
-    any_killed = False
+    killed = refused = 0
     for process in table.tree(run_id, known):
-        with suppress(ProcessLookupError, PermissionError):
+        try:
             os.kill(process.pid, signal.SIGKILL)
-            any_killed = True
-    return any_killed
+            killed += 1
+        except PermissionError:
+            refused += 1
+        except ProcessLookupError:
+            pass
+    return killed, refused
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """One run in the keeper's care: its record, its output and its processes."""
 
-import os
 import signal
 from typing import Any
 
@@ -10,10 +9,15 @@ from cicada.keeper.folder import NodeFolder, remove, sync
 from cicada.keeper.guard import write_limit
 from cicada.keeper.pipes import Pipe
 from cicada.keeper.record import Record, amend_record, rewrite_record
-from cicada.keeper.spool import append_output
+from cicada.keeper.secrets import Redactor, SecretVariables, replacements_for
+from cicada.keeper.spool import MAX_WRITE_BYTES, append_output
+from cicada.keeper.stopping import StoppedTree
 
 FIRST_SAMPLE_SECONDS = 0.5
 LONGEST_SAMPLE_SECONDS = 30.0
+# A process that we may not signal often ends with the others, so it is not named at once.
+NAME_SURVIVORS_AFTER_SECONDS = 1.0
+WITHHELD = "The job outlived its keeper, and its secrets are no longer known"
 
 
 class Job:
@@ -31,7 +35,12 @@ class Job:
         self.limit: float | None = None
         self._folder = folder
         self._sample_at = record.started_at + FIRST_SAMPLE_SECONDS
-        self._signalled: set[tuple[int, int]] = set()
+        self._tree: StoppedTree | None = None
+        self._redactor: Redactor | None = None
+
+    @property
+    def secret_variables(self) -> SecretVariables:
+        return self.record.ticket.get("secret_variables") or {}
 
     def note(self, **changes: Any) -> None:
         """Change the record. If the disk refuses, it lives in memory until `save` works."""
@@ -64,14 +73,42 @@ class Job:
         remove(self._folder.spool(self.run_id))
         remove(self._folder.record(self.run_id))
 
+    def learn_secrets(self, variables: dict[str, str]) -> None:
+        if secret := self.secret_variables:
+            self._redactor = Redactor(replacements_for(secret, variables.items()))
+
+    def recover_secrets(self, table: processes.ProcessTable) -> None:
+        """They are never written to disk, so a new keeper reads them from the job's processes."""
+        record, secret = self.record, self.secret_variables
+        known = [(record.pid, record.pid_started or 0)] if record.pid else []
+        tree = table.tree(self.run_id, known)
+        variables = [pair for each in tree for pair in processes.variables_of(each.pid)]
+        if secret.keys() <= {name for name, _ in variables}:
+            self._redactor = Redactor(replacements_for(secret, variables), is_resumed=True)
+
     def keep_output(self, data: bytes) -> None:
+        if self._redactor:
+            self._spool(self._redactor.feed(data))
+        elif not self.secret_variables:
+            self._spool(data)
+        elif self.record.output_failure != WITHHELD:
+            self._spool(f"\ncicada: {WITHHELD}, so the rest of its output is dropped.\n".encode())
+            self.note(output_failure=WITHHELD)
+
+    def end_output(self) -> None:
+        if self._redactor:
+            self._spool(self._redactor.finish())
+            self._redactor = None
+
+    def _spool(self, data: bytes) -> None:
         try:
-            append_output(self._folder.spool(self.run_id), self.output_size, data)
+            for start in range(0, len(data), MAX_WRITE_BYTES):
+                part = data[start : start + MAX_WRITE_BYTES]
+                append_output(self._folder.spool(self.run_id), self.output_size, part)
+                self.output_size += len(part)
         except OSError as error:
             if not self.record.output_failure:
                 self.note(output_failure=error.strerror)
-        else:
-            self.output_size += len(data)
 
     def sample_memory(self, now: float) -> None:
         if now >= self._sample_at and self.record.pid and self.outcome is None:
@@ -103,35 +140,24 @@ class Job:
         return processes.is_alive(self.record.pid, self.record.pid_started)
 
     def signal_tree(self, table: processes.ProcessTable) -> bool:
-        """Take a stop one step further. True while any process that we may signal lives."""
-        record = self.record
-        known = set(self._signalled)
-        if record.pid is not None and record.pid_started is not None:
-            known.add((record.pid, record.pid_started))
-        kill_at = min((record.stopped_at or 0) + record.kill_after, self.limit or float("inf"))
-        is_overdue = uptime() >= kill_at
-        # Only the first look sends SIGTERM: what starts later may be the job's own clean-up.
-        signals = (
-            [signal.SIGKILL]
-            if is_overdue
-            else [0]
-            if self._signalled
-            else [signal.SIGTERM, signal.SIGCONT]
-        )
-        any_left = False
-        for process in table.tree(self.run_id, known):
-            self._signalled.add((process.pid, process.started))
-            any_left |= _send(process.pid, signals)
+        """Take a stop one step further. True while any of its processes lives."""
+        record, now = self.record, uptime()
+        signals = [0]
+        if self._tree is None:
+            # Only the first look sends SIGTERM: what starts later may be the job's own clean-up.
+            signals = [signal.SIGTERM, signal.SIGCONT]
+            self._tree = StoppedTree(self.run_id, record.survivors or ())
+            if record.pid is not None:
+                self._tree.add_main(record.pid, record.pid_started)
+        stopped_at = record.stopped_at or 0
+        is_overdue = now >= min(stopped_at + record.kill_after, self.limit or float("inf"))
+        any_left = self._tree.signal(table, [signal.SIGKILL] if is_overdue else signals)
+        survivors = [list(each) for each in self._tree.survivors]
+        is_time_to_name = is_overdue or now >= stopped_at + NAME_SURVIVORS_AFTER_SECONDS
+        if survivors and is_time_to_name and not self._are_named(survivors):
+            self.note(survivors=survivors)
         return any_left
 
-
-def _send(pid: int, signals: list[Any]) -> bool:
-    try:
-        for signal_number in signals:
-            os.kill(pid, signal_number)
-    except ProcessLookupError:
-        # It may have forked as it went, so look once more.
-        return True
-    except PermissionError:
-        return False
-    return True
+    def _are_named(self, survivors: list[list[Any]]) -> bool:
+        """A script's children come and go, so the record stands while its first survivor lives."""
+        return bool(self.record.survivors and self.record.survivors[0] in survivors)

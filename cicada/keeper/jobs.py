@@ -4,7 +4,7 @@ import os
 import resource
 import signal
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from cicada.keeper import processes
@@ -17,6 +17,7 @@ from cicada.keeper.pipes import Pipes
 from cicada.keeper.record import BurstFile, Record, create_record, read_record, rewrite_record
 from cicada.keeper.spawn import SpawnError, spawn
 from cicada.keeper.spool import output_size
+from cicada.keeper.stopping import SURVIVOR_LOOK_SECONDS
 
 # A result that reaches the database this soon needs no fsync, which would hold up other jobs.
 SYNC_AFTER_SECONDS = 0.5
@@ -43,6 +44,7 @@ class Jobs:
         self._adopted: dict[str, Job] = {}
         self._stopping: dict[str, Job] = {}
         self._sync_at: dict[str, float] = {}
+        self._pressed_at = 0.0
 
     @property
     def are_settled(self) -> bool:
@@ -71,6 +73,7 @@ class Jobs:
             if refusal:
                 self._end(job, refusal)
                 return
+            job.learn_secrets(launch.variables)
             pid = spawn(launch, surroundings, self._folder.pipe(job.run_id))
         except SpawnError as error:
             self._end(job, {"exit_code": error.code, "failure": str(error)})
@@ -97,6 +100,7 @@ class Jobs:
                 rewrite_record(self._folder.record(first_line.run_id), first_line)
         self._burst_file.clear()
         piped = set(self._folder.run_ids(".pipe"))
+        read_table = cache(processes.ProcessTable)
         for run_id in self._folder.run_ids(".run"):
             record = read_record(self._folder.record(run_id))
             if record is None:
@@ -105,6 +109,8 @@ class Jobs:
             job = self.all[run_id] = Job(self._folder, record)
             job.output_size = output_size(self._folder.spool(run_id))
             if not record.has_ended:
+                if job.secret_variables and record.boot_id == boot_id():
+                    job.recover_secrets(read_table())
                 self._adopt(job, has_pipe=run_id in piped)
                 piped.discard(run_id)
         for run_id in set(self._folder.run_ids(".out")) - self.all.keys():
@@ -164,7 +170,9 @@ class Jobs:
                 job.run_id for job in self.live.values() if job.reason_to_stop(now) == cause
             ]:
                 self.stop(overdue, cause)
-        self._press_stops()
+        is_only_waiting = all(job.record.survivors for job in self._stopping.values())
+        if not is_only_waiting or now >= self._pressed_at + SURVIVOR_LOOK_SECONDS:
+            self._press_stops()
         if any(job.limit for job in self.live.values()):
             with suppress(OSError):
                 self._guard.keep_manned()
@@ -240,16 +248,20 @@ class Jobs:
 
     def _press_stops(self) -> None:
         if self._stopping:
-            table = processes.ProcessTable()
+            table, self._pressed_at = processes.ProcessTable(), uptime()
             for job in list(self._stopping.values()):
+                named = job.record.survivors
                 if not job.signal_tree(table) and job.outcome is not None:
                     del self._stopping[job.run_id]
                     self._end(job, job.outcome)
+                elif job.record.survivors != named:
+                    self.changed.add(job.run_id)
 
     def _end(self, job: Job, outcome: dict[str, Any]) -> None:
         if job.pipe:
             self._pipes.drain(job.pipe)
             job.pipe.sink = None
+        job.end_output()
         now = uptime()
         job.note(**{"has_ended": True, "ended_at": now, **outcome})
         if job.record.is_leased or job.record.timeout:

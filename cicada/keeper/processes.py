@@ -20,6 +20,7 @@ class Process(NamedTuple):
     # Clock ticks since boot. With the pid it names one process, though pids are reused.
     started: int
     parent: int
+    group: int
     session: int
     is_alive: bool
 
@@ -30,12 +31,42 @@ def describe(pid: int) -> Process | None:
         return None
     # A process whose first thread has exited looks like a zombie while its others run.
     is_alive = fields[0] not in (b"Z", b"X") or int(fields[17]) > 1
-    return Process(pid, int(fields[19]), int(fields[1]), int(fields[3]), is_alive)
+    return Process(pid, int(fields[19]), int(fields[1]), int(fields[2]), int(fields[3]), is_alive)
 
 
 def is_alive(pid: int, started: int | None) -> bool:
+    """Of a run's main process."""
     process = describe(pid)
-    return process is not None and process.started == started and process.is_alive
+    if process is None:
+        return is_hidden_leader(pid)
+    return process.started == started and process.is_alive
+
+
+def is_hidden_leader(pid: int) -> bool:
+    """Whether it leads a session, and hidepid keeps it out of /proc as another user's."""
+    try:
+        return describe(pid) is None and os.getsid(pid) == pid
+    except (ProcessLookupError, PermissionError):
+        return False
+
+
+def children_of(pid: int) -> list[int]:
+    """Those of its first thread, with any that /proc hides."""
+    return [int(each) for each in _read(pid, f"task/{pid}/children").split()]
+
+
+def name_and_user(pid: int) -> tuple[str, int] | None:
+    status = _read(pid, "status").decode(errors="replace")
+    if not status:
+        return None
+    name = status.partition("\n")[0].removeprefix("Name:\t")
+    return name, int(status.partition("\nUid:")[2].split()[0])
+
+
+def variables_of(pid: int) -> list[tuple[str, str]]:
+    """Those that its program began with."""
+    entries = (os.fsdecode(each).partition("=") for each in _read(pid, "environ").split(b"\0"))
+    return [(name, value) for name, _, value in entries]
 
 
 def set_mark(run_id: str | None) -> None:
@@ -69,10 +100,17 @@ class ProcessTable:
         self._children: dict[int, list[Process]] = defaultdict(list)
         self._sessions: dict[int, list[Process]] = defaultdict(list)
         self._marked: dict[str, list[Process]] = defaultdict(list)
+        self._shown: set[int] = set()
         for name in filter(str.isdigit, os.listdir("/proc")):
             process = describe(int(name))
+            if process:
+                self._shown.update((process.pid, -process.group))
             if process and process.is_alive and process.pid not in (os.getpid(), spared):
                 self._add(process)
+
+    def shows(self, pid: int) -> bool:
+        """Whether /proc had it, if only as a zombie. A negative pid is a process group."""
+        return pid in self._shown
 
     def marked(self, run_id: str) -> list[Process]:
         """Those that inherited the run's id or its mark, wherever they have gone since."""

@@ -37,6 +37,8 @@ class Record(NamedTuple):
     cpu_seconds: float | None = None
     max_rss_bytes: int | None = None
     output_failure: str | None = None
+    # The fields of each `Survivor` that keeps a stopped run going, or that last did.
+    survivors: list[Any] | None = None
 
 
 def record_from(values: dict[str, Any]) -> Record:

@@ -7,10 +7,12 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import NoReturn
+from functools import partial
 
 from cicada.keeper.launch import Launch, Surroundings
+from cicada.keeper.portable import FileActions, fork_in_session, memory_file
 from cicada.keeper.processes import set_mark
+from cicada.keeper.start_errors import start_error
 
 _ALL_SIGNALS = [int(each) for each in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}]
 _HARD_FILE_LIMIT = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
@@ -31,11 +33,10 @@ def raise_file_limit() -> None:
 def spawn(launch: Launch, surroundings: Surroundings, pipe_path: str) -> int:
     try:
         set_mark(launch.run_id)
-        start = _fork_as_account if launch.account else _spawn_as_ourselves
         if not launch.stdin:
-            return start(launch, surroundings, os.devnull, pipe_path)
+            return _start(launch, surroundings, os.devnull, pipe_path)
         with _standard_input(launch.stdin) as input_path:
-            return start(launch, surroundings, input_path, pipe_path)
+            return _start(launch, surroundings, input_path, pipe_path)
     except OSError as error:
         raise SpawnError(error) from error
     except ValueError as error:
@@ -47,23 +48,38 @@ def spawn(launch: Launch, surroundings: Surroundings, pipe_path: str) -> int:
 @contextmanager
 def _standard_input(text: str) -> Iterator[str]:
     """A path to open it by. It is a file in memory, so nobody has to feed it or clear it away."""
-    with open(os.memfd_create("stdin"), "w", encoding="utf-8", newline="") as file:
+    with open(memory_file("stdin"), "w", encoding="utf-8", newline="") as file:
         file.write(text)
         file.flush()
         yield f"/proc/self/fd/{file.fileno()}"
 
 
+def _start(launch: Launch, surroundings: Surroundings, input_path: str, pipe_path: str) -> int:
+    file_actions: FileActions = [
+        (os.POSIX_SPAWN_OPEN, 0, input_path, os.O_RDONLY, 0),
+        # Read-write, so that the job gets no SIGPIPE if the keeper dies.
+        (os.POSIX_SPAWN_OPEN, 1, pipe_path, os.O_RDWR, 0),
+        (os.POSIX_SPAWN_DUP2, 1, 2),
+    ]
+    # posix_spawn is the quickest, but it can't change user, and on some Pythons it has no setsid.
+    if not launch.account:
+        with suppress(NotImplementedError):
+            return _spawn_as_ourselves(launch, surroundings, file_actions)
+    return fork_in_session(file_actions, partial(_become_job, launch, surroundings))
+
+
 def _spawn_as_ourselves(
-    launch: Launch, surroundings: Surroundings, input_path: str, pipe_path: str
+    launch: Launch, surroundings: Surroundings, file_actions: FileActions
 ) -> int:
     environment = surroundings.environment | launch.variables
+    search_path = environment.get("PATH", os.defpath)
     # posix_spawn can't set the folder, search path, umask or limit for the child alone.
     # The keeper has one thread, so it takes them on for a moment.
     if launch.directory:
         _enter(launch.directory)
     else:
         _enter_inherited(surroundings)
-    os.putenv("PATH", environment.get("PATH", os.defpath))
+    os.putenv("PATH", search_path)
     own_umask = os.umask(surroundings.umask)
     _limit_files(surroundings.file_limit)
     try:
@@ -71,67 +87,45 @@ def _spawn_as_ourselves(
             launch.arguments[0],
             launch.arguments,
             environment,
-            file_actions=[
-                (os.POSIX_SPAWN_OPEN, 0, input_path, os.O_RDONLY, 0),
-                # Read-write, so that the job gets no SIGPIPE if the keeper dies.
-                (os.POSIX_SPAWN_OPEN, 1, pipe_path, os.O_RDWR, 0),
-                (os.POSIX_SPAWN_DUP2, 1, 2),
-            ],
+            file_actions=file_actions,
             setsid=True,
             setsigdef=_ALL_SIGNALS,
             setsigmask=(),
         )
+    except OSError as error:
+        raise_file_limit()  # Finding the cause takes a descriptor.
+        raise start_error(error, launch.arguments[0], search_path) from error
     finally:
         raise_file_limit()
         os.umask(own_umask)
         os.chdir("/")
 
 
-def _fork_as_account(
-    launch: Launch, surroundings: Surroundings, input_path: str, pipe_path: str
-) -> int:
-    """posix_spawn can't change user, and `subprocess` would enter the folder before it did."""
-    reader, writer = os.pipe()
-    with open(reader, encoding="utf-8") as complaints:
-        try:
-            pid = os.fork()
-            if pid == 0:
-                _become_job(launch, surroundings, input_path, pipe_path, writer)
-        finally:
-            os.close(writer)
-        code, _, reason = complaints.read().partition(" ")
-    if code:
-        os.waitpid(pid, 0)
-        raise OSError(int(code), reason)
-    return pid
-
-
-def _become_job(
-    launch: Launch, surroundings: Surroundings, input_path: str, pipe_path: str, complaints: int
-) -> NoReturn:
-    try:
-        assert launch.account
+def _become_job(launch: Launch, surroundings: Surroundings) -> None:
+    """In a forked child. `subprocess` would enter the folder before it changed user."""
+    for signal_number in _ALL_SIGNALS:
+        signal.signal(signal_number, signal.SIG_DFL)
+    environment = launch.variables
+    if launch.account:
         user, group, *groups = launch.account
-        os.setsid()
-        for signal_number in _ALL_SIGNALS:
-            signal.signal(signal_number, signal.SIG_DFL)
-        os.dup2(os.open(input_path, os.O_RDONLY), 0)
-        os.dup2(os.open(pipe_path, os.O_RDWR), 1)
-        os.dup2(1, 2)
         os.fchown(1, user, group)  # So that the job can open /dev/stderr.
         os.setgroups(groups)
         os.setgid(group)
         os.setuid(user)
-        os.umask(surroundings.umask)
+    else:
+        environment = surroundings.environment | environment
+    os.umask(surroundings.umask)
+    if launch.directory or launch.account:
         _enter(launch.directory or "/")
-        _limit_files(surroundings.file_limit)
-        os.execvpe(launch.arguments[0], launch.arguments, launch.variables)
+    else:
+        _enter_inherited(surroundings)
+    _limit_files(surroundings.file_limit)
+    try:
+        os.execvpe(launch.arguments[0], launch.arguments, environment)
     except OSError as error:
-        os.write(complaints, f"{error.errno} {error.strerror}".encode(errors="replace"))
-    except ValueError as error:
-        os.write(complaints, f"{errno.EINVAL} {error}".encode(errors="replace"))
-    finally:
-        os._exit(1)
+        raise_file_limit()
+        search_path = environment.get("PATH", os.defpath)
+        raise start_error(error, launch.arguments[0], search_path) from error
 
 
 def _enter_inherited(surroundings: Surroundings) -> None:

@@ -70,6 +70,16 @@ class UnlaunchedRun(NamedTuple):
     lease_left: float | None = None
 
 
+class Progress(NamedTuple):
+    """What a node or a worker says of a run that is going."""
+
+    start_time: datetime
+    # When it is surely over.
+    dead_by: datetime | None
+    # Why it has not ended, though it was stopped.
+    detail: str | None
+
+
 class Result(NamedTuple):
     schedule_log_id: str
     schedule_id: str
@@ -196,12 +206,9 @@ class AgentStore:
     def unlaunched_runs(self) -> list[UnlaunchedRun]:
         return [_unlaunched(row) for row in self._ask("unlaunched_runs", boot_id=self._boot_id)]
 
-    def confirm(self, times: dict[str, tuple[datetime, datetime | None]]) -> list[str]:
-        """For each run, its start and when it is surely over. Returns the runs to send again."""
-        launches = [
-            {"run_id": run_id, "start_time": start, "dead_by": dead_by}
-            for run_id, (start, dead_by) in times.items()
-        ]
+    def confirm(self, runs: dict[str, Progress]) -> list[str]:
+        """Returns the runs to send again."""
+        launches = [{"run_id": run_id, **each._asdict()} for run_id, each in runs.items()]
         return list(self._ask("confirm", launches=as_json(launches)))
 
     def add_output(self, chunks: Sequence[OutputChunk], head: int, tail: int) -> None:

@@ -25,8 +25,8 @@ class Board:
         self._cells: Any = memoryview(mmap.mmap(descriptor, 0)).cast("d")
 
     @classmethod
-    def create(cls, seats: int) -> "Board":
-        descriptor = os.memfd_create("cicada-board")
+    def create(cls, descriptor: int, seats: int) -> "Board":
+        """In an empty file, which it then owns."""
         os.ftruncate(descriptor, 8 * (1 + _CELLS * seats))
         return cls(descriptor)
 

@@ -4,10 +4,13 @@ import math
 from datetime import UTC, datetime
 
 from cicada.agent.leases import local_end
-from cicada.agent.results import fitted_detail, verdict_on_stop
+from cicada.agent.results import fitted_detail, verdict_on_stop, with_survivors
+from cicada.keeper.secrets import Redactor
 from cicada.keeper.spool import HEAD_BYTES, TAIL_BYTES
+from cicada.keeper.stopping import Survivor
 from cicada.store.agent import OutputChunk, Result
 from cicada.store.workers import StartedTask, WorkerStore
+from cicada.worker.secrets import new_redactor
 from cicada.worker.task import Outcome
 
 
@@ -24,6 +27,9 @@ class Holding:
         self.stopped_at = math.inf
         self.outcome: Outcome | None = None
         self.output_bytes = self.sent_bytes = 0
+        # The processes that keep it going after a stop, or that last did.
+        self.survivors: list[Survivor] = []
+        self._redactor: Redactor | None = None
         self._head = bytearray()
         self._tail = bytearray()
 
@@ -43,9 +49,17 @@ class Holding:
         """Once it has been stopped, its own outcome does not count."""
         verdict = verdict_on_stop(self.stop_cause, self.task.timeout)
         self.outcome, self.ended_at = Outcome(*verdict) if verdict else outcome, now
+        if self.outcome and self.survivors:
+            detail = with_survivors(self.outcome.detail, self.survivors, has_ended=True)
+            self.outcome = self.outcome._replace(detail=detail)
+        if self._redactor:
+            self._keep(self._redactor.finish())
 
     def write(self, text: str) -> None:
-        data = text.encode(errors="backslashreplace")
+        self._redactor = self._redactor or new_redactor()
+        self._keep(self._redactor.feed(text.encode(errors="backslashreplace")))
+
+    def _keep(self, data: bytes) -> None:
         room = HEAD_BYTES - len(self._head)
         self._head += data[:room]
         self._tail += data[room:]

@@ -14,6 +14,9 @@ from contextlib import suppress
 from cicada.core.errors import CicadaError, PreemptedError
 from cicada.keeper.channel import Message
 from cicada.keeper.clock import uptime
+from cicada.keeper.portable import memory_file
+from cicada.keeper.processes import ProcessTable
+from cicada.keeper.stopping import SURVIVOR_LOOK_SECONDS, StoppedTree
 from cicada.worker import board
 from cicada.worker.board import Board
 from cicada.worker.hands import Hand
@@ -47,9 +50,12 @@ class Pool:
         self._size = size
         self._kill_after = kill_after
         self._on_error = on_error
-        self._board = Board.create(size)
+        self._board = Board.create(memory_file("cicada-board"), size)
         self._guard: subprocess.Popen[bytes] | None = None
         self._hands: dict[int, Hand] = {}
+        # No overlap: a stopped task keeps its slot until all that it started is dead.
+        self._dying: dict[Holding, StoppedTree] = {}
+        self._look_at = 0.0
         self._tend_at = self._spawn_at = self._usual_seconds = 0.0
         self.queue: deque[Holding] = deque()
         self.ended: list[Holding] = []
@@ -61,7 +67,7 @@ class Pool:
 
     @property
     def going(self) -> list[Holding]:
-        return [hand.holding for hand in self._hands.values() if hand.holding]
+        return [*(hand.holding for hand in self._hands.values() if hand.holding), *self._dying]
 
     @property
     def held(self) -> list[Holding]:
@@ -77,7 +83,8 @@ class Pool:
 
     def dead_by(self, holding: Holding) -> float:
         """When its timeout has surely ended it, with room for a slow kill."""
-        return holding.timeout_at + self._kill_after + 5 if self._application else math.inf
+        is_killable = self._application and not holding.survivors
+        return holding.timeout_at + self._kill_after + 5 if is_killable else math.inf
 
     def add(self, holdings: list[Holding]) -> None:
         self.queue += holdings
@@ -111,6 +118,8 @@ class Pool:
                 self._enforce(hand, hand.holding, now)
             else:
                 self._feed(hand)
+        if self._dying and now >= self._look_at:
+            self._kill_what_is_left(now)
         while self.queue and (
             self._board.is_stopping or now > self.queue[0].taken_at + PUT_BACK_SECONDS
         ):
@@ -196,7 +205,7 @@ class Pool:
         self._board.post(hand.seat, math.inf, math.inf)
         holding.note_limits(message["ended_at"])
         hand.holding = None
-        self._end(holding, Outcome(*message["outcome"]), message["ended_at"])
+        self._end(hand, holding, Outcome(*message["outcome"]), message["ended_at"])
         seconds = message["ended_at"] - message["began_at"]
         self._usual_seconds += (seconds - self._usual_seconds) / 20
         if self._usual_seconds < QUICK_SECONDS:
@@ -215,14 +224,35 @@ class Pool:
             if not holding.stop_cause:
                 holding.write(f"{error}\n")
                 self._on_error(error, holding)
-            self._end(holding, Outcome("failed", status or 1, str(error)), now)
+            self._end(hand, holding, Outcome("failed", status or 1, str(error)), now)
         elif status != -signal.SIGKILL:
             self._spawn_at = now + RESPAWN_SECONDS
             self._on_error(CicadaError(f"A process for tasks ended by {how}"), None)
 
-    def _end(self, holding: Holding, outcome: Outcome, now: float) -> None:
+    def _end(self, hand: Hand, holding: Holding, outcome: Outcome, now: float) -> None:
         holding.end(outcome, now)
         if holding.stop_cause and holding.outcome:
             self._on_error(PreemptedError(holding.outcome.detail), holding)
+        if holding.stop_cause and hand.pid:
+            hand.is_ready = False  # Its process is killed with the rest.
+            self._dying[holding] = StoppedTree(holding.task.run_id)
+            self._dying[holding].add_main(hand.pid, None)
+            self._look_at = self._tend_at = now
+        else:
+            self._add_ended(holding)
+
+    def _add_ended(self, holding: Holding) -> None:
         self.ended.append(holding)
         self.is_hungry = self.is_hungry or not self.queue
+
+    def _kill_what_is_left(self, now: float) -> None:
+        table = ProcessTable()
+        for holding, tree in list(self._dying.items()):
+            if tree.signal(table, [signal.SIGKILL]):
+                holding.survivors = tree.survivors or holding.survivors
+            else:
+                del self._dying[holding]
+                holding.end(None, now)
+                self._add_ended(holding)
+        if all(holding.survivors for holding in self._dying):
+            self._look_at = now + SURVIVOR_LOOK_SECONDS

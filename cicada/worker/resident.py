@@ -8,11 +8,11 @@ import subprocess
 import sys
 import threading
 import traceback
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from logging.handlers import WatchedFileHandler
 
-from cicada.agent.resident import RESTART_SIGNALS, SIGNALS, STOP_SIGNALS
+from cicada.agent.signals import RESTART_SIGNALS, SIGNALS, STOP_SIGNALS
 from cicada.config import Config
 from cicada.core.errors import BadInputError
 from cicada.operations.apply import apply_files
@@ -38,8 +38,9 @@ def run_worker(
     pid = os.getpid()
     orders = _Orders([application, list(config.source), list(schedule_files)], log_file)
     try:
-        files = read_files(schedule_files) if schedule_files else None
-        router = application.load()
+        with orders.while_loading():
+            files = read_files(schedule_files) if schedule_files else None
+            router = application.load()
         os.chdir(orders.folder)
         _set_up_logging(log_file)
         loop = Loop(router, config, concurrency, tags, application)
@@ -47,6 +48,9 @@ def run_worker(
         loop.prepare(lambda database: files and apply_files(database, files, config.defaults))
         with closing(Duties(config, loop, orders.copies.reap_later)) as duties:
             loop.run(lambda: orders.carry_out(loop, duties))
+    except _StoppedWhileLoading:
+        orders.listen(None)
+        return
     except Exception:
         if os.getpid() != pid:
             traceback.print_exc()
@@ -56,10 +60,14 @@ def run_worker(
     finally:
         # Even if the new code has failed to start: the old tasks would die with this process.
         orders.copies.wait()
-    signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
+        signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
     # An orderly exit would wait for a blocked log, and in a copy for locks that nobody will free.
     if os.getpid() != pid or not loop.scribe.finish(0):
         os._exit(0)
+
+
+class _StoppedWhileLoading(BaseException):
+    """Ends the import of the application, which may catch any `Exception`."""
 
 
 class _Orders:
@@ -73,9 +81,22 @@ class _Orders:
         self._log_file = log_file
         self._loop: Loop | None = None
         self._is_on_trial = self._has_passed = self._wants_restart = self._wants_stop = False
+        self._is_loading = False
+
+    @contextmanager
+    def while_loading(self) -> Iterator[None]:
+        """The application may take long to import, so a stop does not wait for that."""
+        self._is_loading = True
+        try:
+            self.listen(None)
+            yield
+        finally:
+            self._is_loading = False
 
     def listen(self, loop: Loop | None) -> None:
         self._loop = loop
+        if loop and self._wants_stop:
+            loop.stop()
         for number in _SIGNALS:
             signal.signal(number, self._take)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
@@ -101,9 +122,13 @@ class _Orders:
                 self.copies.abort()
             if loop:
                 loop.stop(is_abort)
-        elif loop and number in RESTART_SIGNALS:
+            elif self._is_loading:
+                self._is_loading = False
+                raise _StoppedWhileLoading
+        elif number in RESTART_SIGNALS:
             self._wants_restart = True
-            loop.wake()
+            if loop:
+                loop.wake()
         elif loop and self._log_file:  # The handler reopens it as it writes.
             loop.scribe.log(logging.INFO, "Log reopened")
 

@@ -9,11 +9,13 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 from cicada.agent.leases import RENEWALS_A_LEASE, local_end
+from cicada.agent.results import running_detail
 from cicada.agent.watch import OUTAGE_MEMORY_SECONDS, account_for_deserted
 from cicada.config import NodeConfig
 from cicada.config.loading import short_host_name
 from cicada.core.plan import plan_ticks
 from cicada.keeper.clock import uptime
+from cicada.store.agent import Progress
 from cicada.store.database import Database
 from cicada.store.schema import check_schema
 from cicada.store.workers import WorkerPoll, WorkerStore
@@ -126,9 +128,10 @@ class Rounds:
             for run_id in leased.keys() - self._store.engine.renew(list(leased)):
                 leased[run_id].lease_end = local_end(sent_at + lease, lease)
             self._pool.tend()
-        # Those with no lease may show as lost, if we were silent.
-        if others := [each for each in self._pool.going if each.task.run_id not in leased]:
-            self._store.engine.confirm({each.task.run_id: self._span(each) for each in others})
+        # Those with no lease may show as lost, if we were silent. Survivors are named in the log.
+        going = self._pool.going
+        if others := [each for each in going if each.survivors or each.task.run_id not in leased]:
+            self._store.engine.confirm({each.task.run_id: self._progress(each) for each in others})
         self._renew_at = sent_at + lease / RENEWALS_A_LEASE
 
     def _report(self) -> None:
@@ -177,10 +180,12 @@ class Rounds:
         saw_outage = uptime() < self.outage_at + OUTAGE_MEMORY_SECONDS
         return poll.is_watch_due and self._store.watch(saw_outage)
 
-    def _span(self, holding: Holding) -> tuple[datetime, datetime | None]:
+    def _progress(self, holding: Holding) -> Progress:
         start = datetime.fromtimestamp(holding.began_at + self._clock_offset, UTC)
         seconds = self._pool.dead_by(holding) - holding.began_at
-        return start, start + timedelta(seconds=seconds) if seconds < math.inf else None
+        dead_by = start + timedelta(seconds=seconds) if seconds < math.inf else None
+        detail = running_detail(holding.stop_cause, holding.task.timeout, holding.survivors)
+        return Progress(start, dead_by, detail)
 
 
 def _first_results(ended: list[Holding]) -> list[Holding]:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from cicada.core.durations import format_duration
 from cicada.core.errors import AlreadyFinishedError, PreemptedError
 from cicada.core.values import read_duration
+from cicada.worker.secrets import redacted
 
 # EX_TEMPFAIL of sysexits.h.
 HANDED_BACK_RETURNCODE = 75
@@ -29,7 +30,7 @@ SUCCESS = Outcome("succeeded", 0)
 
 def failure(error: BaseException | str) -> Outcome:
     detail = error if isinstance(error, str) else "".join(format_exception_only(error)).strip()
-    return Outcome("failed", 1, detail[:255])
+    return Outcome("failed", 1, redacted(detail)[:255])
 
 
 class Holder:

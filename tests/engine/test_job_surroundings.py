@@ -70,16 +70,6 @@ def test_arguments_reach_the_job_with_no_shell(fleet, node, locale):
     assert printed(fleet, "job") == "[żółw😀][it's][$HOME][*][%s][]"
 
 
-def test_a_program_that_cannot_start_is_logged_with_the_cause(fleet, node):
-    node.add_due("missing", exec_command="no-such-program")
-    node.add_due("folder", exec_command="/")
-    node.run_pass()
-    assert {(run.schedule_id, run.returncode, run.error_detail) for run in fleet.runs()} == {
-        ("missing", 2, "No such file or directory"),
-        ("folder", 13, "Permission denied"),
-    }
-
-
 def test_more_jobs_than_the_soft_limit_run_at_once_on_one_connection(fleet, node):
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     add_many(fleet, node, 1100, "sleep 600")

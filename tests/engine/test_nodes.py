@@ -61,3 +61,10 @@ def test_masks_are_read_in_the_nodes_zone(fleet, node):
     fleet.backdate("local", tick)
     node.run_pass()
     assert [(run.schedule_id, run.scheduled_for) for run in fleet.runs()] == [("local", tick)]
+
+
+def test_the_agent_of_a_deleted_node_says_that_it_is_not_registered(fleet, node):
+    agent = node.start_resident(text=True)
+    wait_until(lambda: fleet.value("SELECT last_seen FROM agents"), "the agent to check in")
+    fleet.sql("DELETE FROM servers")
+    assert "No node is registered as 'node-1'" in finish(agent, 1).stderr

@@ -5,6 +5,7 @@ import ctypes
 import logging
 import os
 import re
+import subprocess
 import time
 from pathlib import Path
 
@@ -74,6 +75,20 @@ def gated(task):
             time.sleep(0.02)
     finally:
         print("cleaned up")
+
+
+@router.task("leak")
+def leak(task):
+    token = os.environ["API_TOKEN"]
+    print(token[:5], end="")
+    print(token[5:])
+    task.log.info("Using %s", os.environ["BROKER"])
+    raise ValueError("." * 235 + token)
+
+
+@router.task("shell")
+def shell(task):
+    subprocess.Popen(task.data["script"], shell=True).wait()
 
 
 @router.on_error

@@ -12,6 +12,7 @@ import pytest
 from tests.engine.test_retention import add_history
 from tests.support.endpoints import Endpoint
 from tests.support.fleet import finish
+from tests.support.portable_python import use_portable_python
 from tests.support.waiting import wait_until
 
 HERE = Path(__file__).parent
@@ -337,3 +338,21 @@ def test_commands_and_tasks_follow_each_other(site, fleet, node):
 )
 def test_a_bad_router_is_refused(site, target, cause):
     assert cause in site.machine.cicada("run_worker", target, status=2).stderr
+
+
+def test_the_workers_secrets_are_replaced_in_output_tracebacks_and_errors(site, fleet):
+    site.machine.env |= {"API_TOKEN": "Zq9-hunter-Xw7", "BROKER": "amqp://app:hunter22@mq"}
+    site.ask("leak")
+    site.worker()
+    run = fleet.ended("leak")
+    assert fleet.output(run).startswith(b"${API_TOKEN}\nINFO Using amqp://app:${BROKER}@mq\n")
+    assert fleet.output(run).endswith(b"...${API_TOKEN}\n")
+    assert run.error_detail.endswith("...${API_TO")
+
+
+def test_tasks_run_on_a_portable_python(site, fleet):
+    use_portable_python(site.machine)
+    site.ask("echo")
+    site.ask("stuck", timeout="1s")
+    site.worker()
+    assert [fleet.ended(name).status for name in ("echo", "stuck")] == ["succeeded", "timed_out"]

@@ -1,0 +1,80 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cicada.keeper.secrets import Redactor, replacements_for, secret_variables
+
+
+def redact(replacements, *writes, **options):
+    redactor = Redactor(replacements, **options)
+    return b"".join(map(redactor.feed, writes)) + redactor.finish()
+
+
+def shown(name, value, text, is_from_file=False):
+    secret = secret_variables({name: value}, [name] if is_from_file else [])
+    return redact(replacements_for(secret, [(name, value)]), text.encode()).decode()
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "is_from_file", "expected"),
+    [
+        ("PGPASSWORD", "8 chars!", False, "${PGPASSWORD}"),
+        ("a_secret", "8 chars!", False, "${a_secret}"),
+        ("TOKEN", "8 chars!", False, "${TOKEN}"),
+        ("API_KEY", "pässwörd", False, "${API_KEY}"),
+        ("CREDENTIALS", "line one\nline two", False, "${CREDENTIALS}"),
+        ("TOKEN", "7 chars", True, None),
+        ("TOKEN", " " * 8, True, None),
+        ("OTHER", "x" * 20, True, "${OTHER}"),
+        ("OTHER", "x" * 19, True, None),
+        ("OTHER", "x" * 20, False, None),
+        ("KEY_FILE", "/etc/ssl/Private Key.pem", True, None),
+        ("KEY_FILE", "/not/mounted/yet/id_rsa.pem", True, None),
+        ("KEY_FILE", "~/.ssh/id_ed25519", True, None),
+        ("KEY", "/K7Qd+ENGbPxRfiCY/zq8", False, "${KEY}"),
+        ("DB", "postgres://app:hunter22@db/app", False, "postgres://app:${DB}@db/app"),
+        ("DB", "postgres://app:hunter22@db/app", True, "${DB}"),
+        ("DB", "redis://:hun@ter22@db", False, "redis://:${DB}@db"),
+        ("DB", "redis://:hun/ter22@db", False, "redis://:${DB}@db"),
+        ("DB", "mysql://db/?password=hunter22&a=b", False, "mysql://db/?password=${DB}&a=b"),
+        ("SITE", "https://example.com:8443/users/a@example.com", False, None),
+    ],
+)
+def test_what_counts_as_a_secret(name, value, is_from_file, expected):
+    assert shown(name, value, value, is_from_file) == (expected or value)
+
+
+def test_a_secret_is_known_when_quoted_or_decoded():
+    assert shown("KEY", "it's secret", "+ login 'it'\\''s secret'") == "+ login '${KEY}'"
+    assert shown("KEY", "back\\slash", "KeyError: 'back\\\\slash'") == "KeyError: '${KEY}'"
+    assert shown("DB", "x://a:hunter%4022@db", "hunter@22 hunter%4022") == "${DB} ${DB}"
+
+
+def test_only_what_could_begin_a_secret_is_held_back():
+    redactor = Redactor({b"hunter22": b"${A}"})
+    assert redactor.feed(b"50% done") == b"50% done"
+    assert redactor.feed(b" hunt") == b" "
+    assert redactor.feed(b"ing hunter22") == b"hunting ${A}"
+
+
+def test_a_reader_that_takes_over_knows_the_end_of_a_secret():
+    assert redact({b"hunter22": b"${A}"}, b"ter22 ter22", is_resumed=True) == b"${A} ter22"
+
+
+def words(least, most):
+    return st.text("abc", min_size=least, max_size=most).map(str.encode)
+
+
+@given(st.lists(words(2, 5), min_size=1, max_size=3), st.lists(words(0, 6), max_size=10))
+def test_exactly_the_bytes_of_secrets_go_however_the_writes_are_cut(secrets, writes):
+    replacements, whole = dict.fromkeys(secrets, b"$"), b"".join(writes)
+    covered = {
+        start + offset
+        for secret in secrets
+        for start in range(len(whole))
+        if whole.startswith(secret, start)
+        for offset in range(len(secret))
+    }
+    result = redact(replacements, *writes)
+    assert result == redact(replacements, whole)
+    assert result.replace(b"$", b"") == bytes(b for at, b in enumerate(whole) if at not in covered)
