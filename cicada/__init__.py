@@ -1,6 +1,6 @@
 """Cron for a fleet, on PostgreSQL."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each is imported on first use, so that every start stays quick. Their types are in __init__.pyi.
 _HOMES = {

@@ -32,3 +32,13 @@ SELECT NOT EXISTS (SELECT FROM pg_database WHERE datname = 'db_cicada') AS datab
     \endif
     CREATE DATABASE db_cicada OWNER cicada ENCODING 'UTF8' TEMPLATE template0;
 \endif
+
+-- Before PostgreSQL 15 any login may create objects in `public`, where Cicada's routines look for
+-- theirs, and the database's owner has no right to change that.
+\connect db_cicada
+SELECT has_schema_privilege('public', 'public', 'CREATE') AS public_is_open
+\gset
+\if :public_is_open
+    GRANT CREATE ON SCHEMA public TO cicada;
+    REVOKE CREATE ON SCHEMA public FROM PUBLIC;
+\endif

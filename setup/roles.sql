@@ -16,12 +16,6 @@ SELECT format('CREATE ROLE %I NOLOGIN', name) FROM unnest(ARRAY['cicada_agent', 
 WHERE NOT EXISTS (SELECT FROM pg_roles WHERE rolname = name)
 \gexec
 
--- Before PostgreSQL 15 anybody may create objects here, and so put a function in Cicada's way.
-SELECT format('GRANT CREATE ON SCHEMA public TO %s', relowner::regrole)
-FROM pg_class WHERE oid = 'public.cicada_schema'::regclass
-\gexec
-REVOKE CREATE ON SCHEMA public FROM PUBLIC;
-
 GRANT SELECT ON public.cicada_schema TO cicada_agent, cicada_reader;
 SET search_path = public;
 DO $$ BEGIN PERFORM cicada_grant(); END $$;

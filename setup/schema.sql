@@ -601,6 +601,215 @@ DROP FUNCTION IF EXISTS cicada_unskip;
 -- Why the node's state folder can't take a run's record, as its agent last found. Null if it can.
 ALTER TABLE agents ADD folder_trouble text;
 
+-- What `init_db` remembers of the routines and the roles, and what channels did with alerts.
+
+ALTER TABLE cicada_schema
+    -- The release that installed the routines.
+    ADD release text,
+    -- A digest of each text of the routines that has been installed. The last is the present one.
+    ADD routine_digests text[] NOT NULL DEFAULT '{}',
+    -- A checksum of the catalog just after that, which shows a routine that was edited or dropped.
+    ADD catalog_checksum text,
+    -- The roles that `setup/roles.sql` let in. A dump without rights still has this.
+    ADD roles text[] NOT NULL DEFAULT '{}';
+
+-- The functions and views that are Cicada's. Any others are the user's, whatever their names.
+CREATE TABLE cicada_routines (
+    kind text NOT NULL CHECK (kind IN ('function', 'view')),
+    name text NOT NULL,
+    -- The release no longer has it. It is dropped as soon as nothing of the user's needs it.
+    is_retired boolean NOT NULL DEFAULT false,
+    PRIMARY KEY (kind, name)
+);
+
+-- The labels of the channels that would not take it, and got a short notice in its place.
+ALTER TABLE alerts ADD refused_by text[] NOT NULL DEFAULT '{}';
+
+-- An alert's subject now names its database, but an incident that is open at a pager has to be
+-- resolved under the subject that opened it. This is the oid of `alert_states` at the upgrade. A
+-- restored copy has another, and so leaves those incidents to the original.
+ALTER TABLE alert_states ADD has_bare_subject_in oid;
+UPDATE alert_states SET has_bare_subject_in = 'alert_states'::regclass
+WHERE tellings > 0 AND NOT is_closed;
+
+INSERT INTO cicada_routines (kind, name) VALUES
+    ('function', 'cicada_abort_requested'),
+    ('function', 'cicada_abort_run'),
+    ('function', 'cicada_actor'),
+    ('function', 'cicada_add_output'),
+    ('function', 'cicada_address_task'),
+    ('function', 'cicada_adhoc_requested'),
+    ('function', 'cicada_admits'),
+    ('function', 'cicada_after'),
+    ('function', 'cicada_agent_routines'),
+    ('function', 'cicada_alert_turn'),
+    ('function', 'cicada_backlog_from'),
+    ('function', 'cicada_begin'),
+    ('function', 'cicada_beyond_wise'),
+    ('function', 'cicada_bookkeeping'),
+    ('function', 'cicada_bury_offline'),
+    ('function', 'cicada_changed_since'),
+    ('function', 'cicada_check_in'),
+    ('function', 'cicada_claim'),
+    ('function', 'cicada_claim_dependants'),
+    ('function', 'cicada_claim_ticks'),
+    ('function', 'cicada_close_disowned_runs'),
+    ('function', 'cicada_close_lost'),
+    ('function', 'cicada_close_public'),
+    ('function', 'cicada_close_routines'),
+    ('function', 'cicada_confirm'),
+    ('function', 'cicada_continues_wise_chain'),
+    ('function', 'cicada_cron_values'),
+    ('function', 'cicada_cursors_of'),
+    ('function', 'cicada_data'),
+    ('function', 'cicada_date'),
+    ('function', 'cicada_deal'),
+    ('function', 'cicada_deal_if_many'),
+    ('function', 'cicada_derive_status'),
+    ('function', 'cicada_env'),
+    ('function', 'cicada_expire_tasks'),
+    ('function', 'cicada_finish'),
+    ('function', 'cicada_finish_plain'),
+    ('function', 'cicada_finish_tasks'),
+    ('function', 'cicada_follows_a_step'),
+    ('function', 'cicada_forget_successes'),
+    ('function', 'cicada_free_slot'),
+    ('function', 'cicada_grace_minute'),
+    ('function', 'cicada_grant'),
+    ('function', 'cicada_has_alert_news'),
+    ('function', 'cicada_has_fit_member'),
+    ('function', 'cicada_has_tick_waiting'),
+    ('function', 'cicada_hidden'),
+    ('function', 'cicada_holds_alerts'),
+    ('function', 'cicada_holds_cursors'),
+    ('function', 'cicada_holds_flag'),
+    ('function', 'cicada_holds_node'),
+    ('function', 'cicada_is_behind'),
+    ('function', 'cicada_is_kept'),
+    ('function', 'cicada_is_known'),
+    ('function', 'cicada_is_on_all'),
+    ('function', 'cicada_is_overtaken'),
+    ('function', 'cicada_is_paused'),
+    ('function', 'cicada_is_retimed'),
+    ('function', 'cicada_is_served'),
+    ('function', 'cicada_is_shared_mask'),
+    ('function', 'cicada_is_taken'),
+    ('function', 'cicada_is_taken_elsewhere'),
+    ('function', 'cicada_is_wises'),
+    ('function', 'cicada_listen'),
+    ('function', 'cicada_lock_output'),
+    ('function', 'cicada_lock_run'),
+    ('function', 'cicada_look_for_recoveries'),
+    ('function', 'cicada_look_for_silence'),
+    ('function', 'cicada_look_for_slow_runs'),
+    ('function', 'cicada_lost_runs'),
+    ('function', 'cicada_mask_edited'),
+    ('function', 'cicada_muted_until'),
+    ('function', 'cicada_next_attempt_id'),
+    ('function', 'cicada_note_abort'),
+    ('function', 'cicada_note_boot'),
+    ('function', 'cicada_note_channel_tests'),
+    ('function', 'cicada_note_folder_trouble'),
+    ('function', 'cicada_note_recovery'),
+    ('function', 'cicada_note_silence'),
+    ('function', 'cicada_note_trouble'),
+    ('function', 'cicada_numbered'),
+    ('function', 'cicada_offer_channels'),
+    ('function', 'cicada_offline_copy'),
+    ('function', 'cicada_offline_stamp'),
+    ('function', 'cicada_output_end'),
+    ('function', 'cicada_pass_made'),
+    ('function', 'cicada_place'),
+    ('function', 'cicada_places'),
+    ('function', 'cicada_poll'),
+    ('function', 'cicada_post_alert'),
+    ('function', 'cicada_prune'),
+    ('function', 'cicada_put_back'),
+    ('function', 'cicada_raise_offline'),
+    ('function', 'cicada_readopt'),
+    ('function', 'cicada_ready_dependants'),
+    ('function', 'cicada_record_edit'),
+    ('function', 'cicada_record_rows'),
+    ('function', 'cicada_redo'),
+    ('function', 'cicada_refuse_for_wise'),
+    ('function', 'cicada_refuse_upstream'),
+    ('function', 'cicada_release_offline'),
+    ('function', 'cicada_reminder_gap'),
+    ('function', 'cicada_renew'),
+    ('function', 'cicada_report_silence'),
+    ('function', 'cicada_request'),
+    ('function', 'cicada_request_exec'),
+    ('function', 'cicada_require_utf8'),
+    ('function', 'cicada_reset_flags'),
+    ('function', 'cicada_restore'),
+    ('function', 'cicada_retime'),
+    ('function', 'cicada_role'),
+    ('function', 'cicada_run_after_edited'),
+    ('function', 'cicada_schedule_created'),
+    ('function', 'cicada_schedule_deleted'),
+    ('function', 'cicada_schedule_edited'),
+    ('function', 'cicada_seconds'),
+    ('function', 'cicada_server_edited'),
+    ('function', 'cicada_settle_alerts'),
+    ('function', 'cicada_show_lost'),
+    ('function', 'cicada_signal_problem'),
+    ('function', 'cicada_signal_run'),
+    ('function', 'cicada_signal_skip'),
+    ('function', 'cicada_signal_withdrawn_retry'),
+    ('function', 'cicada_silence'),
+    ('function', 'cicada_silence_explains'),
+    ('function', 'cicada_silent_nodes'),
+    ('function', 'cicada_skip'),
+    ('function', 'cicada_skips_over'),
+    ('function', 'cicada_slots_meet'),
+    ('function', 'cicada_spread_flags'),
+    ('function', 'cicada_stale_flags'),
+    ('function', 'cicada_stamp'),
+    ('function', 'cicada_stands_apart'),
+    ('function', 'cicada_start'),
+    ('function', 'cicada_start_tasks'),
+    ('function', 'cicada_startable'),
+    ('function', 'cicada_starts_early'),
+    ('function', 'cicada_stranded_by'),
+    ('function', 'cicada_sweep'),
+    ('function', 'cicada_tags_changed'),
+    ('function', 'cicada_take_alert_news'),
+    ('function', 'cicada_take_from_wise'),
+    ('function', 'cicada_take_signal'),
+    ('function', 'cicada_task_type'),
+    ('function', 'cicada_task_types'),
+    ('function', 'cicada_tell'),
+    ('function', 'cicada_tell_dependants'),
+    ('function', 'cicada_tell_of_late_success'),
+    ('function', 'cicada_tidy_alerts'),
+    ('function', 'cicada_tidy_schedule'),
+    ('function', 'cicada_unheard_runs'),
+    ('function', 'cicada_unserved_flags'),
+    ('function', 'cicada_upload'),
+    ('function', 'cicada_vital_fields'),
+    ('function', 'cicada_waiting'),
+    ('function', 'cicada_wake'),
+    ('function', 'cicada_wake_for'),
+    ('function', 'cicada_watch'),
+    ('function', 'cicada_watch_for_alerts'),
+    ('function', 'cicada_wise_run_begins'),
+    ('function', 'cicada_wise_run_ends'),
+    ('function', 'cicada_wise_run_requested'),
+    ('function', 'cicada_wise_runs'),
+    ('function', 'cicada_wise_schedule_saved'),
+    ('function', 'cicada_with_env'),
+    ('function', 'cicada_withdraw'),
+    ('function', 'cicada_worker_check_in'),
+    ('function', 'cicada_worker_listen'),
+    ('function', 'cicada_worker_poll'),
+    ('function', 'cicada_zone'),
+    ('view', 'change_history'),
+    ('view', 'cursor_readings'),
+    ('view', 'live_servers'),
+    ('view', 'live_workers'),
+    ('view', 'schedule_definitions')
+ON CONFLICT (kind, name) DO UPDATE SET is_retired = false;
+
 -- How programs read a schedule.
 
 -- Null for a date that means "not set". Python can't hold all of those.
@@ -4424,7 +4633,7 @@ BEGIN
     RETURN true;
 END $$;
 
--- Who may do what. `setup/roles.sql` makes the roles, and each upgrade renews their rights.
+-- Who may do what. `setup/roles.sql` makes the roles, and each `init_db` renews their rights.
 
 -- All that an agent or a worker calls. These run as the schema's owner, so an agent needs no right
 -- to write to any table that says what is executed.
@@ -4441,18 +4650,24 @@ CREATE OR REPLACE FUNCTION cicada_agent_routines() RETURNS name[] LANGUAGE sql I
     ]::name[]
 $$;
 
--- A role has rights in this database once it may read `cicada_schema`.
+-- Puts every right as it should be. It is safe to repeat. A role has rights in this database once it
+-- may read `cicada_schema`, which then remembers it, since a restore may leave out all rights.
 CREATE OR REPLACE FUNCTION cicada_grant() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     role name;
     readable record;
     routine regprocedure;
 BEGIN
+    PERFORM cicada_close_public();
+    PERFORM cicada_close_routines();
     FOR role IN
-        SELECT rolname FROM pg_roles
+        SELECT rolname FROM pg_roles r, cicada_schema
         WHERE rolname IN ('cicada_agent', 'cicada_reader')
-            AND has_table_privilege(oid, 'cicada_schema', 'SELECT')
+            AND (rolname = ANY (roles) OR has_table_privilege(r.oid, 'cicada_schema', 'SELECT'))
+        ORDER BY rolname
     LOOP
+        UPDATE cicada_schema SET roles = roles || role::text WHERE role <> ALL (roles);
+        EXECUTE format('GRANT SELECT ON cicada_schema TO %I', role);
         FOR readable IN
             SELECT attrelid::regclass AS name, string_agg(quote_ident(attname), ', ') AS columns
             FROM pg_attribute JOIN pg_class c ON c.oid = attrelid
@@ -4490,30 +4705,70 @@ END $$;
 
 -- Trigger functions run as the owner too, so the right to edit `schedules` is enough to edit a
 -- schedule. Functions that can write are closed to everybody else.
-DO $$
+CREATE OR REPLACE FUNCTION cicada_close_routines() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     routine record;
 BEGIN
     FOR routine IN
         SELECT oid::regprocedure AS name,
             prorettype = 'trigger'::regtype OR proname = ANY (cicada_agent_routines()) AS is_entry,
-            provolatile = 'v' AS can_write
-        FROM pg_proc
-        WHERE pronamespace = 'public'::regnamespace AND proname LIKE 'cicada\_%'
+            provolatile = 'v' AS can_write,
+            prosecdef AS runs_as_owner
+        FROM pg_proc JOIN cicada_routines ON (kind, name) = ('function', proname) AND NOT is_retired
+        WHERE pronamespace = 'public'::regnamespace
             AND proname NOT IN ('cicada_stamp', 'cicada_tidy_schedule', 'cicada_derive_status')
     LOOP
         IF routine.is_entry OR routine.can_write THEN
             EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', routine.name);
         END IF;
-        IF routine.is_entry THEN
+        IF routine.is_entry AND NOT routine.runs_as_owner THEN
             EXECUTE format(
                 'ALTER FUNCTION %s SECURITY DEFINER SET search_path = public, pg_temp', routine.name
             );
         END IF;
     END LOOP;
-    PERFORM cicada_grant();
 END $$;
 
-UPDATE cicada_schema SET version = 13;
+-- Those routines look names up in `public`, so whoever may create a function there can have it run
+-- as the owner. Before PostgreSQL 15 everybody may, and the database's owner can't change that.
+CREATE OR REPLACE FUNCTION cicada_close_public() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    closing text := format(
+        'GRANT CREATE ON SCHEMA public TO %s; REVOKE CREATE ON SCHEMA public FROM PUBLIC;',
+        (SELECT relowner::regrole FROM pg_class WHERE oid = 'cicada_schema'::regclass)
+    );
+BEGIN
+    IF NOT has_schema_privilege('public', 'public', 'CREATE') THEN
+        RETURN;
+    ELSIF (SELECT pg_has_role(nspowner, 'USAGE') FROM pg_namespace WHERE nspname = 'public') THEN
+        EXECUTE closing;
+    ELSE
+        RAISE WARNING 'Any login can create objects in public. As a superuser, run: %', closing;
+    END IF;
+END $$;
+
+DO $$ BEGIN PERFORM cicada_grant(); END $$;
+
+-- record_routines
+-- Going back to an earlier text forgets the later ones, so that their programs ask for them again.
+UPDATE cicada_schema SET
+    version = 16,
+    release = '0.2.0',
+    routine_digests = routine_digests[
+        :coalesce(array_position(routine_digests, '1c703e41ab3b4cc5') - 1, cardinality(routine_digests))
+    ] || '1c703e41ab3b4cc5'::text,
+    catalog_checksum = (
+-- catalog_checksum
+-- Changes when a routine is edited or dropped, or one of its triggers is.
+SELECT md5(string_agg(part, ' ' ORDER BY part COLLATE "C")) FROM (
+    SELECT concat(proname, prosrc, ARRAY(SELECT tgname FROM pg_trigger WHERE tgfoid = p.oid ORDER BY 1))
+    FROM pg_proc p JOIN cicada_routines ON (kind, name) = ('function', proname) AND NOT is_retired
+    WHERE pronamespace = 'public'::regnamespace
+    UNION ALL
+    SELECT concat(relname, pg_get_viewdef(c.oid))
+    FROM pg_class c JOIN cicada_routines ON (kind, name) = ('view', relname) AND NOT is_retired
+    WHERE relnamespace = 'public'::regnamespace
+) parts (part)
+);
 
 COMMIT;

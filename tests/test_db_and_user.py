@@ -6,6 +6,7 @@ from psycopg2.extensions import make_dsn
 
 from cicada.local_db.programs import find_programs
 from tests.support.postgres import query
+from tests.upgrades.catalog import open_public
 
 SCRIPT = Path(__file__).parent.parent / "setup" / "db_and_user.sql"
 
@@ -57,3 +58,12 @@ def test_a_hosted_services_administrator_can_run_it(admin, own_cluster):
     for _ in range(2):
         run_script(admin | {"user": "hosted"}, "-v", "password=secret")
     query(own_cluster.settings, "CREATE TABLE allowed ()")
+
+
+def test_it_closes_public_where_the_owner_could_not(admin, own_cluster):
+    run_script(admin)
+    open_public(admin | {"dbname": "db_cicada"})
+    run_script(admin)
+    may_create = "SELECT has_schema_privilege(%s, 'public', 'CREATE')"
+    assert query(own_cluster.settings, may_create, ["public"]) == [(False,)]
+    assert query(own_cluster.settings, may_create, ["cicada"]) == [(True,)]

@@ -1,16 +1,20 @@
 """Making a database ready."""
 
 import os
+from collections.abc import Callable
 from typing import NamedTuple
 
 from cicada.config import NodeConfig, find_config, load_node_config, user_config_path
 from cicada.config.loading import chosen_environment
 from cicada.config.sections import read_sections
+from cicada.core.english_words import listed
+from cicada.core.errors import CicadaError
 from cicada.local_db import LocalDatabase, write_config
 from cicada.node.state import make_state_dir
 from cicada.operations.adoption import Adoption, adopt
+from cicada.operations.wording import counted
 from cicada.store.database import Database
-from cicada.store.schema import migrate
+from cicada.store.upgrade import Upgrade, rights, sequences, upgrade
 
 MIGRATION_SECONDS = 6 * 3600
 
@@ -23,16 +27,56 @@ class LocalStart(NamedTuple):
     is_configured: bool
 
 
-def init_db(settings: dict[str, str]) -> tuple[int, int]:
-    """The schema's version before and after."""
+def init_db(settings: dict[str, str], tell: Callable[[str], None] = print) -> tuple[int, int]:
+    """The schema's version before and after. `tell` gets a line for each other thing it did."""
     with Database(settings, statement_seconds=MIGRATION_SECONDS) as database:
-        return migrate(database)
+        done = upgrade(database)
+        closing = rights.sql_to_close_public(database)
+    for line in _in_words(done):
+        tell(line)
+    if closing:
+        raise CicadaError(f"The schema is at version {done.after}. {_public_is_open(closing)}")
+    return done.before, done.after
 
 
 def adopt_db(settings: dict[str, str], *, commit: bool) -> Adoption | None:
     """None if the database is not one of Wise's Cicada."""
     with Database(settings, statement_seconds=MIGRATION_SECONDS) as database:
-        return adopt(database, commit=commit)
+        closing = rights.sql_to_close_public(database)
+        obstacles = [_public_is_open(closing)] if closing else []
+        adoption = adopt(database, commit=commit and not obstacles)
+        if adoption and adoption.is_done:
+            sequences.advance(database)
+    return adoption and adoption._replace(obstacles=adoption.obstacles + obstacles)
+
+
+def _public_is_open(closing: str) -> str:
+    return (
+        "Any login can create objects in the schema public, and so act as Cicada's owner. "
+        f"This login has no right to stop that. In this database, as a superuser, run: {closing}"
+    )
+
+
+def _in_words(done: Upgrade) -> list[str]:
+    lines = []
+    if done.replaced_routines and done.before == done.after:
+        lines.append("Replaced the routines, which differed from this release's.")
+    if done.rights.closed_public:
+        lines.append("Revoked CREATE on the schema public from PUBLIC.")
+    if count := done.rights.closed_routines:
+        lines.append(f"Revoked EXECUTE on {counted(count, 'routine')} from PUBLIC.")
+    lines += [f"Granted {role} the rights that it lacked." for role in done.rights.granted_roles]
+    lines += [
+        f"The role {role} had rights here, and this server lacks it. Run setup/roles.sql."
+        for role in done.rights.missing_roles
+    ]
+    if done.advanced_sequences:
+        lines.append(f"Moved {listed(done.advanced_sequences)} past the numbers in use.")
+    return lines + [
+        f"Kept the {kind} {name} of an earlier release, for your {listed(users)}. "
+        "Change or drop that, and run init_db again."
+        for kind, name, users in done.kept_routines
+    ]
 
 
 def start_local_db(config_path: str | None, environment: str | None = None) -> LocalStart:
@@ -51,6 +95,11 @@ def ready_local_db(node: NodeConfig) -> dict[str, str]:
     """Start it if need be, with its schema, and return its settings."""
     local = _local_database(node)
     local.start()
+    with Database(local.settings) as database:
+        closing = rights.sql_to_close_public(database)
+    if closing:
+        with Database(local.admin_settings | {"dbname": local.settings["dbname"]}) as database:
+            database.execute(closing)
     init_db(local.settings)
     return local.settings
 

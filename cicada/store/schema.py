@@ -1,41 +1,30 @@
-"""Creating, upgrading and checking the schema. Run as a module, it prints `setup/schema.sql`.
+"""The schema that this release has, and the check that a database has it too.
 
 Migrations change tables, and each runs once. Routines (functions, views and triggers) are kept
-whole in `routines/`, and are replaced after the migrations.
+whole in `routines/`. Run as a module, this prints `setup/schema.sql`.
 """
 
 import os
+import re
+from functools import cache
+from hashlib import sha256
 
+from cicada import __version__
 from cicada.core.errors import CicadaError
-from cicada.store.database import Database
-from cicada.store.statements import FOLDER, read_sql
+from cicada.store.database import Database, Row
+from cicada.store.statements import FOLDER, read_sql, sql_files, statement
 
 
-def _files_in(folder: str) -> list[str]:
-    names = os.listdir(os.path.join(FOLDER, folder))
-    return [f"{folder}/{name}" for name in sorted(names) if name.endswith(".sql")]
+def _number_of(migration: str) -> int:
+    return int(os.path.basename(migration).partition("_")[0])
 
 
-# Migration 0 is not counted: it is only ever run with the next.
-VERSION = len(_files_in("migrations")) - 1
-
-
-def migrate(database: Database) -> tuple[int, int]:
-    """Bring the schema up to date in one transaction. Returns its version before and after."""
-    with database.transaction():
-        database.rows("schema.lock_schema")
-        version = _version_of(database)
-        if version < VERSION:
-            database.execute(_script_from(version))
-        check_schema(database)
-    return version, max(version, VERSION)
+VERSION = _number_of(sql_files("migrations")[-1])
 
 
 def check_schema(database: Database) -> str:
     """The fleet's id, if this program can work with the schema."""
-    state = database.row("schema.schema_state")
-    if state is None:
-        raise CicadaError("The table cicada_schema is empty. Is a restore still under way?")
+    state = schema_state(database)
     if state["version"] < VERSION:
         raise CicadaError(
             f"The database has schema {state['version']}, and this Cicada needs {VERSION}. "
@@ -46,7 +35,40 @@ def check_schema(database: Database) -> str:
             f"The database has schema {state['version']}, which is too new for this Cicada. "
             "Upgrade Cicada on this machine: git pull && make"
         )
+    # Checkouts between two releases have one version number, so only the order in which their
+    # routines were installed tells which is the older.
+    if not is_from_newer_release(state) and routines_digest() not in state["routine_digests"]:
+        raise CicadaError(
+            "The database's routines are older than this Cicada's. Run: cicada init_db"
+        )
     return str(state["fleet_id"])
+
+
+def schema_state(database: Database) -> Row:
+    state = database.row("schema.schema_state")
+    if state is None:
+        raise CicadaError("The table cicada_schema is empty. Is a restore still under way?")
+    return state
+
+
+def is_from_newer_release(state: Row) -> bool:
+    if state["version"] != VERSION:
+        return bool(state["version"] > VERSION)
+    return _release_order(state["release"] or "0") > _release_order(__version__)
+
+
+def _release_order(release: str) -> list[int]:
+    return [int(part) for part in release.split(".")[:3]]
+
+
+@cache
+def routines_digest() -> str:
+    """Of their text. Every pass computes it, so the files are neither decoded nor parsed."""
+    digest = sha256()
+    for path in sql_files("routines"):
+        with open(f"{FOLDER}/{path}", "rb", buffering=0) as file:
+            digest.update(file.read())
+    return digest.hexdigest()[:16]
 
 
 def schema_script() -> str:
@@ -55,33 +77,43 @@ def schema_script() -> str:
         "--   psql --dbname=db_cicada --username=cicada --file=setup/schema.sql\n"
         "-- `cicada init_db` does the same, and also upgrades. `make schema` writes this file\n"
         "-- from cicada/store/migrations/ and cicada/store/routines/: edit those.\n\n"
-        f"BEGIN;\nSET LOCAL search_path = public;\n\n{_script_from(0)}\nCOMMIT;\n"
+        f"BEGIN;\nSET LOCAL search_path = public;\n\n{migrations_from(0)}\n{routines()}\nCOMMIT;\n"
     )
 
 
-def _version_of(database: Database) -> int:
-    (tables,) = database.rows("schema.existing_tables")
-    if tables["is_ours"]:
-        return int(database.value("schema.schema_state"))
-    if tables["has_schedules"]:
-        raise CicadaError(
-            "The database has a table `schedules` that this Cicada did not make. "
-            "Nothing was changed. Use an empty database, or one of Wise's Cicada."
-        )
-    return 0
-
-
 def migrations_from(first: int) -> str:
-    return "\n".join(map(read_sql, _files_in("migrations")[first:]))
+    return "\n".join(
+        read_sql(path) for path in sql_files("migrations") if _number_of(path) >= first
+    )
+
+
+def table_names() -> list[str]:
+    """Every name that a migration has given to a table."""
+    created = r"(?:CREATE TABLE (?:IF NOT EXISTS )?|ALTER TABLE \w+\s+RENAME TO )(\w+)"
+    return re.findall(created, migrations_from(0))
 
 
 def routines() -> str:
-    stamp = f"UPDATE cicada_schema SET version = {VERSION};\n"
-    return "\n".join([*map(read_sql, _files_in("routines")), stamp])
+    """The script that makes the routines, and records that it has."""
+    text = "\n".join(map(read_sql, sql_files("routines")))
+    names = ",\n    ".join(f"('{kind}', '{name}')" for kind, name in routines_made_by(text))
+    return (
+        f"INSERT INTO cicada_routines (kind, name) VALUES\n    {names}\n"
+        "ON CONFLICT (kind, name) DO UPDATE SET is_retired = false;\n\n"
+        f"{text}\n"
+        + statement("schema.record_routines").format(
+            version=VERSION,
+            release=__version__,
+            digest=routines_digest(),
+            checksum=statement("schema.catalog_checksum"),
+        )
+    )
 
 
-def _script_from(version: int) -> str:
-    return f"{migrations_from(version + 1 if version else 0)}\n{routines()}"
+def routines_made_by(sql: str) -> list[tuple[str, str]]:
+    """The kind and name of each function and view."""
+    found = re.findall(r"CREATE OR REPLACE (FUNCTION|VIEW)\s+(\w+)", sql)
+    return sorted({(kind.lower(), name) for kind, name in found})
 
 
 if __name__ == "__main__":

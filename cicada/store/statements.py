@@ -11,6 +11,17 @@ def read_sql(relative_path: str) -> str:
         return file.read()
 
 
+def sql_files(folder: str) -> list[str]:
+    """The relative paths of those in a folder and the folders below it, in order."""
+    paths = []
+    for name in sorted(os.listdir(f"{FOLDER}/{folder}")):
+        if name.endswith(".sql"):
+            paths.append(f"{folder}/{name}")
+        elif os.path.isdir(f"{FOLDER}/{folder}/{name}"):
+            paths += sql_files(f"{folder}/{name}")
+    return paths
+
+
 def statement(name: str) -> str:
     """`runs.list_runs` is the query `list_runs` in `queries/runs.sql`."""
     file_name, _, query_name = name.partition(".")

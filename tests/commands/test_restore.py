@@ -9,9 +9,11 @@ import pytest
 from psycopg2.extensions import make_dsn
 
 from cicada.local_db.programs import find_programs
+from tests.commands.test_roles import logins, powerful_functions  # noqa: F401
 from tests.support.fleet import Fleet
 from tests.support.pools import assert_each_second_once
 from tests.support.waiting import wait_until
+from tests.upgrades.catalog import rights_in
 
 PAGE = Path(__file__).parents[2] / "docs" / "operations.md"
 
@@ -91,3 +93,17 @@ def test_an_offline_schedules_ticks_since_the_backup_are_accounted_for(
     tick = forgotten.scheduled_for
     (skip,) = [each for each in restored.skips("job") if each.first_tick <= tick <= each.last_tick]
     assert skip.reason == reason
+
+
+def test_init_db_puts_back_the_rights_that_a_restore_left_out(cli, fleet, logins, empty_database):  # noqa: F811
+    command = [f"{find_programs()}/pg_restore", "--no-acl", "-d", make_dsn(**empty_database)]
+    subprocess.run([*command, back_up(fleet)], check=True)
+    reader = logins["reader"] | {"dbname": empty_database["dbname"]}
+    assert "cicada_finish" in powerful_functions(reader)
+    cli.use(fleet.node(register=False, database=empty_database))
+    revoked, *granted, _ = cli("init_db").splitlines()
+    assert re.fullmatch(r"Revoked EXECUTE on \d+ routines from PUBLIC.", revoked)
+    assert [line.split()[1] for line in granted] == ["cicada_agent", "cicada_reader"]
+    assert powerful_functions(reader) == set()
+    assert rights_in(empty_database) == rights_in(fleet.settings)
+    assert cli("init_db").startswith("The schema is up to date")

@@ -10,7 +10,6 @@ from psycopg2.extensions import make_dsn
 import cicada
 from cicada.local_db.programs import find_programs
 from cicada.operations.setup import init_db
-from cicada.store import schema
 from tests.support.postgres import query
 from tests.support.waiting import wait_until
 
@@ -187,15 +186,18 @@ def test_a_reader_sees_all_but_env_and_writes_nothing(cli, fleet, node, logins):
         assert "refused" in cli.error(1, command, JOB)
 
 
-def test_rights_survive_an_upgrade(fleet, logins, monkeypatch):
+def test_rights_survive_an_upgrade(cli, fleet, logins):
     before = powerful_functions(logins["agent"])
-    # A release whose only change is to the routines, which are then all replaced.
-    monkeypatch.setattr(schema, "VERSION", schema.VERSION + 1)
-    monkeypatch.setattr(schema, "check_schema", lambda _database: "")
-    assert init_db(fleet.settings) == (schema.VERSION - 1, schema.VERSION)
+    fleet.sql("UPDATE cicada_schema SET routine_digests = '{earlier}'")
+    assert cli("init_db").startswith("Replaced the routines")
     assert powerful_functions(logins["agent"]) == before != set()
     assert query(logins["reader"], "TABLE schedule_definitions") == []
     assert_refused(logins["reader"], "SELECT env FROM schedules")
+
+
+def test_init_db_by_another_login_names_the_grant(cli, fleet, logins):
+    cli.use(fleet.node(register=False, database=logins["agent"]))
+    assert f"GRANT cicada TO {logins['agent']['user']};" in cli.error(1, "init_db")
 
 
 def test_another_database_grants_them_nothing(logins, empty_database):

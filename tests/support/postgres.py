@@ -25,6 +25,12 @@ def query(settings, statement, parameters=None):
         return cursor.fetchall() if cursor.description else None
 
 
+def close_public(admin_settings):
+    """As `setup/db_and_user.sql` does, for PostgreSQL 13 and 14."""
+    closing = "GRANT CREATE ON SCHEMA public TO cicada; REVOKE CREATE ON SCHEMA public FROM PUBLIC"
+    query(admin_settings, closing)
+
+
 class Cluster:
     """Hands out databases that belong to `cicada`, which is no superuser, as in production."""
 
@@ -38,6 +44,8 @@ class Cluster:
         name = f"test_{next(self._numbers)}"
         source = template["dbname"] if isinstance(template, dict) else template or "template0"
         query(self.admin_settings, f'CREATE DATABASE {name} OWNER cicada TEMPLATE "{source}"')
+        if not template:
+            close_public(self.admin_settings | {"dbname": name})
         return self._owner_settings | {"dbname": name}
 
     def drop_database(self, settings):
@@ -60,6 +68,7 @@ def local_database():
         database = LocalDatabase(os.path.join(folder, "db"), durable=False)
         try:
             database.start()
+            close_public(database.admin_settings | {"dbname": database.settings["dbname"]})
             yield database
         finally:
             database.stop("immediate")

@@ -1,4 +1,4 @@
--- Who may do what. `setup/roles.sql` makes the roles, and each upgrade renews their rights.
+-- Who may do what. `setup/roles.sql` makes the roles, and each `init_db` renews their rights.
 
 -- All that an agent or a worker calls. These run as the schema's owner, so an agent needs no right
 -- to write to any table that says what is executed.
@@ -15,18 +15,24 @@ CREATE OR REPLACE FUNCTION cicada_agent_routines() RETURNS name[] LANGUAGE sql I
     ]::name[]
 $$;
 
--- A role has rights in this database once it may read `cicada_schema`.
+-- Puts every right as it should be. It is safe to repeat. A role has rights in this database once it
+-- may read `cicada_schema`, which then remembers it, since a restore may leave out all rights.
 CREATE OR REPLACE FUNCTION cicada_grant() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     role name;
     readable record;
     routine regprocedure;
 BEGIN
+    PERFORM cicada_close_public();
+    PERFORM cicada_close_routines();
     FOR role IN
-        SELECT rolname FROM pg_roles
+        SELECT rolname FROM pg_roles r, cicada_schema
         WHERE rolname IN ('cicada_agent', 'cicada_reader')
-            AND has_table_privilege(oid, 'cicada_schema', 'SELECT')
+            AND (rolname = ANY (roles) OR has_table_privilege(r.oid, 'cicada_schema', 'SELECT'))
+        ORDER BY rolname
     LOOP
+        UPDATE cicada_schema SET roles = roles || role::text WHERE role <> ALL (roles);
+        EXECUTE format('GRANT SELECT ON cicada_schema TO %I', role);
         FOR readable IN
             SELECT attrelid::regclass AS name, string_agg(quote_ident(attname), ', ') AS columns
             FROM pg_attribute JOIN pg_class c ON c.oid = attrelid
@@ -64,26 +70,46 @@ END $$;
 
 -- Trigger functions run as the owner too, so the right to edit `schedules` is enough to edit a
 -- schedule. Functions that can write are closed to everybody else.
-DO $$
+CREATE OR REPLACE FUNCTION cicada_close_routines() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     routine record;
 BEGIN
     FOR routine IN
         SELECT oid::regprocedure AS name,
             prorettype = 'trigger'::regtype OR proname = ANY (cicada_agent_routines()) AS is_entry,
-            provolatile = 'v' AS can_write
-        FROM pg_proc
-        WHERE pronamespace = 'public'::regnamespace AND proname LIKE 'cicada\_%'
+            provolatile = 'v' AS can_write,
+            prosecdef AS runs_as_owner
+        FROM pg_proc JOIN cicada_routines ON (kind, name) = ('function', proname) AND NOT is_retired
+        WHERE pronamespace = 'public'::regnamespace
             AND proname NOT IN ('cicada_stamp', 'cicada_tidy_schedule', 'cicada_derive_status')
     LOOP
         IF routine.is_entry OR routine.can_write THEN
             EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', routine.name);
         END IF;
-        IF routine.is_entry THEN
+        IF routine.is_entry AND NOT routine.runs_as_owner THEN
             EXECUTE format(
                 'ALTER FUNCTION %s SECURITY DEFINER SET search_path = public, pg_temp', routine.name
             );
         END IF;
     END LOOP;
-    PERFORM cicada_grant();
 END $$;
+
+-- Those routines look names up in `public`, so whoever may create a function there can have it run
+-- as the owner. Before PostgreSQL 15 everybody may, and the database's owner can't change that.
+CREATE OR REPLACE FUNCTION cicada_close_public() RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    closing text := format(
+        'GRANT CREATE ON SCHEMA public TO %s; REVOKE CREATE ON SCHEMA public FROM PUBLIC;',
+        (SELECT relowner::regrole FROM pg_class WHERE oid = 'cicada_schema'::regclass)
+    );
+BEGIN
+    IF NOT has_schema_privilege('public', 'public', 'CREATE') THEN
+        RETURN;
+    ELSIF (SELECT pg_has_role(nspowner, 'USAGE') FROM pg_namespace WHERE nspname = 'public') THEN
+        EXECUTE closing;
+    ELSE
+        RAISE WARNING 'Any login can create objects in public. As a superuser, run: %', closing;
+    END IF;
+END $$;
+
+DO $$ BEGIN PERFORM cicada_grant(); END $$;
