@@ -16,6 +16,7 @@ from cicada.config import load_config
 from cicada.core.errors import BadInputError, CicadaError
 from cicada.local_db import LocalDatabase, programs, write_config
 from cicada.local_db.upkeep import Upkeep, embedded_folder
+from cicada.node.state import open_node_folder
 from cicada.operations.setup import init_db
 from tests.support.fleet import CICADA, Fleet, finish
 from tests.support.postgres import query, short_folder
@@ -37,6 +38,7 @@ def embedded(own_cluster, private_home):
     init_db(own_cluster.settings)
     fleet = Fleet(own_cluster.settings, private_home)
     node = fleet.node(register=False, state_dir=os.path.dirname(own_cluster.folder))
+    node.folder = open_node_folder(load_config(node.config_path).node)
     node.cicada("register_server")
     node.server_id = fleet.sql("SELECT server_id FROM servers")[0].server_id
     yield own_cluster, node

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from cicada.local_db.folder import DatabaseFolder
 
 CHECK_SECONDS = 5.0
-# A start that failed has printed why, so it is not repeated at every check.
-RETRY_SECONDS = 60.0
+# Each start that fails prints why, so the pause between them doubles, up to this.
+LONGEST_PAUSE_SECONDS = 60.0
 # A longer start, as after a power cut, is sat out like any other outage.
 WAIT_SECONDS = 5.0
 
@@ -43,7 +43,7 @@ class Upkeep:
         self._folder = embedded_folder(config)
         self._child: Popen[bytes] | None = None
         self._check_at = time.monotonic() + CHECK_SECONDS
-        self._retry_at = 0.0
+        self._pause = CHECK_SECONDS
 
     def work(self) -> None:
         now = time.monotonic()
@@ -54,11 +54,12 @@ class Upkeep:
             return
         # If it can't be looked at or started now, the failure to connect is what gets reported.
         with suppress(OSError):
-            if not _needs_work(self._folder):
-                self._retry_at = 0.0
-            elif now >= self._retry_at:
-                self._retry_at = now + RETRY_SECONDS
+            if _needs_work(self._folder):
+                self._check_at = now + self._pause
+                self._pause = min(2 * self._pause, LONGEST_PAUSE_SECONDS)
                 self._child = _start_child(self._folder)
+            else:
+                self._pause = CHECK_SECONDS
 
     def work_and_wait(self) -> None:
         """For a process that is starting, and would rather not begin with an outage."""
