@@ -63,8 +63,10 @@ def _start(launch: Launch, surroundings: Surroundings, input_path: str, pipe_pat
     ]
     # posix_spawn is the quickest, but it can't change user, and on some Pythons it has no setsid.
     if not launch.account:
-        with suppress(NotImplementedError):
+        try:
             return _spawn_as_ourselves(launch, surroundings, file_actions)
+        except NotImplementedError:
+            pass
     return fork_in_session(file_actions, partial(_become_job, launch, surroundings))
 
 

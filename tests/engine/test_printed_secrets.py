@@ -70,3 +70,10 @@ def test_a_new_keeper_goes_on_replacing_or_else_stores_nothing(fleet, node, keep
         b" so the rest of its output is dropped.\n"
     )
     wait_for_output(fleet, b"at ${TOKEN} ${TOKEN}\n" if keeps_variables else withheld)
+
+
+def test_runs_that_start_offline_are_covered(fleet, island):
+    island.script += "; echo $TOKEN"
+    island.add(env=ENV)
+    island.go_offline("cut")
+    assert {fleet.output(run) for run in island.come_back()} == {b"${TOKEN}\n"}
