@@ -37,7 +37,7 @@ class AlertDuty:
         self._database = database
         self._log = log
         self._post = Post(folder.path, config.alerts, config.slack)
-        self._outage = Outage(self._post.notes)
+        self._outage = Outage(self._post.notes, config.database)
         self._errand = {
             "folder": folder.path,
             "name": config.node.name,

@@ -13,10 +13,11 @@ from contextlib import closing, suppress
 from datetime import UTC, datetime
 from typing import Any
 
+from cicada.alerts.channels import Channel
 from cicada.alerts.delivery import Delivery, Dispatch, send_to_each
 from cicada.alerts.messages import Alert, Message, compose, in_batches, is_wanted
 from cicada.alerts.post import Parcel, Post
-from cicada.alerts.transports import is_pager
+from cicada.alerts.transports import has_room_for, is_pager
 from cicada.core.errors import CicadaError
 from cicada.keeper.folder import NodeFolder
 from cicada.keeper.lock import ProcessLock
@@ -67,7 +68,7 @@ class Courier:
         alert = {
             "phase": "recovered" if is_over else "reminder" if is_reminder else "raised",
             "event": "database_unreachable",
-            "subject": f"database_unreachable {self._errand['name']}",
+            "subject": outage.get("mark", "") + f"database_unreachable {self._errand['name']}",
             "hostname": self._errand["name"],
             "detail": None if is_over else outage["cause"],
             "since": datetime.fromtimestamp(outage["since"], UTC).isoformat(),
@@ -84,23 +85,32 @@ class Courier:
         for parcel in parcels:
             channel = self._post.channels[parcel["channel_key"]]
             wanted = [alert for alert in parcel["alerts"] if is_wanted(channel, alert)]
-            batches = [[each] for each in wanted] if is_pager(channel) else [*in_batches(wanted)]
+            batches = self._batches(channel, wanted)
             messages = [compose(batch, self._base_url) for batch in batches]
             messages += [Message("", "")] if channel.kind == "ping" else []
             delivery = Delivery(channel, messages, parcel["failures"])
             self._parcels[delivery] = parcel, batches
             self._dispatch.start(delivery)
 
+    def _batches(self, channel: Channel, alerts: list[Alert]) -> list[list[Alert]]:
+        def fits(batch: list[Alert]) -> bool:
+            return has_room_for(channel, compose(batch, self._base_url))
+
+        return [[each] for each in alerts] if is_pager(channel) else [*in_batches(alerts, fits)]
+
     def _receipt(self, delivery: Delivery) -> dict[str, Any]:
         parcel, batches = self._parcels.pop(delivery)
         sent, unsent, error = batches[: delivery.sent], batches[delivery.sent :], delivery.error
+        done = [alert["alert_id"] for batch in sent for alert in batch]
+        refused = [alert["alert_id"] for index in [*delivery.refused] for alert in batches[index]]
         last_seen = max((alert["alert_id"] for alert in parcel["alerts"]), default=0)
         pause = PING_SECONDS if delivery.channel.kind == "ping" else 0
         return {
             "channel_key": parcel["channel_key"],
             "lease": parcel["lease"],
             "sent_through": unsent[0][0]["alert_id"] - 1 if unsent else last_seen,
-            "delivered": [alert["alert_id"] for batch in sent for alert in batch],
+            "delivered": [each for each in done if each not in refused],
+            "refused": refused,
             "problem": error and str(error),
             "wait_seconds": error.wait_seconds if error else pause,
         }

@@ -15,16 +15,21 @@ DEADLINE_SECONDS = 40.0
 LAST_START_SECONDS = 25.0
 # Slack allows about one message a second, and short bursts.
 SLACK_BURST = 3
-# After so many failures in a row, it may be the output that the channel objects to.
-FAILURES_BEFORE_BARE = 3
 
 
 class Delivery:
-    """Messages for one channel, in order. It stops at the first that fails."""
+    """Messages for one channel, in order. It stops if the channel is down.
+
+    Apprise does not say whether a channel is down or objects to one message. So a message that
+    fails for the second time is tried without its output, and then a short notice is tried in its
+    place. A channel that takes the notice is up, and gets the next message.
+    """
 
     def __init__(self, channel: Channel, messages: list[Message], failures: int = 0) -> None:
         self.channel = channel
+        # How many it is done with, and the indexes of those among them that were refused.
         self.sent = 0
+        self.refused: set[int] = set()
         self.error: DeliveryError | None = None
         self.began_at = time.monotonic()
         self._messages = messages
@@ -37,24 +42,40 @@ class Delivery:
                     time.sleep(1)
                 if self.sent and not self._has_time_for(0):
                     return
-                self._send(message)
+                self._send_some_form_of(message)
                 self.sent += 1
         except DeliveryError as error:
             self.error = error
-        except Exception as error:  # Apprise's plugins raise all sorts, with the URL in some.
-            self.error = DeliveryError(f"Sending raised {type(error).__name__}")
+
+    def _send_some_form_of(self, message: Message) -> None:
+        has_failed_before = self._failures > 0 and self.channel.kind != "ping"
+        notice = message.notice()
+        shorter = [message._replace(output=""), notice] if has_failed_before else []
+        *forms, last = dict.fromkeys([message, *shorter])
+        if forms and self.sent:
+            forms.insert(0, message)  # The earlier failure was another message's.
+        for form in forms:
+            try:
+                self._send(form)
+            except DeliveryError as error:
+                if error.wait_seconds or not self._has_time_for(0):
+                    raise
+            else:
+                return
+        self._send(last)
+        if last is notice:
+            self.refused.add(self.sent)
 
     def _send(self, message: Message) -> None:
         try:
             transports.send(self.channel, message)
         except DeliveryError as error:
-            if error.wait_seconds and self._has_time_for(error.wait_seconds):
-                time.sleep(error.wait_seconds)
-                self._send(message)
-            elif error.wait_seconds or not message.output or self._failures < FAILURES_BEFORE_BARE:
+            if not (error.wait_seconds and self._has_time_for(error.wait_seconds)):
                 raise
-            else:
-                transports.send(self.channel, message._replace(output=""))
+            time.sleep(error.wait_seconds)
+            self._send(message)
+        except Exception as error:  # Apprise's plugins raise all sorts, with the URL in some.
+            raise DeliveryError(f"Sending raised {type(error).__name__}") from None
 
     def _has_time_for(self, seconds: float) -> bool:
         return time.monotonic() + seconds < self.began_at + LAST_START_SECONDS

@@ -1,7 +1,7 @@
 """Alerts in words."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -16,6 +16,8 @@ MOST_SENT_SINGLY = 20
 # One cause, such as an outage, makes many schedules miss ticks.
 MOST_MISSED_SENT_SINGLY = 3
 DIGEST_LINES = 25
+# Where not even so many fit, as in a text message, the digest is cut. A flood must stay few messages.
+FEWEST_DIGEST_LINES = 5
 OUTPUT_LINES = 20
 MOST_NAMED = 10
 
@@ -45,6 +47,12 @@ class Message(NamedTuple):
     def body(self) -> str:
         return f"{self.facts}\n\nEnd of the output:\n{self.output}" if self.output else self.facts
 
+    def notice(self) -> "Message":
+        """What is sent in its place if a channel refuses it. It has none of the user's text."""
+        what = "a recovery" if self.is_good_news else "an alert"
+        title = f"Cicada has {what} that this channel refused"
+        return self._replace(title=title, facts="Details: cicada list_alerts", output="")
+
     def within(self, size: int) -> "Message":
         """With a body of at most so many bytes. The start of the output is the first to go."""
         output = self.output.encode()[max(0, len(self.body.encode()) - size) :]
@@ -62,13 +70,20 @@ def is_wanted(channel: Channel, alert: Alert) -> bool:
     return wants(alert["causes"]) and not has_heard and not alert.get("is_history")
 
 
-def in_batches(alerts: list[Alert]) -> Iterator[list[Alert]]:
-    """In order. Each batch makes one message."""
+def in_batches(
+    alerts: list[Alert], fits: Callable[[list[Alert]], bool] = lambda _batch: True
+) -> Iterator[list[Alert]]:
+    """In order. Each batch makes one message, and `fits` says whether the channel has room for it."""
     is_flood = len(alerts) > MOST_SENT_SINGLY
     for is_joined, group in groupby(alerts, lambda each: is_flood or each["event"] == "missed"):
         run = list(group)
-        size = DIGEST_LINES if is_joined and len(run) > MOST_MISSED_SENT_SINGLY else 1
-        yield from (run[start : start + size] for start in range(0, len(run), size))
+        most = DIGEST_LINES if is_joined and len(run) > MOST_MISSED_SENT_SINGLY else 1
+        while run:
+            size = min(most, len(run))
+            while size > FEWEST_DIGEST_LINES and not fits(run[:size]):
+                size -= 1
+            yield run[:size]
+            del run[:size]
 
 
 def compose(alerts: list[Alert], base_url: str | None) -> Message:

@@ -5,6 +5,7 @@ speaks only if the outage lasts, which also covers for an earlier one that is de
 """
 
 import time
+from collections.abc import Mapping
 from typing import Any
 
 from cicada.alerts.notes import Notes
@@ -20,7 +21,11 @@ RECOVERY_PATIENCE_SECONDS = 86400
 class Outage:
     """The agent's side. Its methods return the outage when a courier should see to it."""
 
-    def __init__(self, notes: Notes) -> None:
+    def __init__(self, notes: Notes, database: Mapping[str, str]) -> None:
+        # It goes in the alert's subject, to tell fleets whose nodes have the same names apart.
+        self._mark = "".join(
+            f"{database.get(key)} " for key in ("service", "host", "port", "dbname")
+        )
         self._notes = notes
         self._outage = notes.read("outage")
         self._standing = notes.read("standing")
@@ -29,7 +34,7 @@ class Outage:
         now, outage = time.time(), self._outage
         is_stale = "tried_at" not in outage and now - outage.get("last", 0) > LONGEST_GAP_SECONDS
         if is_stale or "ended" in outage:
-            outage = self._outage = {"since": now}
+            outage = self._outage = {"since": now, "mark": self._mark}
         outage.update(last=now, cause=cause)
         wait = FIRST_WAIT_SECONDS + SECONDS_BETWEEN_NODES * (self._standing.get("place") or 0)
         due_at = max(outage["since"] + wait, self._standing.get("muted_until") or 0)

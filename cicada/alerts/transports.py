@@ -4,20 +4,20 @@ import json
 import logging
 import re
 import urllib.request
+from contextlib import suppress
 from hashlib import blake2s
 from html import escape
 from http.client import HTTPException
 from typing import Any
 from urllib.error import HTTPError
 
+from cicada.alerts import limits
 from cicada.alerts.channels import Channel, what_is_missing
 from cicada.alerts.messages import Message
 from cicada.core.errors import CicadaError
 
 TIMEOUT_SECONDS = 10
 LONGEST_WAIT_SECONDS = 3600
-# PagerDuty's limit for a summary, which Apprise makes of the title, a CRLF and the body.
-PAGER_BYTES = 1024
 
 _SLACK_REMEDIES = {
     "channel_not_found": "Check slack.channel",
@@ -43,18 +43,28 @@ def check(channel: Channel) -> None:
     if missing := what_is_missing(channel):
         raise DeliveryError(missing)
     if channel.kind == "apprise":
-        _notifier(channel.url)
+        _service(channel.url)
 
 
 def send(channel: Channel, message: Message) -> None:
     if missing := what_is_missing(channel):
         raise DeliveryError(missing)
     if channel.kind == "ping":
-        _request(channel.url)
+        _ping(channel.url)
     elif channel.kind == "slack":
         _post_to_slack(channel, message)
     else:
         _notify(channel, message)
+
+
+def has_room_for(channel: Channel, message: Message) -> bool:
+    """Whether it would be sent whole. Slack takes 40,000 characters, which no message reaches."""
+    if channel.kind != "apprise":
+        return True
+    try:
+        return limits.fits(_service(channel.url), _harmless(message))
+    except Exception:  # Sending will meet the same trouble, and report it.
+        return True
 
 
 def is_pager(channel: Channel) -> bool:
@@ -65,6 +75,23 @@ def is_pager(channel: Channel) -> bool:
 def without_mentions(text: str) -> str:
     """Chat services look for these even in plain text. A zero-width space hides them."""
     return re.sub(r"<(?=[!@#]|at>|users/)|(?<![A-Za-z0-9])@(?=[\w&!*])", "\\g<0>\u200b", text)
+
+
+def _harmless(message: Message) -> Message:
+    title, facts, output = map(without_mentions, (message.title, message.facts, message.output))
+    return message._replace(title=title, facts=facts, output=output)
+
+
+def _ping(url: str) -> None:
+    """Some monitors answer 200 to a ping that they ignore, and say so only in the body."""
+    body = _request(url).strip()
+    if body == b"OK (rate limited)":
+        raise DeliveryError("It ignored the ping (rate limited)")
+    is_ignored = body == b"OK (not found)"
+    with suppress(ValueError, AttributeError):
+        is_ignored = json.loads(body).get("ok") is False
+    if is_ignored:
+        raise DeliveryError("It knows of no such check, or ignored the ping. Check alerts.ping_url")
 
 
 def _post_to_slack(channel: Channel, message: Message) -> None:
@@ -109,22 +136,21 @@ def _request(url: str, payload: object = None, token: str = "") -> bytes:
 
 
 def _notify(channel: Channel, message: Message) -> None:
+    import apprise
+
     url = channel.url
     if is_pager(channel) and message.subject and not re.search("[?&](action|dedup)=", url):
         # So that a recovery resolves its incident, and does not open another.
         incident = blake2s(message.subject.encode()).hexdigest()
         url += f"{'&' if '?' in url else '?'}action=map&dedup={incident}"
-    notifier = _notifier(url)
-    title, facts, output = map(without_mentions, (message.title, message.facts, message.output))
-    message = Message(title, facts, output, message.is_good_news)
-    if is_pager(channel):
-        title = title.encode()[: PAGER_BYTES // 3].decode(errors="ignore")
-        message = message.within(PAGER_BYTES - len(title.encode()) - 2)
-    body = message.body
-    if "workflows" in (notifier[0].secure_protocol or ()):
-        # Teams reads both as Markdown. Apprise escapes only the body, and leaves its lines to join.
-        title, body = re.sub(r"[\\\[\]*_]", r"\\\g<0>", title), re.sub("\n+", "\n\n", body)
-    if not notifier.notify(
+    service = _service(url)
+    message = _harmless(message)
+    if not re.search("[?&]overflow=", url):
+        message = limits.cut_to_fit(service, message)
+        # A plugin may add more of its own than we can foresee.
+        service.overflow_mode = "truncate"
+    title, body = limits.texts_for(service, message)
+    if not apprise.Apprise(service, asset=service.asset).notify(
         title=title,
         body=body,
         notify_type="success" if message.is_good_news else "failure",
@@ -133,12 +159,11 @@ def _notify(channel: Channel, message: Message) -> None:
         raise DeliveryError("It refused the message, or can't be reached. Check its URL")
 
 
-def _notifier(url: str) -> Any:
+def _service(url: str) -> Any:
     import apprise
 
     logging.getLogger("apprise").disabled = True
     service = apprise.Apprise.instantiate(url, asset=apprise.AppriseAsset(async_mode=False))
-    notifier = apprise.Apprise()
-    if service is None or not notifier.add(service):
+    if service is None:
         raise DeliveryError("Apprise can't use this URL. Check its scheme and its parts")
-    return notifier
+    return service

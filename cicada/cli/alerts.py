@@ -17,7 +17,7 @@ from cicada.cli.controls import Reason
 from cicada.cli.render import print_json, print_table, shown
 from cicada.core.values import count_up_to, read_integer
 from cicada.operations import alerts
-from cicada.store.alerts import Mute
+from cicada.store.alerts import LoggedAlert, Mute
 
 DEFAULT_LIMIT = 50
 MOST_ALERTS = 100_000
@@ -110,7 +110,7 @@ def list_alerts(
         [
             (
                 *(each.created_at, each.event, each.phase, each.schedule_id, each.hostname),
-                *(each.returncode, "yes" if each.delivered_at else "no", (each.detail or "")[:60]),
+                *(each.returncode, _fate(each), (each.detail or "")[:60]),
             )
             for each in found
         ],
@@ -119,6 +119,11 @@ def list_alerts(
 
 def mute_in_words(mute: Mute) -> str:
     return f"{_scope(mute)} until {shown(mute.muted_until)}"
+
+
+def _fate(alert: LoggedAlert) -> str:
+    refusals = f", refused by {', '.join(alert.refused_by)}" if alert.refused_by else ""
+    return ("yes" if alert.delivered_at else "no") + refusals
 
 
 def _scope(mute: Mute) -> str:

@@ -28,15 +28,8 @@ class ChannelResult(NamedTuple):
 
 def channel_problems(config: Config, database: Database | None) -> list[ChannelResult]:
     """What can't work in this config, and what failed when a node last tried. Sends nothing."""
-    problems = []
     channels = channels_of(config.alerts, config.slack)
-    for channel in channels:
-        from cicada.alerts import transports
-
-        try:
-            transports.check(channel)
-        except transports.DeliveryError as error:
-            problems.append(ChannelResult(channel.label, str(error)))
+    problems = [ChannelResult(c.label, problem) for c in channels if (problem := _problem_here(c))]
     if database:
         failing = alerts.failing_channels(database, [channel.key for channel in channels])
         problems += [ChannelResult(*each) for each in failing]
@@ -58,8 +51,10 @@ def send_test_alert(config: Config) -> list[ChannelResult]:
         raise CicadaError("The config has no channel. Add alerts.urls or a slack section.")
     sender = f"{this_person()} ran send_test_alert. Nothing is wrong."
     problems = _send(channels, f"Test alert from Cicada on {config.node.name}", sender)
-    with suppress(CicadaError), Database(config.database, statement_seconds=5) as database:
-        alerts.note_tests(database, [(c.key, c.label, problems[c.label]) for c in channels])
+    # What this install could not even try says nothing of how the fleet's nodes fare.
+    if tried := [(c.key, c.label, problems[c.label]) for c in channels if not _problem_here(c)]:
+        with suppress(CicadaError), Database(config.database, statement_seconds=5) as database:
+            alerts.note_tests(database, tried)
     return [ChannelResult(channel.label, problems[channel.label]) for channel in channels]
 
 
@@ -113,6 +108,17 @@ def list_mutes(database: Database) -> list[Mute]:
 
 def list_alerts(database: Database, schedule_id: str | None, limit: int) -> list[LoggedAlert]:
     return alerts.latest(database, schedule_id, limit)
+
+
+def _problem_here(channel: Channel) -> str | None:
+    """Why this install can't use the channel, if it can't."""
+    from cicada.alerts import transports
+
+    try:
+        transports.check(channel)
+    except transports.DeliveryError as error:
+        return str(error)
+    return None
 
 
 def _send(channels: list[Channel], title: str, text: str) -> dict[str, str | None]:

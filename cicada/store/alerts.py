@@ -33,6 +33,8 @@ class LoggedAlert(NamedTuple):
     since: datetime
     times: int
     delivered_at: datetime | None
+    # The channels that would not take it, and got a short notice in its place.
+    refused_by: list[str]
 
 
 class Mute(NamedTuple):

@@ -92,11 +92,20 @@ def test_a_node_waits_its_turn_to_tell_of_an_outage(
     tmp_path, monkeypatch, place, muted_until, first_minute
 ):
     notes = Notes(str(tmp_path))
-    outage.Outage(notes).note_success(place, muted_until)
+    outage.Outage(notes, {}).note_success(place, muted_until)
 
     def is_due(minute):
         with monkeypatch.context() as patch:
             patch.setattr(outage.time, "time", lambda: 6000 + 60 * minute)
-            return outage.Outage(notes).note_failure("down")
+            return outage.Outage(notes, {}).note_failure("down")
 
     assert next(filter(is_due, range(60))) == first_minute
+
+
+def test_an_outages_subject_tells_databases_apart(tmp_path):
+    marks = set()
+    for name in ("production", "staging"):
+        notes = Notes(str(tmp_path / name))
+        outage.Outage(notes, {"host": "db", "dbname": name}).note_failure("down")
+        marks.add(notes.read("outage")["mark"])
+    assert len(marks) == 2

@@ -27,6 +27,8 @@ class Endpoint:
         self.requests = []
         self.answers = []
         self.answer = OK
+        # A word that makes it refuse a message.
+        self.refuses = None
         self.may_answer = Event()
         self.may_answer.set()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -64,6 +66,8 @@ class _Handler(BaseHTTPRequestHandler):
         endpoint = self.server.endpoint
         body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
         answer = endpoint.answers.pop(0) if endpoint.answers else endpoint.answer
+        if endpoint.refuses and endpoint.refuses in str(body):
+            answer = (400, {}, {})
         endpoint.requests.append(Request(self.path, dict(self.headers), body, answer == OK))
         endpoint.may_answer.wait()
         status, headers, content = answer
@@ -71,7 +75,7 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in headers.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(json.dumps(content).encode())
+        self.wfile.write(content if isinstance(content, bytes) else json.dumps(content).encode())
 
     def do_GET(self):
         self.do_POST()

@@ -35,7 +35,7 @@ ORDER BY label
 -- name: latest
 -- Newest first.
 SELECT alert_id, created_at, phase, event, schedule_id, server_id, hostname, run_id, returncode,
-    detail, since, times, delivered_at
+    detail, since, times, delivered_at, refused_by
 FROM alerts
 WHERE %(schedule_id)s::text IS NULL OR %(schedule_id)s = ANY (schedule_ids)
 ORDER BY alert_id DESC LIMIT %(limit)s

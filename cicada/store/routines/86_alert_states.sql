@@ -39,10 +39,32 @@ BEGIN
     );
 END $$;
 
+-- Tells this database from every other, and from a restored copy, which has the same fleet_id. A
+-- standby that is promoted keeps it.
+CREATE OR REPLACE FUNCTION cicada_database_mark() RETURNS text LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    server bigint;
+BEGIN
+    IF has_function_privilege('pg_control_system()', 'EXECUTE') THEN
+        server := (pg_control_system()).system_identifier;
+    END IF;
+    RETURN (
+        SELECT left(encode(sha256(concat_ws(' ', fleet_id, server, tableoid)::bytea), 'hex'), 16)
+        FROM cicada_schema
+    );
+END $$;
+
+-- A pager keeps one incident for each subject, whichever fleet sent it, so the subject has the mark.
 CREATE OR REPLACE FUNCTION cicada_post_alert(state alert_states, in_phase text) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    this_subject text := concat_ws(' ', state.topic, state.slot, state.schedule_id);
+    this_subject text := concat_ws(
+        ' ',
+        CASE WHEN state.has_bare_subject_in IS DISTINCT FROM 'alert_states'::regclass::oid
+            THEN cicada_database_mark()
+        END,
+        state.topic, state.slot, state.schedule_id
+    );
     concerned text[] := ARRAY[state.schedule_id];
 BEGIN
     IF state.schedule_id = '' THEN

@@ -8,7 +8,7 @@ BEGIN
     FOR receipt IN
         SELECT * FROM json_to_recordset(receipts) AS (
             channel_key text, lease uuid, sent_through bigint, delivered bigint[], problem text,
-            wait_seconds double precision
+            wait_seconds double precision, refused bigint[]
         ) ORDER BY channel_key
     LOOP
         UPDATE alert_channels SET sent_through = receipt.sent_through
@@ -17,6 +17,7 @@ BEGIN
             lease = NULL,
             -- A turn in which nothing was tried says nothing about the channel.
             problem = CASE WHEN receipt.problem IS NULL AND receipt.delivered = '{}'
+                AND coalesce(receipt.refused, '{}') = '{}'
                 AND channel_key NOT LIKE 'ping-%' THEN problem ELSE receipt.problem
             END,
             failures = CASE WHEN receipt.problem IS NULL THEN 0 ELSE failures + 1 END,
@@ -31,6 +32,11 @@ BEGIN
             WHERE alert_id = ANY (receipt.delivered) AND delivered_at IS NULL
             FOR UPDATE SKIP LOCKED  -- Then another channel is saying the same.
         ));
+        IF receipt.refused <> '{}' THEN
+            UPDATE alerts SET refused_by = refused_by || label FROM alert_channels
+            WHERE alert_id = ANY (receipt.refused) AND channel_key = receipt.channel_key
+                AND label <> ALL (refused_by);
+        END IF;
     END LOOP;
 END $$;
 
