@@ -36,9 +36,15 @@ SELECT NOT EXISTS (SELECT FROM pg_database WHERE datname = 'db_cicada') AS datab
 -- Before PostgreSQL 15 any login may create objects in `public`, where Cicada's routines look for
 -- theirs, and the database's owner has no right to change that.
 \connect db_cicada
-SELECT has_schema_privilege('public', 'public', 'CREATE') AS public_is_open
+SELECT has_schema_privilege('public', oid, 'CREATE') AS public_is_open,
+       pg_has_role(nspowner, 'USAGE') AS may_close_public
+FROM pg_namespace WHERE nspname = 'public'
 \gset
-\if :public_is_open
+
+\if :may_close_public
     GRANT CREATE ON SCHEMA public TO cicada;
     REVOKE CREATE ON SCHEMA public FROM PUBLIC;
+\elif :public_is_open
+    \echo 'Any login can create objects in db_cicada. Have the owner of its schema public run:'
+    \echo '    GRANT CREATE ON SCHEMA public TO cicada; REVOKE CREATE ON SCHEMA public FROM PUBLIC;'
 \endif

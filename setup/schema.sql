@@ -662,6 +662,7 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_cron_values'),
     ('function', 'cicada_cursors_of'),
     ('function', 'cicada_data'),
+    ('function', 'cicada_database_mark'),
     ('function', 'cicada_date'),
     ('function', 'cicada_deal'),
     ('function', 'cicada_deal_if_many'),
@@ -4018,10 +4019,32 @@ BEGIN
     );
 END $$;
 
+-- Tells this database from every other, and from a restored copy, which has the same fleet_id. A
+-- standby that is promoted keeps it.
+CREATE OR REPLACE FUNCTION cicada_database_mark() RETURNS text LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    server bigint;
+BEGIN
+    IF has_function_privilege('pg_control_system()', 'EXECUTE') THEN
+        server := (pg_control_system()).system_identifier;
+    END IF;
+    RETURN (
+        SELECT left(encode(sha256(concat_ws(' ', fleet_id, server, tableoid)::bytea), 'hex'), 16)
+        FROM cicada_schema
+    );
+END $$;
+
+-- A pager keeps one incident for each subject, whichever fleet sent it, so the subject has the mark.
 CREATE OR REPLACE FUNCTION cicada_post_alert(state alert_states, in_phase text) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    this_subject text := concat_ws(' ', state.topic, state.slot, state.schedule_id);
+    this_subject text := concat_ws(
+        ' ',
+        CASE WHEN state.has_bare_subject_in IS DISTINCT FROM 'alert_states'::regclass::oid
+            THEN cicada_database_mark()
+        END,
+        state.topic, state.slot, state.schedule_id
+    );
     concerned text[] := ARRAY[state.schedule_id];
 BEGIN
     IF state.schedule_id = '' THEN
@@ -4405,7 +4428,7 @@ BEGIN
     FOR receipt IN
         SELECT * FROM json_to_recordset(receipts) AS (
             channel_key text, lease uuid, sent_through bigint, delivered bigint[], problem text,
-            wait_seconds double precision
+            wait_seconds double precision, refused bigint[]
         ) ORDER BY channel_key
     LOOP
         UPDATE alert_channels SET sent_through = receipt.sent_through
@@ -4414,6 +4437,7 @@ BEGIN
             lease = NULL,
             -- A turn in which nothing was tried says nothing about the channel.
             problem = CASE WHEN receipt.problem IS NULL AND receipt.delivered = '{}'
+                AND coalesce(receipt.refused, '{}') = '{}'
                 AND channel_key NOT LIKE 'ping-%' THEN problem ELSE receipt.problem
             END,
             failures = CASE WHEN receipt.problem IS NULL THEN 0 ELSE failures + 1 END,
@@ -4428,6 +4452,11 @@ BEGIN
             WHERE alert_id = ANY (receipt.delivered) AND delivered_at IS NULL
             FOR UPDATE SKIP LOCKED  -- Then another channel is saying the same.
         ));
+        IF receipt.refused <> '{}' THEN
+            UPDATE alerts SET refused_by = refused_by || label FROM alert_channels
+            WHERE alert_id = ANY (receipt.refused) AND channel_key = receipt.channel_key
+                AND label <> ALL (refused_by);
+        END IF;
     END LOOP;
 END $$;
 
@@ -4755,8 +4784,8 @@ UPDATE cicada_schema SET
     version = 16,
     release = '0.2.0',
     routine_digests = routine_digests[
-        :coalesce(array_position(routine_digests, '1c703e41ab3b4cc5') - 1, cardinality(routine_digests))
-    ] || '1c703e41ab3b4cc5'::text,
+        :coalesce(array_position(routine_digests, 'dc767f9f073a697b') - 1, cardinality(routine_digests))
+    ] || 'dc767f9f073a697b'::text,
     catalog_checksum = (
 -- catalog_checksum
 -- Changes when a routine is edited or dropped, or one of its triggers is.

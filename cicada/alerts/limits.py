@@ -61,7 +61,7 @@ def _size_as_sent(service: Any, text: str) -> int:
     from apprise.conversion import convert_between
 
     target = service.resolve_format("text")
-    converted = convert_between("text", target, text)
+    converted = convert_between("text", target, text)  # type: ignore[no-untyped-call]
     # Apprise measures it both before and after it adapts that format to the service's dialect.
     return max(
         len(each.encode()) for each in (converted, service.dialect_convert(converted, target))

@@ -16,7 +16,7 @@ MOST_SENT_SINGLY = 20
 # One cause, such as an outage, makes many schedules miss ticks.
 MOST_MISSED_SENT_SINGLY = 3
 DIGEST_LINES = 25
-# Where not even so many fit, as in a text message, the digest is cut. A flood must stay few messages.
+# Where not even so many fit, as in a text message, the digest is cut, to keep the messages few.
 FEWEST_DIGEST_LINES = 5
 OUTPUT_LINES = 20
 MOST_NAMED = 10
@@ -73,7 +73,7 @@ def is_wanted(channel: Channel, alert: Alert) -> bool:
 def in_batches(
     alerts: list[Alert], fits: Callable[[list[Alert]], bool] = lambda _batch: True
 ) -> Iterator[list[Alert]]:
-    """In order. Each batch makes one message, and `fits` says whether the channel has room for it."""
+    """In order. Each batch makes one message. `fits` says whether the channel has room for it."""
     is_flood = len(alerts) > MOST_SENT_SINGLY
     for is_joined, group in groupby(alerts, lambda each: is_flood or each["event"] == "missed"):
         run = list(group)

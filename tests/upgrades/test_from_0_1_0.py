@@ -1,6 +1,6 @@
 """What 0.1.0 stored opens whole. `0.1.0/make_data.py` says what is in that dump and state folder.
 
-These tests use the command line, SQL and real agents, so that they hold however the code is laid out.
+These tests use the command line, SQL and real agents, so they hold however the code is laid out.
 """
 
 import json
