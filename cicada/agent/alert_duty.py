@@ -15,6 +15,7 @@ from cicada.alerts.post import Post
 from cicada.config import Config
 from cicada.core.errors import DatabaseError
 from cicada.keeper.folder import NodeFolder
+from cicada.keeper.portable import memory_file, spawn_in_session
 from cicada.store.database import Database
 
 TURN_SECONDS = 0.9
@@ -80,11 +81,10 @@ class AlertDuty:
     def _send_courier(self, **errand: object) -> None:
         try:
             # In memory: it holds secrets, and a pipe would make us wait for its reader.
-            with open(os.memfd_create("errand"), "w+b") as file:
+            with open(memory_file("errand"), "w+b") as file:
                 file.write(json.dumps(self._errand | errand).encode())
                 file.seek(0)
-                pid = os.posix_spawn(
-                    sys.executable,
+                pid = spawn_in_session(
                     [sys.executable, "-P", "-Xutf8", "-m", "cicada.alerts.courier"],
                     os.environ,
                     file_actions=[
@@ -93,7 +93,6 @@ class AlertDuty:
                         (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
                         (os.POSIX_SPAWN_DUP2, 1, 2),
                     ],
-                    setsid=True,
                 )
             self._on_courier(pid)
         except OSError as error:

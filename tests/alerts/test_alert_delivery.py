@@ -11,6 +11,7 @@ from tests.commands.test_roles import logins  # noqa: F401
 from tests.support.endpoints import OK, Endpoint, mail_server
 from tests.support.fleet import finish
 from tests.support.pools import silence
+from tests.support.portable_python import use_portable_python
 from tests.support.waiting import wait_until
 
 HOSTILE = r"printf '<!channel> @here <@U1>\r\nBcc: eve@example.com\n\377the end\n'"
@@ -247,3 +248,9 @@ def test_a_failure_is_told_if_its_retry_is_withdrawn(fleet, node, endpoint):
     finish(agent)
     wait_for_couriers(fleet)
     assert endpoint.titles() == ["job failed on node-1 with exit code 3"]
+
+
+def test_alerts_are_sent_from_the_pythons_of_conda_and_uv(node, endpoint):
+    use_portable_python(node)
+    configure(node, slack=endpoint.slack()).run_now("exit 1")
+    assert endpoint.wait_for(path="slack")["text"].startswith("job failed")

@@ -20,6 +20,9 @@ from tests.upgrades.catalog import rights_in, schema_in
 
 DATA = Path(__file__).parent / "0.1.0"
 ROLES = Path(__file__).parents[2] / "setup" / "roles.sql"
+# Columns whose values a migration is meant to change, and where a dropped table's rows are now.
+REWRITTEN = ["version", "oldest_program", "task_order"]
+MOVED = {"offline_tombstones": ("retired_cursors", "schedule_id, offline_on, retired_at")}
 AGENTS_ROUTINES = """
     SELECT proname || '(' || oidvectortypes(proargtypes) FROM pg_proc
     WHERE prosecdef AND has_function_privilege('cicada_agent', oid, 'EXECUTE')
@@ -64,29 +67,30 @@ def cli(bare_cli, one):
 
 
 def columns_in(fleet):
-    return fleet.sql(
-        "SELECT tablename, string_agg(quote_ident(column_name), ', ') FROM pg_tables"
+    tables = fleet.sql(
+        "SELECT tablename, string_agg(quote_ident(column_name), ', ' ORDER BY ordinal_position)"
+        " FROM pg_tables"
         " JOIN information_schema.columns ON (table_schema, table_name) = (schemaname, tablename)"
-        " WHERE schemaname = 'public' AND column_name NOT IN ('version', 'oldest_program')"
-        " GROUP BY 1"
+        " WHERE schemaname = 'public' AND column_name <> ALL (%s) GROUP BY 1",
+        REWRITTEN,
     )
+    return dict(tables)
 
 
-def rows_in(fleet, columns):
-    return {
-        table: {row for (row,) in fleet.sql(f"SELECT row({names})::text FROM {table}")}
-        for table, names in columns
-    }
+def rows_in(fleet, table, columns):
+    return {row for (row,) in fleet.sql(f"SELECT row({columns})::text FROM {table}")}
 
 
 def test_an_upgrade_keeps_every_row_and_makes_what_a_new_database_has(cli, old, fleet):
     columns = columns_in(old)
-    before = rows_in(old, columns)
+    before = {table: rows_in(old, table, names) for table, names in columns.items()}
     assert all(before.values())
     assert "Run: cicada init_db" in cli.error(1, "list_schedules")
     assert "Upgraded the schema" in cli("init_db")
-    for table, rows in rows_in(old, columns).items():
-        assert before[table] <= rows, table
+    tables = columns_in(old)
+    for table, rows in before.items():
+        home = (table, columns[table]) if table in tables else MOVED[table]
+        assert rows <= rows_in(old, *home), table
     assert schema_in(old.settings) == schema_in(fleet.settings)
     assert rights_in(old.settings) == rights_in(fleet.settings)
     assert cli("init_db").startswith("The schema is up to date")
