@@ -146,9 +146,10 @@ class Client:
             if task_type in (None, each.schedule.task_type)
         ]
 
-    def delete(self, schedule_id: str) -> None:
+    def delete(self, schedule_id: str, *, if_exists: bool = False) -> bool:
+        """Raises NotFoundError, or with `if_exists` returns False, if there is none."""
         with self._database() as database:
-            schedules.delete_schedule(database, schedule_id)
+            return schedules.delete_schedule(database, schedule_id, if_exists=if_exists)
 
     def pause(
         self,

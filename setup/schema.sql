@@ -601,6 +601,37 @@ DROP FUNCTION IF EXISTS cicada_unskip;
 -- Why the node's state folder can't take a run's record, as its agent last found. Null if it can.
 ALTER TABLE agents ADD folder_trouble text;
 
+-- Whether a source was named with --source. Any other is spelled HOST:/PATH.
+ALTER TABLE schedule_sources ADD COLUMN is_named boolean NOT NULL DEFAULT false;
+UPDATE schedule_sources SET is_named = true WHERE source !~ '^[^:/@ ]*:/[^/]';
+
+-- The masks that adoption rewrote. There is no foreign key, since scripts delete a schedule and
+-- then make it again with the same text.
+CREATE TABLE adopted_masks (
+    schedule_id varchar(255) PRIMARY KEY,
+    -- As Wise's Cicada had it. Null if the adoption kept no record of that.
+    wise_mask text,
+    -- What adoption left in its place.
+    mask text NOT NULL
+);
+
+-- Release 0.1.0 kept no record, so the history has to tell: an adopted schedule's does not begin
+-- with its creation or its renaming. Adoption leaves Wise's trigger function in the database.
+INSERT INTO adopted_masks (schedule_id, mask)
+SELECT schedule_id, coalesce(first_mask, interval_mask)
+FROM schedules FULL JOIN (
+    SELECT schedule_id,
+        (array_agg(
+            action = 'created' OR action = 'changed' AND before ? 'schedule_id' ORDER BY change_id
+        ))[1] AS began_here,
+        (array_agg(before ->> 'interval_mask' ORDER BY change_id)
+            FILTER (WHERE before ? 'interval_mask'))[1] AS first_mask
+    FROM changes WHERE schedule_id IS NOT NULL GROUP BY schedule_id
+) history USING (schedule_id)
+WHERE began_here IS NOT TRUE AND coalesce(first_mask, interval_mask) IS NOT NULL
+    AND to_regproc('set_auto_update_time') IS NOT NULL
+    AND (SELECT version FROM cicada_schema) >= 13;
+
 -- What `init_db` remembers of the routines and the roles, and what channels did with alerts.
 
 ALTER TABLE cicada_schema
@@ -697,6 +728,7 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_is_taken'),
     ('function', 'cicada_is_taken_elsewhere'),
     ('function', 'cicada_is_wises'),
+    ('function', 'cicada_keep_adopted_mask'),
     ('function', 'cicada_listen'),
     ('function', 'cicada_lock_output'),
     ('function', 'cicada_lock_run'),
@@ -1776,6 +1808,22 @@ DROP TRIGGER IF EXISTS wise_run_found ON schedule_log;
 CREATE TRIGGER wise_run_found BEFORE UPDATE OF returncode ON schedule_log
     FOR EACH ROW WHEN (OLD.status = 'lost' AND NEW.status = 'lost' AND NEW.returncode <> 999)
     EXECUTE FUNCTION cicada_derive_status();
+
+-- Wise's own upsert_schedule, and plain SQL, may set the text that adoption rewrote again.
+-- Our commands have replaced it by now, as they must check and show the mask before they write it.
+CREATE OR REPLACE FUNCTION cicada_keep_adopted_mask() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    NEW.interval_mask := coalesce((
+        SELECT mask FROM adopted_masks
+        WHERE schedule_id = NEW.schedule_id AND wise_mask = NEW.interval_mask
+    ), NEW.interval_mask);
+    RETURN NEW;
+END $$;
+
+-- By its name it fires before `tidy`, which would take the old text for an edit of the mask.
+DROP TRIGGER IF EXISTS keep_adopted_mask ON schedules;
+CREATE TRIGGER keep_adopted_mask BEFORE INSERT OR UPDATE OF interval_mask ON schedules
+    FOR EACH ROW EXECUTE FUNCTION cicada_keep_adopted_mask();
 
 -- What a schedule already had under its agent does not stand in the way of an edit or a move.
 CREATE OR REPLACE FUNCTION cicada_wise_schedule_saved() RETURNS trigger LANGUAGE plpgsql AS $$
@@ -4784,8 +4832,8 @@ UPDATE cicada_schema SET
     version = 16,
     release = '0.2.0',
     routine_digests = routine_digests[
-        :coalesce(array_position(routine_digests, 'dc767f9f073a697b') - 1, cardinality(routine_digests))
-    ] || 'dc767f9f073a697b'::text,
+        :coalesce(array_position(routine_digests, '134b18436a1aa458') - 1, cardinality(routine_digests))
+    ] || '134b18436a1aa458'::text,
     catalog_checksum = (
 -- catalog_checksum
 -- Changes when a routine is edited or dropped, or one of its triggers is.

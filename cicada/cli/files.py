@@ -40,7 +40,7 @@ def apply_schedules(
     check: Annotated[bool, option("check", "Only validate, with no database.")] = False,
     source: _Source = None,
     adopt: Annotated[
-        bool, option("adopt", "Count every schedule in the files as made by this source.")
+        bool, option("adopt", "Take over every schedule in the files, even another source's.")
     ] = False,
 ) -> None:
     """Show how files of schedules differ from the database. With --commit, apply them."""

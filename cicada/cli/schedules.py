@@ -70,6 +70,10 @@ def upsert_schedule(
     print(f"{'Created' if done.is_new else 'Updated'} {shown(schedule_id)}{where}.")
     if done.dropped_variables:
         print(f"Dropped from env: {shown(done.dropped_variables)}")
+    if done.adopted_mask:
+        print(f"The mask keeps its meaning from Wise's Cicada, as {done.adopted_mask!r}.")
+    if details.summary.needs_shell:
+        print(f"It needs a shell. {shown(details.summary.needs_shell)}")
     for note in place_notes(details.summary):
         print(note)
     _print_outlook(details)
@@ -78,11 +82,15 @@ def upsert_schedule(
 
 
 @command
-def delete_schedule(session: Session, schedule_id: ScheduleId) -> None:
+def delete_schedule(
+    session: Session,
+    schedule_id: ScheduleId,
+    if_exists: Annotated[bool, option("if_exists", "Exit 0 even if there is none.")] = False,
+) -> None:
     """Delete a schedule. Its log stays, and a run that is going finishes."""
     with session.database() as database:
-        schedules.delete_schedule(database, schedule_id)
-    print(f"Deleted {shown(schedule_id)}.")
+        existed = schedules.delete_schedule(database, schedule_id, if_exists=if_exists)
+    print(f"Deleted {shown(schedule_id)}." if existed else f"There is no {shown(schedule_id)}.")
 
 
 def _print_outlook(details: Details) -> None:

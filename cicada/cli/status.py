@@ -20,7 +20,7 @@ ITEMS_IN_JSON = 1_000
 MOST_ITEMS = 1_000_000
 
 # What needs attention comes first.
-_TROUBLES = ("lost", "no_live_node", "overdue", "failing", "invalid", "moving")
+_TROUBLES = ("lost", "no_live_node", "overdue", "failing", "invalid", "needs_shell", "moving")
 _LISTS = (*_TROUBLES, "paused", "waiting", "running")
 _STATES = ("silent", "no disk", "no pass yet", "disabled", "Wise's", "up")
 
@@ -88,9 +88,10 @@ def _headline(fleet: FleetStatus, broken_channels: int) -> str:
     troubles += [f"{counted(broken_channels, 'alert channel')} broken"] * bool(broken_channels)
     if fleet.unserved_types:
         troubles.append(f"{counted(len(fleet.unserved_types), 'task type')} with no worker")
+    phrases = {"no_live_node": "with no live node", "needs_shell": "in need of a shell"}
     for name in _TROUBLES:
         if total := getattr(fleet, name).total:
-            troubles.append(f"{total:,} {name.replace('no_live_node', 'with no live node')}")
+            troubles.append(f"{total:,} {phrases.get(name, name)}")
     verdict = f"Needs attention: {', '.join(troubles)}." if troubles else "All is well."
     return (
         f"{verdict} {counted(fleet.schedule_count, 'schedule')}, "
@@ -133,6 +134,7 @@ def _describers(fleet: FleetStatus) -> dict[str, Callable[[Any], str]]:
             f"{each.status} ({each.returncode}) {age(each.end_time)} ago; run {each.run_id}"
         ),
         "invalid": lambda each: each.problem,
+        "needs_shell": lambda each: each.problem,
         "moving": lambda each: f"until server {each.from_server_id} has seen the move",
         "paused": pause_in_words,
         "waiting": why_it_waits,

@@ -7,7 +7,9 @@ from cicada.core.cursor import Cursor
 from cicada.core.errors import BadInputError, CicadaError
 from cicada.core.plan import Occasion, backlog_of
 from cicada.core.schedule import Schedule
+from cicada.formats.yaml_schedules import Entry
 from cicada.formats.yaml_values import FILE_FIELDS
+from cicada.operations.adopted_masks import adopted_masks
 from cicada.operations.apply_entries import UNSAID, Reconciler
 from cicada.operations.apply_files import Files, check_graph
 from cicada.operations.edits import Given, RefusedScheduleError, Setting, read_setting
@@ -71,20 +73,23 @@ def plan_files(
     setting = read_setting(database)
     reconciler = Reconciler(setting, defaults)
     ours = set(files.source_names)
-    planned, origins, foreign, adopted = [], {}, [], []
-    for schedule_id, entry in files.entries.items():
+    planned, origins, foreign, adopted, contested = [], {}, [], [], []
+    for schedule_id, entry in _with_adopted_masks(database, files.entries, stored).items():
         was = known.get(schedule_id, NO_ORIGIN)
         edit, worded = reconciler.edit_for(entry, stored.get(schedule_id), was.worded_dates)
         planned.append(edit)
-        source = files.sources[entry.path]
+        origin = Origin(files.sources[entry.path], files.is_named, worded)
         if edit.before and was.source not in ours:
-            if adopt and source:
+            if adopt and origin.source:
                 adopted.append(schedule_id)
+            elif was.is_named and edit.values:
+                contested.append(entry)
             else:
                 foreign.append(schedule_id)
-                source = was.source
-        if Origin(source, worded) != was:
-            origins[schedule_id] = Origin(source, worded)
+                origin = was if was.is_named else was._replace(worded_dates=worded)
+        if origin != was:
+            origins[schedule_id] = origin
+    _refuse_contested(files, contested, known)
     pruned = [stored[each] for each in gone if each in stored] if prune else []
     _check_dependencies(database, files, planned, pruned)
     changes = [edit for edit in planned if edit.values]
@@ -122,6 +127,35 @@ def apply_files(
             )
         sources.record_origins(database, plan.origins)
     return plan
+
+
+def _with_adopted_masks(
+    database: Database, entries: Mapping[str, Entry], stored: Mapping[str, Schedule]
+) -> dict[str, Entry]:
+    # An export must change nothing, so a mask that is spelled as it is stored is left alone.
+    differing = {
+        each: entry.fields
+        for each, entry in entries.items()
+        if each not in stored or stored[each].interval_mask != entry.fields.get("interval_mask")
+    }
+    return dict(entries) | {
+        each: entries[each]._replace(fields=entries[each].fields | {"interval_mask": mask})
+        for each, mask in adopted_masks(database, differing).items()
+    }
+
+
+def _refuse_contested(files: Files, entries: Sequence[Entry], known: Mapping[str, Origin]) -> None:
+    """These would change schedules of another named source, whose next apply would undo that."""
+    if not entries:
+        return
+    first, *rest = entries
+    flags = "--adopt" if files.sources[first.path] else "--source NAME --adopt"
+    others = named([repr(each.schedule_id) for each in rest]) if rest else None
+    raise first.fault(
+        f"it belongs to the source {known[first.schedule_id].source!r}, so nothing was changed. "
+        f"Use another id, or add {flags} to take it over."
+        + (f" Other sources also have {others}." if others else "")
+    )
 
 
 def _lock_as_planned(database: Database, plan: Plan) -> bool:

@@ -23,6 +23,8 @@ class Files(NamedTuple):
     entries: dict[str, Entry]
     # By path. A pipe has none unless it is given one.
     sources: dict[str, str | None]
+    # Whether --source named them.
+    is_named: bool
 
     @property
     def source_names(self) -> list[str]:
@@ -32,7 +34,7 @@ class Files(NamedTuple):
 def read_files(paths: Sequence[str], source: str | None = None, *, prune: bool = False) -> Files:
     if source is not None and not text_of_at_most(255)(source).strip():
         raise BadInputError("--source is empty. Give a name, such as the repository's.")
-    files = Files({}, {path: source or _default_source(path) for path in paths})
+    files = Files({}, {path: source or _default_source(path) for path in paths}, bool(source))
     for path, its_source in files.sources.items():
         entries = read_entries(path)
         if prune and not entries:
@@ -60,7 +62,7 @@ def configured_defaults(config_path: str | None, environment: str | None) -> Giv
 
 
 def check_files(files: Files, defaults: Given) -> None:
-    """Nodes, and upstreams outside the files, are taken to exist."""
+    """Nodes, upstreams outside the files, and the values that `***` keeps are taken to exist."""
     reconciler = Reconciler(Setting(datetime.now(UTC)), defaults)
     schedules = [reconciler.edit_for(entry, None, {})[0].after for entry in files.entries.values()]
     check_graph(files, schedules, {})

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from datetime import UTC
 
-from cicada.core.errors import BadInputError, naming
-from cicada.core.schedule import HIDDEN, read_field
-from cicada.core.values import read_names, read_variables
+from cicada.core.errors import NotFoundError
+from cicada.core.schedule import read_field
+from cicada.core.values import read_names
 from cicada.operations import changes, controls, drain, moves, redo, runs, schedules, servers
 from cicada.operations.browsing import get_run
 from cicada.operations.changes import ConflictError
@@ -82,7 +82,6 @@ class Delegate:
         commit: bool,
     ) -> None:
         with self._as("admin", "Creating a schedule"):
-            given = _with_hidden_values_kept(given, None)
             done = schedules.upsert_schedule(
                 self.database, schedule_id, given, defaults=defaults, commit=commit
             )
@@ -94,14 +93,18 @@ class Delegate:
         self, schedule_id: str, given: Mapping[str, object], version: int | None, commit: bool
     ) -> None:
         with self._as("admin", "Editing a schedule"):
-            stored = schedules.lock_schedule(self.database, schedule_id)
+            schedules.lock_schedule(self.database, schedule_id)
             self._check_version(schedule_id, version)
-            given = _with_hidden_values_kept(given, stored.schedule.env)
             schedules.upsert_schedule(self.database, schedule_id, given, commit=commit)
 
-    def delete(self, schedule_id: str, version: int | None) -> None:
+    def delete(self, schedule_id: str, version: int | None, *, if_exists: bool = False) -> None:
         with self._as("admin", "Deleting a schedule"):
-            schedules.lock_schedule(self.database, schedule_id)
+            try:
+                schedules.lock_schedule(self.database, schedule_id)
+            except NotFoundError:
+                if if_exists:
+                    return
+                raise
             self._check_version(schedule_id, version)
             schedules.delete_schedule(self.database, schedule_id)
 
@@ -134,16 +137,3 @@ class Delegate:
     def _check_version(self, schedule_id: str, version: int | None) -> None:
         if version not in (None, self.version_of(schedule_id)):
             raise StaleError("Somebody has changed it since you read it, so nothing was done.")
-
-
-def _with_hidden_values_kept(given: Mapping[str, object], env: object) -> Mapping[str, object]:
-    """Whoever sends back what they were shown must not turn a secret into its placeholder."""
-    if not given.get("env"):
-        return given
-    with naming("env"):
-        variables = read_variables(given["env"]) or {}
-    for name in [name for name, value in variables.items() if value == HIDDEN]:
-        if not isinstance(env, dict) or name not in env:
-            raise BadInputError(f"env: {HIDDEN} keeps a value, but {name} has none yet.")
-        variables[name] = env[name]
-    return {**given, "env": variables}

@@ -6,12 +6,13 @@ from datetime import UTC, datetime, tzinfo
 from typing import Any, NamedTuple
 
 from cicada.core.errors import BadInputError, InvalidScheduleError
-from cicada.core.schedule import COMMAND_FIELDS, Schedule, default_of, read_field
+from cicada.core.schedule import COMMAND_FIELDS, HIDDEN, Schedule, default_of, read_field
+from cicada.core.shell_syntax import new_shell_needs
 from cicada.core.validation import problems_of
 from cicada.core.zones import zone_of
 from cicada.store import runs, servers
 from cicada.store.database import Database
-from cicada.store.edits import Edit
+from cicada.store.edits import Edit, may_read_env
 from cicada.store.servers import Server
 
 Given = Mapping[str, object]
@@ -35,6 +36,8 @@ class Setting(NamedTuple):
     # None where there is no database to ask, and so any node will do.
     nodes: Mapping[int, Server] | None = None
     default_server_id: int | None = 0
+    # If not, each stored value of `env` reads as HIDDEN.
+    may_read_env: bool = True
 
     def zone_of_node(self, server_id: int | None) -> str | None:
         if server_id is None or self.nodes is None:
@@ -48,7 +51,8 @@ class Setting(NamedTuple):
 
 def read_setting(database: Database) -> Setting:
     nodes = {node.server_id: node for node in servers.list_servers(database)}
-    return Setting(runs.clock(database), nodes, servers.default_server_id(database))
+    default_server_id = servers.default_server_id(database)
+    return Setting(runs.clock(database), nodes, default_server_id, may_read_env(database))
 
 
 @contextmanager
@@ -119,16 +123,39 @@ def _checked(setting: Setting, before: Schedule, given: Given, *, is_new: bool) 
     values = {name: read_field(name, value, zone, setting.now) for name, value in given.items()}
     if pool or "server_id" in values:
         values = dict.fromkeys(_WAYS_TO_BE_PLACED) | values
-    values = _fitted_to_kind(before, given, values)
+    values = _with_hidden_values_kept(setting, before, _fitted_to_kind(before, given, values))
     after = before._replace(**values)
     problems = problems_of(after, server_zone)
     if problems and not is_new:
         # A row that SQL broke can still be disabled, aborted, or mended one field at a time.
         known = problems_of(before, server_zone).keys() - values.keys()
         problems = {name: message for name, message in problems.items() if name not in known}
-    if problems:
+    if problems := problems or new_shell_needs(before, after):
         raise InvalidScheduleError(" ".join(problems.values()))
     return Edit(None if is_new else before, after, values)
+
+
+def _with_hidden_values_kept(
+    setting: Setting, before: Schedule, values: dict[str, Any]
+) -> dict[str, Any]:
+    """Whoever sends back what they were shown must not turn a secret into its placeholder."""
+    variables = values.get("env") or {}
+    hidden = [name for name, value in variables.items() if value == HIDDEN]
+    if not hidden or setting.nodes is None:
+        return values
+    stored = before.env if isinstance(before.env, dict) else {}
+    for name in hidden:
+        if name not in stored:
+            raise InvalidScheduleError(f"env: {HIDDEN} keeps a value, but {name} has none yet.")
+    variables = variables | {name: stored[name] for name in hidden}
+    if variables == stored:
+        return {name: value for name, value in values.items() if name != "env"}
+    if not setting.may_read_env:
+        raise InvalidScheduleError(
+            f"env: this database role may not read the values that {HIDDEN} would keep. "
+            "Give every value, or use a role that may."
+        )
+    return values | {"env": variables}
 
 
 def _fitted_to_kind(before: Schedule, given: Given, values: dict[str, Any]) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from cicada.core.mask_words import in_words
 from cicada.core.schedule import Schedule, read_field
 from cicada.core.timing import timing_from
 from cicada.core.zones import zone_of
+from cicada.operations.adopted_masks import adopted_masks
 from cicada.operations.servers import get_server
 from cicada.store import runs
 from cicada.store.database import Database
@@ -38,6 +39,8 @@ def preview_ticks(database: Database, given: Mapping[str, str]) -> Preview:
     if not mask:
         words = when_in_words(Schedule(run_after=upstreams)) if upstreams else ""
         return Preview(words, zone, [])
+    schedule_id = given.get("schedule_id", "")
+    mask = adopted_masks(database, {schedule_id: given}).get(schedule_id, mask)
     ticks = timing_from(mask, zone_name, first, last, now).upcoming(now, PREVIEWED_TICKS)
     return Preview(in_words(mask), zone, ticks)
 

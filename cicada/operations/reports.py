@@ -8,6 +8,7 @@ from typing import NamedTuple
 from cicada.core.errors import BadInputError
 from cicada.core.plan import backlog_of
 from cicada.core.schedule import Schedule
+from cicada.core.shell_syntax import shell_need_in_words
 from cicada.core.timing import Timing, timing_of
 from cicada.core.validation import ONE_RUN_FIELDS, problems_of
 from cicada.core.zones import zone_of
@@ -22,7 +23,7 @@ from cicada.store.schedules import LastRun, StoredSchedule
 SHOWN_TICKS = 3
 SHOWN_SKIPS = 3
 # What a schedule's row takes from its summary.
-SUMMARISED = ("problem", "is_paused", "live_nodes", "moving_from", "next_tick")
+SUMMARISED = ("problem", "needs_shell", "is_paused", "live_nodes", "moving_from", "next_tick")
 
 list_names = schedules.list_names
 
@@ -32,6 +33,8 @@ class Summary(NamedTuple):
     # The zone that its mask is read in.
     zone: tzinfo
     problem: str | None
+    # What its command has that only a shell would act on. It runs even so.
+    needs_shell: str | None
     # What they would be, if it is disabled or paused.
     next_ticks: list[datetime]
     # The next that will run: none if it is invalid, paused for good, disabled, or has no node.
@@ -111,6 +114,7 @@ def summary_of(stored: StoredSchedule, tick_count: int, show_env: bool) -> Summa
         visible,
         zone,
         problem,
+        shell_need_in_words(schedule),
         ticks,
         next_tick,
         stored.last_run,

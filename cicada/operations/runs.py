@@ -7,6 +7,7 @@ from uuid import uuid4
 from cicada.core.command import arguments_of
 from cicada.core.errors import BadInputError, CicadaError, NotFoundError
 from cicada.core.runs import STATUSES, Run
+from cicada.core.shell_syntax import new_shell_needs
 from cicada.operations.person import this_person
 from cicada.operations.places import Place, willing_place
 from cicada.operations.schedules import get_schedule, lock_schedule, no_such_schedule
@@ -37,6 +38,9 @@ def request_run(
             raise BadInputError("A task takes no parameters. It is given its schedule's data.")
         if parameters is not None:
             arguments_of(stored.schedule.exec_command, parameters, stored.schedule.shell)
+            asked = stored.schedule._replace(adhoc_parameters=parameters)
+            if need := new_shell_needs(stored.schedule, asked).get("adhoc_parameters"):
+                raise BadInputError(need.removeprefix("adhoc_"))
         place = willing_place(database, stored)
         if stored.schedule.server_id and place.servers[0].is_wise and not needs_id:
             wise.raise_adhoc_flag(database, schedule_id, parameters)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from cicada.core.errors import BadInputError, CicadaError, NotFoundError
 from cicada.core.plan import backlog_of
 from cicada.core.schedule import Schedule, read_field
+from cicada.operations.adopted_masks import adopted_masks
 from cicada.operations.edits import (
     Given,
     RefusedScheduleError,
@@ -30,6 +31,8 @@ class Upserted(NamedTuple):
     is_new: bool
     # The names in `env` that the new set lacks.
     dropped_variables: list[str]
+    # Set in place of the mask that was given, which is one that adoption rewrote.
+    adopted_mask: str | None
 
 
 def get_schedule(database: Database, schedule_id: str) -> StoredSchedule:
@@ -85,6 +88,8 @@ def upsert_schedules(
             read_field("schedule_id", schedule_id, UTC)
     done: dict[str, Upserted] = {}
     with database.transaction():
+        masks = adopted_masks(database, batch)
+        batch = {**batch, **{each: {**batch[each], "interval_mask": masks[each]} for each in masks}}
         while batch:
             planned = _edits_for(database, batch, defaults or {})
             check_upstreams(database, planned)
@@ -95,7 +100,7 @@ def upsert_schedules(
                 if schedule_id not in forestalled:
                     with blaming(schedule_id):
                         _refuse_new_backlog(earlier.get(schedule_id), after)
-            done |= {edit.schedule_id: _outcome(edit) for edit in planned}
+            done |= {edit.schedule_id: _outcome(edit, masks) for edit in planned}
             # If somebody else makes one first, ours becomes a change to theirs.
             batch = {schedule_id: batch[schedule_id] for schedule_id in forestalled}
     return done
@@ -122,9 +127,12 @@ def stored_for(database: Database, planned: Sequence[Edit]) -> dict[str, StoredS
     return {each.schedule.schedule_id: each for each in found}
 
 
-def delete_schedule(database: Database, schedule_id: str) -> None:
+def delete_schedule(database: Database, schedule_id: str, *, if_exists: bool = False) -> bool:
+    """Whether there was one to delete."""
     with database.transaction():
         if not schedules.lock_for_deletion(database, schedule_id):
+            if if_exists:
+                return False
             raise no_such_schedule(schedule_id)
         if dependants := schedules.dependants_of(database, schedule_id):
             raise CicadaError(
@@ -132,6 +140,7 @@ def delete_schedule(database: Database, schedule_id: str) -> None:
                 f"{named([repr(each) for each in dependants])}. Change or delete those first."
             )
         schedules.delete_schedule(database, schedule_id)
+    return True
 
 
 def _edits_for(database: Database, batch: Mapping[str, Given], defaults: Given) -> list[Edit]:
@@ -147,9 +156,9 @@ def _edits_for(database: Database, batch: Mapping[str, Given], defaults: Given) 
     return planned
 
 
-def _outcome(edit: Edit) -> Upserted:
+def _outcome(edit: Edit, masks: Mapping[str, str]) -> Upserted:
     dropped = _variables_of(edit.before) - _variables_of(edit.after)
-    return Upserted(edit.before is None, sorted(dropped))
+    return Upserted(edit.before is None, sorted(dropped), masks.get(edit.schedule_id))
 
 
 def _refuse_new_backlog(before: StoredSchedule | None, after: StoredSchedule) -> None:

@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from cicada.core.errors import BadInputError
+from cicada.core.shell_syntax import shell_need_in_words
 from cicada.core.timing import INSTANT, timing_from
 from cicada.store import runs, servers, status
 from cicada.store.database import Database
@@ -32,6 +33,14 @@ class Overdue(NamedTuple):
     due_at: datetime
 
 
+class NeedsShell(NamedTuple):
+    """A schedule whose command has shell syntax, and no shell to act on it."""
+
+    schedule_id: str
+    server_id: int | None
+    problem: str
+
+
 class FleetStatus(NamedTuple):
     read_at: datetime
     schedule_count: int
@@ -42,6 +51,7 @@ class FleetStatus(NamedTuple):
     overdue: Excerpt[Overdue]
     failing: Excerpt[Failing]
     invalid: Excerpt[Invalid]
+    needs_shell: Excerpt[NeedsShell]
     paused: Excerpt[Paused]
     waiting: Excerpt[ActiveRun]
     running: Excerpt[ActiveRun]
@@ -62,12 +72,22 @@ def fleet_status(database: Database, limit: int) -> FleetStatus:
         _overdue(database, now - OVERDUE_AFTER, limit),
         status.failing(database, limit),
         status.invalid(database, limit),
+        _needing_shell(database, limit),
         status.paused(database, limit),
         Excerpt(runs.active_runs(database, is_started=False, limit=limit), totals.waiting),
         Excerpt(runs.active_runs(database, is_started=True, limit=limit), totals.running),
         unserved_task_types(database),
         history_size(database),
     )
+
+
+def _needing_shell(database: Database, limit: int) -> Excerpt[NeedsShell]:
+    found = [
+        NeedsShell(each.schedule_id, each.server_id, problem)
+        for each in status.may_need_shell(database)
+        if (problem := shell_need_in_words(each))
+    ]
+    return Excerpt(found[:limit], len(found))
 
 
 def _overdue(database: Database, cutoff: datetime, limit: int) -> Excerpt[Overdue]:

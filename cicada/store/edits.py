@@ -25,6 +25,24 @@ class Edit(NamedTuple):
         return self.after.schedule_id
 
 
+class AdoptedMask(NamedTuple):
+    """A schedule's mask before and after adoption."""
+
+    schedule_id: str
+    # None if the adoption kept no record of it.
+    wise_mask: str | None
+    mask: str
+
+
+def read_adopted_masks(database: Database, schedule_ids: Iterable[str]) -> list[AdoptedMask]:
+    rows = database.rows("edits.adopted_masks", schedule_ids=list(schedule_ids))
+    return [AdoptedMask(**row) for row in rows]
+
+
+def may_read_env(database: Database) -> bool:
+    return bool(database.value("edits.may_read_env"))
+
+
 def read_schedules(database: Database, schedule_ids: Iterable[str]) -> dict[str, Schedule]:
     rows = database.rows("edits.definitions", schedule_ids=list(schedule_ids))
     return {row["definition"]["schedule_id"]: load_schedule(row["definition"]) for row in rows}

@@ -8,12 +8,16 @@ from cicada.store.database import Database
 
 
 class Origin(NamedTuple):
+    """Where an applied schedule came from."""
+
     source: str | None
+    # Whether --source named it.
+    is_named: bool
     # By field: the words, and the instant that they meant when first applied.
     worded_dates: dict[str, list[str]]
 
 
-NO_ORIGIN = Origin(None, {})
+NO_ORIGIN = Origin(None, False, {})
 
 
 def take_turn(database: Database) -> None:
@@ -24,7 +28,7 @@ def origins(
     database: Database, schedule_ids: Iterable[str], sources: Iterable[str]
 ) -> dict[str, Origin]:
     rows = database.rows("sources.origins", schedule_ids=list(schedule_ids), sources=list(sources))
-    return {row["schedule_id"]: Origin(row["source"], row["worded_dates"]) for row in rows}
+    return {row.pop("schedule_id"): Origin(**row) for row in rows}
 
 
 def record_origins(database: Database, by_id: Mapping[str, Origin]) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Generic, NamedTuple, TypeVar
 
+from cicada.core.schedule import Schedule
 from cicada.store.database import Database
 
 Item = TypeVar("Item")
@@ -94,6 +95,11 @@ def failing(database: Database, limit: int) -> Excerpt[Failing]:
 
 def invalid(database: Database, limit: int) -> Excerpt[Invalid]:
     return _excerpt(database, "status.invalid", Invalid, limit)
+
+
+def may_need_shell(database: Database) -> list[Schedule]:
+    """With only their ids, nodes and commands."""
+    return [Schedule(**row) for row in database.rows("status.may_need_shell")]
 
 
 def lost(database: Database, limit: int) -> Excerpt[Lost]:

@@ -37,6 +37,7 @@ Limit = Annotated[int, Query(ge=1, le=1000)]
 Commit = Annotated[bool, Query(description="Allow a backlog of over 1,000 ticks.")]
 ShowEnv = Annotated[bool, Query(description="Show the values of `env`. It needs `admin`.")]
 IfMatch = Annotated[str | None, Header(description="The ETag that the schedule was read with.")]
+IfExists = Annotated[bool, Query(description="Answer 204 even if there is no such schedule.")]
 ONE = "/schedules/{schedule_id:id}"
 
 router = APIRouter(prefix="/api/v1", responses={"4XX": {"model": Error}})
@@ -98,9 +99,11 @@ def edit_schedule(
 
 
 @router.delete(ONE, status_code=204)
-def delete_schedule(user: User, schedule_id: str, if_match: IfMatch = None) -> None:
+def delete_schedule(
+    user: User, schedule_id: str, if_match: IfMatch = None, if_exists: IfExists = False
+) -> None:
     """Needs `admin`. Its log stays."""
-    user.delete(schedule_id, _version_in(if_match))
+    user.delete(schedule_id, _version_in(if_match), if_exists=if_exists)
 
 
 @router.post(f"{ONE}/run", status_code=202)

@@ -120,6 +120,8 @@ ORDER BY schedule_id
 -- In snapshots too, since a rollback applies only where the mask is still the same.
 CREATE TEMPORARY TABLE new_masks ON COMMIT DROP AS
 SELECT * FROM unnest(%(old)s::text[], %(new)s::text[]) AS masks (was, becomes);
+INSERT INTO adopted_masks (schedule_id, wise_mask, mask)
+SELECT schedule_id, was, becomes FROM schedules JOIN new_masks ON interval_mask = was;
 UPDATE schedules SET interval_mask = becomes FROM new_masks WHERE interval_mask = was;
 UPDATE schedules SET smart_interval_mask = becomes FROM new_masks WHERE smart_interval_mask = was;
 UPDATE schedule_backups SET interval_mask = becomes FROM new_masks WHERE interval_mask = was;

@@ -3,6 +3,15 @@
 SELECT row_to_json(d) AS definition FROM schedule_definitions d
 WHERE schedule_id = ANY (%(schedule_ids)s::varchar[])
 
+-- name: adopted_masks
+-- Of those of the schedules that came from Wise's Cicada.
+SELECT schedule_id, wise_mask, mask FROM adopted_masks
+WHERE schedule_id = ANY (%(schedule_ids)s::varchar[])
+
+-- name: may_read_env
+-- If not, `schedule_definitions` hides its values.
+SELECT has_column_privilege('schedules', 'env', 'SELECT')
+
 -- name: lock_schedules
 -- Hold them until the transaction ends. In order, so that two batches can't deadlock.
 SELECT count(*) FROM (

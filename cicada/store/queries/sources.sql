@@ -4,17 +4,17 @@ SELECT pg_advisory_xact_lock(418498243705)
 
 -- name: origins
 -- Of these schedules, and of all that these sources made.
-SELECT schedule_id, source, worded_dates FROM schedule_sources
+SELECT schedule_id, source, is_named, worded_dates FROM schedule_sources
 WHERE schedule_id = ANY (%(schedule_ids)s::varchar[]) OR source = ANY (%(sources)s::text[])
 
 -- name: record_origins
 -- In place of any that they had.
 SET LOCAL enable_seqscan = off;
-INSERT INTO schedule_sources (schedule_id, source, worded_dates)
-SELECT schedule_id, source, worded_dates
+INSERT INTO schedule_sources (schedule_id, source, is_named, worded_dates)
+SELECT schedule_id, source, is_named, worded_dates
 FROM jsonb_populate_recordset(NULL::schedule_sources, %(rows)s)
 ON CONFLICT (schedule_id) DO UPDATE
-SET source = excluded.source, worded_dates = excluded.worded_dates
+SET source = excluded.source, is_named = excluded.is_named, worded_dates = excluded.worded_dates
 
 -- name: dependencies
 -- The whole graph of run_after.

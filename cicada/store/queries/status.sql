@@ -38,6 +38,20 @@ FROM schedule_cursors
 WHERE problem IS NOT NULL AND due_at IS DISTINCT FROM '-infinity' AND is_in_use
 GROUP BY schedule_id ORDER BY schedule_id LIMIT %(limit)s
 
+-- name: may_need_shell
+-- Commands with no shell that begin with NAME=, or have an operator outside quotes at an end of a
+-- word. core/shell_syntax.py judges these few.
+SELECT schedule_id, server_id, exec_command, parameters, adhoc_parameters FROM schedules
+WHERE coalesce(shell, '') = '' AND task_type IS NULL AND (
+    exec_command ~ '^\s*\w+='
+    OR concat(exec_command, parameters, adhoc_parameters) ~ '[|;&<>]' AND EXISTS (
+        SELECT FROM unnest(ARRAY[exec_command, parameters, adhoc_parameters]) AS line
+        WHERE ' ' || line || ' '
+            ~ $$^(?:[^'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")*(?:\s[0-9]*[|;&<>]|[|;&]\s)$$
+    )
+)
+ORDER BY schedule_id
+
 -- name: lost
 -- Runs of silent nodes that keep their slots, oldest first.
 SELECT r.schedule_id, r.server_id, r.run_id, r.started_at, a.heard_at AS silent_since, r.worker,

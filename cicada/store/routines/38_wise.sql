@@ -173,6 +173,22 @@ CREATE TRIGGER wise_run_found BEFORE UPDATE OF returncode ON schedule_log
     FOR EACH ROW WHEN (OLD.status = 'lost' AND NEW.status = 'lost' AND NEW.returncode <> 999)
     EXECUTE FUNCTION cicada_derive_status();
 
+-- Wise's own upsert_schedule, and plain SQL, may set the text that adoption rewrote again.
+-- Our commands have replaced it by now, as they must check and show the mask before they write it.
+CREATE OR REPLACE FUNCTION cicada_keep_adopted_mask() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    NEW.interval_mask := coalesce((
+        SELECT mask FROM adopted_masks
+        WHERE schedule_id = NEW.schedule_id AND wise_mask = NEW.interval_mask
+    ), NEW.interval_mask);
+    RETURN NEW;
+END $$;
+
+-- By its name it fires before `tidy`, which would take the old text for an edit of the mask.
+DROP TRIGGER IF EXISTS keep_adopted_mask ON schedules;
+CREATE TRIGGER keep_adopted_mask BEFORE INSERT OR UPDATE OF interval_mask ON schedules
+    FOR EACH ROW EXECUTE FUNCTION cicada_keep_adopted_mask();
+
 -- What a schedule already had under its agent does not stand in the way of an edit or a move.
 CREATE OR REPLACE FUNCTION cicada_wise_schedule_saved() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
