@@ -29,7 +29,7 @@ node:
 #   timeout: 1h
 
 # Unless this is set, no history is ever deleted.
-# retention: {output: 30d, runs: 365d}
+# retention: {output: 30d, runs: 365d, changes: 730d}
 
 # Chosen by --environment or $CICADA_ENV. Each overrides the other sections key by key.
 # environments:

@@ -601,6 +601,110 @@ DROP FUNCTION IF EXISTS cicada_unskip;
 -- Why the node's state folder can't take a run's record, as its agent last found. Null if it can.
 ALTER TABLE agents ADD folder_trouble text;
 
+-- Cursors that outlive their schedules, and indexes with which a start reads only the front of
+-- what waits.
+
+-- What a cursor had accounted for when its schedule was deleted or renamed. It is never pruned,
+-- because the id may come back at any time.
+CREATE TABLE retired_cursors (
+    schedule_id varchar(255) PRIMARY KEY,
+    last_tick timestamptz,
+    ran_early timestamptz[],
+    -- The node that may still be running the schedule from its copy on disk.
+    offline_on integer,
+    retired_at timestamptz NOT NULL DEFAULT clock_timestamp()
+);
+
+INSERT INTO retired_cursors (schedule_id, offline_on, retired_at)
+SELECT schedule_id, server_id, deleted_at FROM offline_tombstones;
+DROP TABLE offline_tombstones;
+
+-- For the ids that are gone already, history is the only record of their ticks.
+INSERT INTO retired_cursors (schedule_id, last_tick, ran_early)
+SELECT id, max(tick) FILTER (WHERE tick <= now()), array_agg(tick) FILTER (WHERE tick > now())
+FROM (
+    SELECT DISTINCT before ->> 'schedule_id' FROM changes WHERE before ? 'schedule_id'
+) AS gone (id)
+CROSS JOIN LATERAL (
+    SELECT max(scheduled_for) FROM schedule_log WHERE schedule_id = id
+    UNION SELECT max(scheduled_for) FROM schedule_log_historical WHERE schedule_id = id
+    UNION SELECT max(last_tick) FROM skipped_ticks WHERE schedule_id = id
+) AS accounted (tick)
+WHERE tick IS NOT NULL AND NOT EXISTS (SELECT FROM schedules WHERE schedule_id = id)
+GROUP BY id
+ON CONFLICT (schedule_id) DO UPDATE
+SET last_tick = excluded.last_tick, ran_early = excluded.ran_early;
+
+-- Its schedule's `schedule_order`, copied so that an index can hold the waiting runs in order.
+ALTER TABLE active_runs RENAME task_order TO start_order;
+UPDATE active_runs r SET start_order = s.schedule_order FROM schedules s
+WHERE s.schedule_id = r.schedule_id;
+
+-- It was asked for while another run of its schedule, asked for in the same way, was waiting.
+ALTER TABLE active_runs ADD is_queued boolean NOT NULL DEFAULT false;
+UPDATE active_runs SET is_queued = true WHERE run_id IN (
+    SELECT run_id FROM (
+        SELECT run_id, row_number() OVER (
+            PARTITION BY schedule_id, slot, origin ORDER BY scheduled_for, not_before
+        ) AS position
+        FROM active_runs WHERE started_at IS NULL AND origin IN ('redo', 'request')
+    ) asked WHERE position > 1
+);
+
+ALTER TABLE active_runs
+    -- 'going' once it has started, and until then its origin.
+    ADD stage text GENERATED ALWAYS AS (
+        CASE WHEN started_at IS NULL THEN origin ELSE 'going' END
+    ) STORED,
+    -- The line in which it waits, and null once it has started. A chain or a queue can be long,
+    -- but only its front can start, so each is a line of its own. Lines only say where to look:
+    -- `cicada_waits_for` decides what may start.
+    ADD line text COLLATE "C" GENERATED ALWAYS AS (CASE
+        WHEN started_at IS NOT NULL THEN NULL
+        WHEN origin = 'exec' THEN 'exec'
+        WHEN chain IS NOT NULL THEN 'chain ' || chain::text
+        WHEN is_queued THEN 'queue ' || md5(origin || ' ' || slot::text || ' ' || schedule_id)
+        ELSE 'common'
+    END) STORED,
+    -- Its position among the runs of its line that have the same start_order.
+    ADD turn timestamptz GENERATED ALWAYS AS (CASE
+        WHEN chain IS NOT NULL THEN '-infinity'
+        WHEN is_queued THEN coalesce(scheduled_for, not_before)
+        ELSE not_before
+    END) STORED;
+
+-- `active_runs` is often all but empty when it is analysed, and then every index looks as cheap as
+-- any other. The predicates keep each of these from serving a statement that is meant for another.
+DROP INDEX active_runs_by_schedule, active_runs_by_server, active_runs_of_tasks, active_runs_by_chain;
+CREATE INDEX active_runs_by_schedule ON active_runs (schedule_id, stage, slot, scheduled_for);
+CREATE INDEX active_runs_by_server ON active_runs (server_id, line, start_order, turn, schedule_id)
+    WHERE server_id IS NOT NULL;
+CREATE INDEX active_runs_by_pool ON active_runs (pool, line, start_order, turn, schedule_id, open_at)
+    WHERE pool IS NOT NULL AND line IS NOT NULL;
+CREATE INDEX active_runs_of_tasks ON active_runs (task_type, line, start_order, turn)
+    WHERE task_type IS NOT NULL AND line IS NOT NULL;
+CREATE INDEX active_runs_by_chain ON active_runs (chain, started_at, start_order, schedule_id)
+    WHERE chain IS NOT NULL;
+
+DROP INDEX schedule_cursors_due;
+CREATE INDEX schedule_cursors_due ON schedule_cursors (server_id, due_at) WHERE server_id IS NOT NULL;
+CREATE INDEX schedule_cursors_in_pools ON schedule_cursors (pool, due_at) WHERE pool IS NOT NULL;
+
+-- When much is due in a pool, one member reads it and deals it out, while the others stand back
+-- until `reads_until`. This only saves work: a claim is checked by its cursor's revision.
+CREATE TABLE pool_readers (
+    pool text[] PRIMARY KEY,
+    server_id integer NOT NULL,
+    reads_until timestamptz NOT NULL
+) WITH (fillfactor = 50);
+
+-- For `retention.changes`.
+INSERT INTO retention_sweeps (subject) VALUES ('changes');
+CREATE INDEX changes_by_age ON changes (changed_at);
+
+-- The agents of 0.1.0 call routines that have since changed.
+UPDATE cicada_schema SET oldest_program = 14;
+
 -- Whether a source was named with --source. Any other is spelled HOST:/PATH.
 ALTER TABLE schedule_sources ADD COLUMN is_named boolean NOT NULL DEFAULT false;
 UPDATE schedule_sources SET is_named = true WHERE source !~ '^[^:/@ ]*:/[^/]';
@@ -668,17 +772,17 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_abort_run'),
     ('function', 'cicada_actor'),
     ('function', 'cicada_add_output'),
-    ('function', 'cicada_address_task'),
     ('function', 'cicada_adhoc_requested'),
     ('function', 'cicada_admits'),
     ('function', 'cicada_after'),
     ('function', 'cicada_agent_routines'),
     ('function', 'cicada_alert_turn'),
+    ('function', 'cicada_attempts_at'),
     ('function', 'cicada_backlog_from'),
+    ('function', 'cicada_become_reader'),
     ('function', 'cicada_begin'),
     ('function', 'cicada_beyond_wise'),
     ('function', 'cicada_bookkeeping'),
-    ('function', 'cicada_bury_offline'),
     ('function', 'cicada_changed_since'),
     ('function', 'cicada_check_in'),
     ('function', 'cicada_claim'),
@@ -691,6 +795,7 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_confirm'),
     ('function', 'cicada_continues_wise_chain'),
     ('function', 'cicada_cron_values'),
+    ('function', 'cicada_cursor_retired'),
     ('function', 'cicada_cursors_of'),
     ('function', 'cicada_data'),
     ('function', 'cicada_database_mark'),
@@ -698,13 +803,15 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_deal'),
     ('function', 'cicada_deal_if_many'),
     ('function', 'cicada_derive_status'),
+    ('function', 'cicada_drop_output'),
     ('function', 'cicada_env'),
     ('function', 'cicada_expire_tasks'),
     ('function', 'cicada_finish'),
     ('function', 'cicada_finish_plain'),
     ('function', 'cicada_finish_tasks'),
-    ('function', 'cicada_follows_a_step'),
+    ('function', 'cicada_follows_a_tick'),
     ('function', 'cicada_forget_successes'),
+    ('function', 'cicada_free_capacity'),
     ('function', 'cicada_free_slot'),
     ('function', 'cicada_grace_minute'),
     ('function', 'cicada_grant'),
@@ -715,8 +822,11 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_holds_alerts'),
     ('function', 'cicada_holds_cursors'),
     ('function', 'cicada_holds_flag'),
+    ('function', 'cicada_holds_line'),
     ('function', 'cicada_holds_node'),
+    ('function', 'cicada_inherit_cursor'),
     ('function', 'cicada_is_behind'),
+    ('function', 'cicada_is_chain_busy'),
     ('function', 'cicada_is_kept'),
     ('function', 'cicada_is_known'),
     ('function', 'cicada_is_on_all'),
@@ -729,9 +839,13 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_is_taken_elsewhere'),
     ('function', 'cicada_is_wises'),
     ('function', 'cicada_keep_adopted_mask'),
+    ('function', 'cicada_line_up'),
+    ('function', 'cicada_lines'),
+    ('function', 'cicada_lines_for'),
     ('function', 'cicada_listen'),
     ('function', 'cicada_lock_output'),
     ('function', 'cicada_lock_run'),
+    ('function', 'cicada_look_ahead'),
     ('function', 'cicada_look_for_recoveries'),
     ('function', 'cicada_look_for_silence'),
     ('function', 'cicada_look_for_slow_runs'),
@@ -755,10 +869,10 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_place'),
     ('function', 'cicada_places'),
     ('function', 'cicada_poll'),
+    ('function', 'cicada_pools_within'),
     ('function', 'cicada_post_alert'),
     ('function', 'cicada_prune'),
     ('function', 'cicada_put_back'),
-    ('function', 'cicada_raise_offline'),
     ('function', 'cicada_readopt'),
     ('function', 'cicada_ready_dependants'),
     ('function', 'cicada_record_edit'),
@@ -776,8 +890,11 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_reset_flags'),
     ('function', 'cicada_restore'),
     ('function', 'cicada_retime'),
+    ('function', 'cicada_retire'),
     ('function', 'cicada_role'),
     ('function', 'cicada_run_after_edited'),
+    ('function', 'cicada_runs_against'),
+    ('function', 'cicada_runs_in_line'),
     ('function', 'cicada_schedule_created'),
     ('function', 'cicada_schedule_deleted'),
     ('function', 'cicada_schedule_edited'),
@@ -794,7 +911,7 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_silent_nodes'),
     ('function', 'cicada_skip'),
     ('function', 'cicada_skips_over'),
-    ('function', 'cicada_slots_meet'),
+    ('function', 'cicada_sort_pools'),
     ('function', 'cicada_spread_flags'),
     ('function', 'cicada_stale_flags'),
     ('function', 'cicada_stamp'),
@@ -820,7 +937,7 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_unserved_flags'),
     ('function', 'cicada_upload'),
     ('function', 'cicada_vital_fields'),
-    ('function', 'cicada_waiting'),
+    ('function', 'cicada_waits_for'),
     ('function', 'cicada_wake'),
     ('function', 'cicada_wake_for'),
     ('function', 'cicada_watch'),
@@ -840,7 +957,8 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('view', 'cursor_readings'),
     ('view', 'live_servers'),
     ('view', 'live_workers'),
-    ('view', 'schedule_definitions')
+    ('view', 'schedule_definitions'),
+    ('view', 'waiting_runs')
 ON CONFLICT (kind, name) DO UPDATE SET is_retired = false;
 
 -- How programs read a schedule.
@@ -967,6 +1085,9 @@ DECLARE
     run active_runs;
     withdrawn integer := 0;
 BEGIN
+    IF coalesce(cardinality(run_ids), 0) = 0 THEN
+        RETURN 0;  -- With no ids, the planner would take any index for the statement below.
+    END IF;
     FOR run IN
         DELETE FROM active_runs WHERE run_id = ANY (run_ids) AND started_at IS NULL RETURNING *
     LOOP
@@ -997,7 +1118,7 @@ BEGIN
     WHERE c.schedule_id = schedule AND c.pool IS NOT NULL AND v.tags @> c.pool;
 END $$;
 
--- Null if this minute's tick has run already, under a schedule since deleted and made again. Null
+-- Null if this minute's tick is accounted for already, under an earlier schedule of this id. Null
 -- too for imports and their kin, which say so with: SET LOCAL cicada.grace = off
 CREATE OR REPLACE FUNCTION cicada_grace_minute(schedule text) RETURNS timestamptz
 LANGUAGE plpgsql AS $$
@@ -1008,19 +1129,25 @@ BEGIN
         RETURN NULL;
     END IF;
     RETURN (SELECT this_minute WHERE NOT EXISTS (
-        SELECT FROM schedule_log
-        WHERE schedule_id = schedule AND start_time >= this_minute AND scheduled_for >= this_minute
+        SELECT FROM retired_cursors WHERE schedule_id = schedule AND last_tick >= this_minute
     ));
 END $$;
 
--- With catch_up=all, a schedule that has had no tick yet begins at its first_run_date.
+-- With catch_up=all, a schedule that has had no tick yet begins at its first_run_date, or just
+-- after the last tick that an earlier schedule of its id accounted for.
 CREATE OR REPLACE FUNCTION cicada_backlog_from(schedule schedules) RETURNS timestamptz
-LANGUAGE sql STABLE AS $$
-    SELECT CASE WHEN schedule.catch_up = 'all' AND schedule.first_run_date < now()
-            AND (schedule.interval_mask ILIKE '%@reboot%') IS NOT TRUE
-        THEN cicada_date(schedule.first_run_date)
-    END
-$$;
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF (schedule.catch_up = 'all' AND cicada_date(schedule.first_run_date) < now()) IS NOT TRUE
+        OR schedule.interval_mask ILIKE '%@reboot%'
+    THEN
+        RETURN NULL;
+    END IF;
+    RETURN greatest(schedule.first_run_date, (
+        SELECT last_tick + interval '1 microsecond' FROM retired_cursors
+        WHERE schedule_id = schedule.schedule_id
+    ));
+END $$;
 
 -- Ends the timing that `was` describes. Every tick is accounted for: SQL can't read a mask, so
 -- the old timing is kept until an agent has recorded whatever ticks it left overdue.
@@ -1175,6 +1302,9 @@ BEGIN
     END IF;
     IF cicada_is_retimed(OLD, NEW) THEN
         PERFORM cicada_retime(OLD, cicada_zone(OLD), NEW);
+    END IF;
+    IF NEW.schedule_order <> OLD.schedule_order THEN
+        UPDATE active_runs SET start_order = NEW.schedule_order WHERE schedule_id = NEW.schedule_id;
     END IF;
     IF is_moved OR NEW.run_offline <> OLD.run_offline THEN
         PERFORM cicada_place(OLD, NEW);
@@ -1360,6 +1490,97 @@ BEGIN
     END IF;
 END $$;
 
+-- No tick starts twice, however a schedule's id comes back. A cursor that is deleted or renamed
+-- leaves its position in `retired_cursors`, and a schedule that later has the id begins after it.
+
+CREATE OR REPLACE FUNCTION cicada_retire(
+    schedule varchar, reached timestamptz, early timestamptz[], holder integer
+) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF num_nonnulls(reached, early, holder) = 0 THEN
+        RETURN;
+    END IF;
+    -- `first_run_at` can start a tick long before it is due. The ticks that a different mask has
+    -- before that one have not been accounted for.
+    IF reached > clock_timestamp() THEN
+        early := early || reached;
+        reached := clock_timestamp();
+    END IF;
+    INSERT INTO retired_cursors AS old (schedule_id, last_tick, ran_early, offline_on)
+    VALUES (schedule, reached, cicada_after(early, reached), holder)
+    ON CONFLICT (schedule_id) DO UPDATE SET
+        last_tick = greatest(old.last_tick, reached),
+        ran_early = cicada_after(old.ran_early || early, greatest(old.last_tick, reached)),
+        offline_on = coalesce(holder, old.offline_on),
+        retired_at = CASE WHEN holder IS NULL THEN old.retired_at ELSE clock_timestamp() END;
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_cursor_retired() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF TG_OP = 'TRUNCATE' THEN
+        PERFORM cicada_retire(schedule_id, last_tick, ran_early, offline_on) FROM schedule_cursors;
+    ELSE
+        -- A node's offline copy follows a rename, so only a deletion leaves that node behind.
+        PERFORM cicada_retire(
+            OLD.schedule_id, OLD.last_tick, OLD.ran_early,
+            CASE WHEN TG_OP = 'DELETE' THEN OLD.offline_on END
+        );
+    END IF;
+    RETURN NULL;
+END $$;
+
+DROP TRIGGER IF EXISTS retire_deleted ON schedule_cursors;
+CREATE TRIGGER retire_deleted AFTER DELETE ON schedule_cursors
+    FOR EACH ROW EXECUTE FUNCTION cicada_cursor_retired();
+
+DROP TRIGGER IF EXISTS retire_renamed ON schedule_cursors;
+CREATE TRIGGER retire_renamed AFTER UPDATE OF schedule_id ON schedule_cursors
+    FOR EACH ROW WHEN (NEW.schedule_id <> OLD.schedule_id) EXECUTE FUNCTION cicada_cursor_retired();
+
+DROP TRIGGER IF EXISTS retire_truncated ON schedule_cursors;
+CREATE TRIGGER retire_truncated BEFORE TRUNCATE ON schedule_cursors
+    EXECUTE FUNCTION cicada_cursor_retired();
+
+-- Gives a schedule what an earlier one of its id left behind. A new schedule's cursor begins after
+-- the retired position already: see `cicada_backlog_from` and `cicada_grace_minute`.
+CREATE OR REPLACE FUNCTION cicada_inherit_cursor() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    retired retired_cursors;
+BEGIN
+    SELECT * INTO retired FROM retired_cursors WHERE schedule_id = NEW.schedule_id;
+    IF NOT FOUND THEN
+        RETURN NULL;
+    END IF;
+    UPDATE schedule_cursors SET
+        last_tick = greatest(last_tick, CASE WHEN TG_OP = 'UPDATE' THEN retired.last_tick END),
+        ran_early = cicada_after(ran_early || retired.ran_early, last_tick),
+        due_at = '-infinity', revision = DEFAULT
+    WHERE schedule_id = NEW.schedule_id;
+
+    UPDATE retired_cursors SET offline_on = NULL
+    WHERE schedule_id = NEW.schedule_id AND offline_on IS NOT NULL;
+    -- A schedule that is deleted and made again elsewhere is as good as moved, so it waits for its
+    -- old node. A node that has been heard from for a while since has dropped its copy.
+    IF NEW.task_type IS NULL AND EXISTS (
+        SELECT FROM agents
+        WHERE server_id = retired.offline_on AND heard_at < retired.retired_at + interval '30 s'
+    ) THEN
+        UPDATE schedule_cursors SET offline_on = retired.offline_on
+        WHERE schedule_id = NEW.schedule_id AND slot = 0 AND (TG_OP = 'INSERT' OR offline_on IS NULL);
+        PERFORM cicada_place(NEW, NEW);
+    END IF;
+    RETURN NULL;
+END $$;
+
+-- Triggers fire in the order of their names, so these follow `created` and `edited`.
+DROP TRIGGER IF EXISTS inherit_when_created ON schedules;
+CREATE TRIGGER inherit_when_created AFTER INSERT ON schedules
+    FOR EACH ROW EXECUTE FUNCTION cicada_inherit_cursor();
+
+DROP TRIGGER IF EXISTS inherit_when_renamed ON schedules;
+CREATE TRIGGER inherit_when_renamed AFTER UPDATE OF schedule_id ON schedules
+    FOR EACH ROW WHEN (NEW.schedule_id <> OLD.schedule_id) EXECUTE FUNCTION cicada_inherit_cursor();
+
 -- Where a schedule runs: on its server, on any node of a pool, on each, or in a worker.
 
 CREATE OR REPLACE FUNCTION cicada_is_on_all(schedule schedules) RETURNS boolean
@@ -1375,19 +1596,6 @@ LANGUAGE sql IMMUTABLE AS $$
         THEN schedule.task_type
     END
 $$;
-
--- A run that has neither a node nor a pool is for the workers of its type.
-CREATE OR REPLACE FUNCTION cicada_address_task() RETURNS trigger LANGUAGE plpgsql AS $$
-BEGIN
-    SELECT task_type, schedule_order INTO NEW.task_type, NEW.task_order FROM schedules
-    WHERE schedule_id = NEW.schedule_id;
-    RETURN NEW;
-END $$;
-
-DROP TRIGGER IF EXISTS address_task ON active_runs;
-CREATE TRIGGER address_task BEFORE INSERT ON active_runs
-    FOR EACH ROW WHEN (NEW.server_id IS NULL AND NEW.pool IS NULL)
-    EXECUTE FUNCTION cicada_address_task();
 
 -- Where a new run of the schedule goes.
 CREATE OR REPLACE FUNCTION cicada_places(schedule varchar)
@@ -1455,7 +1663,7 @@ BEGIN
 
     UPDATE active_runs SET
         server_id = home.server_id, pool = home.pool, open_at = now(), chain = NULL,
-        task_type = home.task_type, task_order = becomes.schedule_order
+        task_type = home.task_type
     WHERE schedule_id = id AND slot = 0 AND started_at IS NULL AND origin <> 'exec'
         AND (server_id, pool, task_type)
             IS DISTINCT FROM (home.server_id, home.pool, home.task_type);
@@ -1490,6 +1698,34 @@ DROP TRIGGER IF EXISTS tags_changed ON servers;
 CREATE TRIGGER tags_changed AFTER INSERT OR DELETE OR UPDATE OF tags ON servers
     FOR EACH ROW EXECUTE FUNCTION cicada_tags_changed();
 
+-- The pools that a node with these tags is in, among those that have a cursor or, `of_runs`, a
+-- waiting run. A pool begins with one of the node's tags, so each takes one probe of an index.
+CREATE OR REPLACE FUNCTION cicada_pools_within(node_tags text[], of_runs boolean)
+RETURNS SETOF text[] LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    tag text;
+    found_pool text[];
+    past text[];
+BEGIN
+    FOR tag IN SELECT DISTINCT unnest(node_tags) LOOP
+        past := '{}';
+        LOOP
+            IF of_runs THEN
+                SELECT pool INTO found_pool FROM active_runs
+                WHERE pool >= ARRAY[tag] AND pool > past AND line IS NOT NULL ORDER BY pool LIMIT 1;
+            ELSE
+                SELECT pool INTO found_pool FROM schedule_cursors
+                WHERE pool >= ARRAY[tag] AND pool > past ORDER BY pool LIMIT 1;
+            END IF;
+            EXIT WHEN (found_pool[array_lower(found_pool, 1)] = tag) IS NOT TRUE;
+            IF found_pool <@ node_tags THEN
+                RETURN NEXT found_pool;
+            END IF;
+            past := found_pool;
+        END LOOP;
+    END LOOP;
+END $$;
+
 -- A node with a full state folder leaves a pool's work to such a member, if there is one.
 CREATE OR REPLACE FUNCTION cicada_has_fit_member(pool text[]) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
@@ -1497,31 +1733,36 @@ BEGIN
     RETURN EXISTS (SELECT FROM live_servers WHERE tags @> pool AND folder_trouble IS NULL);
 END $$;
 
--- Deals new runs of pools out among their live nodes, like cards. The dealer comes first, since it
--- is known to be at work. Whatever a node has not started by open_at is anybody's.
+-- Deals new runs of pools out among their live nodes, in turn. The dealer comes first, since it is
+-- known to be at work. Whatever a node has not started by open_at is anybody's.
 CREATE OR REPLACE FUNCTION cicada_deal(dealer integer, run_ids varchar[]) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    hand record;
+    batch record;
     nodes integer[];
 BEGIN
-    FOR hand IN
-        SELECT pool, array_agg(run_id) AS ids FROM active_runs
+    FOR batch IN
+        SELECT pool, array_agg(run_id) AS ids, count(server_id) AS on_dealer FROM active_runs
         WHERE run_id = ANY (run_ids) GROUP BY pool
     LOOP
         nodes := ARRAY(
-            SELECT server_id FROM live_servers v, LATERAL (
-                SELECT count(*) AS load FROM active_runs
-                WHERE server_id = v.server_id AND run_id <> ALL (hand.ids)
-            ) work
-            WHERE tags @> hand.pool AND folder_trouble IS NULL
+            SELECT server_id FROM live_servers v,
+                LATERAL (SELECT (server_id = dealer)::integer * batch.on_dealer) AS own (share),
+                LATERAL (
+                    -- Past a hundred runs, one busy node is as good as another.
+                    SELECT count(*) - own.share AS load FROM (
+                        SELECT FROM active_runs WHERE server_id = v.server_id
+                        LIMIT coalesce(max_jobs, 100) + own.share
+                    ) counted
+                ) work
+            WHERE tags @> batch.pool AND folder_trouble IS NULL
             ORDER BY (load >= max_jobs) IS TRUE, server_id <> dealer, load
         );
         CONTINUE WHEN cardinality(nodes) = 0;
-        UPDATE active_runs SET server_id = nodes[1 + (card.number - 1) % cardinality(nodes)]
-        FROM unnest(hand.ids) WITH ORDINALITY AS card (id, number)
-        WHERE run_id = ANY (ARRAY[card.id]);
-        PERFORM cicada_wake(unnest(nodes[1:cardinality(hand.ids)]));
+        UPDATE active_runs SET server_id = nodes[1 + (dealt.number - 1) % cardinality(nodes)]
+        FROM unnest(batch.ids) WITH ORDINALITY AS dealt (id, number)
+        WHERE run_id = ANY (ARRAY[dealt.id]);
+        PERFORM cicada_wake(unnest(nodes[1:cardinality(batch.ids)]));
     END LOOP;
 END $$;
 
@@ -1534,6 +1775,174 @@ BEGIN
         UPDATE active_runs SET open_at = not_before + interval '10 s' WHERE run_id = ANY (run_ids);
         PERFORM cicada_deal(dealer, run_ids);
     END IF;
+END $$;
+
+-- What holds a waiting run back. Starts, `explain_schedule` and listings all ask `cicada_waits_for`.
+
+-- The active runs of a schedule that are at this stage, and that count against this slot. Slot 0 is
+-- the whole schedule's, so a change to or from run_on=all makes no overlap.
+CREATE OR REPLACE FUNCTION cicada_runs_against(schedule varchar, at_stage text, in_slot integer)
+RETURNS TABLE (origin text, attempt integer, chain uuid, is_lost boolean) LANGUAGE sql STABLE AS $$
+    SELECT origin, attempt, chain, is_lost FROM active_runs
+    WHERE schedule_id = schedule AND stage = at_stage
+        AND slot BETWEEN in_slot AND CASE WHEN in_slot = 0 THEN 2147483647 ELSE in_slot END
+    UNION ALL
+    SELECT origin, attempt, chain, is_lost FROM active_runs
+    WHERE in_slot <> 0 AND schedule_id = schedule AND stage = at_stage AND slot = 0
+$$;
+
+-- A row for each attempt at this tick that is waiting or going.
+CREATE OR REPLACE FUNCTION cicada_attempts_at(schedule varchar, in_slot integer, tick timestamptz)
+RETURNS TABLE (attempt integer) LANGUAGE sql STABLE AS $$
+    SELECT attempt FROM active_runs
+    WHERE schedule_id = schedule AND stage IN ('going', 'tick', 'redo') AND slot IN (0, in_slot)
+        AND scheduled_for = tick
+    UNION ALL
+    -- These were begun before the schedule ceased to have run_on=all.
+    SELECT attempt FROM active_runs
+    WHERE in_slot = 0 AND schedule_id = schedule AND stage = 'going' AND slot > 0 AND scheduled_for = tick
+$$;
+
+CREATE OR REPLACE FUNCTION cicada_is_taken(schedule varchar, in_slot integer) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM cicada_runs_against(schedule, 'going', in_slot));
+END $$;
+
+-- How many more runs the node may start. Null if it has no max_jobs.
+CREATE OR REPLACE FUNCTION cicada_free_capacity(node integer) RETURNS integer
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (
+        SELECT max_jobs - (SELECT count(*) FROM active_runs WHERE server_id = node AND line IS NULL)
+        FROM servers WHERE server_id = node AND max_jobs IS NOT NULL
+    );
+END $$;
+
+-- Whether a step of the chain is going. A node that takes a step from its pool may not be able to
+-- run the earlier ones, so for such a node an earlier step that waits for a live node counts too.
+CREATE OR REPLACE FUNCTION cicada_is_chain_busy(
+    of_chain uuid, step_order integer, step varchar, is_from_pool boolean
+) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF EXISTS (SELECT FROM active_runs WHERE chain = of_chain AND started_at >= '-infinity') THEN
+        RETURN true;
+    ELSIF is_from_pool IS NOT TRUE THEN
+        RETURN false;
+    END IF;
+    RETURN EXISTS (
+        SELECT FROM active_runs r
+        WHERE chain = of_chain AND started_at IS NULL AND not_before <= now()
+            AND (start_order, schedule_id) < (step_order, step)
+            AND EXISTS (SELECT FROM live_servers v WHERE v.server_id = r.server_id)
+    );
+END $$;
+
+-- Ticks keep their order, so a later one also waits for an earlier one's retry. A past tick that
+-- is done again gives way to one that is due now, so that a backfill can't starve its schedule.
+CREATE OR REPLACE FUNCTION cicada_follows_a_tick(
+    schedule varchar, in_slot integer, its_origin text, tick timestamptz, is_paused boolean
+) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF EXISTS (
+        SELECT FROM active_runs
+        WHERE schedule_id = schedule AND stage = its_origin AND slot = in_slot AND scheduled_for < tick
+    ) THEN
+        RETURN true;
+    ELSIF its_origin = 'tick' OR is_paused THEN
+        RETURN false;
+    END IF;
+    RETURN (
+        SELECT not_before <= now() AND chain IS NULL FROM active_runs
+        WHERE schedule_id = schedule AND stage = 'tick' AND slot = in_slot
+        ORDER BY scheduled_for LIMIT 1
+    ) IS TRUE;
+END $$;
+
+-- The waiting runs, with what their schedules say of starting them.
+CREATE OR REPLACE VIEW waiting_runs AS
+SELECT r.run_id, r.schedule_id, r.slot, r.server_id, r.pool, r.task_type, r.open_at, r.origin,
+    r.scheduled_for, r.retries_used, r.reruns_used, r.chain, r.not_before, r.line, r.start_order,
+    r.turn, s.tags, s.on_lost, (s.overlap = 'allow') IS TRUE AS may_overlap,
+    cicada_is_paused(s.paused_at, s.paused_until) AS is_paused
+FROM active_runs r
+LEFT JOIN LATERAL (
+    SELECT tags, on_lost, overlap, paused_at, paused_until FROM schedules
+    WHERE schedule_id = r.schedule_id OFFSET 0
+) s ON true
+WHERE r.line IS NOT NULL;
+
+-- The first reason why this node may not start the run now, or null if there is none. For a task,
+-- `node` and what is said of it are null. `agent/offline_starts.py` applies the same rules to a
+-- node that has no database, and one table of cases tests both.
+CREATE OR REPLACE FUNCTION cicada_waits_for(
+    run waiting_runs, node integer, node_is_enabled boolean, free_capacity integer
+) RETURNS text LANGUAGE sql STABLE AS $$
+    SELECT CASE
+        -- `exec_schedule` means now, so it starts on a node that is disabled or full too.
+        WHEN NOT node_is_enabled AND run.origin <> 'exec' THEN 'server_disabled'
+        WHEN run.is_paused AND run.origin = 'tick' THEN 'pause'
+        WHEN run.not_before > now() THEN CASE WHEN run.retries_used > 0 THEN 'retry' ELSE 'delay' END
+        WHEN NOT run.may_overlap AND cicada_is_taken(run.schedule_id, run.slot) THEN 'overlap'
+        WHEN NOT run.may_overlap AND run.origin IN ('tick', 'redo') AND cicada_follows_a_tick(
+            run.schedule_id, run.slot, run.origin, run.scheduled_for, run.is_paused
+        ) THEN 'earlier_tick'
+        WHEN run.chain IS NOT NULL AND cicada_is_chain_busy(
+            run.chain, run.start_order, run.schedule_id, run.server_id IS DISTINCT FROM node
+        ) THEN 'chain'
+        WHEN free_capacity <= 0 AND run.origin <> 'exec' THEN 'max_jobs'
+    END
+$$;
+
+-- Whether what holds a run back also holds all that are behind it in its line, so that a search for
+-- something to start can stop there.
+CREATE OR REPLACE FUNCTION cicada_holds_line(line text, waits_for text) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT waits_for IN ('server_disabled', 'chain', 'max_jobs')
+        OR line LIKE 'queue %' AND waits_for IN ('overlap', 'earlier_tick')
+$$;
+
+-- Fills in what a run's line is worked out from. A run that has neither a node nor a pool is for
+-- the workers of its type.
+CREATE OR REPLACE FUNCTION cicada_line_up() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    SELECT CASE WHEN NEW.server_id IS NULL AND NEW.pool IS NULL THEN task_type END, schedule_order
+    INTO NEW.task_type, NEW.start_order FROM schedules WHERE schedule_id = NEW.schedule_id;
+    IF NEW.origin IN ('redo', 'request') THEN
+        NEW.is_queued := EXISTS (
+            SELECT FROM active_runs
+            WHERE schedule_id = NEW.schedule_id AND stage = NEW.origin AND slot = NEW.slot
+        );
+    END IF;
+    RETURN NEW;
+END $$;
+
+-- A claim of ticks fills these in itself, which is quicker in a burst.
+DROP TRIGGER IF EXISTS line_up ON active_runs;
+CREATE TRIGGER line_up BEFORE INSERT ON active_runs
+    FOR EACH ROW WHEN (NEW.start_order IS NULL) EXECUTE FUNCTION cicada_line_up();
+
+-- The lines that have a run in them for one node, one pool or one type of task. Each takes one
+-- probe of an index, however long it is.
+CREATE OR REPLACE FUNCTION cicada_lines(node integer, of_pool text[], of_type text)
+RETURNS SETOF text LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    found_line text := '';
+BEGIN
+    LOOP
+        IF node IS NOT NULL THEN
+            SELECT line INTO found_line FROM active_runs
+            WHERE server_id = node AND line > found_line ORDER BY line LIMIT 1;
+        ELSIF of_pool IS NOT NULL THEN
+            SELECT line INTO found_line FROM active_runs
+            WHERE pool = of_pool AND line > found_line AND open_at <= now() ORDER BY line LIMIT 1;
+        ELSE
+            SELECT line INTO found_line FROM active_runs
+            WHERE task_type = of_type AND line > found_line ORDER BY line LIMIT 1;
+        END IF;
+        EXIT WHEN NOT FOUND;
+        RETURN NEXT found_line;
+    END LOOP;
 END $$;
 
 -- The masks and fields that the agent of Wise's Cicada can't honour as ours does.
@@ -1987,12 +2396,6 @@ CREATE TRIGGER mask_edited BEFORE UPDATE OF interval_mask ON schedules
 
 -- From ticks and requests to waiting runs. A null `node` stands for a worker.
 
--- Slot 0 is the whole schedule's, so a change to or from run_on=all makes no overlap.
-CREATE OR REPLACE FUNCTION cicada_slots_meet(one integer, other integer) RETURNS boolean
-LANGUAGE sql IMMUTABLE AS $$
-    SELECT one = other OR one = 0 OR other = 0
-$$;
-
 -- A tick has found the schedule's last run going, or waiting. `policy` is the schedule's overlap,
 -- or 'wait' for a tick that is to be caught up. True if the tick is to wait its turn.
 CREATE OR REPLACE FUNCTION cicada_admits(schedule varchar, in_slot integer, policy text)
@@ -2002,14 +2405,14 @@ BEGIN
         PERFORM cicada_withdraw(
             ARRAY(
                 SELECT run_id FROM active_runs
-                WHERE schedule_id = schedule AND slot = in_slot AND origin = 'tick'
+                WHERE schedule_id = schedule AND stage = 'tick' AND slot = in_slot
                 FOR UPDATE SKIP LOCKED
             ),
             'overlap'
         );
         UPDATE active_runs SET stop_cause = 'replaced' WHERE run_id = ANY (ARRAY(
             SELECT run_id FROM active_runs
-            WHERE schedule_id = schedule AND slot = in_slot AND started_at IS NOT NULL
+            WHERE schedule_id = schedule AND stage = 'going' AND slot = in_slot
                 AND stop_cause IS NULL AND origin <> 'redo'
             FOR UPDATE SKIP LOCKED
         ));
@@ -2017,11 +2420,10 @@ BEGIN
     END IF;
     -- With 'skip' too, one tick may wait for a past one that a person has asked for again.
     RETURN policy IN ('wait', 'allow') OR NOT EXISTS (
-        SELECT FROM active_runs
-        WHERE schedule_id = schedule AND cicada_slots_meet(slot, in_slot) AND CASE
-            WHEN started_at IS NULL THEN origin = 'tick' AND (attempt = 1 OR policy = 'skip')
-            ELSE policy = 'skip' AND origin <> 'redo'
-        END
+        SELECT FROM cicada_runs_against(schedule, 'tick', in_slot) WHERE attempt = 1 OR policy = 'skip'
+        UNION ALL
+        SELECT FROM cicada_runs_against(schedule, 'going', in_slot)
+        WHERE policy = 'skip' AND origin <> 'redo'
     );
 END $$;
 
@@ -2031,7 +2433,8 @@ RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     RETURN EXISTS (
         SELECT FROM active_runs r JOIN schedules s USING (schedule_id)
-        WHERE r.schedule_id = schedule AND r.slot = in_slot AND r.origin = 'tick'
+        WHERE r.schedule_id = schedule AND r.stage IN ('tick', 'going') AND r.slot = in_slot
+            AND r.origin = 'tick'
             AND coalesce(r.started_at, 'infinity')
                 >= tick + make_interval(secs => cicada_seconds(s.delay))
     );
@@ -2083,7 +2486,7 @@ BEGIN
             superseded = '[]', holds_back = p.holds_back, problem = p.problem, revision = DEFAULT
         FROM json_to_recordset(plans) AS p (
             schedule_id varchar, slot integer, revision bigint, skips json, run_id varchar,
-            tick timestamptz, tick_before timestamptz, is_async boolean,
+            tick timestamptz, tick_before timestamptz, is_async boolean, start_order integer,
             last_tick timestamptz, next_tick timestamptz, due_at timestamptz,
             policy text, stay_seconds smallint, holds_back boolean, uses_grace boolean,
             keeps_grace boolean, keeps_pauses boolean, problem text
@@ -2097,7 +2500,7 @@ BEGIN
             -- A cursor never moves back, so a node gone wrong must not move it into the future.
             AND ((p.last_tick > greatest(c.last_tick, now() + interval '1 min')) IS NOT TRUE
                 OR c.last_tick IS NULL AND cicada_starts_early(c.schedule_id))
-        RETURNING p.*, c.server_id, c.pool, CASE
+        RETURNING p.*, c.server_id, c.pool, c.task_type, CASE
             WHEN p.run_id IS NOT NULL AND cicada_is_known(p.run_id) THEN false
             WHEN p.tick IS NOT NULL
                 AND EXISTS (SELECT FROM active_runs WHERE schedule_id = p.schedule_id OFFSET 0)
@@ -2109,9 +2512,12 @@ BEGIN
             ELSE false
         END AS is_overlap
     ), entered AS (
-        INSERT INTO active_runs
-            (run_id, schedule_id, slot, server_id, pool, open_at, origin, scheduled_for, chain)
+        INSERT INTO active_runs (
+            run_id, schedule_id, slot, server_id, pool, task_type, start_order, open_at, origin,
+            scheduled_for, chain
+        )
         SELECT coalesce(run_id, gen_random_uuid()::varchar), schedule_id, slot, node, pool,
+            task_type, start_order,
             -- Well before the next tick, so that a node that has died costs none.
             now() + least(interval '10 s', (due_at - now()) / 3),
             'tick', tick, CASE WHEN NOT is_async THEN new_chain END
@@ -2141,9 +2547,12 @@ BEGIN
         UNION ALL
         SELECT m.tick, m.tick, 1, CASE
             WHEN EXISTS (
-                SELECT FROM active_runs r
-                WHERE schedule_id = m.schedule_id AND cicada_slots_meet(slot, m.slot)
-                    AND (is_lost OR EXISTS (SELECT FROM active_runs WHERE chain = r.chain AND is_lost))
+                SELECT FROM unnest(ARRAY['going', 'tick', 'flag']) AS stage,
+                    cicada_runs_against(m.schedule_id, stage, m.slot) r
+                WHERE is_lost OR EXISTS (
+                    SELECT FROM active_runs
+                    WHERE chain = r.chain AND started_at >= '-infinity' AND is_lost
+                )
             ) THEN 'holder_silent' ELSE 'overlap'
         END, m.tick_before
         WHERE m.is_overlap
@@ -2163,13 +2572,13 @@ RETURNS TABLE (schedule_id varchar, is_async smallint) LANGUAGE sql STABLE AS $$
         END
         AND NOT EXISTS (
             SELECT FROM active_runs r
-            WHERE r.schedule_id = s.schedule_id AND CASE
-                WHEN r.slot <> 0 THEN false
+            WHERE r.schedule_id = s.schedule_id AND r.stage IN ('going', 'tick', 'flag')
+                AND r.slot = 0 AND CASE
                 WHEN r.started_at IS NOT NULL THEN s.overlap <> 'allow'
                 WHEN r.origin = 'tick'
                     THEN r.attempt = 1 AND r.not_before <= now()
                         AND NOT cicada_is_paused(s.paused_at, s.paused_until)
-                ELSE r.origin = 'flag' AND r.attempt = 1
+                ELSE r.attempt = 1
             END
             OFFSET 0
         )
@@ -2189,7 +2598,7 @@ BEGIN
     FOR NO KEY UPDATE SKIP LOCKED;
     RETURN FOUND AND NOT EXISTS (
         SELECT FROM active_runs
-        WHERE schedule_id = schedule AND origin = 'flag' AND attempt = 1 AND started_at IS NULL
+        WHERE schedule_id = schedule AND stage = 'flag' AND attempt = 1
     );
 END $$;
 
@@ -2260,6 +2669,19 @@ BEGIN
     PERFORM cicada_deal_if_many(node, pooled);
     flags := flags + cicada_spread_flags();
     RETURN ticks + flags + cicada_claim_dependants(node, new_chain);
+END $$;
+
+-- Makes the node the reader of these pools for a moment, unless another member is.
+CREATE OR REPLACE FUNCTION cicada_become_reader(node integer, pools json) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO pool_readers AS reader (pool, server_id, reads_until)
+    SELECT pool, node, clock_timestamp() + interval '1 s'
+    FROM json_to_recordset(pools) AS (pool text[])
+    -- Whoever holds this lock is becoming the reader, so there is no need to wait for it.
+    WHERE pg_try_advisory_xact_lock('pool_readers'::regclass::integer, hash_array(pool))
+    ON CONFLICT (pool) DO UPDATE SET server_id = node, reads_until = excluded.reads_until
+    WHERE reader.reads_until <= clock_timestamp();
 END $$;
 
 -- `run_after`. An upstream's end leaves a note for each dependant, whose own node acts on the
@@ -2442,9 +2864,9 @@ BEGIN
                 FROM upstream_successes WHERE schedule_id = dependant AND is_redo GROUP BY tick
             ) apart
             WHERE NOT EXISTS (
-                SELECT FROM active_runs WHERE schedule_id = ANY (upstreams) AND scheduled_for = tick
+                SELECT FROM unnest(upstreams) AS upstream, cicada_attempts_at(upstream, 0, tick) OFFSET 0
             )
-            ORDER BY tick;
+            ORDER BY tick LIMIT 200;
         CONTINUE WHEN EXISTS (
             SELECT FROM active_runs
             WHERE schedule_id = ANY (upstreams) AND (
@@ -2453,9 +2875,8 @@ BEGIN
             )
         ) OR EXISTS (
             SELECT FROM active_runs
-            WHERE schedule_id = dependant AND slot = 0 AND CASE
-                WHEN started_at IS NULL THEN origin = 'tick' ELSE is_exclusive AND origin <> 'redo'
-            END
+            WHERE schedule_id = dependant AND stage IN ('tick', 'going') AND slot = 0
+                AND (stage = 'tick' OR is_exclusive AND origin <> 'redo')
         );
         RETURN QUERY
             SELECT dependant, max(tick), 'follow', array_agg(success_id) FROM upstream_successes
@@ -2526,96 +2947,120 @@ END $$;
 -- index for each row, whatever the statistics say. `= ANY (ARRAY[...])` does the same for the table
 -- that an UPDATE joins: with a plain `=`, one that was empty when it was analysed is read whole.
 
--- The runs that wait for a node, or for a pool that it is in, and that nobody has put on hold.
-CREATE OR REPLACE FUNCTION cicada_waiting(node integer, only_exec boolean)
-RETURNS TABLE (run active_runs, place integer, may_overlap boolean) LANGUAGE sql STABLE AS $$
-    SELECT r.run, s.schedule_order, (s.overlap = 'allow') IS TRUE
-    FROM (
-        SELECT w AS run FROM active_runs w
-        WHERE server_id = node AND started_at IS NULL AND pool IS NULL
-        UNION ALL
-        SELECT w FROM active_runs w
-        WHERE pool IS NOT NULL AND started_at IS NULL
-            AND pool <@ (SELECT tags FROM servers WHERE server_id = node)
-            -- A step of its own chain stays, or the later steps would go ahead of it.
-            AND ((SELECT folder_trouble FROM agents WHERE server_id = node) IS NULL
-                OR server_id = node AND chain IS NOT NULL OR NOT cicada_has_fit_member(pool))
-    ) r
-    LEFT JOIN LATERAL (
-        SELECT schedule_order, overlap, paused_at, paused_until FROM schedules
-        WHERE schedule_id = (r.run).schedule_id OFFSET 0
-    ) s ON true
-    WHERE (r.run).origin = 'exec'
-        OR NOT only_exec AND (SELECT is_enabled = 1 FROM servers WHERE server_id = node)
-            AND NOT ((r.run).origin = 'tick' AND cicada_is_paused(s.paused_at, s.paused_until))
+-- The lines in which a node looks for something to start: its own, with a null pool, and those of
+-- its pools.
+CREATE OR REPLACE FUNCTION cicada_lines_for(node integer, only_exec boolean)
+RETURNS TABLE (pool text[], line text) LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    node_tags text[];
+BEGIN
+    RETURN QUERY
+        SELECT NULL::text[], own FROM cicada_lines(node, NULL, NULL) AS own
+        WHERE own = 'exec' OR NOT only_exec;
+    SELECT tags INTO node_tags FROM servers WHERE server_id = node AND NOT only_exec AND tags <> '{}';
+    IF FOUND THEN
+        RETURN QUERY
+            SELECT joined, shared
+            FROM cicada_pools_within(node_tags, true) AS joined, cicada_lines(NULL, joined, NULL) AS shared;
+    END IF;
+END $$;
+
+-- The runs of one such line that the node may take, in order.
+CREATE OR REPLACE FUNCTION cicada_runs_in_line(node integer, of_pool text[], in_line text)
+RETURNS SETOF waiting_runs LANGUAGE sql STABLE AS $$
+    SELECT * FROM (
+        (
+            SELECT * FROM waiting_runs WHERE of_pool IS NULL AND server_id = node AND line = in_line
+            ORDER BY start_order, turn, schedule_id
+        ) UNION ALL (
+            SELECT * FROM waiting_runs
+            WHERE of_pool IS NOT NULL AND pool = of_pool AND line = in_line AND open_at <= now()
+            ORDER BY start_order, turn, schedule_id
+        )
+    ) run
+    WHERE pool IS NULL OR pool <@ (SELECT tags FROM servers WHERE server_id = node) AND (
+        (SELECT folder_trouble FROM agents WHERE server_id = node) IS NULL
+        -- A step of its own chain stays, or the later steps would go ahead of it.
+        OR server_id = node AND chain IS NOT NULL OR NOT cicada_has_fit_member(pool)
+    )
 $$;
 
-CREATE OR REPLACE FUNCTION cicada_is_taken(schedule varchar, in_slot integer) RETURNS boolean
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN EXISTS (
-        SELECT FROM active_runs
-        WHERE schedule_id = schedule AND started_at IS NOT NULL AND cicada_slots_meet(slot, in_slot)
-    );
-END $$;
-
--- Whether an earlier step of its chain waits for a live node. A node that takes a step from its pool
--- may not be able to run the earlier ones, and so does not see them among its own.
-CREATE OR REPLACE FUNCTION cicada_follows_a_step(of_chain uuid, place integer, schedule varchar)
-RETURNS boolean LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN EXISTS (
-        SELECT FROM active_runs r JOIN schedules s USING (schedule_id)
-        WHERE r.chain = of_chain AND r.started_at IS NULL AND r.not_before <= now()
-            AND (s.schedule_order, s.schedule_id) < (place, schedule)
-            AND EXISTS (SELECT FROM live_servers v WHERE v.server_id = r.server_id)
-    );
-END $$;
-
--- Those that may start now, in order: the oldest of each free slot, and the next of each idle
--- chain, up to the node's max_jobs.
+-- Those that the node may start now, in order: at most one for each slot and each chain, and no more
+-- than it has room for. It reads no further into a line than it must.
 CREATE OR REPLACE FUNCTION cicada_startable(node integer, only_exec boolean, room integer)
-RETURNS varchar[] LANGUAGE plpgsql STABLE AS $$
+RETURNS varchar[] LANGUAGE plpgsql STABLE SET enable_sort = off AS $$
 DECLARE
-    places integer := (
-        SELECT max_jobs - (
-            SELECT count(*) FROM active_runs WHERE server_id = node AND started_at IS NOT NULL
-        )
-        FROM servers WHERE server_id = node AND max_jobs IS NOT NULL
-    );
+    is_enabled boolean;
+    free_capacity integer;
+    most integer;
 BEGIN
+    IF NOT EXISTS (SELECT FROM cicada_lines_for(node, only_exec)) THEN
+        RETURN '{}';  -- This spares an idle pass the planning of the statement below.
+    END IF;
+    is_enabled := (SELECT v.is_enabled = 1 FROM servers v WHERE server_id = node);
+    free_capacity := cicada_free_capacity(node);
+    -- A full node still starts a run of `exec_schedule`.
+    most := least(room, CASE WHEN free_capacity <= 0 THEN 1 ELSE free_capacity END);
     RETURN ARRAY(
-        WITH oldest_tick AS (
-            -- Ticks keep their order, so a later one also waits for an earlier one's retry.
-            SELECT DISTINCT ON (schedule_id, slot, line) *
-            FROM (
-                SELECT (run).*, place, may_overlap, CASE
-                    WHEN (run).origin IN ('tick', 'redo') AND NOT may_overlap THEN (run).origin
-                    ELSE (run).run_id
-                END AS line
-                FROM cicada_waiting(node, only_exec OR (places <= 0) IS TRUE)
-            ) w
-            ORDER BY schedule_id, slot, line, scheduled_for
+        WITH fronts AS (
+            SELECT front.* FROM cicada_lines_for(node, only_exec) l CROSS JOIN LATERAL (
+                SELECT * FROM (
+                    SELECT run_id, schedule_id, slot, origin, chain, start_order, not_before,
+                        scheduled_for, cicada_waits_for(run, node, is_enabled, free_capacity) AS waits_for
+                    FROM cicada_runs_in_line(node, l.pool, l.line) run OFFSET 0
+                ) judged
+                WHERE waits_for IS NULL OR cicada_holds_line(l.line, waits_for)
+                LIMIT CASE WHEN l.line IN ('common', 'exec') THEN most ELSE 1 END
+            ) front
+            WHERE waits_for IS NULL
         ), first_in_slot AS (
-            SELECT DISTINCT ON (schedule_id, slot) * FROM oldest_tick w
-            WHERE not_before <= now()
-                AND (server_id = node OR open_at <= now()
-                    AND (chain IS NULL OR NOT cicada_follows_a_step(chain, place, schedule_id)))
-                AND (may_overlap OR NOT cicada_is_taken(schedule_id, slot))
-                AND (chain IS NULL OR NOT EXISTS (
-                    SELECT FROM active_runs r WHERE r.chain = w.chain AND r.started_at IS NOT NULL
-                    OFFSET 0
-                ))
+            SELECT DISTINCT ON (schedule_id, slot) * FROM fronts
             ORDER BY schedule_id, slot, origin <> 'exec', origin = 'redo', not_before, scheduled_for
         ), next_in_chain AS (
-            SELECT DISTINCT ON (coalesce(chain::text, run_id)) * FROM first_in_slot
-            ORDER BY coalesce(chain::text, run_id), place, schedule_id
+            SELECT * FROM first_in_slot WHERE chain IS NULL
+            UNION ALL (
+                SELECT DISTINCT ON (chain) * FROM first_in_slot WHERE chain IS NOT NULL
+                ORDER BY chain, start_order, schedule_id
+            )
         )
         SELECT run_id FROM next_in_chain
-        ORDER BY origin <> 'exec', place, not_before, schedule_id
-        -- `exec_schedule` means now, so it starts on a full node too.
-        LIMIT least(room, CASE WHEN places <= 0 THEN 1 ELSE places END)
+        ORDER BY origin <> 'exec', start_order, not_before, schedule_id LIMIT most
     );
+END $$;
+
+-- For a node that can start nothing now: whether a run waits that time or the end of a job will set
+-- free, and the next instant at which one comes due.
+CREATE OR REPLACE FUNCTION cicada_look_ahead(
+    node integer, only_exec boolean, OUT has_waiting boolean, OUT next_start_at timestamptz
+) LANGUAGE plpgsql STABLE SET enable_sort = off AS $$
+DECLARE
+    server servers;
+BEGIN
+    SELECT * INTO server FROM servers WHERE server_id = node;
+    has_waiting := false;
+    IF server.is_enabled = 1 AND server.tags <> '{}' AND NOT only_exec THEN
+        -- What was dealt to another member opens to this one later.
+        SELECT open_at INTO next_start_at FROM active_runs
+        WHERE pool IS NOT NULL AND started_at IS NULL AND open_at > now() AND pool <@ server.tags
+        ORDER BY open_at LIMIT 1;
+        has_waiting := FOUND;
+    END IF;
+    -- A full node is woken by the end of one of its jobs.
+    IF cicada_free_capacity(node) <= 0 OR NOT EXISTS (SELECT FROM cicada_lines_for(node, only_exec)) THEN
+        RETURN;
+    END IF;
+    SELECT has_waiting OR count(*) > 0,
+        least(next_start_at, min(not_before) FILTER (WHERE not_before > now()))
+    INTO has_waiting, next_start_at
+    FROM cicada_lines_for(node, only_exec) l CROSS JOIN LATERAL (
+        SELECT not_before FROM cicada_runs_in_line(node, l.pool, l.line) run
+        -- Only a person ends these two.
+        WHERE coalesce(cicada_waits_for(run, node, server.is_enabled = 1, NULL), '')
+            NOT IN ('server_disabled', 'pause')
+        -- The retries of a chain or a queue are near its front.
+        LIMIT CASE WHEN l.line = 'common' THEN NULL ELSE 10 END
+    ) front
+    WHERE server.is_enabled = 1 OR l.line = 'exec';
 END $$;
 
 -- Gives each its slot and its row in the log. Returns how many runs it dealt with.
@@ -2643,8 +3088,20 @@ BEGIN
         WHERE run_id = given.id OFFSET 0 FOR UPDATE SKIP LOCKED
     ) r
     LEFT JOIN LATERAL (
-        SELECT adhoc_execute FROM schedules WHERE schedule_id = r.schedule_id
-        FOR NO KEY UPDATE SKIP LOCKED
+        -- The nodes of a run_on=all schedule have a slot each. Once one has set is_running, the
+        -- others have nothing to write, and need not take turns at the schedule's row.
+        SELECT * FROM (
+            SELECT adhoc_execute FROM schedules
+            WHERE r.slot <> 0 AND schedule_id = r.schedule_id AND is_running = 1
+                AND adhoc_execute <> 1 AND adhoc_parameters IS NULL
+            FOR SHARE SKIP LOCKED
+        ) shared
+        UNION ALL
+        SELECT * FROM (
+            SELECT adhoc_execute FROM schedules WHERE schedule_id = r.schedule_id
+            FOR NO KEY UPDATE SKIP LOCKED
+        ) exclusive
+        LIMIT 1
     ) s ON true
     WHERE r.started_at IS NULL AND CASE WHEN node IS NULL THEN r.task_type IS NOT NULL
         ELSE r.server_id = node OR r.pool IS NOT NULL
@@ -2692,15 +3149,18 @@ BEGIN
         -- A dependant that a person starts has had its turn.
         SELECT count(cicada_forget_successes(schedule_id, NULL)) FROM started
         WHERE is_dependant AND origin NOT IN ('tick', 'redo') AND retries_used = 0
+    ), flagged AS (
+        UPDATE schedules s SET
+            is_running = 1,
+            adhoc_execute = CASE
+                WHEN r.origin IN ('tick', 'flag') AND r.attempt = 1 THEN 0 ELSE adhoc_execute
+            END,
+            adhoc_parameters = CASE WHEN NOT r.takes_adhoc_parameters THEN s.adhoc_parameters END
+        FROM started r
+        WHERE s.schedule_id = ANY (ARRAY[r.schedule_id])
+            AND (s.is_running <> 1 OR s.adhoc_execute = 1 OR s.adhoc_parameters IS NOT NULL)
     )
-    UPDATE schedules s SET
-        is_running = 1,
-        adhoc_execute = CASE
-            WHEN r.origin IN ('tick', 'flag') AND r.attempt = 1 THEN 0 ELSE adhoc_execute
-        END,
-        adhoc_parameters = CASE WHEN NOT r.takes_adhoc_parameters THEN s.adhoc_parameters END
-    FROM started r, served WHERE s.schedule_id = ANY (ARRAY[r.schedule_id]);
-    GET DIAGNOSTICS handled = ROW_COUNT;
+    SELECT count(*) INTO handled FROM started, served;
     RETURN handled + cicada_withdraw(void, 'changed');
 END $$;
 
@@ -2789,7 +3249,11 @@ BEGIN
             AND (NOT is_rerun OR s.on_lost = 'rerun' AND run.reruns_used < 2)
             AND (NOT is_retry OR run.retries_used < s.retries)
         ON CONFLICT DO NOTHING;
-        PERFORM cicada_wake_for(run.schedule_id) WHERE FOUND;
+        IF FOUND AND run.slot = 0 THEN
+            PERFORM cicada_wake_for(run.schedule_id);
+        ELSIF FOUND THEN
+            PERFORM cicada_wake(run.slot);
+        END IF;
     END IF;
     PERFORM cicada_tell_dependants(run, status = 'succeeded');
     RETURN run.schedule_id;
@@ -2811,20 +3275,15 @@ BEGIN
             INSERT INTO active_runs
                 (schedule_id, slot, server_id, pool, origin, scheduled_for, attempt, adhoc_parameters)
             SELECT schedule, place.slot, place.server_id, place.pool, 'redo', tick,
-                max(attempt) + 1, own_parameters
-            FROM (
-                SELECT tick, 0 AS attempt, true AS is_asked, false AS is_active
-                FROM unnest(ticks) AS tick
-                UNION ALL
-                SELECT scheduled_for, attempt, false, false FROM schedule_log
-                WHERE schedule_id = schedule AND place.slot IN (0, server_id)
-                    AND scheduled_for >= (SELECT min(tick) FROM unnest(ticks) AS tick)
-                UNION ALL
-                SELECT scheduled_for, attempt, false, true FROM active_runs
-                WHERE schedule_id = schedule AND scheduled_for IS NOT NULL
-                    AND cicada_slots_meet(slot, place.slot)
-            ) known
-            GROUP BY tick HAVING bool_or(is_asked) AND NOT bool_or(is_active) ORDER BY tick
+                1 + coalesce((
+                    SELECT max(attempt) FROM schedule_log
+                    WHERE schedule_id = schedule AND scheduled_for = tick
+                        AND place.slot IN (0, server_id)
+                ), 0),
+                own_parameters
+            FROM (SELECT DISTINCT unnest(ticks)) AS asked (tick)
+            WHERE NOT EXISTS (SELECT FROM cicada_attempts_at(schedule, place.slot, tick) OFFSET 0)
+            ORDER BY tick
             RETURNING run_id;
     END LOOP;
     PERFORM cicada_wake_for(schedule);
@@ -2856,9 +3315,7 @@ BEGIN
     ELSIF EXISTS (SELECT FROM schedule_cursors WHERE schedule_id = schedule AND offline_on <> node) THEN
         RETURN 'offline';  -- Its node could not know of this run, and would overlap it.
     ELSIF NOT may_overlap AND EXISTS (
-        SELECT FROM active_runs
-        WHERE schedule_id = schedule AND cicada_slots_meet(slot, in_slot)
-            AND (started_at IS NOT NULL OR origin = 'exec')
+        SELECT FROM unnest(ARRAY['going', 'exec']) AS stage, cicada_runs_against(schedule, stage, in_slot)
     ) THEN
         RETURN 'running';
     END IF;
@@ -2884,9 +3341,16 @@ CREATE OR REPLACE FUNCTION cicada_reset_flags(schedule_ids varchar[]) RETURNS in
 LANGUAGE plpgsql AS $$
 DECLARE
     held varchar[] := ARRAY(
-        SELECT s.schedule_id FROM unnest(schedule_ids) AS given (id)
+        SELECT s.schedule_id FROM (SELECT DISTINCT unnest(schedule_ids)) AS given (id)
         CROSS JOIN LATERAL (
-            SELECT schedule_id FROM schedules WHERE schedule_id = given.id
+            -- A row that needs no change is not locked, as that would hold up other nodes' starts.
+            SELECT schedule_id FROM schedules
+            WHERE schedule_id = given.id AND CASE
+                WHEN abort_running = 1 THEN true
+                WHEN is_running = 1 THEN NOT EXISTS (
+                    SELECT FROM active_runs WHERE schedule_id = given.id AND stage = 'going'
+                )
+            END
             FOR NO KEY UPDATE SKIP LOCKED
         ) s
     );
@@ -2894,12 +3358,12 @@ BEGIN
     -- One update a row: a second would check its foreign key, and wait for a locked server.
     WITH facts AS MATERIALIZED (
         SELECT id, has_run, s.is_running, s.abort_running = 1 AND NOT has_abort AS lowers_abort
-        FROM (SELECT DISTINCT unnest(held)) AS given (id)
+        FROM unnest(held) AS given (id)
         CROSS JOIN LATERAL (SELECT * FROM schedules WHERE schedule_id = given.id OFFSET 0) s
         CROSS JOIN LATERAL (
-            SELECT count(started_at) > 0 AS has_run,
+            SELECT count(*) > 0 AS has_run,
                 count(*) FILTER (WHERE stop_cause = 'aborted') > 0 AS has_abort
-            FROM active_runs WHERE schedule_id = given.id
+            FROM active_runs WHERE schedule_id = given.id AND stage = 'going'
         ) runs
     ), lowered AS (
         UPDATE schedules SET abort_running = 0, is_running = has_run::integer
@@ -2920,12 +3384,12 @@ BEGIN
         SELECT schedule_id FROM schedules s
         WHERE coalesce(server_id, 0) = ANY (ARRAY[node, CASE WHEN with_shared THEN 0 END]) AND (
             is_running = 1 AND NOT EXISTS (
-                SELECT FROM active_runs
-                WHERE schedule_id = s.schedule_id AND started_at IS NOT NULL OFFSET 0
+                SELECT FROM active_runs WHERE schedule_id = s.schedule_id AND stage = 'going' OFFSET 0
             )
             OR abort_running = 1 AND NOT EXISTS (
                 SELECT FROM active_runs
-                WHERE schedule_id = s.schedule_id AND stop_cause = 'aborted' OFFSET 0
+                WHERE schedule_id = s.schedule_id AND stage = 'going' AND stop_cause = 'aborted'
+                OFFSET 0
             )
         )
     );
@@ -2957,26 +3421,50 @@ BEGIN
     RETURN put_off;
 END $$;
 
--- Adds to the output of runs that are going, and drops what has fallen between head and tail.
+-- Adds to the output of runs that are going, and drops what has fallen between head and tail. It
+-- touches only the rows that it changes, so the cost does not grow with what is stored. Locked rows
+-- are passed over, since the run's result brings all of its output again.
 CREATE OR REPLACE FUNCTION cicada_add_output(
     run_ids varchar[], offsets bigint[], chunks bytea[], head_bytes integer, tail_bytes integer
 ) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     chunk record;
 BEGIN
-    FOR chunk IN SELECT * FROM unnest(run_ids, offsets, chunks) AS c (id, start, data) LOOP
+    FOR chunk IN
+        SELECT *, start + length(data) AS stop
+        FROM unnest(run_ids, offsets, chunks) AS c (id, start, data)
+    LOOP
         CONTINUE WHEN NOT EXISTS (SELECT FROM active_runs WHERE run_id = chunk.id);
-        CONTINUE WHEN NOT cicada_lock_output(chunk.id);  -- The result will bring it all again.
         -- A new agent sends everything again, cut at other places.
-        DELETE FROM run_output
-        WHERE run_id = chunk.id AND byte_offset >= chunk.start
-            AND byte_offset + length(data) <= chunk.start + length(chunk.data);
-        INSERT INTO run_output VALUES (chunk.id, chunk.start, chunk.data) ON CONFLICT DO NOTHING;
-        DELETE FROM run_output
-        WHERE run_id = chunk.id AND byte_offset >= head_bytes
-            AND byte_offset < chunk.start + length(chunk.data) - tail_bytes
-            AND byte_offset + length(data) <= chunk.start + length(chunk.data) - tail_bytes;
+        PERFORM cicada_drop_output(chunk.id, chunk.start, chunk.stop);
+        CONTINUE WHEN EXISTS (
+            SELECT FROM run_output WHERE run_id = chunk.id AND byte_offset = chunk.start
+        );
+        -- Short lines share a row, so that a run has a few thousand rows at most.
+        UPDATE run_output SET data = data || chunk.data
+        WHERE run_id = chunk.id AND byte_offset = (
+            SELECT byte_offset FROM run_output
+            WHERE run_id = chunk.id AND byte_offset + length(data) = chunk.start
+                AND byte_offset BETWEEN chunk.stop - 512 AND chunk.start AND chunk.start <> head_bytes
+            LIMIT 1 FOR UPDATE SKIP LOCKED
+        );
+        IF NOT FOUND THEN
+            INSERT INTO run_output VALUES (chunk.id, chunk.start, chunk.data) ON CONFLICT DO NOTHING;
+        END IF;
+        PERFORM cicada_drop_output(chunk.id, head_bytes, chunk.stop - tail_bytes);
     END LOOP;
+END $$;
+
+-- Deletes the rows of a run's output that lie wholly between two positions, unless they are locked.
+CREATE OR REPLACE FUNCTION cicada_drop_output(id varchar, start bigint, stop bigint) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM run_output WHERE run_id = id AND byte_offset = ANY (ARRAY(
+        SELECT byte_offset FROM run_output
+        WHERE run_id = id AND byte_offset >= start AND byte_offset < stop
+            AND byte_offset + length(data) <= stop
+        FOR UPDATE SKIP LOCKED
+    ));
 END $$;
 
 -- Most results are silent successes from which nothing follows. Those are logged all at once.
@@ -3190,7 +3678,7 @@ CREATE OR REPLACE FUNCTION cicada_unheard_runs() RETURNS TABLE (run_id varchar)
 LANGUAGE sql STABLE AS $$
     SELECT r.run_id FROM agents a
     CROSS JOIN LATERAL (
-        SELECT * FROM active_runs WHERE server_id = a.server_id AND started_at IS NOT NULL OFFSET 0
+        SELECT * FROM active_runs WHERE server_id = a.server_id AND line IS NULL OFFSET 0
     ) r
     WHERE coalesce(a.heard_at, a.registered_at) < now() - cicada_silence()
         AND r.lease_until IS NULL AND (NOT r.is_lost OR r.dead_by < now())
@@ -3315,7 +3803,7 @@ LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN EXISTS (
         SELECT FROM active_runs
-        WHERE schedule_id = schedule AND started_at IS NOT NULL AND server_id <> node
+        WHERE schedule_id = schedule AND stage = 'going' AND server_id <> node
     );
 END $$;
 
@@ -3409,44 +3897,13 @@ BEGIN
         FROM json_to_recordset(skips) AS (
             first timestamptz, last timestamptz, tick_count bigint, reason text, previous timestamptz
         );
+    ELSIF read_revision IS NULL THEN
+        -- Its schedule was deleted or moved meanwhile. Should the id come back, these ticks have run.
+        PERFORM cicada_retire(schedule, max(tick), NULL, NULL) FROM unnest(ran) AS tick;
     END IF;
     PERFORM cicada_readopt(node, runs);
     RETURN true;
 END $$;
-
--- No tick starts twice: a schedule that is deleted and made again elsewhere is as good as moved.
-CREATE OR REPLACE FUNCTION cicada_bury_offline() RETURNS trigger LANGUAGE plpgsql AS $$
-BEGIN
-    INSERT INTO offline_tombstones (schedule_id, server_id) VALUES (OLD.schedule_id, OLD.offline_on)
-    ON CONFLICT (schedule_id) DO UPDATE SET server_id = OLD.offline_on, deleted_at = DEFAULT;
-    RETURN NULL;
-END $$;
-
-DROP TRIGGER IF EXISTS bury_offline ON schedule_cursors;
-CREATE TRIGGER bury_offline AFTER DELETE ON schedule_cursors
-    FOR EACH ROW WHEN (OLD.offline_on IS NOT NULL) EXECUTE FUNCTION cicada_bury_offline();
-
-CREATE OR REPLACE FUNCTION cicada_raise_offline() RETURNS trigger LANGUAGE plpgsql AS $$
-DECLARE
-    holder integer;
-BEGIN
-    -- A node that has been heard from for a while since has dropped its copy.
-    DELETE FROM offline_tombstones t WHERE schedule_id = NEW.schedule_id
-    RETURNING (
-        SELECT server_id FROM agents
-        WHERE server_id = t.server_id AND heard_at < t.deleted_at + interval '30 s'
-    ) INTO holder;
-    IF holder IS NOT NULL AND NEW.task_type IS NULL THEN
-        UPDATE schedule_cursors SET offline_on = holder WHERE schedule_id = NEW.schedule_id AND slot = 0;
-        PERFORM cicada_place(NEW, NEW);
-    END IF;
-    RETURN NULL;
-END $$;
-
--- Triggers fire by name, so this follows `created`.
-DROP TRIGGER IF EXISTS raise_offline ON schedules;
-CREATE TRIGGER raise_offline AFTER INSERT ON schedules
-    FOR EACH ROW EXECUTE FUNCTION cicada_raise_offline();
 
 -- What a worker does that an agent does not. It claims, renews and reports by the agents' routines.
 
@@ -3524,39 +3981,35 @@ CREATE OR REPLACE FUNCTION cicada_start_tasks(
 BEGIN
     RETURN cicada_begin(ARRAY(
         SELECT DISTINCT ON (schedule_id) run_id FROM (
-            SELECT *, row_number() OVER (ORDER BY task_order, not_before) AS turn
-            FROM unnest(types) AS given (name) CROSS JOIN LATERAL (
-                SELECT w.run_id, w.schedule_id, w.task_order, w.not_before,
-                    s.on_lost = 'rerun' AND w.reruns_used = 0 AS may_wait
-                FROM (
-                    SELECT * FROM active_runs
-                    WHERE task_type = given.name AND started_at IS NULL AND not_before <= now()
-                    ORDER BY task_order, not_before OFFSET 0
+            SELECT free.*, row_number() OVER (ORDER BY start_order, not_before) AS position
+            FROM unnest(types) AS given (name)
+            CROSS JOIN LATERAL cicada_lines(NULL, NULL, given.name) AS l (line)
+            CROSS JOIN LATERAL (
+                SELECT * FROM (
+                    SELECT run_id, schedule_id, start_order, not_before,
+                        on_lost = 'rerun' AND reruns_used = 0 AS may_wait,
+                        -- Another worker's queue is passed over like one that is held.
+                        CASE WHEN any_tags IS NULL OR tags && any_tags
+                            THEN cicada_waits_for(run, NULL, NULL, NULL) ELSE 'overlap'
+                        END AS waits_for
+                    FROM waiting_runs run
+                    WHERE task_type = given.name AND run.line = l.line
+                        AND turn <= CASE WHEN l.line = 'common' THEN now() ELSE 'infinity' END
+                    ORDER BY start_order, turn OFFSET 0
                 ) w
-                CROSS JOIN LATERAL (
-                    SELECT on_lost FROM schedules
-                    WHERE schedule_id = w.schedule_id AND (any_tags IS NULL OR tags && any_tags)
-                        AND NOT (w.origin = 'tick' AND cicada_is_paused(paused_at, paused_until))
-                        AND (overlap = 'allow' OR NOT EXISTS (
-                            SELECT FROM active_runs
-                            WHERE schedule_id = w.schedule_id AND (
-                                started_at IS NOT NULL
-                                -- Ticks keep their order, as on a node.
-                                OR origin = w.origin AND scheduled_for < w.scheduled_for
-                            )
-                            OFFSET 0
-                        ))
-                    FOR NO KEY UPDATE SKIP LOCKED
-                ) s
-                CROSS JOIN LATERAL (
-                    SELECT FROM active_runs WHERE run_id = w.run_id AND s.on_lost IS NOT NULL
-                    FOR UPDATE SKIP LOCKED
-                ) ours
-                LIMIT room + spare
+                WHERE CASE WHEN waits_for IS NOT NULL THEN cicada_holds_line(l.line, waits_for)
+                    ELSE EXISTS (
+                        SELECT FROM schedules WHERE schedule_id = w.schedule_id
+                        FOR NO KEY UPDATE SKIP LOCKED
+                    ) AND EXISTS (SELECT FROM active_runs WHERE run_id = w.run_id FOR UPDATE SKIP LOCKED)
+                        OR l.line <> 'common'
+                END
+                LIMIT CASE WHEN l.line = 'common' THEN room + spare ELSE 1 END
             ) free
-        ) line
-        WHERE turn <= room OR may_wait AND turn <= room + spare
-        ORDER BY schedule_id, turn
+            WHERE waits_for IS NULL
+        ) chosen
+        WHERE position <= room OR may_wait AND position <= room + spare
+        ORDER BY schedule_id, position
     ), NULL, name, holder, lease);
 END $$;
 
@@ -3655,20 +4108,51 @@ SELECT schedule_id, slot, server_id, pool, offline_on, due_at, stay_seconds, gra
 ) AS reading, task_type
 FROM schedule_cursors c;
 
--- A node's own cursors, and those of its pools. A condition on the result reaches both scans.
-CREATE OR REPLACE FUNCTION cicada_cursors_of(node integer, pool_tags text[])
+-- A node's own cursors, and those of these pools. A condition on the result reaches both scans.
+CREATE OR REPLACE FUNCTION cicada_cursors_of(node integer, pools json)
 RETURNS SETOF cursor_readings LANGUAGE sql STABLE AS $$
     SELECT * FROM cursor_readings WHERE server_id = node
     UNION ALL
-    SELECT * FROM cursor_readings WHERE pool_tags <> '{}' AND server_id IS NULL AND pool <@ pool_tags
+    SELECT c.* FROM json_to_recordset(pools) AS given (pool text[])
+    JOIN cursor_readings c ON c.pool = given.pool WHERE pools IS NOT NULL
 $$;
+
+-- Sorts a node's pools by whether it is to read what is due in them. It reads those that are `open`.
+-- If every member read a pool in which much is due, the work would grow with members times ticks.
+-- So it must first become the reader of a `crowded` one, and leaves alone one that has another
+-- reader, who may deal it some runs. It looks again by `next_look_at`.
+CREATE OR REPLACE FUNCTION cicada_sort_pools(
+    node integer, node_tags text[], is_unfit boolean,
+    OUT open json, OUT crowded json, OUT is_busy boolean, OUT next_look_at timestamptz
+) LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    SELECT json_agg(p) FILTER (WHERE NOT is_crowded OR reader.server_id = node),
+        json_agg(p) FILTER (WHERE is_crowded AND reader.server_id IS NULL),
+        bool_or(is_crowded AND reader.server_id IS DISTINCT FROM node),
+        min(least(next_due_at, CASE
+            WHEN is_crowded THEN coalesce(reader.reads_until, now() + interval '0.1 s')
+        END))
+    INTO open, crowded, is_busy, next_look_at
+    FROM (SELECT cicada_pools_within(node_tags, false)) AS p (pool)
+    CROSS JOIN LATERAL (
+        SELECT EXISTS (
+            SELECT FROM schedule_cursors WHERE pool = p.pool AND due_at <= now() OFFSET 19
+        ) AS is_crowded, (
+            SELECT due_at FROM schedule_cursors WHERE pool = p.pool AND due_at > now()
+            ORDER BY due_at LIMIT 1
+        ) AS next_due_at
+        OFFSET 0
+    ) facts
+    LEFT JOIN pool_readers reader ON reader.pool = p.pool AND reader.reads_until > now()
+    WHERE NOT (is_unfit AND cicada_has_fit_member(p.pool));
+END $$;
 
 CREATE OR REPLACE FUNCTION cicada_has_tick_waiting(schedule varchar, in_slot integer)
 RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN EXISTS (
         SELECT FROM active_runs
-        WHERE schedule_id = schedule AND slot = in_slot AND started_at IS NULL AND origin = 'tick'
+        WHERE schedule_id = schedule AND stage = 'tick' AND slot = in_slot
     );
 END $$;
 
@@ -3678,7 +4162,7 @@ CREATE OR REPLACE FUNCTION cicada_poll(
     OUT is_ours boolean, OUT server_is_enabled boolean, OUT server_zone text,
     OUT booted_at double precision, OUT stop_requested_at double precision,
     OUT read_at double precision, OUT invoked_minute double precision,
-    OUT due json, OUT is_due_in_part boolean,
+    OUT due json, OUT is_due_in_part boolean, OUT crowded_pools json,
     OUT has_requests boolean, OUT stale_flags varchar[],
     OUT has_startable boolean, OUT started json, OUT has_work boolean,
     OUT offline_stamp text, OUT is_watch_due boolean, OUT has_suspects boolean,
@@ -3686,7 +4170,14 @@ CREATE OR REPLACE FUNCTION cicada_poll(
 ) LANGUAGE plpgsql STABLE AS $$
 DECLARE
     pool_tags text[];
+    pools json;
+    next_pool_look_at timestamptz;
+    is_pool_busy boolean;
+    has_waiting boolean := false;
+    next_start_at timestamptz;
     is_unfit boolean;
+    -- No more cursors are read at once, so that no claim outlasts its deadline.
+    most_due CONSTANT integer := 5000;
     is_fleet_busy boolean := EXISTS (SELECT FROM active_runs);
     minute timestamptz := date_trunc('minute', now() - make_interval(secs => invoked_seconds_ago));
 BEGIN
@@ -3700,26 +4191,32 @@ BEGIN
     read_at := extract(epoch FROM now());
     invoked_minute := extract(epoch FROM minute);
 
+    IF pool_tags <> '{}' AND NOT only_exec THEN
+        SELECT * INTO pools, crowded_pools, is_pool_busy, next_pool_look_at
+        FROM cicada_sort_pools(node, pool_tags, is_unfit);
+    END IF;
+
     WITH candidates AS (
         SELECT schedule_id, slot FROM (
-            SELECT * FROM cicada_cursors_of(node, pool_tags) WHERE due_at <= now()
+            SELECT * FROM cicada_cursors_of(node, pools) WHERE due_at <= now()
             UNION ALL
-            SELECT * FROM cicada_cursors_of(node, pool_tags)
+            SELECT * FROM cicada_cursors_of(node, pools)
             WHERE grace_minute = minute AND (due_at <= now()) IS NOT TRUE
         ) c
         WHERE NOT only_exec
-            AND NOT (is_unfit AND c.pool IS NOT NULL AND cicada_has_fit_member(c.pool))
             AND NOT (c.holds_back AND c.due_at > '-infinity' AND cicada_has_tick_waiting(c.schedule_id, c.slot))
     ), head AS (
         SELECT c.*, s.is_async FROM candidates c, LATERAL (
             SELECT is_async, schedule_order FROM schedules WHERE schedule_id = c.schedule_id OFFSET 0
         ) s
-        WHERE divisor > 1 AND (SELECT count(*) >= 200 FROM candidates)
-        ORDER BY schedule_order, is_async DESC LIMIT (SELECT count(*) / divisor FROM candidates)
+        WHERE (SELECT count(*) > CASE WHEN divisor > 1 THEN 199 ELSE most_due END FROM candidates)
+        ORDER BY schedule_order, is_async DESC, schedule_id
+        LIMIT (SELECT least(count(*) / divisor, most_due) FROM candidates)
     ), verdict AS (
         -- Of a burst, a first part gives the keeper work while the rest is read and claimed.
-        -- Sync schedules stay together, since those of one claim make one chain.
-        SELECT bool_and(is_async <> 0) IS TRUE AS is_part FROM head
+        -- Sync schedules stay together if they can, since those of one claim make one chain.
+        SELECT bool_and(is_async <> 0) IS TRUE OR (SELECT count(*) > most_due FROM candidates) AS is_part
+        FROM head
     )
     SELECT json_agg((
         SELECT reading FROM cursor_readings r WHERE (r.schedule_id, r.slot) = (c.schedule_id, c.slot)
@@ -3748,18 +4245,19 @@ BEGIN
 
     SELECT json_agg(going) INTO started FROM (
         SELECT run_id, boot_id, is_launched, stop_cause, is_lost FROM active_runs
-        WHERE server_id = node AND started_at IS NOT NULL
+        WHERE server_id = node AND line IS NULL
             AND (with_launched OR NOT is_launched OR stop_cause IS NOT NULL OR is_lost)
     ) going;
 
     -- What could start now is left out: if it has not, it is locked, and need not be waited for.
+    IF NOT has_startable THEN
+        SELECT * INTO has_waiting, next_start_at FROM cicada_look_ahead(node, only_exec);
+    END IF;
     has_work := EXISTS (
         SELECT FROM active_runs
-        WHERE server_id = node AND started_at IS NOT NULL AND (origin = 'exec' OR NOT only_exec)
-    ) OR NOT has_startable AND EXISTS (
-        SELECT FROM cicada_waiting(node, only_exec)
-    ) OR NOT only_exec AND EXISTS (
-        SELECT FROM cicada_cursors_of(node, pool_tags)
+        WHERE server_id = node AND line IS NULL AND (origin = 'exec' OR NOT only_exec)
+    ) OR has_waiting OR is_pool_busy IS TRUE OR NOT only_exec AND EXISTS (
+        SELECT FROM cicada_cursors_of(node, pools)
         WHERE due_at > now() AND due_at <= now() + interval '75 s'
             AND due_at <= now() + make_interval(secs => stay_seconds)
     );
@@ -3767,12 +4265,7 @@ BEGIN
     next_due_at := extract(epoch FROM least(
         (SELECT min(due_at) FROM schedule_cursors
             WHERE server_id = node AND due_at > now() AND NOT only_exec),
-        (SELECT min(due_at) FROM schedule_cursors
-            WHERE pool_tags <> '{}' AND NOT only_exec AND server_id IS NULL AND pool <@ pool_tags
-                AND due_at > now() AND due_at <= now() + interval '75 s'),
-        (SELECT min(moment) FROM cicada_waiting(node, only_exec),
-            LATERAL (VALUES ((run).not_before), ((run).open_at)) AS moments (moment)
-            WHERE moment > now())
+        next_pool_look_at, next_start_at
     ));
     clock := extract(epoch FROM clock_timestamp());
 END $$;
@@ -4633,6 +5126,10 @@ DECLARE
             SELECT start_time FROM schedule_log_historical WHERE start_time > reached
             ORDER BY start_time OFFSET 199 LIMIT 1
         )
+        WHEN 'changes' THEN (
+            SELECT changed_at FROM changes WHERE changed_at > reached
+            ORDER BY changed_at OFFSET 199 LIMIT 1
+        )
         WHEN 'skips' THEN (
             SELECT first_tick FROM skipped_ticks WHERE first_tick > reached
             ORDER BY first_tick OFFSET 499 LIMIT 1
@@ -4651,6 +5148,22 @@ BEGIN
         IF deleted = 500 THEN
             RETURN reached;  -- After an outage, a whole fleet's ranges begin at one tick.
         END IF;
+    ELSIF subject = 'changes' THEN
+        -- The latest edit of a schedule or a server stays: it is the version that an editor holds,
+        -- and if it is a deletion, the only way to bring the row back.
+        DELETE FROM changes WHERE change_id = ANY (ARRAY(
+            SELECT change_id FROM changes c
+            WHERE changed_at > reached AND changed_at <= upto AND (
+                EXISTS (
+                    SELECT FROM changes WHERE schedule_id = c.schedule_id AND change_id > c.change_id
+                        AND (action <> 'requested' OR c.action = 'requested')
+                    OFFSET 0
+                ) OR EXISTS (
+                    SELECT FROM changes WHERE server_id = c.server_id AND change_id > c.change_id OFFSET 0
+                )
+            )
+            FOR UPDATE SKIP LOCKED
+        ));
     ELSIF subject = 'output' THEN
         run_ids := ARRAY(
             SELECT run_id FROM run_output
@@ -4678,25 +5191,20 @@ BEGIN
     RETURN upto;
 END $$;
 
--- One batch of whichever sweep is due. A null age keeps for ever. True if it did one.
-CREATE OR REPLACE FUNCTION cicada_prune(
-    output_seconds double precision, run_seconds double precision
-) RETURNS boolean LANGUAGE plpgsql AS $$
+-- One batch of whichever sweep is due. `ages` has the seconds for which each subject is kept, and one
+-- that it does not name is kept for ever. True if it did a batch.
+CREATE OR REPLACE FUNCTION cicada_prune(ages jsonb) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     sweep retention_sweeps;
     cutoff timestamptz;
 BEGIN
     SELECT * INTO sweep FROM retention_sweeps
-    WHERE subject = ANY (ARRAY['output', 'runs', 'archive', 'skips']) AND due_at <= now()
-        AND CASE WHEN subject = 'output' THEN output_seconds ELSE run_seconds END IS NOT NULL
+    WHERE subject = ANY (ARRAY(SELECT jsonb_object_keys(ages))) AND due_at <= now()
     ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED;
     IF NOT FOUND THEN
         RETURN false;
     END IF;
-    -- No tick starts twice: a schedule that is made again looks for this minute's run in the log.
-    cutoff := now() - make_interval(secs => CASE
-        WHEN sweep.subject = 'output' THEN output_seconds ELSE greatest(run_seconds, 60)
-    END);
+    cutoff := now() - make_interval(secs => (ages ->> sweep.subject)::double precision);
     -- Once a day it begins again, for what it had to keep and what was uploaded late.
     IF sweep.began_at < now() - interval '1 day' THEN
         sweep.reached := '-infinity';
@@ -4723,7 +5231,7 @@ CREATE OR REPLACE FUNCTION cicada_agent_routines() RETURNS name[] LANGUAGE sql I
         'cicada_abort_run', 'cicada_alert_turn', 'cicada_note_channel_tests', 'cicada_prune',
         'cicada_worker_check_in', 'cicada_worker_listen', 'cicada_worker_poll',
         'cicada_start_tasks', 'cicada_put_back', 'cicada_finish_tasks', 'cicada_expire_tasks',
-        'cicada_note_folder_trouble'
+        'cicada_note_folder_trouble', 'cicada_become_reader'
     ]::name[]
 $$;
 
@@ -4756,7 +5264,7 @@ BEGIN
                     'schedule_definitions', 'cursor_readings', 'live_servers', 'change_history',
                     'alerts', 'alert_states', 'alert_channels', 'alert_mutes',
                     'schedule_sources', 'snapshots', 'schedule_backups', 'schedule_blocklist',
-                    'workers', 'live_workers'
+                    'workers', 'live_workers', 'waiting_runs', 'retired_cursors', 'adopted_masks'
                 ])
                 AND (role = 'cicada_agent' OR (relname, attname) NOT IN (
                     ('schedules', 'env'), ('active_runs', 'options'), ('agents', 'machine_key')
@@ -4832,8 +5340,8 @@ UPDATE cicada_schema SET
     version = 16,
     release = '0.2.0',
     routine_digests = routine_digests[
-        :coalesce(array_position(routine_digests, '134b18436a1aa458') - 1, cardinality(routine_digests))
-    ] || '134b18436a1aa458'::text,
+        :coalesce(array_position(routine_digests, '3dd7d1aced2926ce') - 1, cardinality(routine_digests))
+    ] || '3dd7d1aced2926ce'::text,
     catalog_checksum = (
 -- catalog_checksum
 -- Changes when a routine is edited or dropped, or one of its triggers is.

@@ -232,6 +232,24 @@ def test_an_agent_starts_it_after_a_reboot(embedded, command):
     assert node.fleet.ended("job").status == "succeeded"
 
 
+def test_run_agent_starts_it_again_after_a_crash(embedded):
+    database, node = embedded
+    node.start_resident()
+    node.settle()
+    power_off(database)
+    wait_until(lambda: answers(database))
+    node.settle()
+
+
+def test_a_worker_starts_it_after_a_reboot_and_after_a_crash(embedded):
+    database, node = embedded
+    power_off(database)
+    node.start("run_worker", "sample_tasks:router", f"--include={Path(__file__).parent}/tasks")
+    wait_until(lambda: answers(database) and query(database.settings, "SELECT 1 FROM workers"))
+    power_off(database)
+    assert wait_until(lambda: answers(database))
+
+
 def test_it_stays_stopped_if_a_person_stopped_it(embedded):
     database, node = embedded
     node.cicada("local_db", "stop")

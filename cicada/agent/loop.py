@@ -13,6 +13,7 @@ from cicada.agent.round import Outlook, Rounds
 from cicada.config import Config
 from cicada.core.errors import CicadaError, DatabaseUnavailableError, NotThisMachineError
 from cicada.keeper.clock import uptime
+from cicada.local_db.upkeep import Upkeep
 from cicada.node.surroundings import own_surroundings
 from cicada.store.database import Database
 
@@ -44,6 +45,7 @@ class Agent:
         self._log = log
         self._poll_interval = config.node.poll_interval
         self._door = Door(office)
+        self._upkeep = Upkeep(config)
         self._database = Database(
             config.database,
             statement_seconds=15,
@@ -78,6 +80,7 @@ class Agent:
             while not self._door.must_leave:
                 try:
                     self._take_orders()
+                    self._upkeep.work()
                     outlook = self._play_round()
                     if outlook.made_progress:
                         self._make_way_for_burst(outlook)

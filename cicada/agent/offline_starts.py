@@ -1,8 +1,8 @@
 """Starting `run_offline` schedules from the node's own copy, while the database is away."""
 
-from collections import Counter
 from datetime import UTC, datetime
-from typing import Any
+from math import inf
+from typing import Any, NamedTuple
 
 from cicada.agent.handover import Handover
 from cicada.agent.keeper_link import KeeperLink
@@ -21,7 +21,18 @@ TURN_SECONDS = 0.1
 STEP_SECONDS = 0.25
 
 
+class Waiting(NamedTuple):
+    """A tick that is due and has yet to start: what a waiting run is to the database."""
+
+    # When it was found to be due. Its plan is made as of then, so that it never becomes late.
+    since: datetime
+    # The sync ticks that were found together share this, which is the newest of them.
+    chain: datetime | None
+
+
 class OfflineStarts:
+    """Does on the node what the database's claim and start do, by the same rules."""
+
     def __init__(self, offline: Offline, keeper: KeeperLink, handover: Handover) -> None:
         self._offline = offline
         self._keeper = keeper
@@ -29,11 +40,14 @@ class OfflineStarts:
         # For each cursor: the uptime at which it is next due, and how long to stay for that.
         self._looks: dict[Cursor, tuple[float, int]] = {}
         self._offset_of_looks = 0.0
+        # By the seed and revision of each cursor, so that a round with the database forgets them.
+        self._waiting: dict[tuple[str | None, int], Waiting] = {}
+        self._chains_of_runs: dict[str, datetime | None] = {}
 
     @property
     def next_due_at(self) -> float:
         """An uptime."""
-        return min((due_at for due_at, _ in self._all_looks()), default=float("inf"))
+        return min((due_at for due_at, _ in self._all_looks()), default=inf)
 
     @property
     def is_tick_near(self) -> bool:
@@ -49,31 +63,58 @@ class OfflineStarts:
         offset = self._offline.clock_offset
         occasion = self._occasion(offset)
         self._offline.take_back_after(occasion.now.timestamp())
-        # With all that wait for their turn, or a later one could jump the queue.
-        due = [each for each in self._due() if self._look_of(*each)[0] <= uptime() + TURN_SECONDS]
-        going = Counter(self._offline.live_runs().values())
+        going = self._offline.live_runs()
+        self._chains_of_runs = {run_id: self._chain_of(run_id, going) for run_id in going}
         entries: list[Entry] = []
         runs: list[UnlaunchedRun] = []
-        for schedule, cursor in sorted(
-            due, key=lambda each: (each[0].schedule_order, each[0].schedule_id)
-        ):
-            plan = plan_ticks(schedule, cursor, occasion)
-            if plan.tick is None:
-                self._looks[cursor] = self._look_from(plan)
-                continue
-            verdict = self._verdict(schedule, plan, going, len(runs))
-            if verdict == "wait":
+        for schedule, cursor, waiting in self._line_up(occasion):
+            plan = plan_ticks(schedule, cursor, occasion._replace(now=waiting.since))
+            assert plan.tick is not None
+            is_skipped = waiting.since == occasion.now and self._is_overlap(schedule, plan, going)
+            if not is_skipped and self._waits_for(schedule, plan, waiting, going, len(runs)):
+                self._waiting[cursor.seed, cursor.revision] = waiting
                 self._looks[cursor] = (uptime() + TURN_SECONDS, 1)
                 continue
             self._looks.pop(cursor, None)
-            run = _run_of(schedule, cursor, plan.tick) if verdict == "run" else None
-            entries.append(self._entry(schedule, cursor, plan, plan.tick, run, occasion.now))
+            plan = _skipping(plan) if is_skipped else _after_wait(schedule, cursor, plan, occasion)
+            if plan.policy == "allow" and plan.due_at and plan.due_at <= occasion.now:
+                # No tick is skipped for overlap, so the next has been waiting since it came due.
+                self._waiting[cursor.seed, cursor.revision] = Waiting(plan.due_at, None)
+            run = plan.tick and _run_of(schedule, cursor, plan.tick)
+            entries.append(self._entry(schedule, cursor, plan, run, occasion.now))
             if run:
                 runs.append(run)
-                going[schedule.schedule_id] += 1
+                going[run.run_id] = schedule.schedule_id
+                self._chains_of_runs[run.run_id] = waiting.chain
         if entries:
             self._offline.note(entries)
             self._handover.launch_offline(runs, offset, self._offline.is_guessing_time)
+
+    def _line_up(self, occasion: Occasion) -> list[tuple[Schedule, Cursor, Waiting]]:
+        """All that have a tick due, in the order in which they are to start."""
+        earlier, self._waiting = self._waiting, {}
+        line, found = [], []
+        for schedule, cursor in self._due():
+            waiting = earlier.get((cursor.seed, cursor.revision))
+            if (
+                waiting
+                and waiting.since <= occasion.now
+                and plan_ticks(schedule, cursor, occasion._replace(now=waiting.since)).tick
+            ):
+                line.append((schedule, cursor, waiting))
+            elif self._look_of(schedule, cursor)[0] <= uptime() + TURN_SECONDS:
+                plan = plan_ticks(schedule, cursor, occasion)
+                if plan.tick:
+                    found.append((schedule, cursor, plan.tick))
+                else:
+                    self._looks[cursor] = self._look_from(plan)
+        chain = max((tick for schedule, _, tick in found if not schedule.is_async), default=None)
+        for schedule, cursor, _ in found:
+            waiting = Waiting(occasion.now, None if schedule.is_async else chain)
+            line.append((schedule, cursor, waiting))
+        return sorted(
+            line, key=lambda each: (each[0].schedule_order, each[2].since, each[0].schedule_id)
+        )
 
     def _all_looks(self) -> list[tuple[float, int]]:
         if not self._offline.schedules:
@@ -107,42 +148,64 @@ class OfflineStarts:
             if len(self._looks) > 2 * len(self._offline.schedules):
                 self._looks.clear()
             plan = plan_ticks(schedule, cursor, self._occasion(self._offline.clock_offset))
-            self._looks[cursor] = (uptime(), 1) if plan.tick else self._look_from(plan)
+            is_due = plan.tick or (cursor.seed, cursor.revision) in self._waiting
+            self._looks[cursor] = (uptime(), 1) if is_due else self._look_from(plan)
         return self._looks[cursor]
 
     def _look_from(self, plan: Plan) -> tuple[float, int]:
-        due_at = plan.due_at.timestamp() if plan.due_at else float("inf")
+        due_at = plan.due_at.timestamp() if plan.due_at else inf
         return due_at - self._offline.clock_offset, plan.stay_seconds
 
-    def _verdict(self, schedule: Schedule, plan: Plan, going: Counter[str], new_runs: int) -> str:
-        """'run', 'wait' or 'skip', by the rules that the database applies when it is there."""
-        copy, schedules = self._offline.copy, self._offline.schedules
-        is_taken = going[schedule.schedule_id] or schedule.schedule_id in copy["taken_elsewhere"]
+    def _is_overlap(self, schedule: Schedule, plan: Plan, going: dict[str, str]) -> bool:
+        """Whether a tick that has just come due is skipped, as in `cicada_admits`."""
+        is_elsewhere = schedule.schedule_id in self._offline.copy["taken_elsewhere"]
+        return plan.policy == "skip" and bool(is_elsewhere or self._rivals_of(schedule, going))
+
+    def _waits_for(
+        self, schedule: Schedule, plan: Plan, waiting: Waiting, going: dict[str, str], new_runs: int
+    ) -> str | None:
+        """As `cicada_waits_for`. The plan has seen to a pause, a delay and a disabled node."""
+        copy = self._offline.copy
+        is_taken = schedule.schedule_id in (*going.values(), *copy["taken_elsewhere"])
         if is_taken and plan.policy != "allow":
             if plan.policy == "replace":
-                runs = self._offline.live_runs().items()
-                self._keeper.stop(
-                    [run for run, of in runs if of == schedule.schedule_id], "replaced"
-                )
-            return "skip" if plan.policy == "skip" else "wait"
-        is_full = (
-            going.total() >= (copy["max_jobs"] or float("inf")) or new_runs >= self._keeper.room
-        )
-        is_behind = not schedule.is_async and any(
-            not schedules[other][0].is_async for other in going if other in schedules
-        )
-        return "wait" if is_full or is_behind else "run"
+                self._keeper.stop(self._rivals_of(schedule, going), "replaced")
+            return "overlap"
+        if waiting.chain and waiting.chain in self._chains_of_runs.values():
+            return "chain"
+        if len(going) >= (copy["max_jobs"] or inf) or new_runs >= self._keeper.room:
+            return "max_jobs"
+        return None
+
+    def _rivals_of(self, schedule: Schedule, going: dict[str, str]) -> list[str]:
+        """Its runs that are going, but for past ticks that a person has asked for again."""
+        return [
+            run_id
+            for run_id, schedule_id in going.items()
+            if schedule_id == schedule.schedule_id and self._ticket(run_id).get("origin") != "redo"
+        ]
+
+    def _chain_of(self, run_id: str, going: dict[str, str]) -> datetime | None:
+        """A sync run that was started before this agent went offline is in the chain of its tick."""
+        if run_id in self._chains_of_runs:
+            return self._chains_of_runs[run_id]
+        copied = self._offline.schedules.get(going[run_id])
+        tick = copied and not copied[0].is_async and self._ticket(run_id).get("scheduled_for")
+        return datetime.fromisoformat(tick) if tick else None
+
+    def _ticket(self, run_id: str) -> dict[str, Any]:
+        record = self._keeper.records.get(run_id)
+        return record.ticket if record else {}
 
     def _entry(
         self,
         schedule: Schedule,
         cursor: Cursor,
         plan: Plan,
-        tick: datetime,
         run: UnlaunchedRun | None,
         now: datetime,
     ) -> Entry:
-        overlap = [] if run else [Skip(tick, tick, 1, "overlap", plan.tick_before)]
+        assert plan.last_tick is not None
         facts: dict[str, Any] | None = run and {
             "run_id": run.run_id,
             "schedule_id": run.schedule_id,
@@ -150,7 +213,7 @@ class OfflineStarts:
             "origin": run.origin,
             "attempt": run.attempt,
             "full_command": run.full_command,
-            "scheduled_for": tick.isoformat(),
+            "scheduled_for": plan.tick and plan.tick.isoformat(),
             "start_time": now.isoformat(),
             "boot_id": boot_id(),
         }
@@ -158,14 +221,38 @@ class OfflineStarts:
             "fleet_id": self._offline.copy["fleet_id"],
             "schedule_id": schedule.schedule_id,
             "seed": cursor.seed,
-            "last_tick": (plan.last_tick or tick).isoformat(),
-            "skips": [dump_skip(skip) for skip in [*plan.skips, *overlap]],
+            "last_tick": plan.last_tick.isoformat(),
+            "skips": [dump_skip(skip) for skip in plan.skips],
             "run": facts,
         }
         if not self._offline.is_guessing_time:
             return entry
         # Only first_run_at starts a tick before it is due.
-        return entry | {"guessed_due": min(now, tick + schedule.delay).timestamp()}
+        return entry | {"guessed_due": min(now, plan.last_tick + schedule.delay).timestamp()}
+
+
+def _skipping(plan: Plan) -> Plan:
+    """The same plan, with its tick skipped for overlap."""
+    if plan.tick is None:
+        return plan
+    skip = Skip(plan.tick, plan.tick, 1, "overlap", plan.tick_before)
+    return plan._replace(tick=None, skips=[*plan.skips, skip])
+
+
+def _after_wait(schedule: Schedule, cursor: Cursor, plan: Plan, occasion: Occasion) -> Plan:
+    """Adds the ticks that came due while the plan's own tick waited. They found it waiting, so they
+    are skipped for overlap. With `replace`, the newest of them runs in its place."""
+    if plan.policy in ("allow", "wait") or plan.holds_back:
+        return plan
+    never_late = schedule._replace(catch_up="latest")
+    later = plan_ticks(never_late, cursor._replace(last_tick=plan.last_tick), occasion)
+    skips = [
+        skip._replace(reason="overlap") if skip.reason == "late" else skip for skip in later.skips
+    ]
+    if plan.policy == "replace" and later.tick:
+        return later._replace(skips=[*_skipping(plan).skips, *skips])
+    later = _skipping(later._replace(skips=skips))
+    return plan._replace(skips=[*plan.skips, *later.skips], last_tick=later.last_tick)
 
 
 def _run_of(schedule: Schedule, cursor: Cursor, tick: datetime) -> UnlaunchedRun:

@@ -38,7 +38,7 @@ def init_db(
     if adoption := setup.adopt_db(session.config.database, commit=commit):
         _print_adoption(adoption)
         return
-    before, after = setup.init_db(session.config.database)
+    before, after = setup.init_db(session.config.database, print)
     if before == after:
         print(f"The schema is up to date, at version {after}.")
     else:

@@ -153,7 +153,7 @@ SECTIONS: dict[str, Any] = {
         "returncodes_alert": _return_codes,
         "api_url": _web_address,
     },
-    "retention": {"output": _positive_seconds, "runs": _positive_seconds},
+    "retention": dict.fromkeys(("output", "runs", "changes"), _positive_seconds),
     "alerts": {
         "urls": _alert_urls,
         "routes": _alert_routes,

@@ -37,6 +37,9 @@ class Cursor(NamedTuple):
     seed: str | None = None
     # Ticks past `last_tick` that a node with a fast clock has run already, in order.
     ran_early: tuple[datetime, ...] = ()
+    # The last tick that an earlier schedule of this id accounted for. Agents have no need of it,
+    # since `ticks_from` lies after it.
+    inherited_tick: datetime | None = None
 
     def run_id_of(self, tick: datetime) -> str | None:
         """The same online and offline, so that a tick that both have taken is still one run."""
@@ -64,6 +67,7 @@ def load_cursor(row: Mapping[str, Any]) -> Cursor:
         tuple(Pause(*map(datetime.fromisoformat, each)) for each in row.get("pauses") or ()),
         row.get("seed"),
         tuple(map(datetime.fromisoformat, row.get("ran_early") or ())),
+        _instant(row, "inherited_tick"),
     )
 
 

@@ -78,7 +78,9 @@ def backlog_of(schedule: Schedule, cursor: Cursor, occasion: Occasion) -> int:
     if schedule.catch_up != "all":
         return 0
     if cursor.ticks_from is None and cursor.last_tick is None:
-        cursor = cursor._replace(ticks_from=schedule.first_run_date)
+        cursor = cursor._replace(
+            ticks_from=schedule.first_run_date, last_tick=cursor.inherited_tick
+        )
     return _Planner(schedule, cursor, occasion).backlog()
 
 

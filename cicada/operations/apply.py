@@ -18,6 +18,7 @@ from cicada.operations.wording import named
 from cicada.store import edits, servers, sources
 from cicada.store.database import Database
 from cicada.store.edits import Edit
+from cicada.store.schedules import inherited_ticks
 from cicada.store.sources import NO_ORIGIN, Origin
 
 
@@ -198,11 +199,14 @@ def _refuse_orphans(graph: Mapping[str, tuple[str, ...]], doomed: set[str]) -> N
 def _backlogs(database: Database, setting: Setting, changes: Sequence[Edit]) -> dict[str, int]:
     catching_up = [edit for edit in changes if edit.after.catch_up == "all"]
     stored = stored_for(database, catching_up)
+    inherited = inherited_ticks(database, [edit.schedule_id for edit in catching_up])
     counts = {}
     for edit in catching_up:
         cursor = stored[edit.schedule_id].cursor if edit.schedule_id in stored else Cursor()
         if cursor.last_tick is None:
-            cursor = cursor._replace(ticks_from=None)
+            cursor = cursor._replace(
+                ticks_from=None, inherited_tick=inherited.get(edit.schedule_id)
+            )
         occasion = Occasion(setting.now, setting.zone_of_node(edit.after.server_id))
         counts[edit.schedule_id] = backlog_of(edit.after, cursor, occasion)
     return {schedule_id: count for schedule_id, count in counts.items() if count}

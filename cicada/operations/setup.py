@@ -27,7 +27,9 @@ class LocalStart(NamedTuple):
     is_configured: bool
 
 
-def init_db(settings: dict[str, str], tell: Callable[[str], None] = print) -> tuple[int, int]:
+def init_db(
+    settings: dict[str, str], tell: Callable[[str], None] = lambda _: None
+) -> tuple[int, int]:
     """The schema's version before and after. `tell` gets a line for each other thing it did."""
     with Database(settings, statement_seconds=MIGRATION_SECONDS) as database:
         done = upgrade(database)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from cicada import __version__
@@ -146,14 +146,19 @@ class AgentStore:
         self._ask("listen", backend_pid=self._database.backend_pid)
 
     def poll(self, room: int, invoked_seconds_ago: float | None, with_launched: bool) -> Poll:
-        (row,) = self._database.rows(
+        read = partial(
+            self._database.rows,
             "agent.poll",
             **self._who,
             room=room,
             invoked_seconds_ago=invoked_seconds_ago,
             with_launched=with_launched,
-            divisor=BURST_DIVISORS[self._parts_read],
+            divisor=BURST_DIVISORS[min(self._parts_read, len(BURST_DIVISORS) - 1)],
         )
+        (row,) = read()
+        if row["crowded_pools"]:
+            self._ask("become_reader", pools=as_json(row["crowded_pools"]))
+            (row,) = read()
         self._parts_read = self._parts_read + 1 if row["is_due_in_part"] else 0
         return Poll(
             is_ours=row["is_ours"],
@@ -292,6 +297,7 @@ def _plan_row(schedule: Schedule, cursor: Cursor, plan: Plan) -> dict[str, Any]:
     row = plan._asdict() | {
         "schedule_id": schedule.schedule_id,
         "is_async": schedule.is_async != 0,
+        "start_order": plan.tick and schedule.schedule_order,
         "run_id": plan.tick and cursor.run_id_of(plan.tick),
         "slot": cursor.slot,
         "revision": cursor.revision,

@@ -1,9 +1,19 @@
 """The size of history, and deleting what is old."""
 
+import json
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from cicada.store.database import Database
+
+# The setting under `retention` that each sweep follows.
+_SETTING_OF_SWEEP = {
+    "output": "output",
+    "runs": "runs",
+    "archive": "runs",
+    "skips": "runs",
+    "changes": "changes",
+}
 
 
 class HistorySize(NamedTuple):
@@ -22,5 +32,5 @@ def history_size(database: Database) -> HistorySize:
 
 def prune(database: Database, seconds: Mapping[str, float]) -> bool:
     """One batch. False if none was due."""
-    ages = {"output_seconds": seconds.get("output"), "run_seconds": seconds.get("runs")}
-    return bool(database.value("retention.prune", **ages))
+    ages = {sweep: seconds[name] for sweep, name in _SETTING_OF_SWEEP.items() if name in seconds}
+    return bool(database.value("retention.prune", ages=json.dumps(ages)))

@@ -58,6 +58,11 @@ def list_schedules(
     return [_stored(row) for row in rows]
 
 
+def inherited_ticks(database: Database, schedule_ids: list[str]) -> dict[str, datetime | None]:
+    rows = database.rows("schedules.inherited_ticks", schedule_ids=schedule_ids)
+    return {row["schedule_id"]: row["last_tick"] for row in rows}
+
+
 def dependants_of(database: Database, schedule_id: str) -> list[str]:
     return _ids(database.rows("schedules.dependants_of", schedule_id=schedule_id))
 

@@ -12,6 +12,7 @@ from cicada.agent.loop import DATABASE_SETTINGS
 from cicada.config import Config
 from cicada.core.errors import BadInputError, CicadaError, DatabaseUnavailableError
 from cicada.keeper.clock import uptime
+from cicada.local_db.upkeep import Upkeep
 from cicada.operations.connection import open_database
 from cicada.operations.schedules import upsert_schedules
 from cicada.store.database import Database
@@ -52,6 +53,7 @@ class Loop:
         self.name = new_worker_name()
         self._router = router
         self._config = config
+        self._upkeep = Upkeep(config)
         self._pool = Pool(router, application, concurrency, config.node.kill_after, self._report)
         self.database = Database(
             config.database,
@@ -84,6 +86,7 @@ class Loop:
     def prepare(self, first: Callable[[Database], object] | None = None) -> None:
         """Makes the declared schedules, or leaves that for later if the database is away."""
         self._preparation = first
+        self._upkeep.work_and_wait()
         try:
             self._prepare()
         except DatabaseUnavailableError as error:
@@ -144,6 +147,7 @@ class Loop:
         self._is_prepared = True
 
     def _play(self) -> float:
+        self._upkeep.work()
         try:
             if not self._is_prepared:
                 self._prepare()

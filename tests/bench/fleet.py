@@ -102,27 +102,41 @@ def one_minute(bench, size):
         )
 
 
-def fill(fleet, configs):
-    """Nodes that had a pass a minute ago, and hourly schedules whose tick is this minute's."""
+def add_nodes(fleet, configs):
+    """Nodes that had a pass a minute ago."""
     fleet.sql(
         "INSERT INTO servers (hostname, fqdn, ip4_address, is_enabled, timezone)"
         " SELECT name, name, '127.0.0.1', 1, 'UTC' FROM unnest(%s) AS name;"
         "INSERT INTO agents (server_id, machine_key, boot_id, booted_at, last_seen, heard_at)"
         " SELECT server_id, key, %s, now() - interval '1 day', seen, seen"
         " FROM unnest(%s, %s) AS node (hostname, key) JOIN servers USING (hostname),"
-        " (SELECT now() - interval '1 min') AS pass (seen);"
-        "INSERT INTO schedules (schedule_id, server_id, is_enabled, interval_mask, exec_command)"
-        " SELECT hostname || '-' || n, server_id, 1, to_char(now() AT TIME ZONE 'UTC', 'FMMI')"
-        " || ' * * * *', 'true' FROM servers, generate_series(1, %s) n;"
-        "UPDATE schedule_cursors SET ticks_from = now() - interval '1 day', grace_minute = NULL,"
-        " last_tick = tick - interval '1 hour', next_tick = tick, due_at = tick"
-        " FROM date_trunc('minute', now()) AS tick",
+        " (SELECT now() - interval '1 min') AS pass (seen)",
         names := [config.name for config in configs],
         boot_id(),
         names,
         [machine_key(open_node_folder(config)) for config in configs],
+    )
+
+
+def make_all_due(fleet):
+    """Every schedule becomes an hourly one whose tick is this minute's."""
+    fleet.sql(
+        "UPDATE schedules SET is_enabled = 1,"
+        " interval_mask = to_char(now() AT TIME ZONE 'UTC', 'FMMI') || ' * * * *';"
+        "UPDATE schedule_cursors SET ticks_from = now() - interval '1 day', grace_minute = NULL,"
+        " last_tick = tick - interval '1 hour', next_tick = tick, due_at = tick"
+        " FROM date_trunc('minute', now()) AS tick WHERE is_in_use"
+    )
+
+
+def fill(fleet, configs):
+    add_nodes(fleet, configs)
+    fleet.sql(
+        "INSERT INTO schedules (schedule_id, server_id, exec_command)"
+        " SELECT hostname || '-' || n, server_id, 'true' FROM servers, generate_series(1, %s) n",
         JOBS_A_NODE,
     )
+    make_all_due(fleet)
     # Statistics are taken between two minutes, when these tables have room and nothing in it.
     fleet.sql(
         "INSERT INTO active_runs (schedule_id, server_id, origin, started_at)"

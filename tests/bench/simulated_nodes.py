@@ -4,6 +4,7 @@ of its own. Only the keeper is a stand-in, so no job is spawned."""
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from math import inf
 
 from cicada.agent.events import say_nothing
 from cicada.agent.keeper_link import KeeperLink
@@ -59,6 +60,7 @@ class SimulatedNode:
         folder = open_node_folder(config)
         self.keeper = StandInKeeper(folder)
         self.failures = 0
+        self._poll_interval = config.poll_interval
         self._database = Database(
             settings, statement_seconds=15, lock_seconds=1, local_settings=DATABASE_SETTINGS
         )
@@ -81,10 +83,15 @@ class SimulatedNode:
                         return
                     if self._rounds.listen_for_changes() or self.keeper.end_jobs():
                         continue
+                    self._rest(outlook)
                 except DatabaseUnavailableError:
                     self.failures += 1
-                time.sleep(LOCK_RETRY_SECONDS)
+                    time.sleep(LOCK_RETRY_SECONDS)
         raise TimeoutError("a node's pass did not end")
+
+    def _rest(self, outlook):
+        seconds = LOCK_RETRY_SECONDS if outlook.is_blocked else self._poll_interval
+        time.sleep(max(0, min(seconds, (outlook.next_due_at or inf) - uptime())))
 
 
 def wake_together(configs, settings, barrier):

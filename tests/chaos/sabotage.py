@@ -23,7 +23,11 @@ SABOTAGES = {
     "overlaps": Sabotage(
         "a start's check of the slot, and the unique index",
         [
-            ("store/routines/60_starts.sql", "cicada_slots_meet(slot, in_slot)", "false"),
+            (
+                "store/routines/36_waits.sql",
+                "EXISTS (SELECT FROM cicada_runs_against(schedule, 'going', in_slot))",
+                "false",
+            ),
             ("store/migrations/0001_tables.sql", "UNIQUE INDEX active_runs_", "INDEX active_runs_"),
         ],
     ),

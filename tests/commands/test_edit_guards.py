@@ -197,3 +197,8 @@ def test_deleting_if_it_exists(cli, client, admin, fleet, node):
     assert admin.delete(API).status_code == 404
     with pytest.raises(NotFoundError):
         client.delete("b")
+
+
+def test_explain_schedule_tells_of_a_command_that_needs_a_shell(cli, node):
+    node.add("job", exec_command="echo dump && upload", parameters=None)
+    assert "&&" in " ".join(cli.json("explain_schedule", "--schedule_id=job")["evidence"])

@@ -102,7 +102,7 @@ def test_a_batch_stays_short_when_many_ranges_begin_at_one_tick(fleet):
         " SELECT n, '2020-01-01', '2020-01-01', 1, 'late' FROM generate_series(1, 1200) n"
     )
     left = [1200]
-    while fleet.value("SELECT cicada_prune(NULL, 86400)"):
+    while fleet.value("SELECT cicada_prune(%s)", '{"skips": 86400}'):
         left.append(fleet.value("SELECT count(*) FROM skipped_ticks"))
     assert sorted(set(left)) == [0, 200, 700, 1200]
 
@@ -112,3 +112,29 @@ def test_a_batch_that_fails_does_not_fail_the_pass(fleet, pruning):
     pruning.add_due("job")
     pruning.run_pass()
     assert fleet.ended("job").status == "succeeded"
+
+
+def test_changes_are_kept_unless_retention_names_them(fleet, pruning):
+    pruning.add("edited")
+    pruning.add("deleted")
+    for retries in (1, 2):
+        fleet.update("edited", retries=retries)
+    fleet.update("edited", abort_running=1)
+    fleet.sql("DELETE FROM schedules WHERE schedule_id = 'deleted'")
+    fleet.sql("UPDATE servers SET max_jobs = 3")
+    fleet.sql("UPDATE changes SET changed_at = changed_at - interval '400 d'")
+    fleet.sql("UPDATE servers SET max_jobs = 4; UPDATE servers SET max_jobs = 5")
+    changes = "SELECT schedule_id, action, after ->> 'retries' FROM changes ORDER BY change_id"
+    before = fleet.sql(changes)
+    pruning.run_pass()
+    assert fleet.sql(changes) == before
+
+    pruning.config["retention"]["changes"] = "365d"
+    pruning.write_config()
+    pruning.run_pass()
+    assert fleet.sql(changes) == [
+        ("edited", "changed", "2"),
+        ("edited", "requested", None),
+        ("deleted", "deleted", None),
+        *[(None, "changed", None)] * 2,
+    ]

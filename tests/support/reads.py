@@ -20,7 +20,8 @@ def reading_fewer_than(fleet, most):
     before = _rows_read(fleet)
     yield
     reads = {name: count - before[name] for name, count in _rows_read(fleet).items()}
-    assert {name: count for name, count in reads.items() if count >= most} == {}
+    too_many = {name: count for name, count in reads.items() if count >= most}
+    assert not too_many, too_many
 
 
 def _rows_read(fleet):

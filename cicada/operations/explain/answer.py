@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from cicada.core.errors import naming
 from cicada.core.schedule import Schedule
+from cicada.core.shell_syntax import shell_need_in_words
 from cicada.core.timing import END_OF_TIME
 from cicada.core.values import read_instant
 from cicada.operations.explain import state
@@ -71,6 +72,8 @@ def explain_schedule(
         evidence.append("The schedule has been deleted, so only its history is known.")
     elif is_guess:
         evidence.append("This rests on today's mask and dates, which may not be those of then.")
+    if case.stored and (need := shell_need_in_words(case.stored.schedule)):
+        evidence.append(need)
     advice = [line for each in findings for line in (each.advice or "").splitlines()]
     verdict = findings[0].verdict if len(verdicts) == 1 else "mixed"
     return Explanation(

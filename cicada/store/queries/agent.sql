@@ -26,6 +26,10 @@ FROM cicada_poll(
     %(divisor)s
 )
 
+-- name: become_reader
+-- Ask to be the one member that reads what is due in these pools.
+SELECT cicada_become_reader(%(node)s, %(pools)s)
+
 -- name: claim_and_start
 -- Apply the plans, then start whatever may start.
 SELECT
@@ -45,7 +49,7 @@ SELECT coalesce(json_agg(run ORDER BY started_at), '[]') FROM (
         extract(epoch FROM r.lease_until - clock_timestamp()) AS lease_left,
         concat_ws(' ', r.command, nullif(r.parameters, '')) AS full_command
     FROM active_runs r
-    WHERE r.server_id = %(node)s AND r.started_at IS NOT NULL AND NOT r.is_launched
+    WHERE r.server_id = %(node)s AND r.line IS NULL AND NOT r.is_launched
         AND r.boot_id = %(boot_id)s
 ) run
 
@@ -86,11 +90,17 @@ SELECT cicada_readopt(%(node)s, %(runs)s)
 SELECT * FROM cicada_watch(%(saw_outage)s)
 
 -- name: deserted_cursors
--- What is overdue in pools that have no live node, and a sample of the tasks that nobody serves.
+-- A sample of what is overdue in pools that have no live node, and of the tasks that nobody serves.
 SELECT coalesce(json_agg(reading), '[]') FROM (
-    SELECT reading FROM cursor_readings c
-    WHERE server_id IS NULL AND pool IS NOT NULL AND due_at <= now()
-        AND NOT EXISTS (SELECT FROM live_servers WHERE tags @> c.pool)
+    (
+        SELECT (SELECT reading FROM cursor_readings WHERE (schedule_id, slot) = (c.schedule_id, c.slot))
+        FROM (
+            SELECT schedule_id, slot FROM schedule_cursors c
+            WHERE pool IS NOT NULL AND due_at <= now()
+                AND NOT EXISTS (SELECT FROM live_servers WHERE tags @> c.pool)
+            ORDER BY random() LIMIT 2000
+        ) c
+    )
     UNION ALL
     SELECT (SELECT reading FROM cursor_readings WHERE schedule_id = sample.schedule_id AND slot = 0)
     FROM (

@@ -1,6 +1,6 @@
 -- name: prune
 -- Delete one batch of old history, if any is due.
-SELECT cicada_prune(%(output_seconds)s, %(run_seconds)s)
+SELECT cicada_prune(%(ages)s)
 
 -- name: size
 -- How large history is and how fast it grows, without reading it all.

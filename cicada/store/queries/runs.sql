@@ -25,29 +25,18 @@ SELECT r.run_id, r.schedule_id, r.server_id, r.origin, r.scheduled_for, r.attemp
         WHEN r.pool IS NOT NULL AND NOT EXISTS (SELECT FROM live_servers WHERE tags @> r.pool)
             THEN 'no_live_node'
         WHEN r.task_type IS NOT NULL AND NOT cicada_is_served(r.task_type, s.tags) THEN 'no_worker'
-        WHEN r.origin <> 'exec' AND v.is_enabled <> 1 THEN 'server_disabled'
-        WHEN r.origin = 'tick' AND cicada_is_paused(s.paused_at, s.paused_until) THEN 'pause'
-        WHEN r.not_before > now() THEN CASE WHEN r.retries_used > 0 THEN 'retry' ELSE 'delay' END
-        WHEN s.overlap <> 'allow' AND cicada_is_taken(r.schedule_id, r.slot) THEN 'overlap'
-        WHEN s.overlap <> 'allow' AND EXISTS (
-            SELECT FROM active_runs
-            WHERE (schedule_id, slot, origin) = (r.schedule_id, r.slot, r.origin)
-                AND scheduled_for < r.scheduled_for
-        ) THEN 'earlier_tick'
-        WHEN r.chain IS NOT NULL AND EXISTS (
-            SELECT FROM active_runs WHERE chain = r.chain AND started_at IS NOT NULL OFFSET 0
-        ) THEN 'chain'
-        WHEN r.origin <> 'exec' AND v.max_jobs IS NOT NULL AND v.max_jobs <= (
-            SELECT count(*) FROM active_runs
-            WHERE server_id = r.server_id AND started_at IS NOT NULL
-        ) THEN 'max_jobs'
-        WHEN r.task_type IS NOT NULL THEN 'worker'
-        ELSE 'agent'
+        ELSE coalesce(
+            (
+                SELECT cicada_waits_for(w, r.server_id, v.is_enabled = 1, cicada_free_capacity(r.server_id))
+                FROM waiting_runs w WHERE w.run_id = r.run_id
+            ),
+            CASE WHEN r.task_type IS NULL THEN 'agent' ELSE 'worker' END
+        )
     END AS waits_for, r.worker
 FROM (
     -- Not *: the reader role may not see `options`.
-    SELECT run_id, schedule_id, slot, coalesce(server_id, wise.node) AS server_id, pool, origin,
-        scheduled_for, attempt, retries_used, chain, not_before, started_at, task_type, worker
+    SELECT run_id, schedule_id, coalesce(server_id, wise.node) AS server_id, pool, origin,
+        scheduled_for, attempt, not_before, started_at, task_type, worker
     FROM active_runs LEFT JOIN (SELECT run_id, node FROM cicada_wise_runs()) wise USING (run_id)
     WHERE (%(run_id)s::varchar IS NULL OR run_id = %(run_id)s)
         AND (%(schedule_id)s::varchar IS NULL OR schedule_id = %(schedule_id)s)

@@ -5,7 +5,9 @@ SELECT row_to_json(d) AS definition, v.timezone AS server_zone,
     json_build_object(
         'slot', c.slot, 'revision', c.revision, 'ticks_from', c.ticks_from,
         'grace_minute', c.grace_minute, 'last_tick', c.last_tick, 'pauses', c.pauses,
-        'ran_early', c.ran_early
+        'ran_early', c.ran_early, 'inherited_tick', CASE WHEN d.catch_up = 'all' THEN (
+            SELECT last_tick FROM retired_cursors WHERE schedule_id = d.schedule_id
+        ) END
     ) AS cursor,
     -- An edit since the agent last looked may have mended it.
     CASE WHEN c.due_at IS DISTINCT FROM '-infinity' THEN c.problem END AS problem,
@@ -39,6 +41,11 @@ WHERE (%(schedule_id)s::varchar IS NULL OR d.schedule_id = %(schedule_id)s)
         )
     ))
 ORDER BY d.server_id, d.schedule_order, d.schedule_id
+
+-- name: inherited_ticks
+-- The last tick that an earlier schedule of each id accounted for.
+SELECT schedule_id, last_tick FROM retired_cursors
+WHERE schedule_id = ANY (%(schedule_ids)s::varchar[])
 
 -- name: list_schedule_ids
 -- Every schedule, briefly.

@@ -29,6 +29,9 @@ DECLARE
     run active_runs;
     withdrawn integer := 0;
 BEGIN
+    IF coalesce(cardinality(run_ids), 0) = 0 THEN
+        RETURN 0;  -- With no ids, the planner would take any index for the statement below.
+    END IF;
     FOR run IN
         DELETE FROM active_runs WHERE run_id = ANY (run_ids) AND started_at IS NULL RETURNING *
     LOOP

@@ -14,7 +14,7 @@ BEGIN
     WHERE c.schedule_id = schedule AND c.pool IS NOT NULL AND v.tags @> c.pool;
 END $$;
 
--- Null if this minute's tick has run already, under a schedule since deleted and made again. Null
+-- Null if this minute's tick is accounted for already, under an earlier schedule of this id. Null
 -- too for imports and their kin, which say so with: SET LOCAL cicada.grace = off
 CREATE OR REPLACE FUNCTION cicada_grace_minute(schedule text) RETURNS timestamptz
 LANGUAGE plpgsql AS $$
@@ -25,19 +25,25 @@ BEGIN
         RETURN NULL;
     END IF;
     RETURN (SELECT this_minute WHERE NOT EXISTS (
-        SELECT FROM schedule_log
-        WHERE schedule_id = schedule AND start_time >= this_minute AND scheduled_for >= this_minute
+        SELECT FROM retired_cursors WHERE schedule_id = schedule AND last_tick >= this_minute
     ));
 END $$;
 
--- With catch_up=all, a schedule that has had no tick yet begins at its first_run_date.
+-- With catch_up=all, a schedule that has had no tick yet begins at its first_run_date, or just
+-- after the last tick that an earlier schedule of its id accounted for.
 CREATE OR REPLACE FUNCTION cicada_backlog_from(schedule schedules) RETURNS timestamptz
-LANGUAGE sql STABLE AS $$
-    SELECT CASE WHEN schedule.catch_up = 'all' AND schedule.first_run_date < now()
-            AND (schedule.interval_mask ILIKE '%@reboot%') IS NOT TRUE
-        THEN cicada_date(schedule.first_run_date)
-    END
-$$;
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF (schedule.catch_up = 'all' AND cicada_date(schedule.first_run_date) < now()) IS NOT TRUE
+        OR schedule.interval_mask ILIKE '%@reboot%'
+    THEN
+        RETURN NULL;
+    END IF;
+    RETURN greatest(schedule.first_run_date, (
+        SELECT last_tick + interval '1 microsecond' FROM retired_cursors
+        WHERE schedule_id = schedule.schedule_id
+    ));
+END $$;
 
 -- Ends the timing that `was` describes. Every tick is accounted for: SQL can't read a mask, so
 -- the old timing is kept until an agent has recorded whatever ticks it left overdue.
@@ -192,6 +198,9 @@ BEGIN
     END IF;
     IF cicada_is_retimed(OLD, NEW) THEN
         PERFORM cicada_retime(OLD, cicada_zone(OLD), NEW);
+    END IF;
+    IF NEW.schedule_order <> OLD.schedule_order THEN
+        UPDATE active_runs SET start_order = NEW.schedule_order WHERE schedule_id = NEW.schedule_id;
     END IF;
     IF is_moved OR NEW.run_offline <> OLD.run_offline THEN
         PERFORM cicada_place(OLD, NEW);

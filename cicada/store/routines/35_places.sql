@@ -14,19 +14,6 @@ LANGUAGE sql IMMUTABLE AS $$
     END
 $$;
 
--- A run that has neither a node nor a pool is for the workers of its type.
-CREATE OR REPLACE FUNCTION cicada_address_task() RETURNS trigger LANGUAGE plpgsql AS $$
-BEGIN
-    SELECT task_type, schedule_order INTO NEW.task_type, NEW.task_order FROM schedules
-    WHERE schedule_id = NEW.schedule_id;
-    RETURN NEW;
-END $$;
-
-DROP TRIGGER IF EXISTS address_task ON active_runs;
-CREATE TRIGGER address_task BEFORE INSERT ON active_runs
-    FOR EACH ROW WHEN (NEW.server_id IS NULL AND NEW.pool IS NULL)
-    EXECUTE FUNCTION cicada_address_task();
-
 -- Where a new run of the schedule goes.
 CREATE OR REPLACE FUNCTION cicada_places(schedule varchar)
 RETURNS TABLE (slot integer, server_id integer, pool text[]) LANGUAGE sql STABLE AS $$
@@ -93,7 +80,7 @@ BEGIN
 
     UPDATE active_runs SET
         server_id = home.server_id, pool = home.pool, open_at = now(), chain = NULL,
-        task_type = home.task_type, task_order = becomes.schedule_order
+        task_type = home.task_type
     WHERE schedule_id = id AND slot = 0 AND started_at IS NULL AND origin <> 'exec'
         AND (server_id, pool, task_type)
             IS DISTINCT FROM (home.server_id, home.pool, home.task_type);
@@ -128,6 +115,34 @@ DROP TRIGGER IF EXISTS tags_changed ON servers;
 CREATE TRIGGER tags_changed AFTER INSERT OR DELETE OR UPDATE OF tags ON servers
     FOR EACH ROW EXECUTE FUNCTION cicada_tags_changed();
 
+-- The pools that a node with these tags is in, among those that have a cursor or, `of_runs`, a
+-- waiting run. A pool begins with one of the node's tags, so each takes one probe of an index.
+CREATE OR REPLACE FUNCTION cicada_pools_within(node_tags text[], of_runs boolean)
+RETURNS SETOF text[] LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    tag text;
+    found_pool text[];
+    past text[];
+BEGIN
+    FOR tag IN SELECT DISTINCT unnest(node_tags) LOOP
+        past := '{}';
+        LOOP
+            IF of_runs THEN
+                SELECT pool INTO found_pool FROM active_runs
+                WHERE pool >= ARRAY[tag] AND pool > past AND line IS NOT NULL ORDER BY pool LIMIT 1;
+            ELSE
+                SELECT pool INTO found_pool FROM schedule_cursors
+                WHERE pool >= ARRAY[tag] AND pool > past ORDER BY pool LIMIT 1;
+            END IF;
+            EXIT WHEN (found_pool[array_lower(found_pool, 1)] = tag) IS NOT TRUE;
+            IF found_pool <@ node_tags THEN
+                RETURN NEXT found_pool;
+            END IF;
+            past := found_pool;
+        END LOOP;
+    END LOOP;
+END $$;
+
 -- A node with a full state folder leaves a pool's work to such a member, if there is one.
 CREATE OR REPLACE FUNCTION cicada_has_fit_member(pool text[]) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
@@ -135,31 +150,36 @@ BEGIN
     RETURN EXISTS (SELECT FROM live_servers WHERE tags @> pool AND folder_trouble IS NULL);
 END $$;
 
--- Deals new runs of pools out among their live nodes, like cards. The dealer comes first, since it
--- is known to be at work. Whatever a node has not started by open_at is anybody's.
+-- Deals new runs of pools out among their live nodes, in turn. The dealer comes first, since it is
+-- known to be at work. Whatever a node has not started by open_at is anybody's.
 CREATE OR REPLACE FUNCTION cicada_deal(dealer integer, run_ids varchar[]) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    hand record;
+    batch record;
     nodes integer[];
 BEGIN
-    FOR hand IN
-        SELECT pool, array_agg(run_id) AS ids FROM active_runs
+    FOR batch IN
+        SELECT pool, array_agg(run_id) AS ids, count(server_id) AS on_dealer FROM active_runs
         WHERE run_id = ANY (run_ids) GROUP BY pool
     LOOP
         nodes := ARRAY(
-            SELECT server_id FROM live_servers v, LATERAL (
-                SELECT count(*) AS load FROM active_runs
-                WHERE server_id = v.server_id AND run_id <> ALL (hand.ids)
-            ) work
-            WHERE tags @> hand.pool AND folder_trouble IS NULL
+            SELECT server_id FROM live_servers v,
+                LATERAL (SELECT (server_id = dealer)::integer * batch.on_dealer) AS own (share),
+                LATERAL (
+                    -- Past a hundred runs, one busy node is as good as another.
+                    SELECT count(*) - own.share AS load FROM (
+                        SELECT FROM active_runs WHERE server_id = v.server_id
+                        LIMIT coalesce(max_jobs, 100) + own.share
+                    ) counted
+                ) work
+            WHERE tags @> batch.pool AND folder_trouble IS NULL
             ORDER BY (load >= max_jobs) IS TRUE, server_id <> dealer, load
         );
         CONTINUE WHEN cardinality(nodes) = 0;
-        UPDATE active_runs SET server_id = nodes[1 + (card.number - 1) % cardinality(nodes)]
-        FROM unnest(hand.ids) WITH ORDINALITY AS card (id, number)
-        WHERE run_id = ANY (ARRAY[card.id]);
-        PERFORM cicada_wake(unnest(nodes[1:cardinality(hand.ids)]));
+        UPDATE active_runs SET server_id = nodes[1 + (dealt.number - 1) % cardinality(nodes)]
+        FROM unnest(batch.ids) WITH ORDINALITY AS dealt (id, number)
+        WHERE run_id = ANY (ARRAY[dealt.id]);
+        PERFORM cicada_wake(unnest(nodes[1:cardinality(batch.ids)]));
     END LOOP;
 END $$;
 

@@ -1,11 +1,5 @@
 -- From ticks and requests to waiting runs. A null `node` stands for a worker.
 
--- Slot 0 is the whole schedule's, so a change to or from run_on=all makes no overlap.
-CREATE OR REPLACE FUNCTION cicada_slots_meet(one integer, other integer) RETURNS boolean
-LANGUAGE sql IMMUTABLE AS $$
-    SELECT one = other OR one = 0 OR other = 0
-$$;
-
 -- A tick has found the schedule's last run going, or waiting. `policy` is the schedule's overlap,
 -- or 'wait' for a tick that is to be caught up. True if the tick is to wait its turn.
 CREATE OR REPLACE FUNCTION cicada_admits(schedule varchar, in_slot integer, policy text)
@@ -15,14 +9,14 @@ BEGIN
         PERFORM cicada_withdraw(
             ARRAY(
                 SELECT run_id FROM active_runs
-                WHERE schedule_id = schedule AND slot = in_slot AND origin = 'tick'
+                WHERE schedule_id = schedule AND stage = 'tick' AND slot = in_slot
                 FOR UPDATE SKIP LOCKED
             ),
             'overlap'
         );
         UPDATE active_runs SET stop_cause = 'replaced' WHERE run_id = ANY (ARRAY(
             SELECT run_id FROM active_runs
-            WHERE schedule_id = schedule AND slot = in_slot AND started_at IS NOT NULL
+            WHERE schedule_id = schedule AND stage = 'going' AND slot = in_slot
                 AND stop_cause IS NULL AND origin <> 'redo'
             FOR UPDATE SKIP LOCKED
         ));
@@ -30,11 +24,10 @@ BEGIN
     END IF;
     -- With 'skip' too, one tick may wait for a past one that a person has asked for again.
     RETURN policy IN ('wait', 'allow') OR NOT EXISTS (
-        SELECT FROM active_runs
-        WHERE schedule_id = schedule AND cicada_slots_meet(slot, in_slot) AND CASE
-            WHEN started_at IS NULL THEN origin = 'tick' AND (attempt = 1 OR policy = 'skip')
-            ELSE policy = 'skip' AND origin <> 'redo'
-        END
+        SELECT FROM cicada_runs_against(schedule, 'tick', in_slot) WHERE attempt = 1 OR policy = 'skip'
+        UNION ALL
+        SELECT FROM cicada_runs_against(schedule, 'going', in_slot)
+        WHERE policy = 'skip' AND origin <> 'redo'
     );
 END $$;
 
@@ -44,7 +37,8 @@ RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     RETURN EXISTS (
         SELECT FROM active_runs r JOIN schedules s USING (schedule_id)
-        WHERE r.schedule_id = schedule AND r.slot = in_slot AND r.origin = 'tick'
+        WHERE r.schedule_id = schedule AND r.stage IN ('tick', 'going') AND r.slot = in_slot
+            AND r.origin = 'tick'
             AND coalesce(r.started_at, 'infinity')
                 >= tick + make_interval(secs => cicada_seconds(s.delay))
     );
@@ -96,7 +90,7 @@ BEGIN
             superseded = '[]', holds_back = p.holds_back, problem = p.problem, revision = DEFAULT
         FROM json_to_recordset(plans) AS p (
             schedule_id varchar, slot integer, revision bigint, skips json, run_id varchar,
-            tick timestamptz, tick_before timestamptz, is_async boolean,
+            tick timestamptz, tick_before timestamptz, is_async boolean, start_order integer,
             last_tick timestamptz, next_tick timestamptz, due_at timestamptz,
             policy text, stay_seconds smallint, holds_back boolean, uses_grace boolean,
             keeps_grace boolean, keeps_pauses boolean, problem text
@@ -110,7 +104,7 @@ BEGIN
             -- A cursor never moves back, so a node gone wrong must not move it into the future.
             AND ((p.last_tick > greatest(c.last_tick, now() + interval '1 min')) IS NOT TRUE
                 OR c.last_tick IS NULL AND cicada_starts_early(c.schedule_id))
-        RETURNING p.*, c.server_id, c.pool, CASE
+        RETURNING p.*, c.server_id, c.pool, c.task_type, CASE
             WHEN p.run_id IS NOT NULL AND cicada_is_known(p.run_id) THEN false
             WHEN p.tick IS NOT NULL
                 AND EXISTS (SELECT FROM active_runs WHERE schedule_id = p.schedule_id OFFSET 0)
@@ -122,9 +116,12 @@ BEGIN
             ELSE false
         END AS is_overlap
     ), entered AS (
-        INSERT INTO active_runs
-            (run_id, schedule_id, slot, server_id, pool, open_at, origin, scheduled_for, chain)
+        INSERT INTO active_runs (
+            run_id, schedule_id, slot, server_id, pool, task_type, start_order, open_at, origin,
+            scheduled_for, chain
+        )
         SELECT coalesce(run_id, gen_random_uuid()::varchar), schedule_id, slot, node, pool,
+            task_type, start_order,
             -- Well before the next tick, so that a node that has died costs none.
             now() + least(interval '10 s', (due_at - now()) / 3),
             'tick', tick, CASE WHEN NOT is_async THEN new_chain END
@@ -154,9 +151,12 @@ BEGIN
         UNION ALL
         SELECT m.tick, m.tick, 1, CASE
             WHEN EXISTS (
-                SELECT FROM active_runs r
-                WHERE schedule_id = m.schedule_id AND cicada_slots_meet(slot, m.slot)
-                    AND (is_lost OR EXISTS (SELECT FROM active_runs WHERE chain = r.chain AND is_lost))
+                SELECT FROM unnest(ARRAY['going', 'tick', 'flag']) AS stage,
+                    cicada_runs_against(m.schedule_id, stage, m.slot) r
+                WHERE is_lost OR EXISTS (
+                    SELECT FROM active_runs
+                    WHERE chain = r.chain AND started_at >= '-infinity' AND is_lost
+                )
             ) THEN 'holder_silent' ELSE 'overlap'
         END, m.tick_before
         WHERE m.is_overlap
@@ -176,13 +176,13 @@ RETURNS TABLE (schedule_id varchar, is_async smallint) LANGUAGE sql STABLE AS $$
         END
         AND NOT EXISTS (
             SELECT FROM active_runs r
-            WHERE r.schedule_id = s.schedule_id AND CASE
-                WHEN r.slot <> 0 THEN false
+            WHERE r.schedule_id = s.schedule_id AND r.stage IN ('going', 'tick', 'flag')
+                AND r.slot = 0 AND CASE
                 WHEN r.started_at IS NOT NULL THEN s.overlap <> 'allow'
                 WHEN r.origin = 'tick'
                     THEN r.attempt = 1 AND r.not_before <= now()
                         AND NOT cicada_is_paused(s.paused_at, s.paused_until)
-                ELSE r.origin = 'flag' AND r.attempt = 1
+                ELSE r.attempt = 1
             END
             OFFSET 0
         )
@@ -202,7 +202,7 @@ BEGIN
     FOR NO KEY UPDATE SKIP LOCKED;
     RETURN FOUND AND NOT EXISTS (
         SELECT FROM active_runs
-        WHERE schedule_id = schedule AND origin = 'flag' AND attempt = 1 AND started_at IS NULL
+        WHERE schedule_id = schedule AND stage = 'flag' AND attempt = 1
     );
 END $$;
 
@@ -273,4 +273,17 @@ BEGIN
     PERFORM cicada_deal_if_many(node, pooled);
     flags := flags + cicada_spread_flags();
     RETURN ticks + flags + cicada_claim_dependants(node, new_chain);
+END $$;
+
+-- Makes the node the reader of these pools for a moment, unless another member is.
+CREATE OR REPLACE FUNCTION cicada_become_reader(node integer, pools json) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO pool_readers AS reader (pool, server_id, reads_until)
+    SELECT pool, node, clock_timestamp() + interval '1 s'
+    FROM json_to_recordset(pools) AS (pool text[])
+    -- Whoever holds this lock is becoming the reader, so there is no need to wait for it.
+    WHERE pg_try_advisory_xact_lock('pool_readers'::regclass::integer, hash_array(pool))
+    ON CONFLICT (pool) DO UPDATE SET server_id = node, reads_until = excluded.reads_until
+    WHERE reader.reads_until <= clock_timestamp();
 END $$;

@@ -178,9 +178,9 @@ BEGIN
                 FROM upstream_successes WHERE schedule_id = dependant AND is_redo GROUP BY tick
             ) apart
             WHERE NOT EXISTS (
-                SELECT FROM active_runs WHERE schedule_id = ANY (upstreams) AND scheduled_for = tick
+                SELECT FROM unnest(upstreams) AS upstream, cicada_attempts_at(upstream, 0, tick) OFFSET 0
             )
-            ORDER BY tick;
+            ORDER BY tick LIMIT 200;
         CONTINUE WHEN EXISTS (
             SELECT FROM active_runs
             WHERE schedule_id = ANY (upstreams) AND (
@@ -189,9 +189,8 @@ BEGIN
             )
         ) OR EXISTS (
             SELECT FROM active_runs
-            WHERE schedule_id = dependant AND slot = 0 AND CASE
-                WHEN started_at IS NULL THEN origin = 'tick' ELSE is_exclusive AND origin <> 'redo'
-            END
+            WHERE schedule_id = dependant AND stage IN ('tick', 'going') AND slot = 0
+                AND (stage = 'tick' OR is_exclusive AND origin <> 'redo')
         );
         RETURN QUERY
             SELECT dependant, max(tick), 'follow', array_agg(success_id) FROM upstream_successes

@@ -4,96 +4,120 @@
 -- index for each row, whatever the statistics say. `= ANY (ARRAY[...])` does the same for the table
 -- that an UPDATE joins: with a plain `=`, one that was empty when it was analysed is read whole.
 
--- The runs that wait for a node, or for a pool that it is in, and that nobody has put on hold.
-CREATE OR REPLACE FUNCTION cicada_waiting(node integer, only_exec boolean)
-RETURNS TABLE (run active_runs, place integer, may_overlap boolean) LANGUAGE sql STABLE AS $$
-    SELECT r.run, s.schedule_order, (s.overlap = 'allow') IS TRUE
-    FROM (
-        SELECT w AS run FROM active_runs w
-        WHERE server_id = node AND started_at IS NULL AND pool IS NULL
-        UNION ALL
-        SELECT w FROM active_runs w
-        WHERE pool IS NOT NULL AND started_at IS NULL
-            AND pool <@ (SELECT tags FROM servers WHERE server_id = node)
-            -- A step of its own chain stays, or the later steps would go ahead of it.
-            AND ((SELECT folder_trouble FROM agents WHERE server_id = node) IS NULL
-                OR server_id = node AND chain IS NOT NULL OR NOT cicada_has_fit_member(pool))
-    ) r
-    LEFT JOIN LATERAL (
-        SELECT schedule_order, overlap, paused_at, paused_until FROM schedules
-        WHERE schedule_id = (r.run).schedule_id OFFSET 0
-    ) s ON true
-    WHERE (r.run).origin = 'exec'
-        OR NOT only_exec AND (SELECT is_enabled = 1 FROM servers WHERE server_id = node)
-            AND NOT ((r.run).origin = 'tick' AND cicada_is_paused(s.paused_at, s.paused_until))
+-- The lines in which a node looks for something to start: its own, with a null pool, and those of
+-- its pools.
+CREATE OR REPLACE FUNCTION cicada_lines_for(node integer, only_exec boolean)
+RETURNS TABLE (pool text[], line text) LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    node_tags text[];
+BEGIN
+    RETURN QUERY
+        SELECT NULL::text[], own FROM cicada_lines(node, NULL, NULL) AS own
+        WHERE own = 'exec' OR NOT only_exec;
+    SELECT tags INTO node_tags FROM servers WHERE server_id = node AND NOT only_exec AND tags <> '{}';
+    IF FOUND THEN
+        RETURN QUERY
+            SELECT joined, shared
+            FROM cicada_pools_within(node_tags, true) AS joined, cicada_lines(NULL, joined, NULL) AS shared;
+    END IF;
+END $$;
+
+-- The runs of one such line that the node may take, in order.
+CREATE OR REPLACE FUNCTION cicada_runs_in_line(node integer, of_pool text[], in_line text)
+RETURNS SETOF waiting_runs LANGUAGE sql STABLE AS $$
+    SELECT * FROM (
+        (
+            SELECT * FROM waiting_runs WHERE of_pool IS NULL AND server_id = node AND line = in_line
+            ORDER BY start_order, turn, schedule_id
+        ) UNION ALL (
+            SELECT * FROM waiting_runs
+            WHERE of_pool IS NOT NULL AND pool = of_pool AND line = in_line AND open_at <= now()
+            ORDER BY start_order, turn, schedule_id
+        )
+    ) run
+    WHERE pool IS NULL OR pool <@ (SELECT tags FROM servers WHERE server_id = node) AND (
+        (SELECT folder_trouble FROM agents WHERE server_id = node) IS NULL
+        -- A step of its own chain stays, or the later steps would go ahead of it.
+        OR server_id = node AND chain IS NOT NULL OR NOT cicada_has_fit_member(pool)
+    )
 $$;
 
-CREATE OR REPLACE FUNCTION cicada_is_taken(schedule varchar, in_slot integer) RETURNS boolean
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN EXISTS (
-        SELECT FROM active_runs
-        WHERE schedule_id = schedule AND started_at IS NOT NULL AND cicada_slots_meet(slot, in_slot)
-    );
-END $$;
-
--- Whether an earlier step of its chain waits for a live node. A node that takes a step from its pool
--- may not be able to run the earlier ones, and so does not see them among its own.
-CREATE OR REPLACE FUNCTION cicada_follows_a_step(of_chain uuid, place integer, schedule varchar)
-RETURNS boolean LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN EXISTS (
-        SELECT FROM active_runs r JOIN schedules s USING (schedule_id)
-        WHERE r.chain = of_chain AND r.started_at IS NULL AND r.not_before <= now()
-            AND (s.schedule_order, s.schedule_id) < (place, schedule)
-            AND EXISTS (SELECT FROM live_servers v WHERE v.server_id = r.server_id)
-    );
-END $$;
-
--- Those that may start now, in order: the oldest of each free slot, and the next of each idle
--- chain, up to the node's max_jobs.
+-- Those that the node may start now, in order: at most one for each slot and each chain, and no more
+-- than it has room for. It reads no further into a line than it must.
 CREATE OR REPLACE FUNCTION cicada_startable(node integer, only_exec boolean, room integer)
-RETURNS varchar[] LANGUAGE plpgsql STABLE AS $$
+RETURNS varchar[] LANGUAGE plpgsql STABLE SET enable_sort = off AS $$
 DECLARE
-    places integer := (
-        SELECT max_jobs - (
-            SELECT count(*) FROM active_runs WHERE server_id = node AND started_at IS NOT NULL
-        )
-        FROM servers WHERE server_id = node AND max_jobs IS NOT NULL
-    );
+    is_enabled boolean;
+    free_capacity integer;
+    most integer;
 BEGIN
+    IF NOT EXISTS (SELECT FROM cicada_lines_for(node, only_exec)) THEN
+        RETURN '{}';  -- This spares an idle pass the planning of the statement below.
+    END IF;
+    is_enabled := (SELECT v.is_enabled = 1 FROM servers v WHERE server_id = node);
+    free_capacity := cicada_free_capacity(node);
+    -- A full node still starts a run of `exec_schedule`.
+    most := least(room, CASE WHEN free_capacity <= 0 THEN 1 ELSE free_capacity END);
     RETURN ARRAY(
-        WITH oldest_tick AS (
-            -- Ticks keep their order, so a later one also waits for an earlier one's retry.
-            SELECT DISTINCT ON (schedule_id, slot, line) *
-            FROM (
-                SELECT (run).*, place, may_overlap, CASE
-                    WHEN (run).origin IN ('tick', 'redo') AND NOT may_overlap THEN (run).origin
-                    ELSE (run).run_id
-                END AS line
-                FROM cicada_waiting(node, only_exec OR (places <= 0) IS TRUE)
-            ) w
-            ORDER BY schedule_id, slot, line, scheduled_for
+        WITH fronts AS (
+            SELECT front.* FROM cicada_lines_for(node, only_exec) l CROSS JOIN LATERAL (
+                SELECT * FROM (
+                    SELECT run_id, schedule_id, slot, origin, chain, start_order, not_before,
+                        scheduled_for, cicada_waits_for(run, node, is_enabled, free_capacity) AS waits_for
+                    FROM cicada_runs_in_line(node, l.pool, l.line) run OFFSET 0
+                ) judged
+                WHERE waits_for IS NULL OR cicada_holds_line(l.line, waits_for)
+                LIMIT CASE WHEN l.line IN ('common', 'exec') THEN most ELSE 1 END
+            ) front
+            WHERE waits_for IS NULL
         ), first_in_slot AS (
-            SELECT DISTINCT ON (schedule_id, slot) * FROM oldest_tick w
-            WHERE not_before <= now()
-                AND (server_id = node OR open_at <= now()
-                    AND (chain IS NULL OR NOT cicada_follows_a_step(chain, place, schedule_id)))
-                AND (may_overlap OR NOT cicada_is_taken(schedule_id, slot))
-                AND (chain IS NULL OR NOT EXISTS (
-                    SELECT FROM active_runs r WHERE r.chain = w.chain AND r.started_at IS NOT NULL
-                    OFFSET 0
-                ))
+            SELECT DISTINCT ON (schedule_id, slot) * FROM fronts
             ORDER BY schedule_id, slot, origin <> 'exec', origin = 'redo', not_before, scheduled_for
         ), next_in_chain AS (
-            SELECT DISTINCT ON (coalesce(chain::text, run_id)) * FROM first_in_slot
-            ORDER BY coalesce(chain::text, run_id), place, schedule_id
+            SELECT * FROM first_in_slot WHERE chain IS NULL
+            UNION ALL (
+                SELECT DISTINCT ON (chain) * FROM first_in_slot WHERE chain IS NOT NULL
+                ORDER BY chain, start_order, schedule_id
+            )
         )
         SELECT run_id FROM next_in_chain
-        ORDER BY origin <> 'exec', place, not_before, schedule_id
-        -- `exec_schedule` means now, so it starts on a full node too.
-        LIMIT least(room, CASE WHEN places <= 0 THEN 1 ELSE places END)
+        ORDER BY origin <> 'exec', start_order, not_before, schedule_id LIMIT most
     );
+END $$;
+
+-- For a node that can start nothing now: whether a run waits that time or the end of a job will set
+-- free, and the next instant at which one comes due.
+CREATE OR REPLACE FUNCTION cicada_look_ahead(
+    node integer, only_exec boolean, OUT has_waiting boolean, OUT next_start_at timestamptz
+) LANGUAGE plpgsql STABLE SET enable_sort = off AS $$
+DECLARE
+    server servers;
+BEGIN
+    SELECT * INTO server FROM servers WHERE server_id = node;
+    has_waiting := false;
+    IF server.is_enabled = 1 AND server.tags <> '{}' AND NOT only_exec THEN
+        -- What was dealt to another member opens to this one later.
+        SELECT open_at INTO next_start_at FROM active_runs
+        WHERE pool IS NOT NULL AND started_at IS NULL AND open_at > now() AND pool <@ server.tags
+        ORDER BY open_at LIMIT 1;
+        has_waiting := FOUND;
+    END IF;
+    -- A full node is woken by the end of one of its jobs.
+    IF cicada_free_capacity(node) <= 0 OR NOT EXISTS (SELECT FROM cicada_lines_for(node, only_exec)) THEN
+        RETURN;
+    END IF;
+    SELECT has_waiting OR count(*) > 0,
+        least(next_start_at, min(not_before) FILTER (WHERE not_before > now()))
+    INTO has_waiting, next_start_at
+    FROM cicada_lines_for(node, only_exec) l CROSS JOIN LATERAL (
+        SELECT not_before FROM cicada_runs_in_line(node, l.pool, l.line) run
+        -- Only a person ends these two.
+        WHERE coalesce(cicada_waits_for(run, node, server.is_enabled = 1, NULL), '')
+            NOT IN ('server_disabled', 'pause')
+        -- The retries of a chain or a queue are near its front.
+        LIMIT CASE WHEN l.line = 'common' THEN NULL ELSE 10 END
+    ) front
+    WHERE server.is_enabled = 1 OR l.line = 'exec';
 END $$;
 
 -- Gives each its slot and its row in the log. Returns how many runs it dealt with.
@@ -121,8 +145,20 @@ BEGIN
         WHERE run_id = given.id OFFSET 0 FOR UPDATE SKIP LOCKED
     ) r
     LEFT JOIN LATERAL (
-        SELECT adhoc_execute FROM schedules WHERE schedule_id = r.schedule_id
-        FOR NO KEY UPDATE SKIP LOCKED
+        -- The nodes of a run_on=all schedule have a slot each. Once one has set is_running, the
+        -- others have nothing to write, and need not take turns at the schedule's row.
+        SELECT * FROM (
+            SELECT adhoc_execute FROM schedules
+            WHERE r.slot <> 0 AND schedule_id = r.schedule_id AND is_running = 1
+                AND adhoc_execute <> 1 AND adhoc_parameters IS NULL
+            FOR SHARE SKIP LOCKED
+        ) shared
+        UNION ALL
+        SELECT * FROM (
+            SELECT adhoc_execute FROM schedules WHERE schedule_id = r.schedule_id
+            FOR NO KEY UPDATE SKIP LOCKED
+        ) exclusive
+        LIMIT 1
     ) s ON true
     WHERE r.started_at IS NULL AND CASE WHEN node IS NULL THEN r.task_type IS NOT NULL
         ELSE r.server_id = node OR r.pool IS NOT NULL
@@ -170,15 +206,18 @@ BEGIN
         -- A dependant that a person starts has had its turn.
         SELECT count(cicada_forget_successes(schedule_id, NULL)) FROM started
         WHERE is_dependant AND origin NOT IN ('tick', 'redo') AND retries_used = 0
+    ), flagged AS (
+        UPDATE schedules s SET
+            is_running = 1,
+            adhoc_execute = CASE
+                WHEN r.origin IN ('tick', 'flag') AND r.attempt = 1 THEN 0 ELSE adhoc_execute
+            END,
+            adhoc_parameters = CASE WHEN NOT r.takes_adhoc_parameters THEN s.adhoc_parameters END
+        FROM started r
+        WHERE s.schedule_id = ANY (ARRAY[r.schedule_id])
+            AND (s.is_running <> 1 OR s.adhoc_execute = 1 OR s.adhoc_parameters IS NOT NULL)
     )
-    UPDATE schedules s SET
-        is_running = 1,
-        adhoc_execute = CASE
-            WHEN r.origin IN ('tick', 'flag') AND r.attempt = 1 THEN 0 ELSE adhoc_execute
-        END,
-        adhoc_parameters = CASE WHEN NOT r.takes_adhoc_parameters THEN s.adhoc_parameters END
-    FROM started r, served WHERE s.schedule_id = ANY (ARRAY[r.schedule_id]);
-    GET DIAGNOSTICS handled = ROW_COUNT;
+    SELECT count(*) INTO handled FROM started, served;
     RETURN handled + cicada_withdraw(void, 'changed');
 END $$;
 

@@ -73,7 +73,11 @@ BEGIN
             AND (NOT is_rerun OR s.on_lost = 'rerun' AND run.reruns_used < 2)
             AND (NOT is_retry OR run.retries_used < s.retries)
         ON CONFLICT DO NOTHING;
-        PERFORM cicada_wake_for(run.schedule_id) WHERE FOUND;
+        IF FOUND AND run.slot = 0 THEN
+            PERFORM cicada_wake_for(run.schedule_id);
+        ELSIF FOUND THEN
+            PERFORM cicada_wake(run.slot);
+        END IF;
     END IF;
     PERFORM cicada_tell_dependants(run, status = 'succeeded');
     RETURN run.schedule_id;
@@ -95,20 +99,15 @@ BEGIN
             INSERT INTO active_runs
                 (schedule_id, slot, server_id, pool, origin, scheduled_for, attempt, adhoc_parameters)
             SELECT schedule, place.slot, place.server_id, place.pool, 'redo', tick,
-                max(attempt) + 1, own_parameters
-            FROM (
-                SELECT tick, 0 AS attempt, true AS is_asked, false AS is_active
-                FROM unnest(ticks) AS tick
-                UNION ALL
-                SELECT scheduled_for, attempt, false, false FROM schedule_log
-                WHERE schedule_id = schedule AND place.slot IN (0, server_id)
-                    AND scheduled_for >= (SELECT min(tick) FROM unnest(ticks) AS tick)
-                UNION ALL
-                SELECT scheduled_for, attempt, false, true FROM active_runs
-                WHERE schedule_id = schedule AND scheduled_for IS NOT NULL
-                    AND cicada_slots_meet(slot, place.slot)
-            ) known
-            GROUP BY tick HAVING bool_or(is_asked) AND NOT bool_or(is_active) ORDER BY tick
+                1 + coalesce((
+                    SELECT max(attempt) FROM schedule_log
+                    WHERE schedule_id = schedule AND scheduled_for = tick
+                        AND place.slot IN (0, server_id)
+                ), 0),
+                own_parameters
+            FROM (SELECT DISTINCT unnest(ticks)) AS asked (tick)
+            WHERE NOT EXISTS (SELECT FROM cicada_attempts_at(schedule, place.slot, tick) OFFSET 0)
+            ORDER BY tick
             RETURNING run_id;
     END LOOP;
     PERFORM cicada_wake_for(schedule);
@@ -140,9 +139,7 @@ BEGIN
     ELSIF EXISTS (SELECT FROM schedule_cursors WHERE schedule_id = schedule AND offline_on <> node) THEN
         RETURN 'offline';  -- Its node could not know of this run, and would overlap it.
     ELSIF NOT may_overlap AND EXISTS (
-        SELECT FROM active_runs
-        WHERE schedule_id = schedule AND cicada_slots_meet(slot, in_slot)
-            AND (started_at IS NOT NULL OR origin = 'exec')
+        SELECT FROM unnest(ARRAY['going', 'exec']) AS stage, cicada_runs_against(schedule, stage, in_slot)
     ) THEN
         RETURN 'running';
     END IF;

@@ -5,9 +5,16 @@ CREATE OR REPLACE FUNCTION cicada_reset_flags(schedule_ids varchar[]) RETURNS in
 LANGUAGE plpgsql AS $$
 DECLARE
     held varchar[] := ARRAY(
-        SELECT s.schedule_id FROM unnest(schedule_ids) AS given (id)
+        SELECT s.schedule_id FROM (SELECT DISTINCT unnest(schedule_ids)) AS given (id)
         CROSS JOIN LATERAL (
-            SELECT schedule_id FROM schedules WHERE schedule_id = given.id
+            -- A row that needs no change is not locked, as that would hold up other nodes' starts.
+            SELECT schedule_id FROM schedules
+            WHERE schedule_id = given.id AND CASE
+                WHEN abort_running = 1 THEN true
+                WHEN is_running = 1 THEN NOT EXISTS (
+                    SELECT FROM active_runs WHERE schedule_id = given.id AND stage = 'going'
+                )
+            END
             FOR NO KEY UPDATE SKIP LOCKED
         ) s
     );
@@ -15,12 +22,12 @@ BEGIN
     -- One update a row: a second would check its foreign key, and wait for a locked server.
     WITH facts AS MATERIALIZED (
         SELECT id, has_run, s.is_running, s.abort_running = 1 AND NOT has_abort AS lowers_abort
-        FROM (SELECT DISTINCT unnest(held)) AS given (id)
+        FROM unnest(held) AS given (id)
         CROSS JOIN LATERAL (SELECT * FROM schedules WHERE schedule_id = given.id OFFSET 0) s
         CROSS JOIN LATERAL (
-            SELECT count(started_at) > 0 AS has_run,
+            SELECT count(*) > 0 AS has_run,
                 count(*) FILTER (WHERE stop_cause = 'aborted') > 0 AS has_abort
-            FROM active_runs WHERE schedule_id = given.id
+            FROM active_runs WHERE schedule_id = given.id AND stage = 'going'
         ) runs
     ), lowered AS (
         UPDATE schedules SET abort_running = 0, is_running = has_run::integer
@@ -41,12 +48,12 @@ BEGIN
         SELECT schedule_id FROM schedules s
         WHERE coalesce(server_id, 0) = ANY (ARRAY[node, CASE WHEN with_shared THEN 0 END]) AND (
             is_running = 1 AND NOT EXISTS (
-                SELECT FROM active_runs
-                WHERE schedule_id = s.schedule_id AND started_at IS NOT NULL OFFSET 0
+                SELECT FROM active_runs WHERE schedule_id = s.schedule_id AND stage = 'going' OFFSET 0
             )
             OR abort_running = 1 AND NOT EXISTS (
                 SELECT FROM active_runs
-                WHERE schedule_id = s.schedule_id AND stop_cause = 'aborted' OFFSET 0
+                WHERE schedule_id = s.schedule_id AND stage = 'going' AND stop_cause = 'aborted'
+                OFFSET 0
             )
         )
     );
@@ -78,26 +85,50 @@ BEGIN
     RETURN put_off;
 END $$;
 
--- Adds to the output of runs that are going, and drops what has fallen between head and tail.
+-- Adds to the output of runs that are going, and drops what has fallen between head and tail. It
+-- touches only the rows that it changes, so the cost does not grow with what is stored. Locked rows
+-- are passed over, since the run's result brings all of its output again.
 CREATE OR REPLACE FUNCTION cicada_add_output(
     run_ids varchar[], offsets bigint[], chunks bytea[], head_bytes integer, tail_bytes integer
 ) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     chunk record;
 BEGIN
-    FOR chunk IN SELECT * FROM unnest(run_ids, offsets, chunks) AS c (id, start, data) LOOP
+    FOR chunk IN
+        SELECT *, start + length(data) AS stop
+        FROM unnest(run_ids, offsets, chunks) AS c (id, start, data)
+    LOOP
         CONTINUE WHEN NOT EXISTS (SELECT FROM active_runs WHERE run_id = chunk.id);
-        CONTINUE WHEN NOT cicada_lock_output(chunk.id);  -- The result will bring it all again.
         -- A new agent sends everything again, cut at other places.
-        DELETE FROM run_output
-        WHERE run_id = chunk.id AND byte_offset >= chunk.start
-            AND byte_offset + length(data) <= chunk.start + length(chunk.data);
-        INSERT INTO run_output VALUES (chunk.id, chunk.start, chunk.data) ON CONFLICT DO NOTHING;
-        DELETE FROM run_output
-        WHERE run_id = chunk.id AND byte_offset >= head_bytes
-            AND byte_offset < chunk.start + length(chunk.data) - tail_bytes
-            AND byte_offset + length(data) <= chunk.start + length(chunk.data) - tail_bytes;
+        PERFORM cicada_drop_output(chunk.id, chunk.start, chunk.stop);
+        CONTINUE WHEN EXISTS (
+            SELECT FROM run_output WHERE run_id = chunk.id AND byte_offset = chunk.start
+        );
+        -- Short lines share a row, so that a run has a few thousand rows at most.
+        UPDATE run_output SET data = data || chunk.data
+        WHERE run_id = chunk.id AND byte_offset = (
+            SELECT byte_offset FROM run_output
+            WHERE run_id = chunk.id AND byte_offset + length(data) = chunk.start
+                AND byte_offset BETWEEN chunk.stop - 512 AND chunk.start AND chunk.start <> head_bytes
+            LIMIT 1 FOR UPDATE SKIP LOCKED
+        );
+        IF NOT FOUND THEN
+            INSERT INTO run_output VALUES (chunk.id, chunk.start, chunk.data) ON CONFLICT DO NOTHING;
+        END IF;
+        PERFORM cicada_drop_output(chunk.id, head_bytes, chunk.stop - tail_bytes);
     END LOOP;
+END $$;
+
+-- Deletes the rows of a run's output that lie wholly between two positions, unless they are locked.
+CREATE OR REPLACE FUNCTION cicada_drop_output(id varchar, start bigint, stop bigint) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM run_output WHERE run_id = id AND byte_offset = ANY (ARRAY(
+        SELECT byte_offset FROM run_output
+        WHERE run_id = id AND byte_offset >= start AND byte_offset < stop
+            AND byte_offset + length(data) <= stop
+        FOR UPDATE SKIP LOCKED
+    ));
 END $$;
 
 -- Most results are silent successes from which nothing follows. Those are logged all at once.

@@ -71,7 +71,7 @@ CREATE OR REPLACE FUNCTION cicada_unheard_runs() RETURNS TABLE (run_id varchar)
 LANGUAGE sql STABLE AS $$
     SELECT r.run_id FROM agents a
     CROSS JOIN LATERAL (
-        SELECT * FROM active_runs WHERE server_id = a.server_id AND started_at IS NOT NULL OFFSET 0
+        SELECT * FROM active_runs WHERE server_id = a.server_id AND line IS NULL OFFSET 0
     ) r
     WHERE coalesce(a.heard_at, a.registered_at) < now() - cicada_silence()
         AND r.lease_until IS NULL AND (NOT r.is_lost OR r.dead_by < now())

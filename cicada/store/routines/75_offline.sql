@@ -16,7 +16,7 @@ LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN EXISTS (
         SELECT FROM active_runs
-        WHERE schedule_id = schedule AND started_at IS NOT NULL AND server_id <> node
+        WHERE schedule_id = schedule AND stage = 'going' AND server_id <> node
     );
 END $$;
 
@@ -110,41 +110,10 @@ BEGIN
         FROM json_to_recordset(skips) AS (
             first timestamptz, last timestamptz, tick_count bigint, reason text, previous timestamptz
         );
+    ELSIF read_revision IS NULL THEN
+        -- Its schedule was deleted or moved meanwhile. Should the id come back, these ticks have run.
+        PERFORM cicada_retire(schedule, max(tick), NULL, NULL) FROM unnest(ran) AS tick;
     END IF;
     PERFORM cicada_readopt(node, runs);
     RETURN true;
 END $$;
-
--- No tick starts twice: a schedule that is deleted and made again elsewhere is as good as moved.
-CREATE OR REPLACE FUNCTION cicada_bury_offline() RETURNS trigger LANGUAGE plpgsql AS $$
-BEGIN
-    INSERT INTO offline_tombstones (schedule_id, server_id) VALUES (OLD.schedule_id, OLD.offline_on)
-    ON CONFLICT (schedule_id) DO UPDATE SET server_id = OLD.offline_on, deleted_at = DEFAULT;
-    RETURN NULL;
-END $$;
-
-DROP TRIGGER IF EXISTS bury_offline ON schedule_cursors;
-CREATE TRIGGER bury_offline AFTER DELETE ON schedule_cursors
-    FOR EACH ROW WHEN (OLD.offline_on IS NOT NULL) EXECUTE FUNCTION cicada_bury_offline();
-
-CREATE OR REPLACE FUNCTION cicada_raise_offline() RETURNS trigger LANGUAGE plpgsql AS $$
-DECLARE
-    holder integer;
-BEGIN
-    -- A node that has been heard from for a while since has dropped its copy.
-    DELETE FROM offline_tombstones t WHERE schedule_id = NEW.schedule_id
-    RETURNING (
-        SELECT server_id FROM agents
-        WHERE server_id = t.server_id AND heard_at < t.deleted_at + interval '30 s'
-    ) INTO holder;
-    IF holder IS NOT NULL AND NEW.task_type IS NULL THEN
-        UPDATE schedule_cursors SET offline_on = holder WHERE schedule_id = NEW.schedule_id AND slot = 0;
-        PERFORM cicada_place(NEW, NEW);
-    END IF;
-    RETURN NULL;
-END $$;
-
--- Triggers fire by name, so this follows `created`.
-DROP TRIGGER IF EXISTS raise_offline ON schedules;
-CREATE TRIGGER raise_offline AFTER INSERT ON schedules
-    FOR EACH ROW EXECUTE FUNCTION cicada_raise_offline();

@@ -74,39 +74,35 @@ CREATE OR REPLACE FUNCTION cicada_start_tasks(
 BEGIN
     RETURN cicada_begin(ARRAY(
         SELECT DISTINCT ON (schedule_id) run_id FROM (
-            SELECT *, row_number() OVER (ORDER BY task_order, not_before) AS turn
-            FROM unnest(types) AS given (name) CROSS JOIN LATERAL (
-                SELECT w.run_id, w.schedule_id, w.task_order, w.not_before,
-                    s.on_lost = 'rerun' AND w.reruns_used = 0 AS may_wait
-                FROM (
-                    SELECT * FROM active_runs
-                    WHERE task_type = given.name AND started_at IS NULL AND not_before <= now()
-                    ORDER BY task_order, not_before OFFSET 0
+            SELECT free.*, row_number() OVER (ORDER BY start_order, not_before) AS position
+            FROM unnest(types) AS given (name)
+            CROSS JOIN LATERAL cicada_lines(NULL, NULL, given.name) AS l (line)
+            CROSS JOIN LATERAL (
+                SELECT * FROM (
+                    SELECT run_id, schedule_id, start_order, not_before,
+                        on_lost = 'rerun' AND reruns_used = 0 AS may_wait,
+                        -- Another worker's queue is passed over like one that is held.
+                        CASE WHEN any_tags IS NULL OR tags && any_tags
+                            THEN cicada_waits_for(run, NULL, NULL, NULL) ELSE 'overlap'
+                        END AS waits_for
+                    FROM waiting_runs run
+                    WHERE task_type = given.name AND run.line = l.line
+                        AND turn <= CASE WHEN l.line = 'common' THEN now() ELSE 'infinity' END
+                    ORDER BY start_order, turn OFFSET 0
                 ) w
-                CROSS JOIN LATERAL (
-                    SELECT on_lost FROM schedules
-                    WHERE schedule_id = w.schedule_id AND (any_tags IS NULL OR tags && any_tags)
-                        AND NOT (w.origin = 'tick' AND cicada_is_paused(paused_at, paused_until))
-                        AND (overlap = 'allow' OR NOT EXISTS (
-                            SELECT FROM active_runs
-                            WHERE schedule_id = w.schedule_id AND (
-                                started_at IS NOT NULL
-                                -- Ticks keep their order, as on a node.
-                                OR origin = w.origin AND scheduled_for < w.scheduled_for
-                            )
-                            OFFSET 0
-                        ))
-                    FOR NO KEY UPDATE SKIP LOCKED
-                ) s
-                CROSS JOIN LATERAL (
-                    SELECT FROM active_runs WHERE run_id = w.run_id AND s.on_lost IS NOT NULL
-                    FOR UPDATE SKIP LOCKED
-                ) ours
-                LIMIT room + spare
+                WHERE CASE WHEN waits_for IS NOT NULL THEN cicada_holds_line(l.line, waits_for)
+                    ELSE EXISTS (
+                        SELECT FROM schedules WHERE schedule_id = w.schedule_id
+                        FOR NO KEY UPDATE SKIP LOCKED
+                    ) AND EXISTS (SELECT FROM active_runs WHERE run_id = w.run_id FOR UPDATE SKIP LOCKED)
+                        OR l.line <> 'common'
+                END
+                LIMIT CASE WHEN l.line = 'common' THEN room + spare ELSE 1 END
             ) free
-        ) line
-        WHERE turn <= room OR may_wait AND turn <= room + spare
-        ORDER BY schedule_id, turn
+            WHERE waits_for IS NULL
+        ) chosen
+        WHERE position <= room OR may_wait AND position <= room + spare
+        ORDER BY schedule_id, position
     ), NULL, name, holder, lease);
 END $$;
 

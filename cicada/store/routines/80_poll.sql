@@ -20,20 +20,51 @@ SELECT schedule_id, slot, server_id, pool, offline_on, due_at, stay_seconds, gra
 ) AS reading, task_type
 FROM schedule_cursors c;
 
--- A node's own cursors, and those of its pools. A condition on the result reaches both scans.
-CREATE OR REPLACE FUNCTION cicada_cursors_of(node integer, pool_tags text[])
+-- A node's own cursors, and those of these pools. A condition on the result reaches both scans.
+CREATE OR REPLACE FUNCTION cicada_cursors_of(node integer, pools json)
 RETURNS SETOF cursor_readings LANGUAGE sql STABLE AS $$
     SELECT * FROM cursor_readings WHERE server_id = node
     UNION ALL
-    SELECT * FROM cursor_readings WHERE pool_tags <> '{}' AND server_id IS NULL AND pool <@ pool_tags
+    SELECT c.* FROM json_to_recordset(pools) AS given (pool text[])
+    JOIN cursor_readings c ON c.pool = given.pool WHERE pools IS NOT NULL
 $$;
+
+-- Sorts a node's pools by whether it is to read what is due in them. It reads those that are `open`.
+-- If every member read a pool in which much is due, the work would grow with members times ticks.
+-- So it must first become the reader of a `crowded` one, and leaves alone one that has another
+-- reader, who may deal it some runs. It looks again by `next_look_at`.
+CREATE OR REPLACE FUNCTION cicada_sort_pools(
+    node integer, node_tags text[], is_unfit boolean,
+    OUT open json, OUT crowded json, OUT is_busy boolean, OUT next_look_at timestamptz
+) LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    SELECT json_agg(p) FILTER (WHERE NOT is_crowded OR reader.server_id = node),
+        json_agg(p) FILTER (WHERE is_crowded AND reader.server_id IS NULL),
+        bool_or(is_crowded AND reader.server_id IS DISTINCT FROM node),
+        min(least(next_due_at, CASE
+            WHEN is_crowded THEN coalesce(reader.reads_until, now() + interval '0.1 s')
+        END))
+    INTO open, crowded, is_busy, next_look_at
+    FROM (SELECT cicada_pools_within(node_tags, false)) AS p (pool)
+    CROSS JOIN LATERAL (
+        SELECT EXISTS (
+            SELECT FROM schedule_cursors WHERE pool = p.pool AND due_at <= now() OFFSET 19
+        ) AS is_crowded, (
+            SELECT due_at FROM schedule_cursors WHERE pool = p.pool AND due_at > now()
+            ORDER BY due_at LIMIT 1
+        ) AS next_due_at
+        OFFSET 0
+    ) facts
+    LEFT JOIN pool_readers reader ON reader.pool = p.pool AND reader.reads_until > now()
+    WHERE NOT (is_unfit AND cicada_has_fit_member(p.pool));
+END $$;
 
 CREATE OR REPLACE FUNCTION cicada_has_tick_waiting(schedule varchar, in_slot integer)
 RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN EXISTS (
         SELECT FROM active_runs
-        WHERE schedule_id = schedule AND slot = in_slot AND started_at IS NULL AND origin = 'tick'
+        WHERE schedule_id = schedule AND stage = 'tick' AND slot = in_slot
     );
 END $$;
 
@@ -43,7 +74,7 @@ CREATE OR REPLACE FUNCTION cicada_poll(
     OUT is_ours boolean, OUT server_is_enabled boolean, OUT server_zone text,
     OUT booted_at double precision, OUT stop_requested_at double precision,
     OUT read_at double precision, OUT invoked_minute double precision,
-    OUT due json, OUT is_due_in_part boolean,
+    OUT due json, OUT is_due_in_part boolean, OUT crowded_pools json,
     OUT has_requests boolean, OUT stale_flags varchar[],
     OUT has_startable boolean, OUT started json, OUT has_work boolean,
     OUT offline_stamp text, OUT is_watch_due boolean, OUT has_suspects boolean,
@@ -51,7 +82,14 @@ CREATE OR REPLACE FUNCTION cicada_poll(
 ) LANGUAGE plpgsql STABLE AS $$
 DECLARE
     pool_tags text[];
+    pools json;
+    next_pool_look_at timestamptz;
+    is_pool_busy boolean;
+    has_waiting boolean := false;
+    next_start_at timestamptz;
     is_unfit boolean;
+    -- No more cursors are read at once, so that no claim outlasts its deadline.
+    most_due CONSTANT integer := 5000;
     is_fleet_busy boolean := EXISTS (SELECT FROM active_runs);
     minute timestamptz := date_trunc('minute', now() - make_interval(secs => invoked_seconds_ago));
 BEGIN
@@ -65,26 +103,32 @@ BEGIN
     read_at := extract(epoch FROM now());
     invoked_minute := extract(epoch FROM minute);
 
+    IF pool_tags <> '{}' AND NOT only_exec THEN
+        SELECT * INTO pools, crowded_pools, is_pool_busy, next_pool_look_at
+        FROM cicada_sort_pools(node, pool_tags, is_unfit);
+    END IF;
+
     WITH candidates AS (
         SELECT schedule_id, slot FROM (
-            SELECT * FROM cicada_cursors_of(node, pool_tags) WHERE due_at <= now()
+            SELECT * FROM cicada_cursors_of(node, pools) WHERE due_at <= now()
             UNION ALL
-            SELECT * FROM cicada_cursors_of(node, pool_tags)
+            SELECT * FROM cicada_cursors_of(node, pools)
             WHERE grace_minute = minute AND (due_at <= now()) IS NOT TRUE
         ) c
         WHERE NOT only_exec
-            AND NOT (is_unfit AND c.pool IS NOT NULL AND cicada_has_fit_member(c.pool))
             AND NOT (c.holds_back AND c.due_at > '-infinity' AND cicada_has_tick_waiting(c.schedule_id, c.slot))
     ), head AS (
         SELECT c.*, s.is_async FROM candidates c, LATERAL (
             SELECT is_async, schedule_order FROM schedules WHERE schedule_id = c.schedule_id OFFSET 0
         ) s
-        WHERE divisor > 1 AND (SELECT count(*) >= 200 FROM candidates)
-        ORDER BY schedule_order, is_async DESC LIMIT (SELECT count(*) / divisor FROM candidates)
+        WHERE (SELECT count(*) > CASE WHEN divisor > 1 THEN 199 ELSE most_due END FROM candidates)
+        ORDER BY schedule_order, is_async DESC, schedule_id
+        LIMIT (SELECT least(count(*) / divisor, most_due) FROM candidates)
     ), verdict AS (
         -- Of a burst, a first part gives the keeper work while the rest is read and claimed.
-        -- Sync schedules stay together, since those of one claim make one chain.
-        SELECT bool_and(is_async <> 0) IS TRUE AS is_part FROM head
+        -- Sync schedules stay together if they can, since those of one claim make one chain.
+        SELECT bool_and(is_async <> 0) IS TRUE OR (SELECT count(*) > most_due FROM candidates) AS is_part
+        FROM head
     )
     SELECT json_agg((
         SELECT reading FROM cursor_readings r WHERE (r.schedule_id, r.slot) = (c.schedule_id, c.slot)
@@ -113,18 +157,19 @@ BEGIN
 
     SELECT json_agg(going) INTO started FROM (
         SELECT run_id, boot_id, is_launched, stop_cause, is_lost FROM active_runs
-        WHERE server_id = node AND started_at IS NOT NULL
+        WHERE server_id = node AND line IS NULL
             AND (with_launched OR NOT is_launched OR stop_cause IS NOT NULL OR is_lost)
     ) going;
 
     -- What could start now is left out: if it has not, it is locked, and need not be waited for.
+    IF NOT has_startable THEN
+        SELECT * INTO has_waiting, next_start_at FROM cicada_look_ahead(node, only_exec);
+    END IF;
     has_work := EXISTS (
         SELECT FROM active_runs
-        WHERE server_id = node AND started_at IS NOT NULL AND (origin = 'exec' OR NOT only_exec)
-    ) OR NOT has_startable AND EXISTS (
-        SELECT FROM cicada_waiting(node, only_exec)
-    ) OR NOT only_exec AND EXISTS (
-        SELECT FROM cicada_cursors_of(node, pool_tags)
+        WHERE server_id = node AND line IS NULL AND (origin = 'exec' OR NOT only_exec)
+    ) OR has_waiting OR is_pool_busy IS TRUE OR NOT only_exec AND EXISTS (
+        SELECT FROM cicada_cursors_of(node, pools)
         WHERE due_at > now() AND due_at <= now() + interval '75 s'
             AND due_at <= now() + make_interval(secs => stay_seconds)
     );
@@ -132,12 +177,7 @@ BEGIN
     next_due_at := extract(epoch FROM least(
         (SELECT min(due_at) FROM schedule_cursors
             WHERE server_id = node AND due_at > now() AND NOT only_exec),
-        (SELECT min(due_at) FROM schedule_cursors
-            WHERE pool_tags <> '{}' AND NOT only_exec AND server_id IS NULL AND pool <@ pool_tags
-                AND due_at > now() AND due_at <= now() + interval '75 s'),
-        (SELECT min(moment) FROM cicada_waiting(node, only_exec),
-            LATERAL (VALUES ((run).not_before), ((run).open_at)) AS moments (moment)
-            WHERE moment > now())
+        next_pool_look_at, next_start_at
     ));
     clock := extract(epoch FROM clock_timestamp());
 END $$;

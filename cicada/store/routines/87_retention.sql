@@ -38,6 +38,10 @@ DECLARE
             SELECT start_time FROM schedule_log_historical WHERE start_time > reached
             ORDER BY start_time OFFSET 199 LIMIT 1
         )
+        WHEN 'changes' THEN (
+            SELECT changed_at FROM changes WHERE changed_at > reached
+            ORDER BY changed_at OFFSET 199 LIMIT 1
+        )
         WHEN 'skips' THEN (
             SELECT first_tick FROM skipped_ticks WHERE first_tick > reached
             ORDER BY first_tick OFFSET 499 LIMIT 1
@@ -56,6 +60,22 @@ BEGIN
         IF deleted = 500 THEN
             RETURN reached;  -- After an outage, a whole fleet's ranges begin at one tick.
         END IF;
+    ELSIF subject = 'changes' THEN
+        -- The latest edit of a schedule or a server stays: it is the version that an editor holds,
+        -- and if it is a deletion, the only way to bring the row back.
+        DELETE FROM changes WHERE change_id = ANY (ARRAY(
+            SELECT change_id FROM changes c
+            WHERE changed_at > reached AND changed_at <= upto AND (
+                EXISTS (
+                    SELECT FROM changes WHERE schedule_id = c.schedule_id AND change_id > c.change_id
+                        AND (action <> 'requested' OR c.action = 'requested')
+                    OFFSET 0
+                ) OR EXISTS (
+                    SELECT FROM changes WHERE server_id = c.server_id AND change_id > c.change_id OFFSET 0
+                )
+            )
+            FOR UPDATE SKIP LOCKED
+        ));
     ELSIF subject = 'output' THEN
         run_ids := ARRAY(
             SELECT run_id FROM run_output
@@ -83,25 +103,20 @@ BEGIN
     RETURN upto;
 END $$;
 
--- One batch of whichever sweep is due. A null age keeps for ever. True if it did one.
-CREATE OR REPLACE FUNCTION cicada_prune(
-    output_seconds double precision, run_seconds double precision
-) RETURNS boolean LANGUAGE plpgsql AS $$
+-- One batch of whichever sweep is due. `ages` has the seconds for which each subject is kept, and one
+-- that it does not name is kept for ever. True if it did a batch.
+CREATE OR REPLACE FUNCTION cicada_prune(ages jsonb) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     sweep retention_sweeps;
     cutoff timestamptz;
 BEGIN
     SELECT * INTO sweep FROM retention_sweeps
-    WHERE subject = ANY (ARRAY['output', 'runs', 'archive', 'skips']) AND due_at <= now()
-        AND CASE WHEN subject = 'output' THEN output_seconds ELSE run_seconds END IS NOT NULL
+    WHERE subject = ANY (ARRAY(SELECT jsonb_object_keys(ages))) AND due_at <= now()
     ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED;
     IF NOT FOUND THEN
         RETURN false;
     END IF;
-    -- No tick starts twice: a schedule that is made again looks for this minute's run in the log.
-    cutoff := now() - make_interval(secs => CASE
-        WHEN sweep.subject = 'output' THEN output_seconds ELSE greatest(run_seconds, 60)
-    END);
+    cutoff := now() - make_interval(secs => (ages ->> sweep.subject)::double precision);
     -- Once a day it begins again, for what it had to keep and what was uploaded late.
     IF sweep.began_at < now() - interval '1 day' THEN
         sweep.reached := '-infinity';

@@ -11,7 +11,7 @@ CREATE OR REPLACE FUNCTION cicada_agent_routines() RETURNS name[] LANGUAGE sql I
         'cicada_abort_run', 'cicada_alert_turn', 'cicada_note_channel_tests', 'cicada_prune',
         'cicada_worker_check_in', 'cicada_worker_listen', 'cicada_worker_poll',
         'cicada_start_tasks', 'cicada_put_back', 'cicada_finish_tasks', 'cicada_expire_tasks',
-        'cicada_note_folder_trouble'
+        'cicada_note_folder_trouble', 'cicada_become_reader'
     ]::name[]
 $$;
 
@@ -44,7 +44,7 @@ BEGIN
                     'schedule_definitions', 'cursor_readings', 'live_servers', 'change_history',
                     'alerts', 'alert_states', 'alert_channels', 'alert_mutes',
                     'schedule_sources', 'snapshots', 'schedule_backups', 'schedule_blocklist',
-                    'workers', 'live_workers'
+                    'workers', 'live_workers', 'waiting_runs', 'retired_cursors', 'adopted_masks'
                 ])
                 AND (role = 'cicada_agent' OR (relname, attname) NOT IN (
                     ('schedules', 'env'), ('active_runs', 'options'), ('agents', 'machine_key')

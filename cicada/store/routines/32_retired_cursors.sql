@@ -1,0 +1,90 @@
+-- No tick starts twice, however a schedule's id comes back. A cursor that is deleted or renamed
+-- leaves its position in `retired_cursors`, and a schedule that later has the id begins after it.
+
+CREATE OR REPLACE FUNCTION cicada_retire(
+    schedule varchar, reached timestamptz, early timestamptz[], holder integer
+) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF num_nonnulls(reached, early, holder) = 0 THEN
+        RETURN;
+    END IF;
+    -- `first_run_at` can start a tick long before it is due. The ticks that a different mask has
+    -- before that one have not been accounted for.
+    IF reached > clock_timestamp() THEN
+        early := early || reached;
+        reached := clock_timestamp();
+    END IF;
+    INSERT INTO retired_cursors AS old (schedule_id, last_tick, ran_early, offline_on)
+    VALUES (schedule, reached, cicada_after(early, reached), holder)
+    ON CONFLICT (schedule_id) DO UPDATE SET
+        last_tick = greatest(old.last_tick, reached),
+        ran_early = cicada_after(old.ran_early || early, greatest(old.last_tick, reached)),
+        offline_on = coalesce(holder, old.offline_on),
+        retired_at = CASE WHEN holder IS NULL THEN old.retired_at ELSE clock_timestamp() END;
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_cursor_retired() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF TG_OP = 'TRUNCATE' THEN
+        PERFORM cicada_retire(schedule_id, last_tick, ran_early, offline_on) FROM schedule_cursors;
+    ELSE
+        -- A node's offline copy follows a rename, so only a deletion leaves that node behind.
+        PERFORM cicada_retire(
+            OLD.schedule_id, OLD.last_tick, OLD.ran_early,
+            CASE WHEN TG_OP = 'DELETE' THEN OLD.offline_on END
+        );
+    END IF;
+    RETURN NULL;
+END $$;
+
+DROP TRIGGER IF EXISTS retire_deleted ON schedule_cursors;
+CREATE TRIGGER retire_deleted AFTER DELETE ON schedule_cursors
+    FOR EACH ROW EXECUTE FUNCTION cicada_cursor_retired();
+
+DROP TRIGGER IF EXISTS retire_renamed ON schedule_cursors;
+CREATE TRIGGER retire_renamed AFTER UPDATE OF schedule_id ON schedule_cursors
+    FOR EACH ROW WHEN (NEW.schedule_id <> OLD.schedule_id) EXECUTE FUNCTION cicada_cursor_retired();
+
+DROP TRIGGER IF EXISTS retire_truncated ON schedule_cursors;
+CREATE TRIGGER retire_truncated BEFORE TRUNCATE ON schedule_cursors
+    EXECUTE FUNCTION cicada_cursor_retired();
+
+-- Gives a schedule what an earlier one of its id left behind. A new schedule's cursor begins after
+-- the retired position already: see `cicada_backlog_from` and `cicada_grace_minute`.
+CREATE OR REPLACE FUNCTION cicada_inherit_cursor() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    retired retired_cursors;
+BEGIN
+    SELECT * INTO retired FROM retired_cursors WHERE schedule_id = NEW.schedule_id;
+    IF NOT FOUND THEN
+        RETURN NULL;
+    END IF;
+    UPDATE schedule_cursors SET
+        last_tick = greatest(last_tick, CASE WHEN TG_OP = 'UPDATE' THEN retired.last_tick END),
+        ran_early = cicada_after(ran_early || retired.ran_early, last_tick),
+        due_at = '-infinity', revision = DEFAULT
+    WHERE schedule_id = NEW.schedule_id;
+
+    UPDATE retired_cursors SET offline_on = NULL
+    WHERE schedule_id = NEW.schedule_id AND offline_on IS NOT NULL;
+    -- A schedule that is deleted and made again elsewhere is as good as moved, so it waits for its
+    -- old node. A node that has been heard from for a while since has dropped its copy.
+    IF NEW.task_type IS NULL AND EXISTS (
+        SELECT FROM agents
+        WHERE server_id = retired.offline_on AND heard_at < retired.retired_at + interval '30 s'
+    ) THEN
+        UPDATE schedule_cursors SET offline_on = retired.offline_on
+        WHERE schedule_id = NEW.schedule_id AND slot = 0 AND (TG_OP = 'INSERT' OR offline_on IS NULL);
+        PERFORM cicada_place(NEW, NEW);
+    END IF;
+    RETURN NULL;
+END $$;
+
+-- Triggers fire in the order of their names, so these follow `created` and `edited`.
+DROP TRIGGER IF EXISTS inherit_when_created ON schedules;
+CREATE TRIGGER inherit_when_created AFTER INSERT ON schedules
+    FOR EACH ROW EXECUTE FUNCTION cicada_inherit_cursor();
+
+DROP TRIGGER IF EXISTS inherit_when_renamed ON schedules;
+CREATE TRIGGER inherit_when_renamed AFTER UPDATE OF schedule_id ON schedules
+    FOR EACH ROW WHEN (NEW.schedule_id <> OLD.schedule_id) EXECUTE FUNCTION cicada_inherit_cursor();

@@ -1,0 +1,167 @@
+-- What holds a waiting run back. Starts, `explain_schedule` and listings all ask `cicada_waits_for`.
+
+-- The active runs of a schedule that are at this stage, and that count against this slot. Slot 0 is
+-- the whole schedule's, so a change to or from run_on=all makes no overlap.
+CREATE OR REPLACE FUNCTION cicada_runs_against(schedule varchar, at_stage text, in_slot integer)
+RETURNS TABLE (origin text, attempt integer, chain uuid, is_lost boolean) LANGUAGE sql STABLE AS $$
+    SELECT origin, attempt, chain, is_lost FROM active_runs
+    WHERE schedule_id = schedule AND stage = at_stage
+        AND slot BETWEEN in_slot AND CASE WHEN in_slot = 0 THEN 2147483647 ELSE in_slot END
+    UNION ALL
+    SELECT origin, attempt, chain, is_lost FROM active_runs
+    WHERE in_slot <> 0 AND schedule_id = schedule AND stage = at_stage AND slot = 0
+$$;
+
+-- A row for each attempt at this tick that is waiting or going.
+CREATE OR REPLACE FUNCTION cicada_attempts_at(schedule varchar, in_slot integer, tick timestamptz)
+RETURNS TABLE (attempt integer) LANGUAGE sql STABLE AS $$
+    SELECT attempt FROM active_runs
+    WHERE schedule_id = schedule AND stage IN ('going', 'tick', 'redo') AND slot IN (0, in_slot)
+        AND scheduled_for = tick
+    UNION ALL
+    -- These were begun before the schedule ceased to have run_on=all.
+    SELECT attempt FROM active_runs
+    WHERE in_slot = 0 AND schedule_id = schedule AND stage = 'going' AND slot > 0 AND scheduled_for = tick
+$$;
+
+CREATE OR REPLACE FUNCTION cicada_is_taken(schedule varchar, in_slot integer) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM cicada_runs_against(schedule, 'going', in_slot));
+END $$;
+
+-- How many more runs the node may start. Null if it has no max_jobs.
+CREATE OR REPLACE FUNCTION cicada_free_capacity(node integer) RETURNS integer
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (
+        SELECT max_jobs - (SELECT count(*) FROM active_runs WHERE server_id = node AND line IS NULL)
+        FROM servers WHERE server_id = node AND max_jobs IS NOT NULL
+    );
+END $$;
+
+-- Whether a step of the chain is going. A node that takes a step from its pool may not be able to
+-- run the earlier ones, so for such a node an earlier step that waits for a live node counts too.
+CREATE OR REPLACE FUNCTION cicada_is_chain_busy(
+    of_chain uuid, step_order integer, step varchar, is_from_pool boolean
+) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF EXISTS (SELECT FROM active_runs WHERE chain = of_chain AND started_at >= '-infinity') THEN
+        RETURN true;
+    ELSIF is_from_pool IS NOT TRUE THEN
+        RETURN false;
+    END IF;
+    RETURN EXISTS (
+        SELECT FROM active_runs r
+        WHERE chain = of_chain AND started_at IS NULL AND not_before <= now()
+            AND (start_order, schedule_id) < (step_order, step)
+            AND EXISTS (SELECT FROM live_servers v WHERE v.server_id = r.server_id)
+    );
+END $$;
+
+-- Ticks keep their order, so a later one also waits for an earlier one's retry. A past tick that
+-- is done again gives way to one that is due now, so that a backfill can't starve its schedule.
+CREATE OR REPLACE FUNCTION cicada_follows_a_tick(
+    schedule varchar, in_slot integer, its_origin text, tick timestamptz, is_paused boolean
+) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF EXISTS (
+        SELECT FROM active_runs
+        WHERE schedule_id = schedule AND stage = its_origin AND slot = in_slot AND scheduled_for < tick
+    ) THEN
+        RETURN true;
+    ELSIF its_origin = 'tick' OR is_paused THEN
+        RETURN false;
+    END IF;
+    RETURN (
+        SELECT not_before <= now() AND chain IS NULL FROM active_runs
+        WHERE schedule_id = schedule AND stage = 'tick' AND slot = in_slot
+        ORDER BY scheduled_for LIMIT 1
+    ) IS TRUE;
+END $$;
+
+-- The waiting runs, with what their schedules say of starting them.
+CREATE OR REPLACE VIEW waiting_runs AS
+SELECT r.run_id, r.schedule_id, r.slot, r.server_id, r.pool, r.task_type, r.open_at, r.origin,
+    r.scheduled_for, r.retries_used, r.reruns_used, r.chain, r.not_before, r.line, r.start_order,
+    r.turn, s.tags, s.on_lost, (s.overlap = 'allow') IS TRUE AS may_overlap,
+    cicada_is_paused(s.paused_at, s.paused_until) AS is_paused
+FROM active_runs r
+LEFT JOIN LATERAL (
+    SELECT tags, on_lost, overlap, paused_at, paused_until FROM schedules
+    WHERE schedule_id = r.schedule_id OFFSET 0
+) s ON true
+WHERE r.line IS NOT NULL;
+
+-- The first reason why this node may not start the run now, or null if there is none. For a task,
+-- `node` and what is said of it are null. `agent/offline_starts.py` applies the same rules to a
+-- node that has no database, and one table of cases tests both.
+CREATE OR REPLACE FUNCTION cicada_waits_for(
+    run waiting_runs, node integer, node_is_enabled boolean, free_capacity integer
+) RETURNS text LANGUAGE sql STABLE AS $$
+    SELECT CASE
+        -- `exec_schedule` means now, so it starts on a node that is disabled or full too.
+        WHEN NOT node_is_enabled AND run.origin <> 'exec' THEN 'server_disabled'
+        WHEN run.is_paused AND run.origin = 'tick' THEN 'pause'
+        WHEN run.not_before > now() THEN CASE WHEN run.retries_used > 0 THEN 'retry' ELSE 'delay' END
+        WHEN NOT run.may_overlap AND cicada_is_taken(run.schedule_id, run.slot) THEN 'overlap'
+        WHEN NOT run.may_overlap AND run.origin IN ('tick', 'redo') AND cicada_follows_a_tick(
+            run.schedule_id, run.slot, run.origin, run.scheduled_for, run.is_paused
+        ) THEN 'earlier_tick'
+        WHEN run.chain IS NOT NULL AND cicada_is_chain_busy(
+            run.chain, run.start_order, run.schedule_id, run.server_id IS DISTINCT FROM node
+        ) THEN 'chain'
+        WHEN free_capacity <= 0 AND run.origin <> 'exec' THEN 'max_jobs'
+    END
+$$;
+
+-- Whether what holds a run back also holds all that are behind it in its line, so that a search for
+-- something to start can stop there.
+CREATE OR REPLACE FUNCTION cicada_holds_line(line text, waits_for text) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT waits_for IN ('server_disabled', 'chain', 'max_jobs')
+        OR line LIKE 'queue %' AND waits_for IN ('overlap', 'earlier_tick')
+$$;
+
+-- Fills in what a run's line is worked out from. A run that has neither a node nor a pool is for
+-- the workers of its type.
+CREATE OR REPLACE FUNCTION cicada_line_up() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    SELECT CASE WHEN NEW.server_id IS NULL AND NEW.pool IS NULL THEN task_type END, schedule_order
+    INTO NEW.task_type, NEW.start_order FROM schedules WHERE schedule_id = NEW.schedule_id;
+    IF NEW.origin IN ('redo', 'request') THEN
+        NEW.is_queued := EXISTS (
+            SELECT FROM active_runs
+            WHERE schedule_id = NEW.schedule_id AND stage = NEW.origin AND slot = NEW.slot
+        );
+    END IF;
+    RETURN NEW;
+END $$;
+
+-- A claim of ticks fills these in itself, which is quicker in a burst.
+DROP TRIGGER IF EXISTS line_up ON active_runs;
+CREATE TRIGGER line_up BEFORE INSERT ON active_runs
+    FOR EACH ROW WHEN (NEW.start_order IS NULL) EXECUTE FUNCTION cicada_line_up();
+
+-- The lines that have a run in them for one node, one pool or one type of task. Each takes one
+-- probe of an index, however long it is.
+CREATE OR REPLACE FUNCTION cicada_lines(node integer, of_pool text[], of_type text)
+RETURNS SETOF text LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    found_line text := '';
+BEGIN
+    LOOP
+        IF node IS NOT NULL THEN
+            SELECT line INTO found_line FROM active_runs
+            WHERE server_id = node AND line > found_line ORDER BY line LIMIT 1;
+        ELSIF of_pool IS NOT NULL THEN
+            SELECT line INTO found_line FROM active_runs
+            WHERE pool = of_pool AND line > found_line AND open_at <= now() ORDER BY line LIMIT 1;
+        ELSE
+            SELECT line INTO found_line FROM active_runs
+            WHERE task_type = of_type AND line > found_line ORDER BY line LIMIT 1;
+        END IF;
+        EXIT WHEN NOT FOUND;
+        RETURN NEXT found_line;
+    END LOOP;
+END $$;

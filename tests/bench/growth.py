@@ -1,0 +1,159 @@
+"""Each kind of work at one size and at ten times that: the cost of a unit must stay flat.
+
+Nodes are simulated, so the cost is PostgreSQL's alone: its CPU time, or for output its WAL.
+"""
+
+import threading
+from functools import partial
+
+from cicada.config import NodeConfig
+from cicada.keeper.spool import HEAD_BYTES, TAIL_BYTES
+from cicada.store.agent import AgentStore
+from cicada.store.database import Database
+from tests.bench.bench import Figure, scaled
+from tests.bench.fleet import add_nodes, cpu_seconds, make_all_due, pooler
+from tests.bench.simulated_nodes import wake_together
+from tests.support.waiting import wait_until
+
+MOST_GROWTH = 1.5
+LINE = b"2027-01-31 09:30:00 copied one more table\n"
+JOBS_A_MEMBER = 10
+ADD_SCHEDULES = (
+    "INSERT INTO schedules (schedule_id, exec_command, interval_mask, {})"
+    " SELECT 'job-' || n, {}, '@manual', {} FROM generate_series(1, %s) n"
+)
+BACKFILL = (
+    "SELECT cicada_redo('job-1', ARRAY("
+    "SELECT date_trunc('day', now()) - n * interval '1 hour' FROM generate_series(1, %s) n), NULL)"
+)
+
+
+def measure(bench):
+    figures = []
+    for work, (cost_of, size, unit) in KINDS.items():
+        size = scaled(size)
+        small, large = cost_of(bench, size), cost_of(bench, 10 * size)
+        figures.append(
+            Figure(
+                work.format(f"{10 * size:,}"),
+                f"{large:,.2f} {unit} ({large / small:.2f} x)",
+                f"{size:,}: {small:,.2f} {unit}",
+                f"at most {MOST_GROWTH} x",
+                large <= MOST_GROWTH * small,
+            )
+        )
+    return figures
+
+
+def add_schedules(fleet, count, command="'true'", **columns):
+    """The values are SQL."""
+    fleet.sql(ADD_SCHEDULES.format(", ".join(columns), command, ", ".join(columns.values())), count)
+
+
+def milliseconds_a_run(prepare, bench, size, *, size_is_nodes=False):
+    """`prepare` enters the work and returns how many runs it is. Each node then has one pass."""
+    nodes = size if size_is_nodes else 1
+    with bench.fleet() as fleet, pooler(bench, fleet.settings, nodes) as settings:
+        configs = [NodeConfig(f"node-{n}", str(fleet.folder / "state")) for n in range(nodes)]
+        add_nodes(fleet, configs)
+        runs = prepare(fleet, size)
+        fleet.sql("VACUUM ANALYZE")
+        before = cpu_seconds(bench.database.pid)
+        started, _, _ = wake_together(configs, settings, threading.Barrier(1))
+        seconds = cpu_seconds(bench.database.pid) - before
+        succeeded = fleet.value("SELECT count(*) FROM schedule_log WHERE status = 'succeeded'")
+        assert len(started) == succeeded == runs, (len(started), succeeded, runs)
+        return 1000 * seconds / runs
+
+
+def backfill(fleet, size):
+    add_schedules(fleet, 1, server_id="1")
+    fleet.sql(BACKFILL, size)
+    return size
+
+
+def requests(fleet, size):
+    add_schedules(fleet, 1, server_id="1")
+    fleet.sql("SELECT cicada_request('job-1', NULL) FROM generate_series(1, %s)", size)
+    return size
+
+
+def chain(fleet, size):
+    add_schedules(fleet, size, server_id="1", is_async="0", schedule_order="n")
+    make_all_due(fleet)
+    return size
+
+
+def full_node(fleet, size):
+    fleet.sql("UPDATE servers SET max_jobs = 1")
+    add_schedules(fleet, size, server_id="1")
+    make_all_due(fleet)
+    return size
+
+
+def on_all(fleet, size):
+    fleet.sql("UPDATE servers SET tags = '{web}'")
+    add_schedules(fleet, JOBS_A_MEMBER, server_tags="'{web}'", run_on="'all'")
+    make_all_due(fleet)
+    return size * JOBS_A_MEMBER
+
+
+def pool(fleet, size):
+    fleet.sql("UPDATE servers SET tags = '{web}'")
+    add_schedules(fleet, size * JOBS_A_MEMBER, server_tags="'{web}'")
+    make_all_due(fleet)
+    return size * JOBS_A_MEMBER
+
+
+def task_backfill(bench, size):
+    with bench.fleet() as fleet:
+        add_schedules(fleet, 1, command="NULL", task_type="'noop'")
+        fleet.sql(BACKFILL, size)
+        fleet.sql("VACUUM ANALYZE")
+        (fleet.folder / "noop.py").write_text(
+            "import cicada\nrouter = cicada.Router()\nrouter.task('noop')(lambda task: None)\n"
+        )
+        before = cpu_seconds(bench.database.pid)
+        fleet.node(register=False).start("run_worker", "noop:router", "--log_file=worker.log")
+        with fleet.connect() as connection:
+            connection.autocommit = True
+            cursor = connection.cursor()
+
+            def runs_left():
+                cursor.execute("SELECT count(*) FROM (SELECT FROM active_runs LIMIT 1) AS one")
+                return cursor.fetchone()[0]
+
+            wait_until(lambda: not runs_left(), "the tasks", seconds=600)
+        return 1000 * (cpu_seconds(bench.database.pid) - before) / size
+
+
+def wal_a_line(bench, size):
+    """A job that prints a line a second has each one uploaded by itself."""
+    with bench.fleet() as fleet, Database(fleet.settings) as database:
+        fleet.sql(
+            "INSERT INTO active_runs (run_id, schedule_id, origin, server_id, started_at)"
+            " VALUES ('run', 'job', 'tick', 1, now())"
+        )
+        store = AgentStore(database, "key", "boot", 30, only_exec=False)
+        before = fleet.value("SELECT pg_current_wal_insert_lsn()")
+        with database.local_settings({"synchronous_commit": "off"}):
+            for number in range(size):
+                store.add_output([("run", number * len(LINE), LINE)], HEAD_BYTES, TAIL_BYTES)
+        return float(fleet.value("SELECT pg_current_wal_insert_lsn() - %s", before)) / size
+
+
+def _of_nodes(prepare, **options):
+    return partial(milliseconds_a_run, prepare, **options)
+
+
+# What is measured, its smaller size, and the unit of its cost.
+KINDS = {
+    "{} lines of output": (wal_a_line, 3600, "bytes of WAL"),
+    "A backfill of {} runs": (_of_nodes(backfill), 1000, "ms"),
+    "A backfill of {} tasks": (task_backfill, 1000, "ms"),
+    "{} requests for one schedule": (_of_nodes(requests), 300, "ms"),
+    "A sync chain of {} steps": (_of_nodes(chain), 300, "ms"),
+    "{} jobs due on a node with max_jobs=1": (_of_nodes(full_node), 300, "ms"),
+    "run_on=all on {} nodes": (_of_nodes(on_all, size_is_nodes=True), 30, "ms"),
+    "A pool of {} nodes": (_of_nodes(pool, size_is_nodes=True), 30, "ms"),
+}
