@@ -17,7 +17,7 @@ _HOMES = {
     "NotFoundError": "core.errors",
     "PreemptedError": "core.errors",
     "Run": "core.runs",
-    "Schedule": "core.schedule",
+    "Schedule": "core.schedule.fields",
     "Worker": "worker.embedded",
     "Router": "worker.router",
     "Task": "worker.task",

@@ -11,7 +11,7 @@ from cicada.core.errors import InvalidScheduleError as InvalidScheduleError
 from cicada.core.errors import NotFoundError as NotFoundError
 from cicada.core.errors import PreemptedError as PreemptedError
 from cicada.core.runs import Run as Run
-from cicada.core.schedule import Schedule as Schedule
+from cicada.core.schedule.fields import Schedule as Schedule
 from cicada.worker.embedded import Worker as Worker
 from cicada.worker.router import Router as Router
 from cicada.worker.task import Task as Task

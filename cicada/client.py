@@ -15,19 +15,20 @@ from psycopg2.extensions import connection as Connection  # noqa: N812
 from cicada.config import Config, load_config, load_node_config
 from cicada.config.libpq import parse_database_url
 from cicada.core.errors import AlreadyExistsError, ConfigError, InvalidScheduleError
-from cicada.core.given_fields import Fields, NewSchedule
 from cicada.core.runs import Run
-from cicada.core.schedule import Schedule
-from cicada.operations import controls, runs, schedules
-from cicada.operations.edits import RefusedScheduleError
-from cicada.operations.output import OutputReader
-from cicada.operations.person import this_person
-from cicada.operations.selection import Selector, read_tags
-from cicada.store import edits
-from cicada.store import schedules as stored
-from cicada.store.database import Database
-from cicada.store.joined import JoinedDatabase
-from cicada.store.pool import Pool
+from cicada.core.schedule.fields import Schedule
+from cicada.core.schedule.given_fields import Fields, NewSchedule
+from cicada.operations.access.person import this_person
+from cicada.operations.runs import requests as runs
+from cicada.operations.runs.output import OutputReader
+from cicada.operations.schedules import controls, editing
+from cicada.operations.schedules.edits import RefusedScheduleError
+from cicada.operations.schedules.selection import Selector, read_tags
+from cicada.store.connection.caller_transaction import JoinedDatabase
+from cicada.store.connection.database import Database
+from cicada.store.connection.pool import Pool
+from cicada.store.queries import edits
+from cicada.store.queries import schedules as stored
 from cicada.store.schema import check_schema
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ def config_for(
     if local and is_url:
         raise ConfigError("Give either a URL or local=True.")
     if local:
-        from cicada.operations.setup import ready_local_db
+        from cicada.operations.setup.database import ready_local_db
 
         node = load_node_config(path, environment)
         return Config(None, ready_local_db(node), node, {}, {})
@@ -123,7 +124,7 @@ class Client:
     def get(self, schedule_id: str) -> Schedule:
         """Raises NotFoundError."""
         with self._database() as database:
-            return schedules.get_schedule(database, schedule_id).schedule
+            return editing.get_schedule(database, schedule_id).schedule
 
     def exists(self, schedule_id: str) -> bool:
         with self._database() as database:
@@ -149,7 +150,7 @@ class Client:
     def delete(self, schedule_id: str, *, if_exists: bool = False) -> bool:
         """Raises NotFoundError, or with `if_exists` returns False, if there is none."""
         with self._database() as database:
-            return schedules.delete_schedule(database, schedule_id, if_exists=if_exists)
+            return editing.delete_schedule(database, schedule_id, if_exists=if_exists)
 
     def pause(
         self,
@@ -226,7 +227,7 @@ class Client:
             if must_be_new:
                 _refuse_existing(stored.keep_existing(database, set(batch)))
             try:
-                done = schedules.upsert_schedules(
+                done = editing.upsert_schedules(
                     database, batch, defaults=defaults, commit=allow_backlog
                 )
             except RefusedScheduleError as error:

@@ -5,9 +5,10 @@ import hypothesis
 import pytest
 
 from cicada.config import search
-from cicada.operations import crontab_sources
-from cicada.operations.setup import init_db
+from cicada.operations.crontab import sources as crontab_sources
+from cicada.operations.setup.database import init_db
 from tests.support import postgres, root_marker
+from tests.support.cli import bare_cli, cli  # noqa: F401
 from tests.support.fleet import Fleet
 from tests.support.island import Island
 from tests.support.proxy import LossyProxy

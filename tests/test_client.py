@@ -15,11 +15,11 @@ import pytest
 from psycopg2.extras import RealDictCursor
 
 import cicada
-from cicada.core.given_fields import NewSchedule
-from cicada.core.schedule import FIELDS
-from cicada.operations.setup import stop_local_db
-from cicada.store.changes import list_changes
-from cicada.store.database import Database
+from cicada.core.schedule.fields import FIELDS
+from cicada.core.schedule.given_fields import NewSchedule
+from cicada.operations.setup.database import stop_local_db
+from cicada.store.connection.database import Database
+from cicada.store.queries.changes import list_changes
 from tests.support.fleet import finish
 from tests.support.waiting import wait_until
 

@@ -7,7 +7,7 @@ import pytest
 
 from cicada.cli import commands
 from cicada.cli.render import shown
-from cicada.core.schedule import FIELDS, Schedule
+from cicada.core.schedule.fields import FIELDS, Schedule
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]

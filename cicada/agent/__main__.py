@@ -2,7 +2,7 @@
 
 import sys
 
-from cicada.agent.invocation import invoke
+from cicada.agent.lifecycle.invocation import invoke
 from cicada.config import load_config
 from cicada.core.errors import CicadaError
 

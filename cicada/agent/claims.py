@@ -2,13 +2,13 @@
 
 import time
 
-from cicada.agent.handover import Handover
-from cicada.agent.keeper_link import KeeperLink
-from cicada.agent.offline import Offline
+from cicada.agent.journal.offline import Offline
+from cicada.agent.launch.handover import Handover
+from cicada.agent.launch.keeper_link import KeeperLink
 from cicada.core.cursor import is_derived
 from cicada.core.plan import plan_ticks
-from cicada.keeper.clock import uptime
-from cicada.store.agent import AgentStore, Due, Poll, UnlaunchedRun
+from cicada.store.queries.agent import AgentStore, Due, Poll, UnlaunchedRun
+from cicada.system.clock import uptime
 
 CHAIN_PATIENCE_SECONDS = 2.0
 

@@ -2,9 +2,9 @@
 
 import os
 
-from cicada.agent.events import Log
-from cicada.keeper.folder import NodeFolder, remove
-from cicada.store.agent import AgentStore
+from cicada.engine.events import Log
+from cicada.store.queries.agent import AgentStore
+from cicada.system.folder import NodeFolder, remove
 
 # Room for some records, and the start of their output.
 PROBE_BYTES = 64 << 10

@@ -4,9 +4,9 @@ No overlap: the keeper's end of a lease counts from before the renewal was sent,
 the database's from when it arrived. So the job is dead before any other node may take its tick.
 """
 
-from cicada.agent.keeper_link import KeeperLink
-from cicada.keeper.clock import uptime
-from cicada.store.agent import AgentStore
+from cicada.agent.launch.keeper_link import KeeperLink
+from cicada.store.queries.agent import AgentStore
+from cicada.system.clock import uptime
 
 RENEWALS_A_LEASE = 6
 LEAST_PATIENCE_SECONDS = 2.0

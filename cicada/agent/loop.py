@@ -5,17 +5,17 @@ import select
 import time
 from math import inf
 
-from cicada.agent.door import Door, Office, Pass
-from cicada.agent.events import Log, say_nothing
-from cicada.agent.keeper_link import KeeperLink, reap_children
-from cicada.agent.offline_duty import OfflineDuty
+from cicada.agent.journal.offline_duty import OfflineDuty
+from cicada.agent.launch.keeper_link import KeeperLink, reap_children
+from cicada.agent.lifecycle.wake_socket import Door, Office, Pass
 from cicada.agent.round import Outlook, Rounds
 from cicada.config import Config
 from cicada.core.errors import CicadaError, DatabaseUnavailableError, NotThisMachineError
-from cicada.keeper.clock import uptime
+from cicada.engine.events import Log, say_nothing
 from cicada.local_db.upkeep import Upkeep
 from cicada.node.surroundings import own_surroundings
-from cicada.store.database import Database
+from cicada.store.connection.database import Database
+from cicada.system.clock import uptime
 
 # With no job to watch, a pass gives the database this long to come back.
 OUTAGE_PATIENCE_SECONDS = 12.0
@@ -64,12 +64,12 @@ class Agent:
         self._offline_duty = OfflineDuty(self._rounds.offline_starts, may_claim=role != "exec")
         self._retention_duty = None
         if config.retention and role != "exec":
-            from cicada.agent.retention_duty import RetentionDuty
+            from cicada.engine.retention_duty import RetentionDuty
 
             self._retention_duty = RetentionDuty(self._database, config.retention, log)
         self._alert_duty = None
         if config.alerts or config.slack.get("token"):
-            from cicada.agent.alert_duty import AlertDuty
+            from cicada.engine.alert_duty import AlertDuty
 
             self._alert_duty = AlertDuty(config, folder, self._database, log)
 

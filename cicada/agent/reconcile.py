@@ -3,11 +3,11 @@
 from collections import defaultdict
 
 from cicada.agent.claims import Claims
-from cicada.agent.keeper_link import KeeperLink
-from cicada.agent.results import start_time_of
-from cicada.agent.true_time import with_true_times
-from cicada.keeper.clock import boot_id
-from cicada.store.agent import AgentStore, StartedRun
+from cicada.agent.journal.true_time import with_true_times
+from cicada.agent.launch.keeper_link import KeeperLink
+from cicada.engine.results import start_time_of
+from cicada.store.queries.agent import AgentStore, StartedRun
+from cicada.system.clock import boot_id
 
 
 class Reconciler:

@@ -3,14 +3,14 @@
 import time
 from datetime import datetime
 
-from cicada.agent.events import Log
-from cicada.agent.keeper_link import KeeperLink
-from cicada.agent.results import dead_by, result_of, running_detail, start_time_of
-from cicada.agent.true_time import with_true_times
-from cicada.keeper.folder import NodeFolder
+from cicada.agent.journal.true_time import with_true_times
+from cicada.agent.launch.keeper_link import KeeperLink
+from cicada.engine.events import Log
+from cicada.engine.results import dead_by, result_of, running_detail, start_time_of
 from cicada.keeper.record import Record
 from cicada.keeper.spool import HEAD_BYTES, TAIL_BYTES, read_output
-from cicada.store.agent import AgentStore, OutputChunk, Progress, Result
+from cicada.store.queries.agent import AgentStore, OutputChunk, Progress, Result
+from cicada.system.folder import NodeFolder
 
 # Bounds the agent's memory, and how long uploads keep it from starting other jobs.
 BATCH_BYTES = 2 << 20

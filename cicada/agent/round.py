@@ -4,26 +4,26 @@ import time
 from typing import NamedTuple
 
 from cicada.agent.claims import Claims
-from cicada.agent.events import Log
 from cicada.agent.fitness import Fitness
-from cicada.agent.handover import Handover
-from cicada.agent.keeper_link import KeeperLink
+from cicada.agent.journal.offline import Offline
+from cicada.agent.journal.offline_starts import OfflineStarts
+from cicada.agent.launch.handover import Handover
+from cicada.agent.launch.keeper_link import KeeperLink
 from cicada.agent.leases import Leases
-from cicada.agent.offline import Offline
-from cicada.agent.offline_starts import OfflineStarts
 from cicada.agent.reconcile import Reconciler
 from cicada.agent.reports import Reports
-from cicada.agent.watch import Watch
 from cicada.agent.wise_runs import close_dead_wise_runs
 from cicada.config import NodeConfig
-from cicada.keeper.clock import boot_id, uptime
-from cicada.keeper.folder import NodeFolder
+from cicada.engine.events import Log
+from cicada.engine.watch import Watch
 from cicada.keeper.launch import Surroundings
-from cicada.keeper.processes import own_start_uptime
 from cicada.node.state import machine_key, other_machine_error, unregistered_error
-from cicada.store.agent import AgentStore, Poll
-from cicada.store.database import Database
+from cicada.store.connection.database import Database
+from cicada.store.queries.agent import AgentStore, Poll
 from cicada.store.schema import check_schema
+from cicada.system.clock import boot_id, uptime
+from cicada.system.folder import NodeFolder
+from cicada.system.processes import own_start_uptime
 
 CHECK_IN_SECONDS = 20
 

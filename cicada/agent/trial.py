@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-from cicada.agent.invocation import check_config
+from cicada.agent.lifecycle.invocation import check_config
 from cicada.config import load_config
 from cicada.core.errors import CicadaError
 from cicada.node.state import open_node_folder
@@ -11,7 +11,7 @@ from cicada.node.state import open_node_folder
 
 def main(path: str, environment: str, *flags: str) -> None:
     # By name: a restart comes in through the command line, which is above this part.
-    for module in ("cicada.cli.main", "cicada.cli.commands", "cicada.agent.resident"):
+    for module in ("cicada.cli.main", "cicada.cli.commands", "cicada.agent.lifecycle.resident"):
         importlib.import_module(module)
     config = load_config(path or None, environment or None)
     folder = open_node_folder(config.node)

@@ -3,9 +3,9 @@
 import os
 from contextlib import suppress
 
-from cicada.store import wise
-from cicada.store.agent import AgentStore
-from cicada.store.database import Database
+from cicada.store.connection.database import Database
+from cicada.store.queries import wise
+from cicada.store.queries.agent import AgentStore
 
 
 def close_dead_wise_runs(database: Database, store: AgentStore) -> None:

@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 from typing import Any
 
-from cicada.keeper.folder import remove
+from cicada.system.folder import remove
 
 
 class Notes:

@@ -12,7 +12,7 @@ from cicada.cli import completion
 from cicada.config import Config, load_config
 from cicada.core.errors import naming
 from cicada.operations.connection import open_database
-from cicada.store.database import Database
+from cicada.store.connection.database import Database
 
 app = typer.Typer(
     name="cicada",

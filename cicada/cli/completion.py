@@ -8,7 +8,7 @@ from typer import completion
 
 from cicada.config import load_config
 from cicada.core.errors import CicadaError
-from cicada.operations.completion import schedule_ids_starting_with
+from cicada.operations.schedules.completion import schedule_ids_starting_with
 
 REQUEST_VARIABLE = "_CICADA_COMPLETE"
 

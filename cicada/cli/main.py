@@ -48,7 +48,7 @@ def _dispatch(arguments: list[str]) -> None:
             run_pass(path)
         case _:
             if _command_in(arguments) in ("run_agent", "run_worker"):
-                from cicada.agent.signals import hold_signals
+                from cicada.system.signals import hold_signals
 
                 hold_signals()  # Before the imports, which take most of the start.
             from cicada.cli.commands import run
@@ -69,7 +69,7 @@ def _command_in(arguments: list[str]) -> str:
 
 def run_pass(config_path: str | None) -> None:
     gc.set_threshold(50_000)  # Imports and a burst make many objects and next to no cycles.
-    from cicada.agent.invocation import invoke
+    from cicada.agent.lifecycle.invocation import invoke
     from cicada.config import load_config
 
     invoke(load_config(config_path))

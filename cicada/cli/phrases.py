@@ -3,16 +3,16 @@
 import sys
 
 from cicada.cli.render import shown, shown_instant
-from cicada.core.english_words import listed
-from cicada.core.mask_words import in_words
-from cicada.core.schedule import Schedule
-from cicada.operations.places import Place
-from cicada.operations.reports import Summary
-from cicada.operations.waits import reason_for_wait
+from cicada.core.masks.words import in_words
+from cicada.core.schedule.fields import Schedule
+from cicada.core.time.english_words import listed
+from cicada.operations.runs.targets import Place
+from cicada.operations.runs.waits import reason_for_wait
+from cicada.operations.schedules.reports import Summary
 from cicada.operations.wording import counted, named, pool_name
-from cicada.store.runs import ActiveRun
-from cicada.store.servers import Server
-from cicada.store.status import Lost, Paused
+from cicada.store.queries.runs import ActiveRun
+from cicada.store.queries.servers import Server
+from cicada.store.queries.status import Lost, Paused
 
 
 def when_in_words(schedule: Schedule) -> str:

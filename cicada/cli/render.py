@@ -6,7 +6,7 @@ from datetime import datetime, timedelta, tzinfo
 
 from tabulate import tabulate
 
-from cicada.core.durations import format_duration
+from cicada.core.time.durations import format_duration
 from cicada.operations.json_forms import json_value
 
 

@@ -6,9 +6,9 @@ from functools import partial
 
 from cicada.config.document import Value
 from cicada.core.errors import BadInputError
-from cicada.core.kinds import MASK, NAMES, VARIABLES, Kind
-from cicada.core.masks import kind_of
-from cicada.core.schedule import SETTABLE_FIELDS
+from cicada.core.masks.ticks import kind_of
+from cicada.core.schedule.fields import SETTABLE_FIELDS
+from cicada.core.schedule.kinds import MASK, NAMES, VARIABLES, Kind
 
 
 def default_readers() -> dict[str, Callable[[Value], object]]:

@@ -6,8 +6,8 @@ from typing import Any
 
 from cicada.config import libpq
 from cicada.config.document import LineError, Value, read_document, unknown_key
-from cicada.core.durations import parse_duration
 from cicada.core.errors import BadInputError, ConfigError
+from cicada.core.time.durations import parse_duration
 
 # A reader's BadInputError completes a sentence that starts with the key. It has no secret.
 Reader = Callable[[Value], Any]

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from cicada.core.cursor import Cursor, Pause
 from cicada.core.errors import BadInputError
 from cicada.core.ledger import Ledger, Skip
-from cicada.core.masks import kind_of
-from cicada.core.schedule import Schedule
+from cicada.core.masks.ticks import kind_of
+from cicada.core.schedule.fields import Schedule
+from cicada.core.schedule.validation import ONE_RUN_FIELDS, problems_of
 from cicada.core.timing import (
     END_OF_TIME,
     INSTANT,
@@ -18,7 +19,6 @@ from cicada.core.timing import (
     timing_from,
     timing_of,
 )
-from cicada.core.validation import ONE_RUN_FIELDS, problems_of
 
 LATEST_START = timedelta(minutes=5)
 # The cause may be on the node, such as a missing zone file, and be mended with no edit.

@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import NamedTuple
 
-from cicada.core.masks import Ticks, ticks_of
-from cicada.core.schedule import Schedule
-from cicada.core.zones import zone_of
+from cicada.core.masks.ticks import Ticks, ticks_of
+from cicada.core.schedule.fields import Schedule
+from cicada.core.time.zones import zone_of
 
 INSTANT = timedelta(microseconds=1)
 BEGINNING = datetime.min.replace(tzinfo=UTC)

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from datetime import UTC
 from typing import NamedTuple
 
-from cicada.core.cron_fields import parse_cron
 from cicada.core.errors import BadInputError
-from cicada.core.masks import ticks_of
-from cicada.core.values import read_variables
+from cicada.core.masks.cron_fields import parse_cron
+from cicada.core.masks.ticks import ticks_of
+from cicada.core.schedule.values import read_variables
 
 MOST_LINES = 10_000
 MOST_VARIABLES = 200

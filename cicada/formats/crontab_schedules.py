@@ -9,7 +9,7 @@ from datetime import UTC
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from cicada.core.schedule import read_field
+from cicada.core.schedule.fields import read_field
 from cicada.formats.crontab import Job
 
 _CRONS_VARIABLES = {"SHELL": "/bin/sh", "PATH": "/usr/bin:/bin"}

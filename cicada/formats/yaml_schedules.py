@@ -8,7 +8,7 @@ import yaml
 
 from cicada.config.document import Limits, LineError, Value, read_document, unknown_key
 from cicada.core.errors import BadInputError
-from cicada.core.schedule import FIELDS
+from cicada.core.schedule.fields import FIELDS
 from cicada.formats.yaml_values import FILE_FIELDS, is_nothing, keyed, typed
 
 LIMITS = Limits("a file of schedules", size=16 * 2**20, values=1_000_000)

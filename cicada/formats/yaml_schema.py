@@ -5,8 +5,8 @@ An editor gives `12` and `true` a type where Cicada reads text, so text admits t
 
 import json
 
-from cicada.core.kinds import DURATION, FLAG, INTEGER, LIMIT, NAMES, TALLY, VARIABLES, Kind
-from cicada.core.schedule import Field
+from cicada.core.schedule.fields import Field
+from cicada.core.schedule.kinds import DURATION, FLAG, INTEGER, LIMIT, NAMES, TALLY, VARIABLES, Kind
 from cicada.formats.yaml_values import FILE_FIELDS, is_json
 
 _Schema = dict[str, object]

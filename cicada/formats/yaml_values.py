@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
 from cicada.config.document import LineError, Value
-from cicada.core.durations import format_duration
-from cicada.core.kinds import NAMES, PATH, VARIABLES, Kind
-from cicada.core.schedule import SETTABLE_FIELDS, Field
-from cicada.core.validation import ONE_RUN_FIELDS
+from cicada.core.schedule.fields import SETTABLE_FIELDS, Field
+from cicada.core.schedule.kinds import NAMES, PATH, VARIABLES, Kind
+from cicada.core.schedule.validation import ONE_RUN_FIELDS
+from cicada.core.time.durations import format_duration
 
 FILE_FIELDS: dict[str, Field] = {
     name: field for name, field in SETTABLE_FIELDS.items() if name not in ONE_RUN_FIELDS

@@ -6,10 +6,10 @@ import signal
 import socket
 import sys
 
-from cicada.keeper.folder import NodeFolder
-from cicada.keeper.lock import ProcessLock, lock_folder
 from cicada.keeper.loop import Keeper
 from cicada.keeper.spawn import raise_file_limit
+from cicada.system.folder import NodeFolder
+from cicada.system.lock import ProcessLock, lock_folder
 
 
 def main() -> None:

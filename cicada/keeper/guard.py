@@ -11,13 +11,13 @@ import sys
 import time
 from contextlib import suppress
 
-from cicada.keeper.clock import boot_id, uptime
-from cicada.keeper.folder import NodeFolder
-from cicada.keeper.lock import ProcessLock
-from cicada.keeper.portable import spawn_in_session
-from cicada.keeper.processes import ProcessTable
 from cicada.keeper.record import read_record
 from cicada.keeper.stopping import SURVIVOR_LOOK_SECONDS
+from cicada.system.clock import boot_id, uptime
+from cicada.system.folder import NodeFolder
+from cicada.system.lock import ProcessLock
+from cicada.system.portable import spawn_in_session
+from cicada.system.processes import ProcessTable
 
 LOOK_SECONDS = 0.1
 _UPTIME = struct.Struct("!d")

@@ -3,15 +3,15 @@
 import signal
 from typing import Any
 
-from cicada.keeper import processes
-from cicada.keeper.clock import uptime
-from cicada.keeper.folder import NodeFolder, remove, sync
 from cicada.keeper.guard import write_limit
 from cicada.keeper.pipes import Pipe
 from cicada.keeper.record import Record, amend_record, rewrite_record
 from cicada.keeper.secrets import Redactor, SecretVariables, replacements_for
 from cicada.keeper.spool import MAX_WRITE_BYTES, append_output
 from cicada.keeper.stopping import StoppedTree
+from cicada.system import processes
+from cicada.system.clock import uptime
+from cicada.system.folder import NodeFolder, remove, sync
 
 FIRST_SAMPLE_SECONDS = 0.5
 LONGEST_SAMPLE_SECONDS = 30.0

@@ -7,9 +7,6 @@ from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
-from cicada.keeper import processes
-from cicada.keeper.clock import boot_id, uptime
-from cicada.keeper.folder import NodeFolder, remove
 from cicada.keeper.guard import GuardPost, read_limit
 from cicada.keeper.job import Job
 from cicada.keeper.launch import Launch, Surroundings
@@ -18,6 +15,9 @@ from cicada.keeper.record import BurstFile, Record, create_record, read_record, 
 from cicada.keeper.spawn import SpawnError, spawn
 from cicada.keeper.spool import output_size
 from cicada.keeper.stopping import SURVIVOR_LOOK_SECONDS
+from cicada.system import processes
+from cicada.system.clock import boot_id, uptime
+from cicada.system.folder import NodeFolder, remove
 
 # A result that reaches the database this soon needs no fsync, which would hold up other jobs.
 SYNC_AFTER_SECONDS = 0.5

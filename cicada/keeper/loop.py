@@ -7,13 +7,13 @@ import socket
 from collections import deque
 from contextlib import suppress
 
-from cicada.keeper.channel import PROTOCOL_VERSION, Channel, Message
-from cicada.keeper.clock import uptime
-from cicada.keeper.folder import NodeFolder
 from cicada.keeper.jobs import Jobs
 from cicada.keeper.launch import Launch, Surroundings
-from cicada.keeper.lock import ProcessLock
 from cicada.keeper.pipes import Pipes
+from cicada.system.channel import PROTOCOL_VERSION, Channel, Message
+from cicada.system.clock import uptime
+from cicada.system.folder import NodeFolder
+from cicada.system.lock import ProcessLock
 
 TEND_SECONDS = 0.2
 SPAWN_SLICE_SECONDS = 0.02

@@ -7,8 +7,8 @@ import select
 import socket
 from collections.abc import Callable
 
-from cicada.keeper.folder import NodeFolder, remove
 from cicada.keeper.spool import MAX_WRITE_BYTES
+from cicada.system.folder import NodeFolder, remove
 
 Sink = Callable[[bytes], None]
 

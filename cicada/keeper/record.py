@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from cicada.keeper.folder import remove
+from cicada.system.folder import remove
 
 RECORD_VERSION = 1
 

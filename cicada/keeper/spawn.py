@@ -10,9 +10,9 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 from cicada.keeper.launch import Launch, Surroundings
-from cicada.keeper.portable import FileActions, fork_in_session, memory_file
-from cicada.keeper.processes import set_mark
 from cicada.keeper.start_errors import start_error
+from cicada.system.portable import FileActions, fork_in_session, memory_file
+from cicada.system.processes import set_mark
 
 _ALL_SIGNALS = [int(each) for each in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}]
 _HARD_FILE_LIMIT = resource.getrlimit(resource.RLIMIT_NOFILE)[1]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from cicada.keeper import processes
+from cicada.system import processes
 
 # A survivor may live for days, and each look reads all of /proc.
 SURVIVOR_LOOK_SECONDS = 1.0

@@ -8,7 +8,7 @@ from hashlib import blake2s
 
 from cicada.config import NodeConfig
 from cicada.core.errors import CicadaError, NotThisMachineError
-from cicada.keeper.folder import NodeFolder, remove, sync
+from cicada.system.folder import NodeFolder, remove, sync
 
 MACHINE_ID = "/etc/machine-id"
 

@@ -5,8 +5,8 @@ import os
 import resource
 
 from cicada.config import Config
-from cicada.keeper.folder import NodeFolder, remove
 from cicada.keeper.launch import Surroundings
+from cicada.system.folder import NodeFolder, remove
 
 # The database's password, and the variables of a run that this process may be part of.
 _WITHHELD = (

@@ -4,7 +4,7 @@ import os
 import time
 
 from cicada.core.errors import BadInputError, ConfigError
-from cicada.core.zones import zone_of
+from cicada.core.time.zones import zone_of
 
 LOCALTIME = "/etc/localtime"
 _NAMES_FOR_UTC = ("", "UTC", "Etc/UTC", "UTC0", "GMT0", "UCT", "Etc/UCT")

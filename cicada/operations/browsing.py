@@ -7,14 +7,14 @@ from typing import Generic, NamedTuple, TypeVar
 
 from cicada.core.errors import BadInputError, NotFoundError
 from cicada.core.runs import STATUSES, Run
-from cicada.core.values import one_of
-from cicada.operations import changes
-from cicada.operations.reports import Summary, summary_of
-from cicada.operations.selection import read_tags
-from cicada.store import archive, browsing, runs, schedules, status
-from cicada.store.changes import Change
-from cicada.store.database import Database
-from cicada.store.runs import ActiveRun
+from cicada.core.schedule.values import one_of
+from cicada.operations.schedules import changes
+from cicada.operations.schedules.reports import Summary, summary_of
+from cicada.operations.schedules.selection import read_tags
+from cicada.store.connection.database import Database
+from cicada.store.queries import archive, browsing, runs, schedules, status
+from cicada.store.queries.changes import Change
+from cicada.store.queries.runs import ActiveRun
 
 STATES = ("failing", "running", "paused", "invalid", "enabled", "disabled")
 _EVERY_ONE = 2**31

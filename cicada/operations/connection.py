@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from cicada.config import Config
-from cicada.operations.person import this_person
-from cicada.store.database import Database
+from cicada.operations.access.person import this_person
+from cicada.store.connection.database import Database
 from cicada.store.schema import check_schema
 
 

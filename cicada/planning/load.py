@@ -10,11 +10,11 @@ from itertools import accumulate
 from math import ceil
 from typing import NamedTuple
 
-from cicada.core.schedule import Schedule
-from cicada.core.timeline import DAY, HOUR
+from cicada.core.schedule.fields import Schedule
+from cicada.core.time.timeline import DAY, HOUR
 from cicada.planning.ticks import MINUTE, ticks_within
-from cicada.store.load import Measured
-from cicada.store.servers import Server
+from cicada.store.queries.load import Measured
+from cicada.store.queries.servers import Server
 
 MINUTES = DAY // MINUTE
 # For a schedule that has no finished run.

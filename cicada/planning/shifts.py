@@ -3,15 +3,15 @@
 from datetime import datetime, timedelta, tzinfo
 from typing import NamedTuple
 
-from cicada.core.cron_fields import CronFields, parse_cron
 from cicada.core.cursor import Cursor
 from cicada.core.errors import BadInputError
-from cicada.core.masks import kind_of, meaning_of, ticks_of
+from cicada.core.masks.cron_fields import CronFields, parse_cron
+from cicada.core.masks.ticks import kind_of, meaning_of, ticks_of
 from cicada.core.plan import LATEST_START
-from cicada.core.schedule import Schedule
+from cicada.core.schedule.fields import Schedule
+from cicada.core.time.zones import zone_of
 from cicada.core.timing import BEGINNING, END_OF_TIME, INSTANT
-from cicada.core.zones import zone_of
-from cicada.store.shifts import Handover
+from cicada.store.queries.shifts import Handover
 
 _HOURS_OF_CLOCK_CHANGES = {22, 23, 0, 1, 2, 3}
 # How long after the minute a pass may read its masks, and how long a change may take to show.

@@ -6,8 +6,8 @@ from math import ceil
 from typing import NamedTuple
 
 from cicada.core.errors import BadInputError
-from cicada.core.schedule import Schedule
-from cicada.core.zones import zone_of
+from cicada.core.schedule.fields import Schedule
+from cicada.core.time.zones import zone_of
 from cicada.planning.levelling import Piece, level, load_of, piece_of
 from cicada.planning.load import MINUTES, Job, Outlook
 from cicada.planning.shifts import (

@@ -6,14 +6,14 @@ from datetime import UTC, datetime, tzinfo
 from functools import lru_cache
 from math import ceil, floor
 
-from cicada.core.cron_fields import parse_cron
-from cicada.core.english_masks import Interval
 from cicada.core.errors import BadInputError
-from cicada.core.masks import meaning_of, ticks_of
-from cicada.core.schedule import Schedule
-from cicada.core.timeline import DAY, HOUR
+from cicada.core.masks.cron_fields import parse_cron
+from cicada.core.masks.english import Interval
+from cicada.core.masks.ticks import meaning_of, ticks_of
+from cicada.core.schedule.fields import Schedule
+from cicada.core.time.timeline import DAY, HOUR
+from cicada.core.time.zones import zone_of
 from cicada.core.timing import INSTANT, Timing, timing_of
-from cicada.core.zones import zone_of
 
 MINUTE = 60
 

@@ -11,8 +11,8 @@ from hashlib import sha256
 
 from cicada import __version__
 from cicada.core.errors import CicadaError
-from cicada.store.database import Database, Row
-from cicada.store.statements import FOLDER, read_sql, sql_files, statement
+from cicada.store.connection.database import Database, Row
+from cicada.store.connection.statements import FOLDER, read_sql, sql_files, statement
 
 
 def _number_of(migration: str) -> int:
@@ -20,6 +20,38 @@ def _number_of(migration: str) -> int:
 
 
 VERSION = _number_of(sql_files("migrations")[-1])
+
+# In the order of installation: a view or a function in plain SQL must come after what it uses.
+_ROUTINES = (
+    "schedules/definitions",
+    "runs/skipped_ticks",
+    "schedules/triggers",
+    "nodes/triggers",
+    "schedules/retired_cursors",
+    "schedules/targets",
+    "runs/waits",
+    "wise/limits",
+    "wise/runs",
+    "nodes/check_in",
+    "schedules/shifts",
+    "runs/claims",
+    "runs/dependencies",
+    "runs/starts",
+    "runs/attempts",
+    "runs/results",
+    "runs/losses",
+    "nodes/offline",
+    "runs/tasks",
+    "nodes/poll",
+    "history/changes",
+    "alerts/signals",
+    "alerts/states",
+    "alerts/watch",
+    "alerts/delivery",
+    "history/retention",
+    "privileges",
+)
+ROUTINE_FILES = [f"routines/{name}.sql" for name in _ROUTINES]
 
 
 def check_schema(database: Database) -> str:
@@ -65,7 +97,7 @@ def _release_order(release: str) -> list[int]:
 def routines_digest() -> str:
     """Of their text. Every pass computes it, so the files are neither decoded nor parsed."""
     digest = sha256()
-    for path in sql_files("routines"):
+    for path in ROUTINE_FILES:
         with open(f"{FOLDER}/{path}", "rb", buffering=0) as file:
             digest.update(file.read())
     return digest.hexdigest()[:16]
@@ -95,7 +127,7 @@ def table_names() -> list[str]:
 
 def routines() -> str:
     """The script that makes the routines, and records that it has."""
-    text = "\n".join(map(read_sql, sql_files("routines")))
+    text = "\n".join(map(read_sql, ROUTINE_FILES))
     names = ",\n    ".join(f"('{kind}', '{name}')" for kind, name in routines_made_by(text))
     return (
         f"INSERT INTO cicada_routines (kind, name) VALUES\n    {names}\n"

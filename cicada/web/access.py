@@ -9,10 +9,10 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from cicada.core.errors import BadInputError
-from cicada.operations import tokens
-from cicada.operations.delegated import Delegate
-from cicada.operations.tokens import Caller, NotAllowedError, NotSignedInError
-from cicada.store.database import Database
+from cicada.operations.access import tokens
+from cicada.operations.access.delegated import Delegate
+from cicada.operations.access.tokens import Caller, NotAllowedError, NotSignedInError
+from cicada.store.connection.database import Database
 from cicada.web.guard import SAFE_METHODS
 
 SESSION_COOKIE = "cicada_session"

@@ -9,11 +9,14 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from pydantic import AwareDatetime
 
 from cicada.core.errors import BadInputError
-from cicada.operations import browsing, explain, reports, servers
-from cicada.operations.delegated import Delegate
+from cicada.operations import browsing
+from cicada.operations.access.delegated import Delegate
+from cicada.operations.health import explain
 from cicada.operations.json_forms import json_value
-from cicada.operations.output import OutputReader
-from cicada.operations.selection import Selector
+from cicada.operations.nodes import servers
+from cicada.operations.runs.output import OutputReader
+from cicada.operations.schedules import reports
+from cicada.operations.schedules.selection import Selector
 from cicada.web.access import User
 from cicada.web.api_models import (
     ChangeModel,

@@ -6,12 +6,12 @@ from typing import Annotated, Any, Generic, TypeVar, get_type_hints
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from cicada.core.runs import Run
-from cicada.core.schedule import FIELDS, SETTABLE_FIELDS, Schedule
-from cicada.operations.reports import SUMMARISED, Summary
-from cicada.store.changes import Change
-from cicada.store.runs import ActiveRun
-from cicada.store.schedules import LastRun
-from cicada.store.servers import Server
+from cicada.core.schedule.fields import FIELDS, SETTABLE_FIELDS, Schedule
+from cicada.operations.schedules.reports import SUMMARISED, Summary
+from cicada.store.queries.changes import Change
+from cicada.store.queries.runs import ActiveRun
+from cicada.store.queries.schedules import LastRun
+from cicada.store.queries.servers import Server
 
 Item = TypeVar("Item")
 # What the database can hold.

@@ -22,9 +22,9 @@ from cicada.core.errors import (
     DatabaseUnavailableError,
     NotFoundError,
 )
-from cicada.operations.delegated import StaleError
-from cicada.operations.tokens import NotAllowedError, NotSignedInError
-from cicada.store.pool import Pool
+from cicada.operations.access.delegated import StaleError
+from cicada.operations.access.tokens import NotAllowedError, NotSignedInError
+from cicada.store.connection.pool import Pool
 from cicada.web import api, buttons, editor, metrics, overview, pages, sign_in
 from cicada.web.access import signed_in
 from cicada.web.guard import Guard

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from cicada.operations import tokens
-from cicada.operations.changes import subject_of
-from cicada.operations.selection import Selector
+from cicada.operations.access import tokens
+from cicada.operations.schedules.changes import subject_of
+from cicada.operations.schedules.selection import Selector
 from cicada.operations.wording import counted
 from cicada.web.access import SESSION_COOKIE, Form, User
 from cicada.web.api_models import Number

@@ -10,13 +10,13 @@ from typing import NamedTuple
 from fastapi import APIRouter, Request, Response
 
 from cicada.core.errors import BadInputError, CicadaError
-from cicada.core.kinds import COMMAND, FLAG, INPUT, VARIABLES
-from cicada.core.schedule import FIELDS, SETTABLE_FIELDS, Schedule
-from cicada.core.validation import ONE_RUN_FIELDS
-from cicada.operations import changes, reports
-from cicada.operations.changes import ConflictError
-from cicada.operations.delegated import Delegate, StaleError
-from cicada.operations.preview import preview_ticks
+from cicada.core.schedule.fields import FIELDS, SETTABLE_FIELDS, Schedule
+from cicada.core.schedule.kinds import COMMAND, FLAG, INPUT, VARIABLES
+from cicada.core.schedule.validation import ONE_RUN_FIELDS
+from cicada.operations.access.delegated import Delegate, StaleError
+from cicada.operations.schedules import changes, reports
+from cicada.operations.schedules.changes import ConflictError
+from cicada.operations.schedules.preview import preview_ticks
 from cicada.web.access import Form, User
 from cicada.web.pages import nodes_by_id
 from cicada.web.rendering import as_text, go_to, page, schedule_link

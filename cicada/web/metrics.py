@@ -8,8 +8,8 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from cicada.operations.browsing import last_results
-from cicada.operations.status import fleet_status
-from cicada.store.database import Database
+from cicada.operations.health.status import fleet_status
+from cicada.store.connection.database import Database
 from cicada.web.access import User
 
 MOST_OVERDUE = 1_000

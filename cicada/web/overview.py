@@ -4,10 +4,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from cicada.operations.activity import fleet_activity
-from cicada.operations.alerts import channel_problems, list_mutes
 from cicada.operations.browsing import next_up
-from cicada.operations.status import fleet_status
+from cicada.operations.health.activity import fleet_activity
+from cicada.operations.health.alerts import channel_problems, list_mutes
+from cicada.operations.health.status import fleet_status
 from cicada.web.access import User
 from cicada.web.rendering import page
 from cicada.web.timeline import axis_of, drawn_lanes

@@ -7,14 +7,17 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BeforeValidator
 
-from cicada.core.durations import parse_duration
 from cicada.core.errors import BadInputError, NotFoundError
 from cicada.core.runs import STATUSES
-from cicada.core.schedule import Schedule
-from cicada.operations import browsing, explain, reports, servers
-from cicada.operations.output import OutputReader
-from cicada.store.database import Database
-from cicada.store.servers import Server
+from cicada.core.schedule.fields import Schedule
+from cicada.core.time.durations import parse_duration
+from cicada.operations import browsing
+from cicada.operations.health import explain
+from cicada.operations.nodes import servers
+from cicada.operations.runs.output import OutputReader
+from cicada.operations.schedules import reports
+from cicada.store.connection.database import Database
+from cicada.store.queries.servers import Server
 from cicada.web.access import User
 from cicada.web.api_models import Number
 from cicada.web.rendering import page

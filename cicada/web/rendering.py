@@ -11,13 +11,13 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from cicada.core.durations import format_duration
-from cicada.operations.changes import differences_of
-from cicada.operations.preview import when_in_words
-from cicada.operations.reports import Summary
-from cicada.operations.waits import reason_for_wait
+from cicada.core.time.durations import format_duration
+from cicada.operations.runs.waits import reason_for_wait
+from cicada.operations.schedules.changes import differences_of
+from cicada.operations.schedules.preview import when_in_words
+from cicada.operations.schedules.reports import Summary
 from cicada.operations.wording import counted, release_command
-from cicada.store.servers import Server
+from cicada.store.queries.servers import Server
 from cicada.web.access import csrf_token
 
 NOTICE_COOKIE = "cicada_notice"

@@ -5,7 +5,7 @@ import re
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
-from cicada.operations import tokens
+from cicada.operations.access import tokens
 from cicada.store.schema import check_schema
 from cicada.web.access import SESSION_COOKIE, Connection, Form
 from cicada.web.rendering import page

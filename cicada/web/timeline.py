@@ -9,9 +9,9 @@ from time import monotonic
 from typing import NamedTuple
 
 from cicada.core.errors import CicadaError
-from cicada.operations.activity import MINUTE, Activity, Expected, Lane, expected_jobs
-from cicada.store.pool import Pool
-from cicada.store.servers import Server
+from cicada.operations.health.activity import MINUTE, Activity, Expected, Lane, expected_jobs
+from cicada.store.connection.pool import Pool
+from cicada.store.queries.servers import Server
 
 # On each side of the present.
 COLUMNS = 60

@@ -10,11 +10,11 @@ import sys
 from typing import Any, TextIO
 
 from cicada.core.errors import CicadaError, PreemptedError
-from cicada.worker.board import Board
-from cicada.worker.capture import is_captured
 from cicada.worker.loading import Application
-from cicada.worker.runner import Runner
-from cicada.worker.succession import die_with_parent
+from cicada.worker.restart import die_with_parent
+from cicada.worker.runners.capture import is_captured
+from cicada.worker.runners.deadlines import Board
+from cicada.worker.runners.runner import Runner
 from cicada.worker.task import PREEMPTED, OutputHandler
 
 

@@ -4,9 +4,9 @@ import logging
 from collections.abc import Callable
 from tempfile import TemporaryDirectory
 
-from cicada.agent.retention_duty import RetentionDuty
 from cicada.config import Config
-from cicada.keeper.folder import NodeFolder
+from cicada.engine.retention_duty import RetentionDuty
+from cicada.system.folder import NodeFolder
 from cicada.worker.loop import Loop
 
 
@@ -18,7 +18,7 @@ class Duties:
         if config.retention:
             self._retention = RetentionDuty(loop.database, config.retention, self._log)
         if config.alerts or config.slack.get("token"):
-            from cicada.agent.alert_duty import AlertDuty
+            from cicada.engine.alert_duty import AlertDuty
 
             # For receipts that could not be handed in at once.
             self._folder = TemporaryDirectory(prefix="cicada-worker-", ignore_cleanup_errors=True)

@@ -7,7 +7,7 @@ from typing import Self
 
 from cicada.client import Client, config_for
 from cicada.core.errors import CicadaError
-from cicada.core.values import count_up_to, read_names
+from cicada.core.schedule.values import count_up_to, read_names
 from cicada.worker.loop import MOST_CONCURRENCY, Loop
 from cicada.worker.router import Router, logger
 

@@ -11,17 +11,17 @@ from contextlib import suppress
 from cicada.agent.loop import DATABASE_SETTINGS
 from cicada.config import Config
 from cicada.core.errors import BadInputError, CicadaError, DatabaseUnavailableError
-from cicada.keeper.clock import uptime
 from cicada.local_db.upkeep import Upkeep
 from cicada.operations.connection import open_database
-from cicada.operations.schedules import upsert_schedules
-from cicada.store.database import Database
-from cicada.worker.holding import Holding
+from cicada.operations.schedules.editing import upsert_schedules
+from cicada.store.connection.database import Database
+from cicada.system.clock import uptime
+from cicada.worker.claimed_task import Holding
 from cicada.worker.loading import Application
-from cicada.worker.pool import Pool
 from cicada.worker.rounds import Rounds, new_worker_name
 from cicada.worker.router import Router
-from cicada.worker.runner import task_of
+from cicada.worker.runners.pool import Pool
+from cicada.worker.runners.runner import task_of
 from cicada.worker.scribe import Scribe
 from cicada.worker.task import Holder, Task
 

@@ -10,13 +10,13 @@ from uuid import uuid4
 from cicada.agent.leases import local_end
 from cicada.agent.loop import DATABASE_SETTINGS
 from cicada.core.errors import BadInputError, DatabaseUnavailableError, PreemptedError
-from cicada.core.values import read_names
-from cicada.keeper.clock import uptime
-from cicada.store.database import Database
-from cicada.store.workers import WorkerStore
-from cicada.worker.holding import Holding, send_output, send_results
+from cicada.core.schedule.values import read_names
+from cicada.store.connection.database import Database
+from cicada.store.queries.workers import WorkerStore
+from cicada.system.clock import uptime
+from cicada.worker.claimed_task import Holding, send_output, send_results
 from cicada.worker.rounds import CLAIMS_A_ROUND, claim, new_worker_name
-from cicada.worker.runner import task_of
+from cicada.worker.runners.runner import task_of
 from cicada.worker.task import PREEMPTED, Holder, Outcome, Task
 
 # Lends a connection on which each statement commits itself.

@@ -12,16 +12,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from logging.handlers import WatchedFileHandler
 
-from cicada.agent.signals import RESTART_SIGNALS, SIGNALS, STOP_SIGNALS
 from cicada.config import Config
 from cicada.core.errors import BadInputError
-from cicada.operations.apply import apply_files
-from cicada.operations.apply_files import read_files
+from cicada.operations.files.apply import apply_files
+from cicada.operations.files.sources import read_files
+from cicada.system.signals import RESTART_SIGNALS, SIGNALS, STOP_SIGNALS
 from cicada.worker.duties import Duties
 from cicada.worker.loading import Application
 from cicada.worker.loop import Loop
+from cicada.worker.restart import ABORT_SIGNAL, Copies
 from cicada.worker.router import logger
-from cicada.worker.succession import ABORT_SIGNAL, Copies
 
 TRIAL_SECONDS = 60
 _SIGNALS = {*SIGNALS, ABORT_SIGNAL}

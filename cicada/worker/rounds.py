@@ -9,19 +9,19 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 from cicada.agent.leases import RENEWALS_A_LEASE, local_end
-from cicada.agent.results import running_detail
-from cicada.agent.watch import OUTAGE_MEMORY_SECONDS, account_for_deserted
 from cicada.config import NodeConfig
 from cicada.config.loading import short_host_name
 from cicada.core.plan import plan_ticks
-from cicada.keeper.clock import uptime
-from cicada.store.agent import Progress
-from cicada.store.database import Database
+from cicada.engine.results import running_detail
+from cicada.engine.watch import OUTAGE_MEMORY_SECONDS, account_for_deserted
+from cicada.store.connection.database import Database
+from cicada.store.queries.agent import Progress
+from cicada.store.queries.workers import WorkerPoll, WorkerStore
 from cicada.store.schema import check_schema
-from cicada.store.workers import WorkerPoll, WorkerStore
-from cicada.worker.holding import Holding, send_output, send_results
-from cicada.worker.pool import Pool
+from cicada.system.clock import uptime
+from cicada.worker.claimed_task import Holding, send_output, send_results
 from cicada.worker.router import Router
+from cicada.worker.runners.pool import Pool
 from cicada.worker.scribe import Scribe
 
 CLAIMS_A_ROUND = 500

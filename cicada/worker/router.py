@@ -7,10 +7,10 @@ from datetime import UTC, datetime, timedelta
 from inspect import isasyncgenfunction, isawaitable, isgeneratorfunction
 from typing import Any, TypeVar
 
-from cicada.core.durations import format_duration
 from cicada.core.errors import BadInputError, InvalidScheduleError, NotFoundError
-from cicada.core.schedule import read_field
-from cicada.operations.edits import Setting, creation
+from cicada.core.schedule.fields import read_field
+from cicada.core.time.durations import format_duration
+from cicada.operations.schedules.edits import Setting, creation
 from cicada.worker.task import Task
 
 Handler = Callable[[Task], Any]
@@ -106,6 +106,6 @@ class Router:
 def call(function: Callable[..., Any], *arguments: object) -> None:
     """To its end, whether it is `async def` or not."""
     if isawaitable(result := function(*arguments)):
-        from cicada.worker.event_loop import run_to_end
+        from cicada.worker.runners.event_loop import run_to_end
 
         run_to_end(result)

@@ -7,9 +7,9 @@ from datetime import datetime, timedelta
 from traceback import format_exception, format_exception_only
 from typing import Any, NamedTuple
 
-from cicada.core.durations import format_duration
 from cicada.core.errors import AlreadyFinishedError, PreemptedError
-from cicada.core.values import read_duration
+from cicada.core.schedule.values import read_duration
+from cicada.core.time.durations import format_duration
 from cicada.worker.secrets import redacted
 
 # EX_TEMPFAIL of sysexits.h.

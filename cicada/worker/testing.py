@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 from uuid import uuid4
 
-from cicada.core.schedule import read_field
-from cicada.worker.capture import logging_to
+from cicada.core.schedule.fields import read_field
 from cicada.worker.router import Handler, Router, call
+from cicada.worker.runners.capture import logging_to
 from cicada.worker.task import SUCCESS, Holder, Task
 
 

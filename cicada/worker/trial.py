@@ -5,9 +5,9 @@ import sys
 
 from cicada.config import load_config
 from cicada.core.errors import CicadaError, DatabaseUnavailableError
-from cicada.operations.apply import plan_files
-from cicada.operations.apply_files import read_files
 from cicada.operations.connection import open_database
+from cicada.operations.files.apply import plan_files
+from cicada.operations.files.sources import read_files
 from cicada.worker.loading import Application
 from cicada.worker.loop import require_handlers
 

@@ -2,7 +2,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.commands.conftest import bare_cli  # noqa: F401
 from tests.support.fleet import Fleet
 
 HERE = Path(__file__).parent
@@ -35,5 +34,5 @@ def one(old_fleet):
 
 
 @pytest.fixture
-def cli(bare_cli, one):  # noqa: F811
+def cli(bare_cli, one):
     return bare_cli.use(one)

@@ -4,9 +4,9 @@ import pytest
 import yaml
 
 import cicada
-from cicada.operations.preview import preview_ticks
-from cicada.store.database import Database
-from cicada.store.statements import read_sql
+from cicada.operations.schedules.preview import preview_ticks
+from cicada.store.connection.database import Database
+from cicada.store.connection.statements import read_sql
 from tests.adoption.test_beside_wise import Wise
 
 REWRITTEN = {

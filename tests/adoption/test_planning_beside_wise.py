@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from cicada.core.schedule import Schedule
+from cicada.core.schedule.fields import Schedule
 from cicada.planning.shifts import is_seamless
-from cicada.store import runs
+from cicada.store.queries import runs
 
 HOURLY = {"interval_mask": "0 * * * *", "is_enabled": 1}
 

@@ -8,8 +8,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from cicada.core.errors import InvalidScheduleError
-from cicada.core.masks import ticks_of
-from cicada.core.wise_masks import shared_mask
+from cicada.core.masks.ticks import ticks_of
+from cicada.core.masks.wise import shared_mask
 from tests.support.wise import wise_python
 
 # From a leap year's January into April, at two minutes that follow each other.

@@ -1,6 +1,5 @@
 import pytest
 
-from tests.commands.conftest import bare_cli, cli  # noqa: F401
 from tests.support.endpoints import Endpoint
 
 

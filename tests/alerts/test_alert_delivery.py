@@ -5,9 +5,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from cicada.alerts.notes import Notes
-from cicada.alerts.post import Post
-from cicada.store.database import Database
-from tests.commands.test_roles import logins  # noqa: F401
+from cicada.alerts.outbox import Post
+from cicada.store.connection.database import Database
+from tests.operations.setup.test_roles import logins  # noqa: F401
 from tests.support.endpoints import OK, Endpoint, mail_server
 from tests.support.fleet import finish
 from tests.support.pools import silence
@@ -178,7 +178,7 @@ def test_an_idle_pass_loads_no_sender(node, endpoint):
     configure(node, alerts={"urls": [endpoint.url()]}, slack=endpoint.slack())
     report = finish(node.start(env={"PYTHONPROFILEIMPORTTIME": "1"}, text=True)).stderr
     imported = {line.rpartition("|")[2].strip() for line in report.splitlines()}
-    assert "cicada.alerts.post" in imported
+    assert "cicada.alerts.outbox" in imported
     assert not imported & {"apprise", "urllib.request", "cicada.alerts.messages"}
 
 

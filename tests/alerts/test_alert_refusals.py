@@ -14,7 +14,7 @@ from cicada.alerts.delivery import Delivery
 from cicada.alerts.messages import Message, compose, in_batches
 from tests.alerts.test_alert_delivery import configure, run_again, wait_for_couriers
 from tests.alerts.test_alert_parts import alert
-from tests.commands.test_restore import back_up, restore
+from tests.operations.setup.test_restore import back_up, restore
 from tests.support.endpoints import OK
 
 DISCORD = f"discord://{'1' * 18}/{'t' * 64}"

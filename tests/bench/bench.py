@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from cicada.local_db import LocalDatabase
-from cicada.operations.setup import init_db
+from cicada.operations.setup.database import init_db
 from tests.support.fleet import Fleet
 from tests.support.postgres import Cluster, query, short_folder
 

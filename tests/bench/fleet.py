@@ -13,8 +13,8 @@ from typing import NamedTuple
 import psutil
 
 from cicada.config import NodeConfig
-from cicada.keeper.clock import boot_id
 from cicada.node.state import machine_key, open_node_folder
+from cicada.system.clock import boot_id
 from tests.bench.bench import Figure, duration, scaled
 from tests.bench.simulated_nodes import PATIENCE_SECONDS, wake_together
 from tests.support.postgres import query, short_folder

@@ -8,8 +8,8 @@ from functools import partial
 
 from cicada.config import NodeConfig
 from cicada.keeper.spool import HEAD_BYTES, TAIL_BYTES
-from cicada.store.agent import AgentStore
-from cicada.store.database import Database
+from cicada.store.connection.database import Database
+from cicada.store.queries.agent import AgentStore
 from tests.bench.bench import Figure, scaled
 from tests.bench.fleet import add_nodes, cpu_seconds, make_all_due, pooler
 from tests.bench.simulated_nodes import wake_together
@@ -30,8 +30,8 @@ BACKFILL = (
 
 def measure(bench):
     figures = []
-    for work, (cost_of, size, unit) in KINDS.items():
-        size = scaled(size)
+    for work, (cost_of, full_size, unit) in KINDS.items():
+        size = scaled(full_size)
         small, large = cost_of(bench, size), cost_of(bench, 10 * size)
         figures.append(
             Figure(

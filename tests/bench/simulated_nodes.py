@@ -6,16 +6,16 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from math import inf
 
-from cicada.agent.events import say_nothing
-from cicada.agent.keeper_link import KeeperLink
+from cicada.agent.launch.keeper_link import KeeperLink
 from cicada.agent.loop import DATABASE_SETTINGS, LOCK_RETRY_SECONDS
 from cicada.agent.round import Rounds
 from cicada.core.errors import DatabaseUnavailableError
-from cicada.keeper.clock import boot_id, uptime
+from cicada.engine.events import say_nothing
 from cicada.keeper.launch import Surroundings
 from cicada.keeper.record import Record
 from cicada.node.state import open_node_folder
-from cicada.store.database import Database, wait_for_descriptor
+from cicada.store.connection.database import Database, wait_for_descriptor
+from cicada.system.clock import boot_id, uptime
 
 PATIENCE_SECONDS = 240
 SURROUNDINGS = Surroundings({}, "/", 0o022, 1024)

@@ -5,9 +5,9 @@ import subprocess
 import time
 from random import Random
 
-from cicada.operations.load_change import load_change
-from cicada.store import load
-from cicada.store.database import Database
+from cicada.operations.load.load_change import load_change
+from cicada.store.connection.database import Database
+from cicada.store.queries import load
 from tests.bench.bench import Figure, duration
 from tests.support.wise import REQUIREMENT, peer_python, wise_command
 

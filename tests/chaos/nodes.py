@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import yaml
 
-from cicada.keeper.lock import ProcessLock
+from cicada.system.lock import ProcessLock
 from tests.chaos import network
 from tests.chaos.evidence import LEASE_SECONDS
 from tests.support.fleet import CICADA

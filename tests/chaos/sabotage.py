@@ -14,7 +14,7 @@ SABOTAGES = {
         "a claim's check of the cursor's revision",
         [
             (
-                "store/routines/50_claims.sql",
+                "store/routines/runs/claims.sql",
                 "(schedule_id, slot, revision) = (p.schedule_id, p.slot, p.revision)",
                 "(schedule_id, slot) = (p.schedule_id, p.slot)",
             )
@@ -24,7 +24,7 @@ SABOTAGES = {
         "a start's check of the slot, and the unique index",
         [
             (
-                "store/routines/36_waits.sql",
+                "store/routines/runs/waits.sql",
                 "EXISTS (SELECT FROM cicada_runs_against(schedule, 'going', in_slot))",
                 "false",
             ),
@@ -33,7 +33,7 @@ SABOTAGES = {
     ),
     "ticks unaccounted for": Sabotage(
         "the record of skipped ticks",
-        [("store/routines/20_skipped_ticks.sql", "IF NOT FOUND THEN", "IF false THEN")],
+        [("store/routines/runs/skipped_ticks.sql", "IF NOT FOUND THEN", "IF false THEN")],
     ),
     "stuck runs": Sabotage(
         "a new keeper's closing of the runs that it inherits",

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from cicada.core.cursor import Cursor, OldTiming
 from cicada.core.plan import Occasion, plan_ticks
-from cicada.core.schedule import Schedule
+from cicada.core.schedule.fields import Schedule
 
 START = datetime(2027, 3, 1, tzinfo=UTC)
 MINUTE = timedelta(minutes=1)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import cicada
-from cicada.operations.setup import init_db
+from cicada.operations.setup.database import init_db
 from tests.support.fleet import finish
 
 

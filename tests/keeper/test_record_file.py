@@ -7,10 +7,10 @@ import sys
 
 import pytest
 
-from cicada.keeper.folder import NodeFolder
 from cicada.keeper.jobs import Jobs
 from cicada.keeper.pipes import Pipes
 from cicada.keeper.record import Record, amend_record, create_record, read_record
+from cicada.system.folder import NodeFolder
 
 RECORD = Record("run", {"schedule_id": "é"}, "boot", 1.0, 10.0, 5.0)
 

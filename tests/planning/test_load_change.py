@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cicada.cli.load_change import print_load_change
-from cicada.core.schedule import Schedule
-from cicada.core.timeline import DAY
+from cicada.cli.commands.load.load_change import print_load_change
+from cicada.core.schedule.fields import Schedule
+from cicada.core.time.timeline import DAY
 from cicada.core.timing import INSTANT, timing_of
-from cicada.operations.load_change import load_change
+from cicada.operations.load.load_change import load_change
 from cicada.planning.ticks import ticks_within
-from cicada.store.database import Database
+from cicada.store.connection.database import Database
 from tests.support.history import MIB, add_history
 
 MASKS = ["*/7 * * * *", "30 1,2 * * *", "5 */2 * * 0", "@hourly", "every 50m", "0 0 L * 1"]

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from cicada.core.cursor import Cursor
 from cicada.core.plan import Occasion, plan_ticks
-from cicada.core.schedule import Schedule
+from cicada.core.schedule.fields import Schedule
 from cicada.core.timing import timing_from
 from cicada.planning.levelling import level, load_of, piece_of
 from cicada.planning.shifts import hand_over, minutes_between, shiftable

@@ -11,11 +11,12 @@ from psycopg2.extensions import make_dsn
 
 from cicada.core.errors import CicadaError
 from cicada.core.runs import Run
-from cicada.core.schedule import FIELDS, Schedule
+from cicada.core.schedule.fields import FIELDS, Schedule
 from cicada.local_db.programs import find_programs
-from cicada.operations.schedules import get_schedule
-from cicada.operations.setup import init_db
-from cicada.store.database import Database
+from cicada.operations.schedules.editing import get_schedule
+from cicada.operations.setup.database import init_db
+from cicada.store import schema
+from cicada.store.connection.database import Database
 from cicada.store.schema import VERSION, schema_script
 from tests.support.postgres import query
 
@@ -146,3 +147,9 @@ def test_rights_on_schedules_alone_are_enough_to_edit_it(cluster, fleet, node):
     assert fleet.sql("SELECT * FROM schedule_cursors") == []
     with pytest.raises(psycopg2.errors.InsufficientPrivilege):
         as_editor("SELECT cicada_wake(1)")
+
+
+def test_every_file_of_routines_is_installed():
+    folder = Path(schema.FOLDER)
+    found = [str(path.relative_to(folder)) for path in (folder / "routines").rglob("*.sql")]
+    assert sorted(found) == sorted(schema.ROUTINE_FILES)

@@ -16,10 +16,10 @@ import yaml
 from psycopg2.extras import NamedTupleCursor
 
 from cicada.config import NodeConfig
-from cicada.keeper.lock import ProcessLock
 from cicada.node.state import open_node_folder
-from cicada.operations.servers import register_server
-from cicada.store.database import Database
+from cicada.operations.nodes.servers import register_server
+from cicada.store.connection.database import Database
+from cicada.system.lock import ProcessLock
 from tests.support.waiting import PATIENCE_SECONDS, wait_until
 
 CICADA = str(Path(sys.executable).with_name("cicada"))

@@ -3,7 +3,7 @@
 from datetime import datetime
 from pathlib import Path
 
-from cicada.keeper.clock import boot_id
+from cicada.system.clock import boot_id
 from tests.support.fleet import kill
 from tests.support.waiting import wait_until
 

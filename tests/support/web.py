@@ -3,8 +3,8 @@
 import shutil
 from contextlib import contextmanager
 
-from cicada.operations.tokens import create_token
-from cicada.store.database import Database
+from cicada.operations.access.tokens import create_token
+from cicada.store.connection.database import Database
 
 # Chromium is to talk to our server and to nothing else.
 BROWSER_FLAGS = [

@@ -1,7 +1,5 @@
 import pytest
 
-from tests.commands.conftest import bare_cli, cli  # noqa: F401
-
 
 @pytest.fixture
 def as_superuser(cluster):

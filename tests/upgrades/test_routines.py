@@ -1,6 +1,5 @@
 """One release's routines over another's. Each test's releases add a file to the real routines."""
 
-import os
 import shutil
 from pathlib import Path
 
@@ -8,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cicada.store import schema, statements
+from cicada.store import schema
+from cicada.store.connection import statements
 from cicada.store.upgrade.routines import statements_in
 from tests.support.postgres import query
 from tests.upgrades.catalog import rights_in, schema_in
@@ -37,12 +37,13 @@ def become(monkeypatch, tmp_path):
     """Makes this process a release with more routines."""
     folder = tmp_path / "store"
     shutil.copytree(statements.FOLDER, folder)
+    ours = schema.ROUTINE_FILES
     for module in (statements, schema):
         monkeypatch.setattr(module, "FOLDER", str(folder))
 
     def become(text, release=schema.__version__):
-        os.makedirs(folder / "routines" / "00_more", exist_ok=True)
-        Path(folder, "routines", "00_more", "more.sql").write_text(text)
+        Path(folder, "routines", "more.sql").write_text(text)
+        monkeypatch.setattr(schema, "ROUTINE_FILES", ["routines/more.sql", *ours])
         monkeypatch.setattr(schema, "__version__", release)
         schema.routines_digest.cache_clear()
 

@@ -5,10 +5,7 @@ from fastapi.testclient import TestClient
 
 from cicada.config import load_config
 from cicada.web.app import create_app
-from tests.commands.conftest import bare_cli, cli
 from tests.support.web import token_for
-
-__all__ = ["bare_cli", "cli"]
 
 
 @pytest.fixture

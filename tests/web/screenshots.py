@@ -5,7 +5,7 @@ from datetime import timedelta
 from random import Random
 
 from cicada.core.timing import timing_from
-from cicada.operations.setup import init_db
+from cicada.operations.setup.database import init_db
 from tests.support.fleet import Fleet
 from tests.support.postgres import local_database, short_folder
 from tests.support.web import chromium, start_server, token_for

@@ -3,9 +3,9 @@
 import pytest
 
 import cicada
-from cicada.operations.person import this_person
-from cicada.store.database import Database
-from cicada.store.statements import read_sql
+from cicada.operations.access.person import this_person
+from cicada.store.connection.database import Database
+from cicada.store.connection.statements import read_sql
 from tests.support.postgres import query
 
 JOB = "--schedule_id=job"
@@ -70,7 +70,7 @@ def test_a_column_of_a_later_migration_is_covered(cli, fleet, node):
     node.add("job")
     fleet.sql("ALTER TABLE schedules ADD COLUMN novelty jsonb")
     with Database(fleet.settings) as database:
-        database.execute(read_sql("routines/85_changes.sql"))
+        database.execute(read_sql("routines/history/changes.sql"))
     fleet.update("job", novelty='{"a": null}')
     assert latest(cli)["after"] == {"novelty": {"a": None}}
     cli(*revert(latest(cli)))

@@ -11,9 +11,9 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from cicada.config import load_config
-from cicada.core.schedule import FIELDS
-from cicada.operations.activity import expected_jobs, fleet_activity
-from cicada.store.database import Database
+from cicada.core.schedule.fields import FIELDS
+from cicada.operations.health.activity import expected_jobs, fleet_activity
+from cicada.store.connection.database import Database
 from tests.support.history import add_history
 
 RULES = Path(__file__).parents[2] / "setup" / "prometheus_rules.yml"

@@ -5,8 +5,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 from cicada.store import schema
-from cicada.store.database import Database
-from cicada.store.statements import read_sql
+from cicada.store.connection.database import Database
+from cicada.store.connection.statements import read_sql
 
 
 class Survey(NamedTuple):

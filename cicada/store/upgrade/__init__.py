@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from cicada.core.errors import CicadaError
 from cicada.store import schema
-from cicada.store.database import Database
+from cicada.store.connection.database import Database
 from cicada.store.upgrade import rights, routines, sequences
 from cicada.store.upgrade.rights import Mended
 

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from cicada.core.english_words import listed
 from cicada.core.errors import CicadaError
+from cicada.core.time.english_words import listed
 from cicada.store import schema
-from cicada.store.database import Database
+from cicada.store.connection.database import Database
 
 # A role or PUBLIC, a privilege, and the object that it is on.
 Right = tuple[str, str, str]

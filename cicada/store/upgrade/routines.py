@@ -4,11 +4,11 @@ import json
 import re
 from typing import NamedTuple
 
-from cicada.core.english_words import listed
 from cicada.core.errors import CicadaError
+from cicada.core.time.english_words import listed
 from cicada.store import schema
-from cicada.store.database import Database
-from cicada.store.statements import read_sql
+from cicada.store.connection.database import Database
+from cicada.store.connection.statements import read_sql
 
 # A semicolon ends a statement unless it is in a comment, a string, a name or a dollar quote.
 _TOKEN = re.compile(r"""--[^\n]*|/\*.*?\*/|'[^']*'|"[^"]*"|(\$\w*\$).*?\1|;""", re.DOTALL)

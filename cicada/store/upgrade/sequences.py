@@ -1,7 +1,7 @@
 """Moving sequences past the numbers in use, since logical replication copies only the rows."""
 
 from cicada.store import schema
-from cicada.store.database import Database
+from cicada.store.connection.database import Database
 
 # Columns that hold another's numbers under a different name. The outbox may have been emptied, and
 # a channel would then pass over every alert up to its old position.

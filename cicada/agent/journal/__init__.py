@@ -1,0 +1,1 @@
+"""Running `run_offline` schedules from a copy on disk, and reporting that afterwards."""

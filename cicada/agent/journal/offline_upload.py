@@ -1,0 +1,102 @@
+"""Telling the database what the node did with one schedule while it was on its own."""
+
+from contextlib import suppress
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from cicada.agent.journal.offline_files import Entry
+from cicada.core.cursor import Cursor
+from cicada.core.errors import BadInputError
+from cicada.core.ledger import Skip, load_skip
+from cicada.core.schedule.fields import Schedule
+from cicada.core.timing import BEGINNING, INSTANT, Stretch, timing_of
+from cicada.engine.results import start_time_of
+from cicada.keeper.record import Record
+from cicada.store.queries.agent import AgentStore
+
+
+class Ticking(NamedTuple):
+    """What the node worked its ticks out from. The database's may have been edited since."""
+
+    schedule: Schedule
+    cursor: Cursor
+    zone: str | None
+
+    def around(self, first: datetime, last: datetime, holes: list[datetime]) -> list[Stretch]:
+        with suppress(BadInputError):
+            timing = timing_of(self.schedule, self.zone, self.cursor.ticks_from)
+            return timing.around(first, last, holes)
+        return []
+
+
+def upload_entries(
+    store: AgentStore,
+    schedule_id: str,
+    entries: list[Entry],
+    stored: Cursor | None,
+    ticking: Ticking | None,
+    records: dict[str, Record],
+) -> bool:
+    """`records` are those that the keeper has yet to report. False if it is to be tried again."""
+    runs = [_run_of(entry, schedule_id, records) for entry in entries if entry["run"]]
+    if stored is None or ticking is None:
+        # It was deleted, or moved by force. Its runs are still facts.
+        return store.upload(schedule_id, None, None, [], runs)
+    ran = sorted(datetime.fromisoformat(run["scheduled_for"]) for run in runs)
+    unreported = [
+        datetime.fromisoformat(ticket["scheduled_for"])
+        for ticket in (record.ticket for record in records.values())
+        if ticket["schedule_id"] == schedule_id and ticket["scheduled_for"]
+    ]
+    passing = [entry for entry in entries if entry["last_tick"]]
+    skips = [
+        *_skips_around_runs(store, schedule_id, ran, stored, ticking),
+        *(_forgotten(passing[0], ran + unreported, stored, ticking) if passing else ()),
+        *_not_yet_passed(passing, stored, ticking),
+    ]
+    reached = passing[-1]["last_tick"] if passing else None
+    return store.upload(schedule_id, stored.revision, reached, skips, runs)
+
+
+def _skips_around_runs(
+    store: AgentStore, schedule_id: str, ran: list[datetime], stored: Cursor, ticking: Ticking
+) -> list[Skip]:
+    """A claim whose answer was lost may have skipped ticks that ran. This is the rest of those."""
+    contested = [tick for tick in ran if tick <= (stored.last_tick or BEGINNING)]
+    return [
+        Skip(*stretch, skip.reason, None)
+        for skip in (store.skips_over(schedule_id, contested) if contested else ())
+        for stretch in ticking.around(skip.first, skip.last, contested)
+    ]
+
+
+def _forgotten(first: Entry, ran: list[datetime], stored: Cursor, ticking: Ticking) -> list[Skip]:
+    """The ticks before the journal's, if a restore or a failover has taken the cursor back."""
+    if not (stored.ticks_from and ticking.cursor.ticks_from):
+        return []
+    passed = stored.last_tick or BEGINNING
+    since = max(passed + INSTANT, stored.ticks_from, ticking.cursor.ticks_from)
+    until = datetime.fromisoformat(first["skips"][0][0] if first["skips"] else first["last_tick"])
+    is_paused = any(pause.since <= since < pause.until for pause in stored.pauses)
+    stretches = ticking.around(since, until - INSTANT, sorted({*ran, *stored.ran_early}))
+    return [Skip(*stretch, "paused" if is_paused else "late", None) for stretch in stretches]
+
+
+def _not_yet_passed(entries: list[Entry], stored: Cursor, ticking: Ticking) -> list[Skip]:
+    """A claim whose answer was lost, or an earlier upload, may have accounted for some skips."""
+    passed = stored.last_tick or BEGINNING
+    skips = []
+    for skip in (load_skip(each) for entry in entries for each in entry["skips"]):
+        if skip.first > passed:
+            skips.append(skip)
+        elif skip.last > passed:
+            rest = ticking.around(passed + INSTANT, skip.last, [])
+            skips += (Skip(*stretch, skip.reason, passed) for stretch in rest)
+    return skips
+
+
+def _run_of(entry: Entry, schedule_id: str, records: dict[str, Record]) -> dict[str, Any]:
+    run: dict[str, Any] = entry["run"] | {"schedule_id": schedule_id}
+    if record := records.get(run["run_id"]):
+        run["start_time"] = start_time_of(record)
+    return run

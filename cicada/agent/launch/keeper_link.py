@@ -1,0 +1,227 @@
+"""The agent's connection to the keeper, and what the keeper has said about each run."""
+
+import os
+import signal
+import socket
+import sys
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+
+from cicada.core.errors import CicadaError
+from cicada.keeper.launch import Launch, Surroundings
+from cicada.keeper.record import Record, record_from
+from cicada.store.connection.database import Wait
+from cicada.system.channel import PROTOCOL_VERSION, Channel, Message
+from cicada.system.folder import NodeFolder
+from cicada.system.lock import ProcessLock
+from cicada.system.portable import spawn_in_session
+
+# A stopped keeper is woken. One that still says nothing is killed, which costs its jobs' exit
+# codes, so it gets long enough for a machine that is swapping.
+WAKE_AFTER_SECONDS = 1.0
+KILL_AFTER_SECONDS = 30.0
+MOST_STARTS = 5
+
+
+class KeeperLink:
+    def __init__(self, folder: NodeFolder, environment: dict[str, str], wait: Wait) -> None:
+        self.fleet_id = ""
+        self.records: dict[str, Record] = {}
+        # Sent on this connection, with no record heard of yet, and the schedule of each.
+        self.handed: dict[str, str] = {}
+        # Runs whose record, or whose output, the database has yet to hear of.
+        self.unreported: set[str] = set()
+        self.grown: set[str] = set()
+        # How many jobs it has descriptors for. Until it says, any start is worth asking it about.
+        self._capacity = 1
+        # Counts connections. What was read from the database before one says nothing about it.
+        self.generation = 0
+        self.channel: Channel | None = None
+        self._folder = folder
+        self._environment = environment
+        self._wait = wait
+        self._lock = ProcessLock(folder.keeper_lock)
+        self._is_greeted = False
+        self._asked_at: float | None = None
+        self._pongs_owed = 0
+
+    @property
+    def is_connected(self) -> bool:
+        return self._is_greeted
+
+    @property
+    def load(self) -> int:
+        """How many runs it has whose results are not in the database."""
+        return len(self.records) + len(self.handed)
+
+    @property
+    def room(self) -> int:
+        return max(0, self._capacity - len(self.live()) - len(self.handed))
+
+    @property
+    def has_live_jobs(self) -> bool:
+        return bool(self.handed) or bool(self.live())
+
+    def live(self) -> list[Record]:
+        return [record for record in self.records.values() if not record.has_ended]
+
+    def live_runs(self) -> dict[str, str]:
+        """The schedule of each run that is going, or about to."""
+        return {each.run_id: each.ticket["schedule_id"] for each in self.live()} | self.handed
+
+    def knows(self, run_id: str) -> bool:
+        return run_id in self.records or run_id in self.handed
+
+    def schedules_with_results(self) -> set[str]:
+        return {each.ticket["schedule_id"] for each in self.records.values() if each.has_ended}
+
+    def is_over(self, run_id: str) -> bool:
+        """Whether it has ended, or is being stopped."""
+        record = self.records.get(run_id)
+        return record is not None and (record.has_ended or record.stop_cause is not None)
+
+    def begin_connecting(self) -> None:
+        """Start the keeper if there is none, without waiting for it."""
+        if self.channel is None:
+            self.channel = Channel(self._folder.connect("keeper") or self._start_keeper())
+            self._asked_at = time.monotonic()
+
+    def connect(self) -> None:
+        for attempt in range(MOST_STARTS):
+            self.begin_connecting()
+            while self.channel and not self._is_greeted:
+                self._wait(self.channel.fileno(), False, WAKE_AFTER_SECONDS)
+                self.listen()
+            if self._is_greeted:
+                return
+            time.sleep(0.05 * 2**attempt)  # The one before may be on its way in or out.
+        if self._lock.holder():
+            self._lock.signal_holder(signal.SIGKILL)  # It has no socket, so it serves nobody.
+        raise CicadaError(f"The keeper does not start. See {self._folder.keeper_log}")
+
+    def disconnect(self) -> None:
+        if self.channel:
+            self.channel.close()
+        self.channel = None
+        self._is_greeted = False
+        self._asked_at = None
+        self._pongs_owed = 0
+        self._capacity = 1
+        self.handed.clear()
+
+    def listen(self) -> bool:
+        """Take in what has arrived. True if a run has ended, or the keeper has gone."""
+        if self.channel is None:
+            return False
+        self.channel.flush()
+        messages = self.channel.receive()
+        has_ended = [self._hear(message) for message in messages]
+        if messages:
+            self._asked_at = time.monotonic() if self._pongs_owed else None
+        if not self.channel.is_open:
+            self.disconnect()
+            return True
+        self._rouse_if_silent()
+        return any(has_ended)
+
+    def ping(self) -> None:
+        if not self._pongs_owed:
+            self._send_ping()
+
+    def catch_up(self) -> bool:
+        """Hear all that it has to say. False if it has gone, or serves another agent now."""
+        self._send_ping()
+        while self.channel and self._pongs_owed:
+            self._wait(self.channel.fileno(), False, WAKE_AFTER_SECONDS)
+            self.listen()
+        return self._is_greeted
+
+    def start(self, launches: list[Launch], surroundings: Surroundings) -> None:
+        listed = [launch._asdict() for launch in launches]
+        if self._send("start", launches=listed, surroundings=surroundings._asdict()):
+            self.handed |= {each.run_id: each.ticket["schedule_id"] for each in launches}
+
+    def stop(self, run_ids: list[str], cause: str) -> None:
+        self._send("stop", run_ids=run_ids, cause=cause)
+
+    def renew(self, run_ids: list[str], lease_ends: float) -> None:
+        self._send("renew", run_ids=run_ids, lease_ends=lease_ends)
+
+    def forget(self, run_ids: Iterable[str]) -> None:
+        listed = list(run_ids)
+        for run_id in listed:
+            self.records.pop(run_id, None)
+            self.unreported.discard(run_id)
+            self.grown.discard(run_id)
+        self._send("forget", run_ids=listed)
+
+    def _send_ping(self) -> None:
+        if self._send("ping"):
+            self._pongs_owed += 1
+            self._asked_at = self._asked_at or time.monotonic()
+
+    def _send(self, kind: str, **content: object) -> bool:
+        if self.channel is None or not self._is_greeted:
+            return False
+        self.channel.send(kind, **content)
+        return True
+
+    def _hear(self, message: Message) -> bool:
+        if message["kind"] == "hello":
+            self._accept_greeting(message["version"])
+        elif message["kind"] == "pong":
+            self._pongs_owed -= 1
+        self._capacity = message["capacity"]
+        records = [record_from(each) for each in message.get("records", ())]
+        # Another database's runs are left for an agent of that database.
+        records = [record for record in records if record.ticket["fleet_id"] == self.fleet_id]
+        for record in records:
+            self.records[record.run_id] = record
+            self.handed.pop(record.run_id, None)
+            self.unreported.add(record.run_id)
+        self.grown.update(run_id for run_id in message.get("output", ()) if run_id in self.records)
+        return any(record.has_ended for record in records)
+
+    def _accept_greeting(self, version: int) -> None:
+        if version > PROTOCOL_VERSION:
+            raise CicadaError(
+                "This node's keeper is from a later Cicada. Upgrade, or wait for its jobs to end."
+            )
+        self._is_greeted = True
+        self.generation += 1
+        self.records.clear()
+        self.unreported.clear()
+        self.grown.clear()
+
+    def _rouse_if_silent(self) -> None:
+        silence = time.monotonic() - self._asked_at if self._asked_at else 0
+        if silence >= KILL_AFTER_SECONDS:
+            self._lock.signal_holder(signal.SIGKILL)
+            self.disconnect()
+        elif silence >= WAKE_AFTER_SECONDS:
+            self._lock.signal_holder(signal.SIGCONT)
+
+    def _start_keeper(self) -> socket.socket:
+        ours, theirs = socket.socketpair()
+        log_flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
+        with theirs:
+            spawn_in_session(
+                # -P: never import from the working folder. utf8: cron gives no locale.
+                [sys.executable, "-P", "-Xutf8", "-m", "cicada.keeper", self._folder.path],
+                self._environment,
+                file_actions=[
+                    (os.POSIX_SPAWN_DUP2, theirs.fileno(), 0),
+                    # None of ours: cron waits until whoever holds its pipe has gone.
+                    (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_RDWR, 0),
+                    (os.POSIX_SPAWN_OPEN, 2, self._folder.keeper_log, log_flags, 0o600),
+                ],
+            )
+        return ours
+
+
+def reap_children() -> None:
+    """Keepers that have left, and orphans if we are a container's first process."""
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass

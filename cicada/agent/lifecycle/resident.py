@@ -1,0 +1,142 @@
+"""`run_agent`: the same loop, which stays until it is told to stop."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+from cicada import __version__
+from cicada.agent.lifecycle.invocation import taking_office
+from cicada.agent.lifecycle.wake_socket import Office
+from cicada.agent.loop import Agent
+from cicada.agent.round import Outlook
+from cicada.config import Config
+from cicada.core.errors import CicadaError, DatabaseUnavailableError, NotThisMachineError
+from cicada.engine.log_file import AgentLog
+from cicada.node.surroundings import given_environment
+from cicada.node.zone import local_zone_name
+from cicada.system.signals import RESTART_SIGNALS, SIGNALS, STOP_SIGNALS, hold_signals
+
+TRIAL_SECONDS = 8
+
+
+def run_agent(config: Config, log: AgentLog) -> None:
+    signals = _descriptor_for_signals()
+    with taking_office(config, "resident") as office:
+        if office is None:
+            raise CicadaError(
+                "`run_agent` is already at work on this node. To restart it, send HUP."
+            )
+        log("started", node=config.node.name, version=__version__, pid=os.getpid())
+        _Resident(config, office, log, signals).run(None)
+        hold_signals()  # Python drops its handlers as it exits.
+        log("stopped")
+
+
+class _Resident(Agent):
+    def __init__(self, config: Config, office: Office, log: AgentLog, signals: int) -> None:
+        super().__init__(config, office, log)
+        self._rounds.settle_in(None, local_zone_name())
+        self._config = config
+        self._log_file = log
+        self._signals = signals
+        self._order_descriptors = [signals]
+        self._received = b""
+        # `stop_agent` does not count, or a shutdown after it would abort the jobs.
+        self._was_signalled = False
+        self._is_aborting = False
+        self._has_worked = False
+
+    def _has_orders(self) -> bool:
+        with suppress(BlockingIOError):
+            self._received += os.read(self._signals, 256)
+        return bool(self._received) or super()._has_orders()
+
+    def _take_orders(self) -> None:
+        super()._take_orders()
+        self._has_orders()
+        while self._received:
+            number, self._received = self._received[0], self._received[1:]
+            if number in STOP_SIGNALS and self._was_signalled:
+                self._log("aborting", running=self._keeper.load)
+                self._is_aborting = True
+            elif number in STOP_SIGNALS:
+                self._was_signalled = True
+                self._begin_stopping()
+            elif number in RESTART_SIGNALS and not self._door.is_stopping:
+                self._restart()
+            elif number == signal.SIGUSR2:
+                self._log_file.reopen()
+        if self._is_aborting:
+            # Straight to the keeper, so that it works without the database too.
+            live = [run_id for run_id in self._keeper.records if not self._keeper.is_over(run_id)]
+            self._keeper.stop(live + list(self._keeper.handed), "aborted")
+
+    def _has_reason_to_stay(self, outlook: Outlook) -> bool:
+        self._has_worked = True
+        return not self._door.is_stopping or super()._has_reason_to_stay(outlook)
+
+    def _can_bear(self, error: Exception) -> bool:
+        if self._door.is_stopping and not self._keeper.has_live_jobs:
+            self._door.must_leave = True  # Results wait in the state folder for the next agent.
+            return True
+        if isinstance(error, NotThisMachineError):
+            return False
+        return self._has_worked or isinstance(error, DatabaseUnavailableError)
+
+    def _restart(self) -> None:
+        """In place, so that a supervisor sees one process. The jobs are the keeper's, and go on."""
+        if complaint := self._trial():
+            self._log("restart_refused", cause=complaint)
+            return
+        self._log("restarting")
+        self._keeper.catch_up()
+        hold_signals()  # Until the new code has its handlers.
+        self._has_orders()
+        for number in self._received:  # Those not yet acted on stay pending across the exec.
+            signal.raise_signal(number)
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], given_environment())
+
+    def _trial(self) -> str | None:
+        """What is wrong with the installed code and config, if anything."""
+        if not self._log_file.reopen():
+            return "The log file can't be opened"
+        command = [sys.executable, "-P", "-m", "cicada.agent.trial", *self._config.source]
+        # A new config may be what mends the connection, so a database in trouble is not asked.
+        command += ["--offline"] if self._door.trouble else []
+        try:
+            trial = subprocess.Popen(
+                command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+            )
+        except OSError as error:
+            return str(error)
+        with trial:
+            complaints = self._wait_for_trial(trial)
+        if trial.returncode:
+            return complaints.strip().rpartition("\n")[2] or f"Exit status {trial.returncode}"
+        return None
+
+    def _wait_for_trial(self, trial: subprocess.Popen[str]) -> str:
+        """A slow trial must not cost the jobs their leases."""
+        deadline = time.monotonic() + TRIAL_SECONDS
+        while time.monotonic() < deadline:
+            with suppress(subprocess.TimeoutExpired):
+                return trial.communicate(timeout=0.1)[1]
+            self._keeper.listen()  # A job handed over a moment ago has a lease too.
+            if self._database.descriptor is not None:
+                with suppress(CicadaError):
+                    self._rounds.renew_leases()
+        trial.kill()
+        return f"The new code and config did not load in {TRIAL_SECONDS} s"
+
+
+def _descriptor_for_signals() -> int:
+    """Each signal arrives there as a byte, to be acted on between rounds."""
+    reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+    for number in SIGNALS:
+        signal.signal(number, lambda *_: None)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
+    return reader

@@ -1,0 +1,121 @@
+"""Where the agent at work hears from later invocations."""
+
+import socket
+from typing import Literal, NamedTuple
+
+from cicada.keeper.launch import Surroundings
+from cicada.system.channel import PROTOCOL_VERSION, Channel, Message
+from cicada.system.folder import NodeFolder
+from cicada.system.lock import ProcessLock
+
+# "exec" starts only what `exec_schedule` asks for, "pass" is cron's, and "resident" is `run_agent`.
+Role = Literal["exec", "pass", "resident"]
+
+
+class Pass(NamedTuple):
+    """What an `exec_server_schedules` brings, whether it is the agent or only wakes it."""
+
+    # An uptime.
+    invoked_at: float
+    # Neither, from a terminal: a person's variables, folder and zone are not the node's.
+    surroundings: Surroundings | None
+    zone: str | None
+
+
+class Credentials(NamedTuple):
+    """What an invocation would bring if it took over."""
+
+    # The version's numbers, then when the code was installed.
+    code: list[int]
+    config: str
+    role: Role
+
+
+class Office(NamedTuple):
+    """What makes a process its node's agent."""
+
+    folder: NodeFolder
+    lock: ProcessLock
+    credentials: Credentials
+
+
+class Door:
+    def __init__(self, office: Office) -> None:
+        folder, lock, own = office
+        self.is_knocked = False
+        # The uptime at which the latest `exec_server_schedules` began, until a round has served it.
+        self.invoked_at: float | None = None
+        # The latest pass that cron, or a script, has made.
+        self.unattended_pass: Pass | None = None
+        self.must_leave = False
+        # It claims no more, so anybody who would may take over.
+        self.is_stopping = False
+        # Why the agent can't work, for callers to pass on.
+        self.trouble: str | None = None
+        self._own = own
+        self._folder = folder
+        self._lock = lock
+        self._listener: socket.socket = folder.listen("agent")
+        self._callers: list[Channel] = []
+
+    @property
+    def descriptors(self) -> list[int]:
+        return [self._listener.fileno(), *(caller.fileno() for caller in self._callers)]
+
+    def stay_reachable(self) -> None:
+        """Put back a deleted lock or socket, or give way to an agent that was quicker."""
+        if not self._lock.acquire():
+            self.must_leave = True
+        elif not self._folder.has_socket("agent"):
+            self._listener.close()
+            self._listener = self._folder.listen("agent")
+
+    def answer(self) -> None:
+        try:
+            while True:
+                self._callers.append(Channel(self._listener.accept()[0]))
+        except BlockingIOError:
+            pass
+        for caller in self._callers:
+            for message in caller.receive():
+                self._reply(caller, message)
+            if not caller.is_open:
+                caller.close()
+        self._callers = [caller for caller in self._callers if caller.is_open]
+
+    def admit(self, latest: Pass) -> None:
+        self.invoked_at = latest.invoked_at
+        if latest.surroundings and self._own.role != "resident":
+            self.unattended_pass = latest
+
+    def close(self) -> None:
+        self._listener.close()
+        for caller in self._callers:
+            caller.close()
+
+    def _reply(self, caller: Channel, message: Message) -> None:
+        if message["kind"] == "leave":
+            self.must_leave = True
+        if self.must_leave:
+            caller.send("leaving")
+            return
+        # The promise that goes with this answer: one more round, at least.
+        self.is_knocked = True
+        if message["pass"]:
+            invoked_at, surroundings, zone = message["pass"]
+            self.admit(Pass(invoked_at, surroundings and Surroundings(*surroundings), zone))
+        caller.send(
+            "awake",
+            version=PROTOCOL_VERSION,
+            would_yield=self._yields_to(message),
+            trouble=self.trouble,
+        )
+
+    def _yields_to(self, caller: Message) -> bool:
+        own = self._own
+        if caller["role"] == "exec":
+            return False
+        if own.role == "exec" or self.is_stopping:
+            return True
+        is_newer = caller["code"] > own.code or caller["config"] != own.config
+        return own.role == "pass" and bool(is_newer or caller["role"] == "resident")

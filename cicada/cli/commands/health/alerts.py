@@ -1,0 +1,132 @@
+"""Commands that try, mute and list alerts."""
+
+import sys
+from typing import Annotated
+
+from cicada.cli.app import (
+    AsJson,
+    ScheduleIds,
+    Session,
+    Tags,
+    command,
+    option,
+    read_flag_value,
+    schedule_option,
+)
+from cicada.cli.commands.schedules.controls import Reason
+from cicada.cli.render import print_json, print_table, shown
+from cicada.core.schedule.values import count_up_to, read_integer
+from cicada.operations.health import alerts
+from cicada.store.queries.alerts import LoggedAlert, Mute
+
+DEFAULT_LIMIT = 50
+MOST_ALERTS = 100_000
+
+
+@command
+def send_test_alert(session: Session, as_json: AsJson = False) -> None:
+    """Try every channel in the config, and say how each did."""
+    results = alerts.send_test_alert(session.config)
+    if as_json:
+        print_json([each._asdict() for each in results])
+    else:
+        for channel, problem in results:
+            print(f"FAILED  {channel}: {problem}." if problem else f"ok      {channel}")
+    if any(each.problem for each in results):
+        sys.exit(1)
+
+
+@command
+def ping_slack(session: Session, text: Annotated[str, option("text", "What to say.", "T")]) -> None:
+    """Send a message to the channel in the config's slack section."""
+    alerts.ping_slack(session.config, text)
+    print("Slack took the message.")
+
+
+@command
+def mute_alerts(
+    session: Session,
+    until: Annotated[str, option("until", "18:00, 2h, tomorrow 6:00 or a date.", "TIME")],
+    schedule_ids: ScheduleIds = None,
+    tags: Tags = None,
+    server_id: Annotated[str | None, option("server_id", "This node, and runs on it.", "N")] = None,
+    reason: Reason = None,
+) -> None:
+    """Hold alerts back for a while. What is still wrong afterwards is told then."""
+    node = read_flag_value("server_id", read_integer, server_id)
+    with session.database() as database:
+        mute = alerts.mute_alerts(
+            database,
+            until,
+            schedule_ids=schedule_ids or (),
+            tags=tags or (),
+            server_id=node,
+            reason=reason,
+        )
+    print(f"Muted {shown(mute_in_words(mute))}.")
+    print(f"To end it sooner: cicada unmute_alerts --mute_id={mute.mute_id}")
+
+
+@command
+def unmute_alerts(
+    session: Session,
+    mute_id: Annotated[str | None, option("mute_id", "Only this mute.", "N")] = None,
+) -> None:
+    """End every mute, or one."""
+    number = read_flag_value("mute_id", read_integer, mute_id)
+    with session.database() as database:
+        ended = alerts.unmute_alerts(database, number)
+    print("\n".join(f"Unmuted {shown(_scope(each))}." for each in ended) or "Nothing was muted.")
+
+
+@command
+def list_mutes(session: Session, as_json: AsJson = False) -> None:
+    """List the mutes in force."""
+    with session.database() as database:
+        mutes = alerts.list_mutes(database)
+    if as_json:
+        print_json([each._asdict() for each in mutes])
+    else:
+        rows = [(m.mute_id, _scope(m), m.muted_until, m.muted_by, m.reason) for m in mutes]
+        print_table(["Mute", "Covers", "Until", "By", "Reason"], rows)
+
+
+@command
+def list_alerts(
+    session: Session,
+    schedule_id: Annotated[str | None, schedule_option("Those about this schedule.")] = None,
+    limit: Annotated[str | None, option("limit", f"Default: {DEFAULT_LIMIT}.", "N")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the last week's alerts, newest first."""
+    most = read_flag_value("limit", count_up_to(MOST_ALERTS), limit) or DEFAULT_LIMIT
+    with session.database() as database:
+        found = alerts.list_alerts(database, schedule_id, most)
+    if as_json:
+        print_json([each._asdict() for each in found])
+        return
+    print_table(
+        ["When", "Event", "Phase", "Schedule", "Node", "Code", "Sent", "Detail"],
+        [
+            (
+                *(each.created_at, each.event, each.phase, each.schedule_id, each.hostname),
+                *(each.returncode, _fate(each), (each.detail or "")[:60]),
+            )
+            for each in found
+        ],
+    )
+
+
+def mute_in_words(mute: Mute) -> str:
+    return f"{_scope(mute)} until {shown(mute.muted_until)}"
+
+
+def _fate(alert: LoggedAlert) -> str:
+    refusals = f", refused by {', '.join(alert.refused_by)}" if alert.refused_by else ""
+    return ("yes" if alert.delivered_at else "no") + refusals
+
+
+def _scope(mute: Mute) -> str:
+    parts = {"for": mute.schedule_ids, "tagged": mute.tags, "on server": mute.server_id}
+    limits = [f"{word} {shown(value)}" for word, value in parts.items() if value is not None]
+    return " ".join(["alerts", *limits]) if limits else "all alerts"

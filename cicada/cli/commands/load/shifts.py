@@ -1,0 +1,171 @@
+"""`smart_schedule`, and its actions."""
+
+import inspect
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from cicada.cli.app import (
+    Session,
+    command,
+    option,
+    parameter,
+    read_flag_value,
+    schedule_option,
+    set_parameters,
+)
+from cicada.cli.commands.load.load_change import print_load_change
+from cicada.cli.render import print_json, print_table, shown
+from cicada.core.errors import BadInputError
+from cicada.core.schedule.values import read_integer, text_of_at_most
+from cicada.operations.wording import counted, named
+
+if TYPE_CHECKING:
+    from cicada.operations.load.shifts import Shifted
+
+LONGEST_REASON = 255
+# Those of the genetic algorithm in Wise's Cicada.
+TUNING_FLAGS = (
+    *("num_generations", "sol_per_pop", "num_parents_mating", "mutation_percent_genes"),
+    *("parent_selection_type", "crossover_type", "mutation_type", "keep_elitism"),
+)
+
+
+class Action(StrEnum):
+    OPTIMISE = "optimise"
+    ROLLBACK = "rollback"
+    BLOCKLIST = "blocklist"
+
+
+_FLAGS_OF = {
+    Action.OPTIMISE: {"server_id", "random_seed", "dry_run", "commit", *TUNING_FLAGS},
+    Action.ROLLBACK: {"server_id", "schedule_id", "full", "previous", "dry_run", "commit"},
+    Action.BLOCKLIST: {"schedule_id", "remove", "reason", "json"},
+}
+
+
+def _flags(
+    session: Session,
+    action: Annotated[Action, typer.Argument(metavar="[optimise|rollback|blocklist]")] = (
+        Action.OPTIMISE
+    ),
+    server_id: Annotated[str | None, option("server_id", "Only this node.", "N")] = None,
+    schedule_id: Annotated[str | None, schedule_option("rollback, blocklist: this one.")] = None,
+    dry_run: Annotated[bool, option("dry_run", "Print the plan, and change nothing.")] = False,
+    random_seed: Annotated[str | None, option("random_seed", "Default: 0.", "N")] = None,
+    full: Annotated[bool, option("full", "rollback: clear the shifts.")] = False,
+    previous: Annotated[bool, option("previous", "rollback: go back one snapshot.")] = False,
+    remove: Annotated[bool, option("remove", "blocklist: take it off the list.")] = False,
+    reason: Annotated[str | None, option("reason", "blocklist: why.", "TEXT")] = None,
+    json: Annotated[bool, option("json", "blocklist: print the list as JSON.")] = False,
+    commit: Annotated[bool, typer.Option("--commit", hidden=True)] = False,
+) -> None:
+    """Only its signature is used."""
+
+
+def smart_schedule(session: Session, action: Action, **flags: Any) -> None:
+    """Shift start minutes to lower each node's peak load. It acts at once, unless --dry_run.
+
+    `rollback` takes shifts back. `blocklist` exempts a schedule, or lists those that are exempt.
+    """
+    given = {name: value for name, value in flags.items() if value not in (None, False)}
+    if strays := sorted(given.keys() - _FLAGS_OF[action]):
+        raise BadInputError(
+            f"--{strays[0]} does not go with {action}. See: cicada smart_schedule --help"
+        )
+    if given.keys() >= {"commit", "dry_run"}:
+        raise BadInputError("Give --commit or --dry_run, not both.")
+    for name in given.keys() & {"server_id", "random_seed"}:
+        given[name] = read_flag_value(name, read_integer, given[name])
+    actions = {
+        Action.OPTIMISE: _optimise,
+        Action.ROLLBACK: _roll_back,
+        Action.BLOCKLIST: _blocklist,
+    }
+    actions[action](session, given)
+
+
+set_parameters(
+    smart_schedule,
+    [
+        *inspect.signature(_flags).parameters.values(),
+        *(
+            parameter(name, Annotated[str | None, typer.Option(f"--{name}", hidden=True)])
+            for name in TUNING_FLAGS
+        ),
+    ],
+)
+command(smart_schedule)
+
+
+def _optimise(session: Session, given: Mapping[str, Any]) -> None:
+    from cicada.operations.load import shifts
+
+    if tuning := [f"--{name}" for name in TUNING_FLAGS if name in given]:
+        print(f"Not needed, as this is no genetic algorithm: {', '.join(tuning)}.")
+    commit = "dry_run" not in given
+    with session.database() as database:
+        plans, done = shifts.optimise(
+            database, given.get("server_id"), seed=given.get("random_seed", 0), commit=commit
+        )
+    for plan in plans:
+        result = f"-> {plan.load_after}" if plan.masks else "and no shift that lowers it"
+        print(f"Server {plan.server_id}: peak load {plan.load_before} {result}.")
+        for reason, schedule_ids in plan.left_alone.items():
+            print(f"  Left alone because of {reason}: {shown(named(schedule_ids))}")
+    _print_shifted(done, commit)
+
+
+def _roll_back(session: Session, given: Mapping[str, Any]) -> None:
+    from cicada.operations.load import shifts
+
+    if ("full" in given) == ("previous" in given):
+        raise BadInputError("Give either --full or --previous.")
+    commit = "dry_run" not in given
+    with session.database() as database:
+        done = shifts.roll_back(
+            database,
+            full="full" in given,
+            server_id=given.get("server_id"),
+            schedule_id=given.get("schedule_id"),
+            commit=commit,
+        )
+    _print_shifted(done, commit)
+
+
+def _blocklist(session: Session, given: Mapping[str, Any]) -> None:
+    from cicada.operations.load import shifts
+
+    schedule_id = given.get("schedule_id")
+    if schedule_id is None and given.keys() - {"json"}:
+        raise BadInputError("Say which schedule, with --schedule_id.")
+    if schedule_id is not None and "json" in given:
+        raise BadInputError("--json is for the list. Leave out --schedule_id.")
+    reason = read_flag_value("reason", text_of_at_most(LONGEST_REASON), given.get("reason"))
+    with session.database() as database:
+        if "json" in given:
+            print_json([each._asdict() for each in shifts.list_blocklist(database)])
+        elif schedule_id is None:
+            print_table(["Schedule ID", "Since", "Reason"], shifts.list_blocklist(database))
+        elif "remove" in given:
+            state = "is off" if shifts.unblock(database, schedule_id) else "was not on"
+            print(f"{shown(schedule_id)} {state} the blocklist.")
+        else:
+            cleared = ", and its shift is cleared" * shifts.block(database, schedule_id, reason)
+            print(f"{shown(schedule_id)} is on the blocklist{cleared}.")
+
+
+def _print_shifted(done: "Shifted", commit: bool) -> None:
+    if not done.shifts:
+        print("No mask needs to change.")
+        return
+    print_table(["Schedule ID", "Server", "From", "To"], done.shifts)
+    print_load_change(done.load)
+    what = counted(len(done.shifts), "schedule")
+    print(
+        f"\nRe-timed {what}."
+        if commit
+        else f"\nNothing was changed. To re-time {what}, leave out --dry_run."
+    )

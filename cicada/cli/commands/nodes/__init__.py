@@ -1,0 +1,1 @@
+"""Commands about nodes, agents and workers."""

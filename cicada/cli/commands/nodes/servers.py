@@ -1,0 +1,145 @@
+"""Commands about nodes."""
+
+import os
+from typing import Annotated
+
+from cicada.cli.app import (
+    AsJson,
+    Session,
+    command,
+    option,
+    read_flag_value,
+    those_given,
+)
+from cicada.cli.phrases import server_state, server_title
+from cicada.cli.render import print_json, print_table, shown
+from cicada.core.schedule.values import read_integer
+from cicada.node import crontab
+from cicada.operations.nodes import drain, servers
+from cicada.operations.wording import counted, named
+from cicada.store.connection.database import Database
+from cicada.store.queries.servers import Server
+
+NodeOrThis = Annotated[str | None, option("server_id", "The node. Default: this one.", "N")]
+NodeTags = Annotated[str | None, option("tags", "In place of the tags it has.", "A,B")]
+MaxJobs = Annotated[str | None, option("max_jobs", "How many jobs it runs at once.", "N")]
+
+_OUTCOMES = {
+    "registered": "Registered {name} as server {id}.",
+    "unchanged": "{name} is already registered, as server {id}.",
+    "replaced": "This machine is now {name}, server {id}. The old one is locked out.",
+}
+
+
+@command
+def register_server(
+    session: Session,
+    tags: NodeTags = None,
+    max_jobs: MaxJobs = None,
+    install_crontab: Annotated[
+        bool, option("install_crontab", "Add the agent's line to this user's crontab.")
+    ] = False,
+    replace: Annotated[
+        bool, option("replace", "Take the node over from another machine, and lock that one out.")
+    ] = False,
+) -> None:
+    """Add this machine as a node. Safe to repeat."""
+    config, given = session.config, those_given(tags=tags, max_jobs=max_jobs)
+    variables = os.environ | {"CICADA_ENV": config.environment or ""}
+    line = crontab.agent_line(config.path, variables) if install_crontab else None
+    with session.database() as database:
+        server, outcome = servers.register_server(
+            database, config.node, replace=replace, given=given
+        )
+    print(_OUTCOMES[outcome].format(name=shown(server.hostname), id=server.server_id))
+    if given:
+        print(_settings_of(server))
+    if server.is_enabled != 1:
+        print("It is disabled. To enable it: cicada update_server --is_enabled=1")
+    if line:
+        is_new = crontab.install_line(line)
+        print(f"Added to the crontab: {line}" if is_new else "The crontab already runs the agent.")
+    elif outcome != "unchanged":
+        print("To have cron start its agent: cicada register_server --install_crontab")
+
+
+@command
+def list_servers(session: Session, as_json: AsJson = False) -> None:
+    """List the nodes, with when each was last seen and what it is running."""
+    with session.database() as database:
+        found = servers.list_servers(database)
+    if as_json:
+        print_json([server._asdict() for server in found])
+        return
+    _print_servers(found)
+
+
+@command
+def update_server(
+    session: Session,
+    server_id: NodeOrThis = None,
+    is_enabled: Annotated[str | None, option("is_enabled", "Whether it runs jobs.", "0|1")] = None,
+    tags: NodeTags = None,
+    max_jobs: MaxJobs = None,
+) -> None:
+    """Enable, disable, tag or limit a node. An empty value clears a setting."""
+    given = those_given(is_enabled=is_enabled, tags=tags, max_jobs=max_jobs)
+    with session.database() as database:
+        server = servers.update_server(database, chosen_node(session, database, server_id), given)
+    print(f"Updated {server_title(server)}. {_settings_of(server)}")
+
+
+@command
+def delete_server(
+    session: Session, server_id: Annotated[str, option("server_id", "The node.", "N")]
+) -> None:
+    """Delete a node that has no schedules and no runs. Its log stays."""
+    with session.database() as database:
+        server = servers.delete_server(database, chosen_node(session, database, server_id))
+        deserted = drain.deserted_by(database, server)
+    print(f"Deleted {server_title(server)}. Remove its crontab line or its service too.")
+    if deserted:
+        print(f"Their pools have no live node now: {shown(named(deserted))}")
+
+
+@command
+def stop_agent(session: Session, server_id: NodeOrThis = None) -> None:
+    """Have a node's agent stop claiming, and leave when its jobs end."""
+    with session.database() as database:
+        server = servers.stop_agent(database, chosen_node(session, database, server_id))
+    after = f" after {counted(server.running, 'run')}" if server.running else ""
+    print(f"Asked the agent of {server_title(server)}, if one is at work, to stop{after}.")
+    print(
+        "A crontab line will start another. To keep the node idle: "
+        f"cicada update_server --server_id={server.server_id} --is_enabled=0"
+    )
+
+
+def _print_servers(found: list[Server]) -> None:
+    print_table(
+        [
+            *("ID", "Name", "State", "Last seen", "Schedules", "Running", "Waiting"),
+            *("Max jobs", "Tags", "Zone", "Version"),
+        ],
+        (
+            [
+                *(each.server_id, each.hostname, server_state(each), each.last_seen),
+                *(each.schedules, each.running, each.waiting),
+                *(each.max_jobs, each.tags, each.timezone, each.version),
+            ]
+            for each in found
+        ),
+    )
+
+
+def chosen_node(session: Session, database: Database, server_id: str | None) -> int:
+    if server_id is None:
+        return servers.node_id(database, session.config.node)
+    return int(read_flag_value("server_id", read_integer, server_id))
+
+
+def _settings_of(server: Server) -> str:
+    return (
+        f"It is {'enabled' if server.is_enabled == 1 else 'disabled'}. "
+        f"Tags: {shown(server.tags) or 'none'}. Max jobs: {server.max_jobs or 'no limit'}."
+    )

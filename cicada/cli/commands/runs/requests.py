@@ -1,0 +1,172 @@
+"""Commands that start runs and show them."""
+
+import re
+import sys
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, NoReturn
+
+from cicada.cli.app import (
+    AsJson,
+    ScheduleId,
+    Session,
+    command,
+    option,
+    read_flag_value,
+    schedule_option,
+)
+from cicada.cli.phrases import warn_if_silent
+from cicada.cli.render import print_json, print_table, shown, shown_bytes, shown_seconds
+from cicada.core.errors import BadInputError
+from cicada.core.runs import STATUSES, Run
+from cicada.core.schedule.values import count_up_to, read_instant
+from cicada.core.time.durations import parse_duration
+from cicada.core.time.zones import zone_of
+from cicada.node.zone import local_zone_name
+from cicada.operations.runs import local_run, requests
+from cicada.operations.runs.output import OutputReader, follow_attempts
+from cicada.operations.runs.requests import Request
+from cicada.store.connection.database import Database
+
+MOST_LISTED_RUNS = 1_000_000
+
+OneSchedule = Annotated[str | None, schedule_option()]
+Follow = Annotated[bool, option("follow", "Print the output until the run ends.")]
+
+
+@command
+def exec_schedule(session: Session, schedule_id: ScheduleId) -> None:
+    """Run a schedule here and now, print its output, and exit with its status."""
+    with session.database() as database:
+        _exit_as(local_run.exec_schedule(database, session.config, schedule_id, _write))
+
+
+@command
+def run_schedule(
+    session: Session,
+    schedule_id: ScheduleId,
+    parameters: Annotated[str | None, option("parameters", "For this run only.", "TEXT")] = None,
+    follow: Follow = False,
+) -> None:
+    """Ask a schedule's node or pool to run it. With --follow, exit as its last attempt did."""
+    with session.database() as database:
+        request = requests.request_run(database, schedule_id, parameters, needs_id=follow)
+        answer_request(database, request, follow)
+
+
+@command
+def release_run(
+    session: Session, run_id: Annotated[str, option("run_id", "A run that shows as lost.", "ID")]
+) -> None:
+    """Give your word that a lost run is dead, so that its schedule can go on."""
+    with session.database() as database:
+        run = requests.release_run(database, run_id)
+    print(f"Released the run. {shown(run.schedule_id)} may start again.")
+    print(f"To repeat this run: cicada retry_run --run_id={shown(run_id)}")
+
+
+@command
+def list_runs(
+    session: Session,
+    schedule_id: OneSchedule = None,
+    status: Annotated[str | None, option("status", f"{', '.join(STATUSES)}.", "STATUS")] = None,
+    since: Annotated[str | None, option("since", "2h, yesterday or a date.", "D")] = None,
+    limit: Annotated[str, option("limit", "How many. Default: 50.", "N")] = "50",
+    as_json: AsJson = False,
+) -> None:
+    """List runs, newest first."""
+    start = read_flag_value("since", read_duration_or_instant, since)
+    most = read_flag_value("limit", count_up_to(MOST_LISTED_RUNS), limit)
+    with session.database() as database:
+        found = requests.list_runs(
+            database, schedule_id=schedule_id, status=status, since=start, limit=most
+        )
+    if as_json:
+        print_json([run._asdict() for run in found])
+        return
+    print_table(
+        [
+            *("Started", "Schedule ID", "Server", "Status", "Code", "Took", "CPU", "Memory"),
+            *("Tick", "Attempt", "Run ID"),
+        ],
+        map(_cells_of, found),
+    )
+    print_why_still_running(found)
+
+
+def print_why_still_running(found: list[Run]) -> None:
+    """Of those that were stopped, and wait for a process that Cicada may not signal."""
+    for run in found:
+        if run.status == "running" and run.error_detail:
+            print(f"Run {run.schedule_log_id}: {shown(run.error_detail)}.")
+
+
+@command
+def show_output(
+    session: Session,
+    schedule_id: OneSchedule = None,
+    run_id: Annotated[str | None, option("run_id", "The run.", "ID")] = None,
+    follow: Follow = False,
+) -> None:
+    """Print the bytes that a run wrote, or a schedule's latest run."""
+    if (schedule_id is None) == (run_id is None):
+        raise BadInputError("Give either --schedule_id or --run_id.")
+    with session.database() as database:
+        if run_id is None:
+            run_id = requests.latest_run_id(database, schedule_id or "", or_waiting=follow)
+        reader = OutputReader(database, run_id, _write)
+        if follow:
+            reader.follow()
+        else:
+            reader.read()
+
+
+def answer_request(database: Database, request: Request, follow: bool) -> None:
+    if not request.run_ids:
+        print(
+            f"Set adhoc_execute, for the next pass of Wise's agent on {shown(request.place.name)}."
+        )
+        return
+    warn_if_silent(request.place)
+    if follow:
+        ended = [follow_attempts(database, id_, _write, _announce_retry) for id_ in request.run_ids]
+        _exit_as(next((run for run in ended if run.exit_status), ended[0]))
+    watches = [f"cicada show_output --run_id={run_id} --follow" for run_id in request.run_ids]
+    gap = " " if len(watches) == 1 else "\n  "
+    print(f"Asked {shown(request.place.name)} to run it. To watch:", *watches, sep=gap)
+
+
+def _announce_retry(failed: Run, start: datetime) -> None:
+    outcome = f"attempt {failed.attempt} {failed.status.replace('_', ' ')}"
+    print(f"cicada: {outcome}. The next is at {shown(start)}.", file=sys.stderr)
+
+
+def _write(data: bytes) -> None:
+    sys.stdout.buffer.write(data)
+    sys.stdout.buffer.flush()
+
+
+def _exit_as(run: Run) -> NoReturn:
+    # A failure's detail is the end of its output, if it had any, and that has been printed.
+    if run.error_detail and not (run.status == "failed" and run.output_bytes):
+        print(f"cicada: {run.status}: {shown(run.error_detail)}", file=sys.stderr)
+    sys.exit(run.exit_status)
+
+
+def read_duration_or_instant(text: str) -> timedelta | datetime:
+    is_date = re.match(r"\s*\d+([-/]|\.\d+\.|T)", text) or re.search(r"[A-Za-z]{3}", text)
+    if not is_date:
+        return parse_duration(text)
+    now = datetime.now(UTC)
+    since = read_instant(text, zone_of(local_zone_name()), now)
+    if since > now and re.search(r"[A-Za-z]{3}", text):
+        raise BadInputError(f"{text!r} is in the future. Write 'last monday' or '2 hours ago'.")
+    return since
+
+
+def _cells_of(run: Run) -> list[object]:
+    took = (run.end_time - run.start_time).total_seconds() if run.end_time else None
+    return [
+        *(run.start_time, run.schedule_id, run.worker or run.server_id, run.status, run.returncode),
+        *(shown_seconds(took), shown_seconds(run.cpu_seconds), shown_bytes(run.max_rss_bytes)),
+        *(run.scheduled_for, run.attempt, run.schedule_log_id),
+    ]

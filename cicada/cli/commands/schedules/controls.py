@@ -1,0 +1,137 @@
+"""Commands that pause, resume, abort, restart and kill schedules."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any
+
+from cicada.cli.app import (
+    ScheduleIds,
+    Session,
+    Tags,
+    command,
+    option,
+    read_flag_value,
+    set_parameters,
+)
+from cicada.cli.render import shown
+from cicada.core.errors import CicadaError
+from cicada.core.schedule.values import read_integer
+from cicada.operations.schedules import controls
+from cicada.operations.schedules.controls import Pauses
+from cicada.operations.schedules.selection import Selector
+from cicada.operations.wording import counted, named
+from cicada.store.queries.controls import Aborted
+
+Until = Annotated[
+    str | None, option("until", "Resume by itself: 18:00, 2h, tomorrow 6:00 or a date.", "TIME")
+]
+Reason = Annotated[str | None, option("reason", "Why, for others to read.", "TEXT")]
+
+
+def _selector(
+    schedule_ids: ScheduleIds = None,
+    tags: Tags = None,
+    group: Annotated[str | None, option("schedule_group_id", "Those of this group.", "N")] = None,
+    server_id: Annotated[str | None, option("server_id", "Those of this node.", "N")] = None,
+    everything: Annotated[bool, option("all", "Every schedule.")] = False,
+) -> Selector:
+    return Selector(
+        schedule_ids or (),
+        tags or (),
+        read_flag_value("schedule_group_id", read_integer, group),
+        read_flag_value("server_id", read_integer, server_id),
+        everything,
+    )
+
+
+def _control(function: Callable[..., None]) -> Callable[..., None]:
+    """Make a command of a function that takes a Session, a Selector and then its own flags."""
+    selecting = inspect.signature(_selector).parameters
+    session, _, *own = inspect.signature(function).parameters.values()
+
+    @wraps(function)
+    def call(session: Session, **flags: Any) -> None:
+        selector = _selector(**{name: flags.pop(name) for name in selecting})
+        function(session, selector, **flags)
+
+    set_parameters(call, [session, *selecting.values(), *own])
+    return command(call)
+
+
+@_control
+def pause_schedules(
+    session: Session, selector: Selector, until: Until = None, reason: Reason = None
+) -> None:
+    """Start no ticks until resumed. A run that is going finishes."""
+    with session.database() as database:
+        done = controls.pause_schedules(database, selector, until=until, reason=reason)
+    _print_pauses(done.pauses)
+    if done.left_to_wise:
+        raise CicadaError(
+            f"Not paused, as Wise's agent knows no pause, {_schedules(done.left_to_wise)}. "
+            "To stop those, set is_enabled=0."
+        )
+
+
+@_control
+def resume_schedules(session: Session, selector: Selector) -> None:
+    """End a pause. Its ticks are not caught up."""
+    with session.database() as database:
+        resumed, disabled = controls.resume_schedules(database, selector)
+    print(f"Resumed {_schedules(resumed)}" if resumed else "None of them was paused.")
+    if disabled:
+        print(f"Still disabled: {shown(named(disabled))}")
+
+
+@_control
+def abort_schedules(session: Session, selector: Selector) -> None:
+    """Stop the runs that are going, and cancel retries and backfills."""
+    with session.database() as database:
+        _print_aborted(controls.abort_schedules(database, selector))
+
+
+@_control
+def restart_schedules(session: Session, selector: Selector) -> None:
+    """Abort, resume and run now."""
+    with session.database() as database:
+        done = controls.restart_schedules(database, selector)
+    _print_aborted(done.aborted)
+    if done.resumed:
+        print(f"Resumed {_schedules(done.resumed)}")
+    if done.started:
+        print(f"Asked for a run of {_schedules(done.started)}")
+    if done.not_started:
+        print(f"Not run, as it or its node is disabled: {shown(named(done.not_started))}")
+
+
+@_control
+def kill_schedules(
+    session: Session, selector: Selector, until: Until = None, reason: Reason = None
+) -> None:
+    """Abort, pause, and withdraw the adhoc runs that wait."""
+    with session.database() as database:
+        done = controls.kill_schedules(database, selector, until=until, reason=reason)
+    _print_aborted(done.aborted)
+    if done.withdrawn:
+        print(f"Withdrew {counted(done.withdrawn, 'adhoc request')}.")
+    _print_pauses(done.pauses)
+
+
+def _schedules(schedule_ids: list[str]) -> str:
+    return f"{counted(len(schedule_ids), 'schedule')}: {shown(named(schedule_ids))}"
+
+
+def _print_pauses(pauses: Pauses) -> None:
+    for until, schedule_ids in pauses.items():
+        print(f"Paused, until {shown(until) or 'resumed'}, {_schedules(schedule_ids)}")
+
+
+def _print_aborted(aborted: Aborted) -> None:
+    if aborted.stopped:
+        names = shown(named(sorted(set(aborted.stopped))))
+        print(f"Aborting {counted(len(aborted.stopped), 'run')}: {names}")
+    else:
+        print("No run was going.")
+    if aborted.cancelled:
+        print(f"Cancelled {counted(aborted.cancelled, 'waiting attempt')}.")

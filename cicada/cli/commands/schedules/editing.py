@@ -1,0 +1,113 @@
+"""Commands that make, change and delete schedules."""
+
+import inspect
+import shlex
+from collections.abc import Callable
+from typing import Annotated
+
+from cicada.cli.app import (
+    ScheduleId,
+    Session,
+    command,
+    option,
+    parameter,
+    set_parameters,
+    those_given,
+)
+from cicada.cli.phrases import (
+    pause_in_words,
+    place_notes,
+    pool_in_words,
+    ticks_in_zone,
+    when_in_words,
+)
+from cicada.cli.render import shown
+from cicada.core.masks.ticks import kind_of
+from cicada.core.schedule.fields import SETTABLE_FIELDS, Field
+from cicada.core.schedule.kinds import VARIABLES
+from cicada.operations.nodes import servers
+from cicada.operations.schedules import editing, reports
+from cicada.operations.schedules.editing import MOST_TICKS_UNASKED
+from cicada.operations.schedules.reports import Details
+from cicada.operations.wording import counted
+
+
+def _flag_for(name: str, field: Field) -> inspect.Parameter:
+    flag = option(name, field.meaning, field.kind.name)
+    if field.kind is VARIABLES:
+        return parameter(name, Annotated[list[str] | None, flag])
+    return parameter(name, Annotated[str | None, flag])
+
+
+def _with_a_flag_for_each_field(function: Callable[..., None]) -> Callable[..., None]:
+    *named, _fields = inspect.signature(function).parameters.values()
+    flags = [_flag_for(name, field) for name, field in SETTABLE_FIELDS.items()]
+    set_parameters(function, named + flags)
+    return function
+
+
+@command
+@_with_a_flag_for_each_field
+def upsert_schedule(
+    session: Session,
+    schedule_id: ScheduleId,
+    commit: Annotated[
+        bool, option("commit", f"Allow a backlog of over {MOST_TICKS_UNASKED:,} ticks.")
+    ] = False,
+    **fields: object,
+) -> None:
+    """Create a schedule, or change the fields given. An empty value clears a field."""
+    given, defaults = those_given(**fields), session.config.defaults
+    with session.database() as database:
+        done = editing.upsert_schedule(
+            database, schedule_id, given, defaults=defaults, commit=commit
+        )
+        details = reports.schedule_details(database, schedule_id)
+        server_id = details.summary.schedule.server_id
+        server = None if server_id is None else servers.get_server(database, server_id)
+    where = f" on server {server_id} ({shown(server.hostname)})" if server else ""
+    if details.summary.schedule.server_tags:
+        where = f" on {pool_in_words(details.summary.schedule)}"
+    print(f"{'Created' if done.is_new else 'Updated'} {shown(schedule_id)}{where}.")
+    if done.dropped_variables:
+        print(f"Dropped from env: {shown(done.dropped_variables)}")
+    if done.adopted_mask:
+        print(f"The mask keeps its meaning from Wise's Cicada, as {done.adopted_mask!r}.")
+    if details.summary.needs_shell:
+        print(f"It needs a shell. {shown(details.summary.needs_shell)}")
+    for note in place_notes(details.summary):
+        print(note)
+    _print_outlook(details)
+    if server and server.is_enabled != 1:
+        print("Its server is disabled, so it will not run.")
+
+
+@command
+def delete_schedule(
+    session: Session,
+    schedule_id: ScheduleId,
+    if_exists: Annotated[bool, option("if_exists", "Exit 0 even if there is none.")] = False,
+) -> None:
+    """Delete a schedule. Its log stays, and a run that is going finishes."""
+    with session.database() as database:
+        existed = editing.delete_schedule(database, schedule_id, if_exists=if_exists)
+    print(f"Deleted {shown(schedule_id)}." if existed else f"There is no {shown(schedule_id)}.")
+
+
+def _print_outlook(details: Details) -> None:
+    summary, schedule = details.summary, details.summary.schedule
+    if summary.problem:
+        print(f"It is still invalid. {shown(summary.problem)}")
+    else:
+        print(f"{when_in_words(schedule)}.")
+        if kind_of(schedule.mask) not in ("reboot", "manual"):
+            print(f"Next ticks ({summary.zone}): {ticks_in_zone(summary) or 'none'}")
+    if details.backlog:
+        once = "" if schedule.is_enabled else " once it is enabled"
+        print(f"{counted(details.backlog, 'past tick')} will run{once}, oldest first.")
+    if summary.is_paused:
+        print(pause_in_words(schedule))
+    if not schedule.is_enabled:
+        flags = shown(shlex.quote(f"--schedule_id={schedule.schedule_id}")) + " --is_enabled=1"
+        flags += " --commit" if details.backlog > MOST_TICKS_UNASKED else ""
+        print(f"It is disabled. To enable it: cicada upsert_schedule {flags}")

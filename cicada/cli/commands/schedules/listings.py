@@ -1,0 +1,227 @@
+"""Commands that show schedules and their ticks."""
+
+import json
+from datetime import UTC, datetime
+from typing import Annotated
+
+from cicada.cli.app import (
+    AsJson,
+    ScheduleId,
+    Session,
+    ShowEnv,
+    Tags,
+    command,
+    option,
+    read_flag_value,
+)
+from cicada.cli.commands.runs.requests import print_why_still_running
+from cicada.cli.phrases import (
+    pause_in_words,
+    place_notes,
+    runner_of,
+    ticks_in_zone,
+    when_in_words,
+    why_it_waits,
+)
+from cicada.cli.render import print_details, print_json, print_table, shown, shown_instant
+from cicada.core.masks.words import in_words
+from cicada.core.schedule.values import count_up_to, read_instant, read_integer
+from cicada.core.time.zones import zone_of
+from cicada.core.timing import timing_from
+from cicada.node.zone import local_zone_name
+from cicada.operations.nodes import servers
+from cicada.operations.runs import requests
+from cicada.operations.schedules import reports
+from cicada.operations.schedules.reports import Details, Summary
+from cicada.operations.wording import MOST_NAMED, counted, named, release_command
+
+MOST_NEXT_RUNS = 10_000
+
+
+@command
+def show_schedule(
+    session: Session, schedule_id: ScheduleId, show_env: ShowEnv = False, as_json: AsJson = False
+) -> None:
+    """Show a schedule's fields, next ticks, last result, waiting runs and skipped ticks."""
+    with session.database() as database:
+        details = reports.schedule_details(database, schedule_id, show_env=show_env)
+        going = (
+            requests.list_runs(
+                database, schedule_id=schedule_id, status="running", limit=MOST_NAMED
+            )
+            if any(run.started_at for run in details.active_runs)
+            else []
+        )
+    summary = details.summary
+    if as_json:
+        print_json(
+            reports.schedule_row(summary)
+            | {
+                "next_ticks": summary.next_ticks,
+                "backlog": details.backlog,
+                "dependants": details.dependants,
+                "active_runs": [run._asdict() for run in details.active_runs],
+                "skipped_ticks": [skip._asdict() for skip in details.skipped_ticks],
+            }
+        )
+        return
+    rows = reports.schedule_row(summary) | {
+        "in_words": None if summary.problem else when_in_words(summary.schedule),
+        "next_ticks": ticks_in_zone(summary),
+    }
+    if summary.schedule.data is not None:
+        rows["data"] = json.dumps(summary.schedule.data, ensure_ascii=False)
+    del rows["next_tick"], rows["is_paused"], rows["live_nodes"], rows["moving_from"]
+    for name in ("first_run_date", "last_run_date", "first_run_at"):
+        if date := getattr(summary.schedule, name):
+            rows[name] = shown_instant(date, summary.zone)
+    print_details(rows)
+    _print_goings_on(details)
+    print_why_still_running(going)
+
+
+@command
+def list_schedule_ids(session: Session, as_json: AsJson = False) -> None:
+    """List every schedule's server, id and description."""
+    with session.database() as database:
+        names = reports.list_names(database)
+    if as_json:
+        print_json([name._asdict() for name in names])
+    else:
+        print_table(["Server ID", "Schedule ID", "Description"], names)
+
+
+@command
+def list_schedules(
+    session: Session,
+    server_id: Annotated[str | None, option("server_id", "Only this node's.", "N")] = None,
+    tags: Tags = None,
+    show_env: ShowEnv = False,
+    as_json: AsJson = False,
+) -> None:
+    """List schedules with their last result and next tick."""
+    with session.database() as database:
+        found = reports.list_schedules(
+            database,
+            read_flag_value("server_id", read_integer, server_id),
+            tags or (),
+            show_env=show_env,
+        )
+    if as_json:
+        print_json([reports.schedule_row(summary) for summary in found])
+        return
+    print_table(
+        [
+            "Schedule ID",
+            "Server",
+            "Mask",
+            "State",
+            "Last result",
+            "Last start",
+            "Next tick",
+            "Tags",
+        ],
+        (
+            [
+                *(each.schedule.schedule_id, _where(each), _when(each)),
+                *(_state_of(each), each.last_run.last_status, each.last_run.last_start_time),
+                *(each.next_tick, each.schedule.tags),
+            ]
+            for each in found
+        ),
+    )
+
+
+@command
+def list_server_schedules(
+    session: Session, show_env: ShowEnv = False, as_json: AsJson = False
+) -> None:
+    """List what is due on this node in this minute. Changes nothing."""
+    with session.database() as database:
+        server_id = servers.node_id(database, session.config.node)
+        due = reports.due_this_minute(database, server_id, show_env=show_env)
+    if as_json:
+        print_json([schedule._asdict() for schedule in due])
+        return
+    print_table(
+        ["Schedule ID", "Runs", "Order", "Command"],
+        (
+            [each.schedule_id, "async" if each.is_async else "sync", each.schedule_order, each.line]
+            for each in due
+        ),
+    )
+
+
+@command
+def next_runs(
+    _session: Session,
+    interval_mask: Annotated[str, option("interval_mask", "The mask to try.", "MASK")],
+    timezone: Annotated[str | None, option("timezone", "Default: this machine's.", "ZONE")] = None,
+    after: Annotated[str | None, option("after", "Default: now.", "TIME")] = None,
+    count: Annotated[str, option("count", "How many. Default: 5.", "N")] = "5",
+    as_json: AsJson = False,
+) -> None:
+    """Print a mask in words, and its next ticks. Needs no database."""
+    zone_name = timezone or local_zone_name()
+    zone = read_flag_value("timezone", zone_of, zone_name)
+    now = datetime.now(UTC)
+    start = read_flag_value("after", lambda text: read_instant(text, zone, now), after) or now
+    ticks = timing_from(interval_mask, zone_name, since=start).upcoming(
+        start, read_flag_value("count", count_up_to(MOST_NEXT_RUNS), count)
+    )
+    if as_json:
+        print_json(ticks)
+        return
+    print(f"{in_words(interval_mask)} ({zone}).")
+    for tick in ticks:
+        print(f"{shown_instant(tick, zone)}  {tick.astimezone(zone):%a}")
+
+
+def _print_goings_on(details: Details) -> None:
+    for note in place_notes(details.summary):
+        print(note)
+    if details.summary.is_paused:
+        print(pause_in_words(details.summary.schedule))
+    if details.dependants:
+        print(f"These run after it: {shown(named(details.dependants))}")
+    if details.backlog:
+        print(f"It has {counted(details.backlog, 'past tick')} to catch up.")
+    for run in details.active_runs[:MOST_NAMED]:
+        where = f" on {runner_of(run)}" if run.worker or run.server_id is not None else ""
+        if run.is_lost:
+            print(f"Run {run.run_id} is lost{where}. If it is dead: {release_command(run.run_id)}")
+        elif run.started_at:
+            print(f"Run {run.run_id} is running since {shown(run.started_at)}{where}.")
+        else:
+            print(f"Run {run.run_id} is waiting{where}: {why_it_waits(run)}.")
+    if rest := details.active_runs[MOST_NAMED:]:
+        print(f"And {counted(len(rest), 'more run')}.")
+    for skip in details.skipped_ticks:
+        span = shown(skip.first_tick) + f" to {shown(skip.last_tick)}" * (skip.tick_count > 1)
+        print(f"Skipped {skip.tick_count} ({skip.reason}): {span}")
+
+
+def _where(summary: Summary) -> str:
+    schedule = summary.schedule
+    if schedule.task_type:
+        return schedule.line
+    tags = ",".join(map(str, schedule.server_tags or ()))
+    place = f"{schedule.run_on} of {tags}" if tags else shown(schedule.server_id)
+    return place if summary.moving_from is None else f"{summary.moving_from} -> {place}"
+
+
+def _when(summary: Summary) -> str:
+    upstreams = summary.schedule.run_after
+    return f"after {shown(upstreams)}" if upstreams else summary.schedule.mask
+
+
+def _state_of(summary: Summary) -> str:
+    if summary.problem:
+        return "invalid"
+    if summary.schedule.is_running:
+        return "running, paused" if summary.is_paused else "running"
+    if summary.is_paused:
+        return "paused"
+    if summary.schedule.is_enabled and summary.live_nodes == 0:
+        return "no live worker" if summary.schedule.task_type else "no live node"
+    return "enabled" if summary.schedule.is_enabled else "disabled"

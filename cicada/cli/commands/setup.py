@@ -1,0 +1,107 @@
+"""Commands that set up a database or a shell."""
+
+import os
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from cicada import __version__
+from cicada.cli import completion
+from cicada.cli.app import AsJson, Session, command, option
+from cicada.cli.render import print_json, shown
+from cicada.core.errors import CicadaError
+from cicada.operations.setup import database as setup
+from cicada.operations.setup.adoption import Adoption
+from cicada.operations.wording import counted
+
+
+class LocalAction(StrEnum):
+    START = "start"
+    STOP = "stop"
+
+
+class Shell(StrEnum):
+    BASH = "bash"
+    ZSH = "zsh"
+    FISH = "fish"
+
+
+@command
+def init_db(
+    session: Session,
+    commit: Annotated[
+        bool, option("commit", "Adopt a database of Wise's Cicada. Default: show the plan.")
+    ] = False,
+) -> None:
+    """Create or upgrade the schema, or adopt that of Wise's Cicada. Safe to repeat."""
+    if adoption := setup.adopt_db(session.config.database, commit=commit):
+        _print_adoption(adoption)
+        return
+    before, after = setup.init_db(session.config.database, print)
+    if before == after:
+        print(f"The schema is up to date, at version {after}.")
+    else:
+        print(f"{'Upgraded' if before else 'Created'} the schema, at version {after}.")
+
+
+@command
+def local_db(
+    session: Session, action: Annotated[LocalAction, typer.Argument(metavar="start|stop")]
+) -> None:
+    """Start or stop a private PostgreSQL in the state folder."""
+    if action is LocalAction.STOP:
+        was_running = setup.stop_local_db(session.config_path, session.environment)
+        print(f"The private database {'has stopped' if was_running else 'was not running'}.")
+        print("No agent will start it until: cicada local_db start")
+        return
+    started = setup.start_local_db(session.config_path, session.environment)
+    print(f"The private database is running in {started.settings['host']}.")
+    if started.wrote_config:
+        print(f"Wrote {started.config_path}. Next: cicada register_server")
+    elif not started.is_configured:
+        settings = ", ".join(f"{key}: {value}" for key, value in started.settings.items())
+        print(f"Left {started.config_path} as it is. To use this one: db_cicada: {{{settings}}}")
+    if os.environ.get("CICADA_DB_URL"):
+        print("$CICADA_DB_URL is set, and other commands will use that database until it is unset.")
+
+
+@command
+def print_completion(
+    _session: Session, shell: Annotated[Shell, typer.Argument(metavar="bash|zsh|fish")]
+) -> None:
+    """Print a shell's completion script, for its start-up file to source."""
+    print(completion.script_for(shell.value))
+
+
+@command
+def version(_session: Session, as_json: AsJson = False) -> None:
+    """Print Cicada's version."""
+    if as_json:
+        print_json({"version": __version__})
+    else:
+        print(__version__)
+
+
+def _print_adoption(adoption: Adoption) -> None:
+    print(f"This is a database of Wise's Cicada, with {adoption.contents}.")
+    sections = {
+        "Tables": adoption.table_changes,
+        "Masks, rewritten to fire at the same times": adoption.mask_changes,
+        "is_running looks stuck. The node's switch clears it if the job is dead": adoption.stuck,
+        "Invalid, so they will not run once their nodes have switched": adoption.invalid,
+        "To be mended first": adoption.obstacles,
+    }
+    for title, lines in sections.items():
+        if lines:
+            print(f"\n{title}:", *map(shown, lines), sep="\n  ")
+    print(flush=True)
+    if adoption.obstacles:
+        raise CicadaError(
+            f"Nothing was changed. Mend the {counted(len(adoption.obstacles), 'obstacle')} "
+            "named above, and run init_db again."
+        )
+    if adoption.is_done:
+        print("Adopted it. Wise's agents go on working. To switch a node, see docs/migrating.md.")
+    else:
+        print("Nothing was changed. To adopt it: cicada init_db --commit")

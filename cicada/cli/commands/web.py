@@ -1,0 +1,76 @@
+"""Commands for the web server and its tokens."""
+
+import sys
+from importlib import import_module
+from typing import Annotated
+
+from cicada.cli.app import AsJson, Session, command, option, read_flag_value
+from cicada.cli.render import print_json, print_table, shown
+from cicada.core.errors import BadInputError, CicadaError
+from cicada.core.schedule.values import read_integer, read_positive_duration
+from cicada.operations.access import tokens
+
+_EXTRA = ("fastapi", "jinja2", "prometheus_client", "python_multipart", "uvicorn")
+
+
+@command
+def serve_web(
+    session: Session,
+    host: Annotated[str, option("host", "Default: 127.0.0.1.", "H")] = "127.0.0.1",
+    port: Annotated[str, option("port", "Default: 8080. 0 picks a free one.", "P")] = "8080",
+) -> None:
+    """Serve the pages, the API and the metrics until stopped."""
+    number = read_flag_value("port", read_integer, port)
+    if not 0 <= number <= 65535:
+        raise BadInputError(f"--port: {number} is not from 0 to 65535.")
+    if not host.strip():
+        raise BadInputError("--host: it can't be empty. For every interface, write 0.0.0.0.")
+    try:
+        for name in _EXTRA:
+            import_module(name)
+    except ModuleNotFoundError as error:
+        raise CicadaError(
+            f"serve_web needs the extra `web`, as {error.name} is missing. In a checkout, run: "
+            "make web. Otherwise: pip install 'cicada-scheduler[web]'"
+        ) from None
+    with session.database() as database:
+        if not any(token.revoked_at is None for token in tokens.list_tokens(database)):
+            hint = "To sign in you need a token: cicada create_token --name=NAME --role=admin"
+            print(hint, file=sys.stderr)
+    from cicada.web.server import serve
+
+    serve(session.config, host, number)
+
+
+@command
+def create_token(
+    session: Session,
+    name: Annotated[str, option("name", "Whose it is. The history shows this.", "NAME")],
+    role: Annotated[str, option("role", f"{', '.join(tokens.ROLES)}.", "ROLE")],
+    expires_in: Annotated[str | None, option("expires_in", "Default: never.", "D")] = None,
+) -> None:
+    """Make a token for the web server, and print it. It can't be shown again."""
+    lifetime = read_flag_value("expires_in", read_positive_duration, expires_in)
+    with session.database() as database:
+        print(tokens.create_token(database, name, role, lifetime))
+
+
+@command
+def list_tokens(session: Session, as_json: AsJson = False) -> None:
+    """List tokens with their roles and last use."""
+    with session.database() as database:
+        found = tokens.list_tokens(database)
+    if as_json:
+        print_json([token._asdict() for token in found])
+    else:
+        print_table(["Name", "Role", "Created", "By", "Expires", "Last used", "Revoked"], found)
+
+
+@command
+def revoke_token(
+    session: Session, name: Annotated[str, option("name", "From list_tokens.", "NAME")]
+) -> None:
+    """End a token and its sessions, at once."""
+    with session.database() as database:
+        tokens.revoke_token(database, name)
+    print(f"Revoked {shown(name)}.")

@@ -1,0 +1,143 @@
+"""What is wrong with a schedule, whether a command or plain SQL made it so."""
+
+from collections.abc import Callable
+from datetime import UTC
+from operator import attrgetter
+
+from cicada.core.errors import BadInputError
+from cicada.core.masks.ticks import kind_of, ticks_of
+from cicada.core.schedule.command import program_words, split_words
+from cicada.core.schedule.fields import COMMAND_FIELDS, FIELDS, Schedule
+from cicada.core.schedule.task_data import BEYOND_LIMITS, UNREADABLE
+from cicada.core.time.zones import zone_of
+
+# These concern one run. The schedule's ticks go on in spite of them.
+ONE_RUN_FIELDS = frozenset({"adhoc_execute", "adhoc_parameters", "abort_running"})
+
+# The fields whose columns take more than their flags do.
+_READ_AGAIN = (
+    *("is_async", "is_enabled", "adhoc_execute", "abort_running", "timezone", "delay", "catch_up"),
+    *("overlap", "timeout", "retries", "retry_wait", "shell", "env", "env_file", "working_dir"),
+    *("run_as", "stdin", "run_on", "on_lost", "run_offline", "task_type"),
+)
+_values_to_read = attrgetter(*_READ_AGAIN)
+_DEFAULTS = _values_to_read(Schedule(is_enabled=1))
+
+
+def problems_of(schedule: Schedule, server_zone: str | None) -> dict[str, str]:
+    """A message for each field that is wrong."""
+    problems = {}
+    values = _values_to_read(schedule)
+    for name, value, default in zip(_READ_AGAIN, values, _DEFAULTS, strict=True):
+        if value != default and value != "":
+            try:
+                FIELDS[name].kind.read(value, UTC, None)
+            except BadInputError as error:
+                problems[name] = f"{name}: {error}"
+    zone = None if "timezone" in problems else schedule.zone_name(server_zone)
+    for name, check in (_TASK_CHECKS if schedule.task_type else _COMMAND_CHECKS).items():
+        try:
+            check(schedule, zone)
+        except BadInputError as error:
+            problems[name] = f"{name}: {error}"
+    if schedule.task_type:
+        for name in COMMAND_FIELDS:
+            if getattr(schedule, name) not in (Schedule._field_defaults[name], ""):
+                problems[name] = f"{name}: it means nothing for a task. Leave it out, or clear it."
+    return problems
+
+
+def _check_mask(schedule: Schedule, zone: str | None) -> None:
+    if schedule.interval_mask:
+        ticks_of(schedule.interval_mask, zone_of(zone))
+    elif not schedule.run_after:
+        raise BadInputError("it needs one, or run_after. To run only on request, write @manual.")
+
+
+def _check_shifted_mask(schedule: Schedule, zone: str | None) -> None:
+    if schedule.smart_interval_mask:
+        ticks_of(schedule.smart_interval_mask, zone_of(zone))
+
+
+def _check_run_after(schedule: Schedule, _zone: str | None) -> None:
+    _check_following(schedule)
+    if schedule.run_after and kind_of(schedule.mask) != "manual":
+        raise BadInputError(
+            "it takes the place of a mask. Clear one of the two with an empty value."
+        )
+
+
+def _check_following(schedule: Schedule) -> None:
+    if not schedule.run_after:
+        return
+    if schedule.first_run_at or schedule.overlap == "replace":
+        raise BadInputError("it can't go with first_run_at or overlap=replace, which need a mask.")
+    if schedule.catch_up == "all" and len(schedule.run_after) > 1:
+        raise BadInputError(
+            "with catch_up=all it takes one schedule, whose every tick is followed."
+        )
+
+
+def _check_place(schedule: Schedule, _zone: str | None) -> None:
+    if (schedule.server_id is None) == (schedule.server_tags is None):
+        raise BadInputError("it needs either these or a server_id.")
+    is_for_reboot = (schedule.interval_mask or "").strip().lower() == "@reboot"
+    if schedule.server_tags and is_for_reboot and schedule.run_on != "all":
+        raise BadInputError("a pool does not reboot. With @reboot, use run_on=all or a server_id.")
+
+
+def _check_offline(schedule: Schedule, _zone: str | None) -> None:
+    if schedule.run_offline != 1:
+        return
+    if schedule.server_tags:
+        raise BadInputError("it needs a server_id, since a pool shares its ticks out online.")
+    if schedule.run_after:
+        raise BadInputError("it can't go with run_after, which needs the database.")
+    if schedule.on_lost == "rerun":
+        raise BadInputError("it can't go with on_lost=rerun, which kills a job that is offline.")
+
+
+def _check_dates(schedule: Schedule, _zone: str | None) -> None:
+    first, last = schedule.first_run_date, schedule.last_run_date
+    if first and last and last < first:
+        raise BadInputError("it is before first_run_date, so the schedule would never run.")
+
+
+def _check_command(schedule: Schedule, _zone: str | None) -> None:
+    # A shell has rules of its own, and reports what breaks them.
+    if not (schedule.shell and schedule.exec_command.strip()):
+        program_words(schedule.exec_command)
+
+
+def _check_data(schedule: Schedule, _zone: str | None) -> None:
+    if schedule.data is not None and not schedule.task_type:
+        raise BadInputError("only a task takes it. Give a task_type, or clear it.")
+    if schedule.data == UNREADABLE:
+        raise BadInputError(BEYOND_LIMITS)
+
+
+def _check_task_mask(schedule: Schedule, zone: str | None) -> None:
+    _check_mask(schedule, zone)
+    if schedule.mask.strip().lower() == "@reboot":
+        raise BadInputError("a task has no node, so it can't run at @reboot.")
+
+
+_Checks = dict[str, Callable[[Schedule, str | None], object]]
+_CHECKS: _Checks = {
+    "interval_mask": _check_mask,
+    "smart_interval_mask": _check_shifted_mask,
+    "run_after": _check_run_after,
+    "last_run_date": _check_dates,
+    "data": _check_data,
+}
+_TASK_CHECKS: _Checks = {**_CHECKS, "interval_mask": _check_task_mask}
+_COMMAND_CHECKS: _Checks = {
+    **_CHECKS,
+    "server_tags": _check_place,
+    "run_offline": _check_offline,
+    "exec_command": _check_command,
+    "parameters": lambda schedule, _: schedule.shell or split_words(schedule.parameters),
+    "adhoc_parameters": lambda schedule, _: (
+        schedule.shell or split_words(schedule.adhoc_parameters)
+    ),
+}

@@ -1,0 +1,1 @@
+"""Durations, instants and zones, as people write them."""

@@ -1,0 +1,44 @@
+"""Looking after the fleet, which any agent does when it finds that nobody else has lately."""
+
+import os
+import time
+from contextlib import suppress
+
+from cicada.core.plan import Occasion, plan_ticks
+from cicada.store.queries.agent import AgentStore
+from cicada.system.folder import NodeFolder
+
+# Long enough to reach the next pass of cron.
+OUTAGE_MEMORY_SECONDS = 90
+
+
+class Watch:
+    def __init__(self, store: AgentStore, folder: NodeFolder) -> None:
+        self._store = store
+        self._outage_path = f"{folder.path}/outage"
+
+    def note_outage(self) -> None:
+        """On disk, because the agent that finds the database again may be a later one."""
+        with suppress(OSError), open(self._outage_path, "w", encoding="ascii"):
+            os.utime(self._outage_path)
+
+    def take_turn(self, occasion: Occasion) -> bool:
+        """True if it found something that the last poll did not show."""
+        has_news, does_chores = self._store.watch(self._saw_outage())
+        if does_chores:
+            account_for_deserted(self._store, occasion)
+        return has_news
+
+    def _saw_outage(self) -> bool:
+        try:
+            return time.time() - os.stat(self._outage_path).st_mtime < OUTAGE_MEMORY_SECONDS
+        except FileNotFoundError:
+            return False
+
+
+def account_for_deserted(store: AgentStore, occasion: Occasion) -> None:
+    """Records the missed ticks of pools with no live node, and of tasks with no worker."""
+    deserted = Occasion(occasion.now, is_deserted=True)
+    plans = [(*due, plan_ticks(*due, deserted)) for due in store.deserted_cursors()]
+    if plans := [each for each in plans if each[2].skips]:
+        store.claim_and_start(plans, room=0, keeps_chain_whole=False)

@@ -1,0 +1,1 @@
+"""Moving a crontab's jobs into Cicada, and back."""

@@ -1,0 +1,167 @@
+"""Passing jobs between cron and Cicada within one minute, so that each tick has one owner.
+
+The database and the crontab can't change as one. A failure of the second write undoes the first.
+A crash between them leaves the jobs in both, which `doctor` names and the same command mends.
+"""
+
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from cicada.config import Config
+from cicada.core.errors import BadInputError, CicadaError, DatabaseError
+from cicada.formats.crontab import marks_in, with_marks, without_marks
+from cicada.node.crontab import has_line_for
+from cicada.operations.crontab.importing import Reading, Step, make_schedules, user_problems
+from cicada.operations.crontab.minute import check_in_time, wait_for_mid_minute
+from cicada.operations.crontab.sources import Source, readable_crontabs
+from cicada.operations.nodes.resident_agent import has_resident_agent
+from cicada.operations.nodes.servers import get_server
+from cicada.store.connection.database import Database
+from cicada.store.queries import crontabs, edits
+
+# How long a give-back waits for the agent to start this minute's ticks.
+PATIENCE_SECONDS = 10.0
+
+
+def check_is_live(source: Source) -> None:
+    if source.path == "-" or (source.path and not source.is_system):
+        raise BadInputError(
+            "--take_over and --give_back change what cron reads. Leave FILE out for the live "
+            "crontab, or name a system file with --system."
+        )
+
+
+def obstacles(database: Database, config: Config, server_id: int, steps: list[Step]) -> list[str]:
+    """Why jobs that cron gave up would not run."""
+    found = list(user_problems(steps, config.node))
+    server = get_server(database, server_id)
+    if server.is_enabled != 1:
+        found.append(f"{server.hostname} is disabled. Run: cicada update_server --is_enabled=1")
+    elif not has_resident_agent(config.node) and not any(
+        has_line_for(config, text) for text in readable_crontabs().values()
+    ):
+        found.append(
+            "Nothing starts this node's agent. Run: cicada register_server --install_crontab"
+        )
+    elif server.is_silent:
+        found.append(
+            "This node's agent has made no pass in the last 3 minutes. If its line is new, try "
+            "again in a minute. Otherwise run: cicada doctor"
+        )
+    return found
+
+
+def take_over(
+    database: Database,
+    config: Config,
+    server_id: int,
+    reading: Reading,
+    steps: list[Step],
+    on_wait: Callable[[int], None],
+) -> None:
+    if found := obstacles(database, config, server_id, steps):
+        raise CicadaError(f"Nothing was taken over. {' '.join(found)}")
+    ids_by_line = {entry.job.line_number: entry.schedule_id for entry in reading.entries}
+    marked = with_marks(reading.text, ids_by_line)
+    # The slow part comes first, while it changes nothing that runs.
+    make_schedules(database, server_id, steps, enable=False)
+    deadline = wait_for_mid_minute(database, on_wait)
+    with _undisturbed():
+        enabled: list[str] = []
+        try:
+            with database.transaction():
+                edits.forgo_grace(database)  # This minute's tick is cron's.
+                enabled = crontabs.set_enabled(database, list(ids_by_line.values()), 1)
+            check_in_time(deadline)
+            reading.source.replace(reading.text, marked)
+        except CicadaError as error:
+            if not _now_holds(reading.source, marked):
+                _disable_again(database, enabled, error)
+                raise CicadaError(f"Cron keeps its jobs. {error}") from None
+
+
+def plan_give_back(database: Database, reading: Reading) -> list[tuple[int, str, str]]:
+    """The line, the schedule and the action, wherever there is something to do."""
+    ids, marks = _ids_to_give_back(reading), marks_in(reading.text)
+    stored = edits.read_schedules(database, list(ids.values()))
+    plan = []
+    for number, schedule_id in ids.items():
+        actions = ["restore the line"] if number in marks else []
+        if schedule_id in stored and stored[schedule_id].is_enabled:
+            actions.append("disable")
+        if actions:
+            plan.append((number, schedule_id, ", ".join(actions)))
+    return plan
+
+
+def _ids_to_give_back(reading: Reading) -> dict[int, str]:
+    """By line number. A line that cron has already, as after --enable, is its alone afterwards."""
+    live = {entry.job.line_number: entry.schedule_id for entry in reading.entries}
+    return dict(sorted((live | marks_in(reading.text)).items()))
+
+
+def give_back(database: Database, reading: Reading, on_wait: Callable[[int], None]) -> list[str]:
+    """Returns the schedules with a tick that the agent did not start, and now never will."""
+    ids = list(_ids_to_give_back(reading).values())
+    restored = without_marks(reading.text, frozenset(each.schedule_id for each in reading.entries))
+    # The wait is bounded, since a broken agent is a good reason to give jobs back.
+    give_up = time.monotonic() + PATIENCE_SECONDS
+    while True:
+        deadline = wait_for_mid_minute(database, on_wait)
+        unstarted = crontabs.with_unstarted_ticks(database, ids)
+        if not unstarted or time.monotonic() >= give_up:
+            break
+        time.sleep(0.2)
+    with _undisturbed():
+        try:
+            with database.transaction():
+                crontabs.set_enabled(database, ids, 0)
+                check_in_time(deadline)
+                if restored != reading.text:
+                    reading.source.replace(reading.text, restored)
+        except CicadaError as error:
+            if restored != reading.text and _now_holds(reading.source, restored):
+                if _are_disabled(database, ids):
+                    return unstarted  # Only the answer to the commit was lost.
+                reading.source.replace(restored, reading.text)
+            raise CicadaError(f"Nothing was given back, so repeat the command. {error}") from None
+    return unstarted
+
+
+def _disable_again(database: Database, schedule_ids: list[str], cause: CicadaError) -> None:
+    try:
+        if schedule_ids:
+            crontabs.set_enabled(database, schedule_ids, 0)
+    except DatabaseError:
+        raise CicadaError(
+            f"{cause} The jobs may now run from both cron and Cicada. Repeat the command, or use "
+            "--give_back, as soon as the database answers."
+        ) from None
+
+
+def _are_disabled(database: Database, schedule_ids: list[str]) -> bool:
+    with suppress(DatabaseError):
+        found = edits.read_schedules(database, schedule_ids)
+        return not any(schedule.is_enabled for schedule in found.values())
+    return False
+
+
+def _now_holds(source: Source, text: str) -> bool:
+    """A write that reported a failure may still have happened."""
+    with suppress(CicadaError):
+        return source.read() == text
+    return False
+
+
+@contextmanager
+def _undisturbed() -> Iterator[None]:
+    """Ctrl-C or a dropped terminal takes effect after both writes."""
+    before = signal.pthread_sigmask(
+        signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+    )
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

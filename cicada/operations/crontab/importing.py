@@ -1,0 +1,116 @@
+"""Planning the import of a crontab, and making its schedules."""
+
+import os
+import pwd
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from cicada.config import NodeConfig
+from cicada.core.errors import BadInputError
+from cicada.core.schedule.fields import Schedule
+from cicada.formats.crontab import Job, parse_crontab
+from cicada.formats.crontab_schedules import Entry, entries_of, fields_of
+from cicada.node.crontab import starts_an_agent
+from cicada.operations.crontab.sources import Source, own_user
+from cicada.operations.schedules.editing import upsert_schedule
+from cicada.operations.wording import named
+from cicada.store.connection.database import Database
+from cicada.store.queries import crontabs, edits
+
+MOST_JOBS = 1_000
+_MOST_PROBLEMS_TOLD = 3
+# Only for new schedules, so that a later import leaves a person's changes to these alone.
+_AS_UNDER_CRON = {"overlap": "allow", "run_offline": 1, "tags": ("crontab",)}
+
+
+class Reading(NamedTuple):
+    source: Source
+    text: str
+    entries: list[Entry]
+    agent_lines: list[Job]
+    problems: dict[int, str]
+
+
+class Step(NamedTuple):
+    entry: Entry
+    fields: dict[str, Any]
+    stored: Schedule | None
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        return {
+            name: value
+            for name, value in self.fields.items()
+            if self.stored is None or getattr(self.stored, name) != value
+        }
+
+    @property
+    def is_enabled(self) -> bool:
+        return bool(self.stored and self.stored.is_enabled)
+
+
+def read_jobs(source: Source, text: str, node: NodeConfig) -> Reading:
+    jobs, problems = parse_crontab(text, is_system=source.is_system)
+    agent_lines = {job.line_number: job for job in jobs if starts_an_agent(job.command)}
+    others = [job for job in jobs if job.line_number not in agent_lines]
+    entries = entries_of(others, node.name, source.owner, source.file_name)
+    return Reading(source, text, entries, list(agent_lines.values()), problems)
+
+
+def checked_steps(reading: Reading, node: NodeConfig, *, use_cron_tz: bool) -> list[Step]:
+    """What an empty database would need. One bad line refuses them all."""
+    if len(reading.entries) > MOST_JOBS:
+        raise BadInputError(f"{reading.source.name} has over {MOST_JOBS:,} jobs. Split it.")
+    steps, problems = [], dict(reading.problems)
+    for entry in reading.entries:
+        try:
+            fields = fields_of(entry, use_cron_tz=use_cron_tz)
+        except BadInputError as error:
+            problems[entry.job.line_number] = str(error)
+            continue
+        if entry.user == own_user() and not _is_allowed(entry.user, node):
+            # The agent is this user already, and needs no leave to be so.
+            fields |= {"run_as": None, "working_dir": fields["working_dir"] or "~"}
+        steps.append(Step(entry, fields, None))
+    if problems:
+        numbers = sorted(problems)
+        told = [f"Line {each}: {problems[each]}" for each in numbers[:_MOST_PROBLEMS_TOLD]]
+        if rest := numbers[_MOST_PROBLEMS_TOLD:]:
+            told.append(f"More bad lines: {named(list(map(str, rest)))}.")
+        raise BadInputError(f"Nothing was imported from {reading.source.name}. {' '.join(told)}")
+    return steps
+
+
+def against_database(database: Database, steps: list[Step]) -> list[Step]:
+    stored = edits.read_schedules(database, [step.entry.schedule_id for step in steps])
+    return [step._replace(stored=stored.get(step.entry.schedule_id)) for step in steps]
+
+
+def make_schedules(database: Database, server_id: int, steps: list[Step], *, enable: bool) -> None:
+    with database.transaction():
+        edits.forgo_grace(database)  # This minute's tick is cron's.
+        # In one order, so that two imports at once can't deadlock.
+        for step in sorted(steps, key=lambda step: step.entry.schedule_id):
+            if step.changes:
+                defaults = {**_AS_UNDER_CRON, "server_id": server_id}
+                upsert_schedule(database, step.entry.schedule_id, step.changes, defaults=defaults)
+        if enable:
+            crontabs.set_enabled(database, [step.entry.schedule_id for step in steps], 1)
+
+
+def user_problems(steps: list[Step], node: NodeConfig) -> Iterator[str]:
+    """Why this node's agent, which runs as the present user, could not start some of them."""
+    for user in sorted({step.fields["run_as"] for step in steps} - {None}):
+        try:
+            is_within_reach = os.geteuid() in (pwd.getpwnam(user).pw_uid, 0)
+        except KeyError:
+            yield f"This node has no user {user}. Add it, or remove its lines."
+            continue
+        if not is_within_reach:
+            yield f"Only an agent run by root can start the jobs of {user}."
+        elif not _is_allowed(user, node):
+            yield f"{user} is not in node.allow_run_as. Add it there."
+
+
+def _is_allowed(user: str, node: NodeConfig) -> bool:
+    return node.allow_run_as is None or user in node.allow_run_as

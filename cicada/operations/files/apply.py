@@ -1,0 +1,212 @@
+"""Making the database agree with files of schedules."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from cicada.core.cursor import Cursor
+from cicada.core.errors import BadInputError, CicadaError
+from cicada.core.plan import Occasion, backlog_of
+from cicada.core.schedule.fields import Schedule
+from cicada.formats.yaml_schedules import Entry
+from cicada.formats.yaml_values import FILE_FIELDS
+from cicada.operations.files.entries import UNSAID, Reconciler
+from cicada.operations.files.sources import Files, check_graph
+from cicada.operations.schedules.adopted_masks import adopted_masks
+from cicada.operations.schedules.editing import check_upstreams, stored_for
+from cicada.operations.schedules.edits import Given, RefusedScheduleError, Setting, read_setting
+from cicada.operations.wording import named
+from cicada.store.connection.database import Database
+from cicada.store.queries import edits, servers, sources
+from cicada.store.queries.edits import Edit
+from cicada.store.queries.schedules import inherited_ticks
+from cicada.store.queries.sources import NO_ORIGIN, Origin
+
+
+class Plan(NamedTuple):
+    # Only those that create or change something.
+    edits: list[Edit]
+    pruned: list[Schedule]
+    unchanged: int
+    # Made by these sources and no longer in their files, but kept for want of --prune.
+    left_over: list[str]
+    # In the files, but made by hand or by another source.
+    foreign: list[str]
+    # Those that become this source's by --adopt.
+    adopted: list[str]
+    # How many past ticks catch_up=all will run, by schedule.
+    backlogs: dict[str, int]
+    hostnames: dict[int, str]
+    # Those to record.
+    origins: dict[str, Origin]
+
+    @property
+    def before(self) -> list[Schedule]:
+        return [edit.before for edit in self.edits if edit.before] + self.pruned
+
+    @property
+    def after(self) -> list[Schedule]:
+        # Editing a mask clears its shift.
+        return [
+            edit.after._replace(smart_interval_mask=None)
+            if edit.before and "interval_mask" in edit.values
+            else edit.after
+            for edit in self.edits
+        ]
+
+
+def differences(edit: Edit) -> dict[str, tuple[object, object]]:
+    """Each field's old and new value. A new schedule is set beside one that says nothing."""
+    before = edit.before or UNSAID
+    return {
+        name: (getattr(before, name), edit.values[name])
+        for name in FILE_FIELDS
+        if name in edit.values and edit.values[name] != getattr(before, name)
+    }
+
+
+def plan_files(
+    database: Database, files: Files, defaults: Given, *, prune: bool = False, adopt: bool = False
+) -> Plan:
+    """Changes nothing, and holds no lock."""
+    known = sources.origins(database, files.entries, files.source_names)
+    gone = sorted(known.keys() - files.entries.keys())
+    stored = edits.read_schedules(database, [*files.entries, *gone])
+    setting = read_setting(database)
+    reconciler = Reconciler(setting, defaults)
+    ours = set(files.source_names)
+    planned, origins, foreign, adopted, contested = [], {}, [], [], []
+    for schedule_id, entry in _with_adopted_masks(database, files.entries, stored).items():
+        was = known.get(schedule_id, NO_ORIGIN)
+        edit, worded = reconciler.edit_for(entry, stored.get(schedule_id), was.worded_dates)
+        planned.append(edit)
+        origin = Origin(files.sources[entry.path], files.is_named, worded)
+        if edit.before and was.source not in ours:
+            if adopt and origin.source:
+                adopted.append(schedule_id)
+            elif was.is_named and edit.values:
+                contested.append(entry)
+            else:
+                foreign.append(schedule_id)
+                origin = was if was.is_named else was._replace(worded_dates=worded)
+        if origin != was:
+            origins[schedule_id] = origin
+    _refuse_contested(files, contested, known)
+    pruned = [stored[each] for each in gone if each in stored] if prune else []
+    _check_dependencies(database, files, planned, pruned)
+    changes = [edit for edit in planned if edit.values]
+    wises = {server.server_id for server in servers.list_servers(database) if server.is_wise}
+    edits.refuse_beyond_wise(database, [edit for edit in changes if edit.after.server_id in wises])
+    return Plan(
+        changes,
+        pruned,
+        unchanged=len(planned) - len(changes),
+        left_over=[] if prune else gone,
+        foreign=foreign,
+        adopted=adopted,
+        backlogs=_backlogs(database, setting, changes),
+        hostnames={each: node.hostname for each, node in (setting.nodes or {}).items()},
+        origins=origins,
+    )
+
+
+def apply_files(
+    database: Database, files: Files, defaults: Given, *, prune: bool = False, adopt: bool = False
+) -> Plan:
+    """All or nothing. Only rows that change are locked, so agents go on with the rest."""
+    with database.transaction():
+        sources.take_turn(database)
+        plan = plan_files(database, files, defaults, prune=prune, adopt=adopt)
+        # Each round adds to the locks, so it ends.
+        while not _lock_as_planned(database, plan):
+            plan = plan_files(database, files, defaults, prune=prune, adopt=adopt)
+        edits.forgo_grace(database)
+        sources.prune(database, [each.schedule_id for each in plan.pruned])
+        if forestalled := edits.write_edits(database, plan.edits):
+            raise CicadaError(
+                f"Somebody else has just made {named(sorted(map(repr, forestalled)))}, "
+                "so nothing was changed. Apply again."
+            )
+        sources.record_origins(database, plan.origins)
+    return plan
+
+
+def _with_adopted_masks(
+    database: Database, entries: Mapping[str, Entry], stored: Mapping[str, Schedule]
+) -> dict[str, Entry]:
+    # An export must change nothing, so a mask that is spelled as it is stored is left alone.
+    differing = {
+        each: entry.fields
+        for each, entry in entries.items()
+        if each not in stored or stored[each].interval_mask != entry.fields.get("interval_mask")
+    }
+    return dict(entries) | {
+        each: entries[each]._replace(fields=entries[each].fields | {"interval_mask": mask})
+        for each, mask in adopted_masks(database, differing).items()
+    }
+
+
+def _refuse_contested(files: Files, entries: Sequence[Entry], known: Mapping[str, Origin]) -> None:
+    """These would change schedules of another named source, whose next apply would undo that."""
+    if not entries:
+        return
+    first, *rest = entries
+    flags = "--adopt" if files.sources[first.path] else "--source NAME --adopt"
+    others = named([repr(each.schedule_id) for each in rest]) if rest else None
+    raise first.fault(
+        f"it belongs to the source {known[first.schedule_id].source!r}, so nothing was changed. "
+        f"Use another id, or add {flags} to take it over."
+        + (f" Other sources also have {others}." if others else "")
+    )
+
+
+def _lock_as_planned(database: Database, plan: Plan) -> bool:
+    """Whether nobody has edited those schedules since the plan read them."""
+    sources.lock_for_pruning(database, [each.schedule_id for each in plan.pruned])
+    read = {each.schedule_id: each for each in plan.before}
+    locked = edits.lock_schedules(database, read)
+    return locked.keys() == read.keys() and all(
+        getattr(each, name) == getattr(read[schedule_id], name)
+        for schedule_id, each in locked.items()
+        for name in FILE_FIELDS
+    )
+
+
+def _check_dependencies(
+    database: Database, files: Files, planned: Sequence[Edit], pruned: Sequence[Schedule]
+) -> None:
+    try:
+        check_upstreams(database, planned)
+    except RefusedScheduleError as error:
+        raise files.entries[error.schedule_id].fault(str(error)) from None
+    doomed = {each.schedule_id for each in pruned}
+    graph = {
+        each: ups for each, ups in sources.dependencies(database).items() if each not in doomed
+    }
+    graph |= {edit.schedule_id: edit.after.run_after or () for edit in planned}
+    _refuse_orphans(graph, doomed)
+    check_graph(files, [edit.after for edit in planned], graph)
+
+
+def _refuse_orphans(graph: Mapping[str, tuple[str, ...]], doomed: set[str]) -> None:
+    for dependant, upstreams in graph.items():
+        for upstream in doomed.intersection(upstreams):
+            raise BadInputError(
+                f"{upstream!r} can't be pruned, as it is in the run_after of {dependant!r}. "
+                "Change or delete that first."
+            )
+
+
+def _backlogs(database: Database, setting: Setting, changes: Sequence[Edit]) -> dict[str, int]:
+    catching_up = [edit for edit in changes if edit.after.catch_up == "all"]
+    stored = stored_for(database, catching_up)
+    inherited = inherited_ticks(database, [edit.schedule_id for edit in catching_up])
+    counts = {}
+    for edit in catching_up:
+        cursor = stored[edit.schedule_id].cursor if edit.schedule_id in stored else Cursor()
+        if cursor.last_tick is None:
+            cursor = cursor._replace(
+                ticks_from=None, inherited_tick=inherited.get(edit.schedule_id)
+            )
+        occasion = Occasion(setting.now, setting.zone_of_node(edit.after.server_id))
+        counts[edit.schedule_id] = backlog_of(edit.after, cursor, occasion)
+    return {schedule_id: count for schedule_id, count in counts.items() if count}

@@ -1,0 +1,127 @@
+"""From a schedule as a file has it to the edit that makes the database agree."""
+
+import re
+from collections import defaultdict
+from datetime import UTC
+
+from cicada.core.errors import BadInputError
+from cicada.core.schedule.fields import Schedule, default_of
+from cicada.core.schedule.kinds import END, INSTANT, INTEGER, START, VARIABLES
+from cicada.core.schedule.values import quoted
+from cicada.formats.yaml_schedules import Entry
+from cicada.formats.yaml_values import FILE_FIELDS, written
+from cicada.operations.schedules import edits
+from cicada.operations.schedules.edits import Given, Setting
+from cicada.store.queries.edits import Edit
+
+WordedDates = dict[str, list[str]]
+
+# What a schedule has where neither its file nor the config says.
+UNSAID = Schedule(is_enabled=1)
+
+_DATES = [name for name, field in FILE_FIELDS.items() if field.kind in (START, END, INSTANT)]
+_SECRETS = [name for name, field in FILE_FIELDS.items() if field.kind is VARIABLES]
+
+
+def unsaid_for(task_type: object) -> Schedule:
+    return UNSAID._replace(on_lost=default_of("on_lost", is_task=bool(task_type)))
+
+
+def is_server_id(text: str) -> bool:
+    return re.fullmatch(r"\s*[-+]?[0-9]*\s*", text) is not None
+
+
+class Reconciler:
+    def __init__(self, setting: Setting, defaults: Given) -> None:
+        self._setting = setting
+        self._defaults = {name: each for name, each in defaults.items() if name in FILE_FIELDS}
+        self._ids_by_name = defaultdict(set)
+        for node in (setting.nodes or {}).values():
+            for name in (node.hostname, node.hostname.lower(), node.fqdn.lower()):
+                self._ids_by_name[name].add(node.server_id)
+
+    def edit_for(
+        self, entry: Entry, before: Schedule | None, worded: WordedDates
+    ) -> tuple[Edit, WordedDates]:
+        """The edit holds only what differs. Words for a date keep the meaning they first had."""
+        given = edits.over_defaults(entry.fields, self._defaults)
+        words = {name: str(given[name]) for name in _DATES if _is_in_words(name, given.get(name))}
+        for name, text in words.items():
+            if name in worded and worded[name][0] == text:
+                given[name] = worded[name][1]
+        try:
+            if "server_id" in given:
+                given["server_id"] = self._node_named(str(given["server_id"]))
+            if before is None:
+                fields = {"is_enabled": UNSAID.is_enabled, **given}
+                edit = edits.creation(self._setting, entry.schedule_id, fields)
+            else:
+                edit = self._change(before, entry, given)
+        except BadInputError as error:
+            raise entry.fault(str(error)) from None
+        return edit, {name: [text, str(getattr(edit.after, name))] for name, text in words.items()}
+
+    def _change(self, before: Schedule, entry: Entry, given: dict[str, object]) -> Edit:
+        for name in _SECRETS:
+            if name not in entry.fields:
+                given[name] = written(VARIABLES, getattr(before, name))
+        is_pool = edits.has_pool(given)
+        if is_pool or given.get("task_type"):
+            given.setdefault("server_id", "")
+        elif "server_id" not in given:
+            # The default node changes as a fleet grows, which is no reason to move a schedule.
+            present = written(INTEGER, before.server_id)
+            had_none = before.server_tags is not None or before.task_type is not None
+            given["server_id"] = edits.default_node(self._setting) if had_none else present
+        differing = {}
+        blank = unsaid_for(given.get("task_type"))
+        for name, field in FILE_FIELDS.items():
+            stored = getattr(before, name)
+            if name not in given:
+                if stored != (unsaid := getattr(blank, name)):
+                    differing[name] = unsaid
+            # As an export spells it, a value is unchanged even if SQL wrote one that we would not.
+            elif not _is_alike(given[name], written(field.kind, stored)):
+                differing[name] = given[name]
+        if not differing:
+            return Edit(before, before, {})
+        if is_pool and differing.keys() & {"server_id", "server_tags"}:
+            differing |= {name: given[name] for name in ("server_id", "server_tags")}
+        if "task_type" in differing:
+            differing["on_lost"] = given.get("on_lost", blank.on_lost)
+        edit = edits.change(self._setting, before, differing)
+        values = {name: new for name, new in edit.values.items() if new != getattr(before, name)}
+        return edit._replace(values=values)
+
+    def _node_named(self, text: str) -> object:
+        if is_server_id(text):
+            return text
+        if self._setting.nodes is None:
+            return self._setting.default_server_id
+        found = self._ids_by_name.get(text) or self._ids_by_name.get(text.strip().lower(), set())
+        if len(found) > 1:
+            found = {each for each in found if self._setting.nodes[each].hostname == text} or found
+        if len(found) != 1:
+            how_many = "more than one server" if found else "no server"
+            raise BadInputError(
+                f"server_id: {how_many} is named {quoted(text)}. See: cicada list_servers"
+            )
+        return next(iter(found))
+
+
+def _is_alike(given: object, stored: object) -> bool:
+    if given == stored:
+        return True
+    if isinstance(given, dict) and isinstance(stored, dict):
+        return given == {name: str(value) for name, value in stored.items()}
+    return isinstance(stored, int) and given == str(stored)
+
+
+def _is_in_words(name: str, text: object) -> bool:
+    if not text:
+        return False
+    try:
+        FILE_FIELDS[name].kind.read(text, UTC, None)
+    except BadInputError:
+        return True
+    return False

@@ -1,0 +1,96 @@
+"""The files of one apply, the source that each counts as, and what needs no database to check."""
+
+import os
+import socket
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from graphlib import CycleError, TopologicalSorter
+from typing import NamedTuple
+
+from cicada.config import find_config
+from cicada.config.loading import chosen_environment
+from cicada.config.sections import read_sections
+from cicada.core.errors import BadInputError
+from cicada.core.schedule.fields import Schedule, read_field
+from cicada.core.schedule.values import text_of_at_most
+from cicada.formats.yaml_schedules import STANDARD_INPUT, Entry, read_entries
+from cicada.operations.files.entries import Reconciler
+from cicada.operations.schedules.edits import Given, Setting
+from cicada.operations.wording import named
+
+
+class Files(NamedTuple):
+    entries: dict[str, Entry]
+    # By path. A pipe has none unless it is given one.
+    sources: dict[str, str | None]
+    # Whether --source named them.
+    is_named: bool
+
+    @property
+    def source_names(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, self.sources.values())))
+
+
+def read_files(paths: Sequence[str], source: str | None = None, *, prune: bool = False) -> Files:
+    if source is not None and not text_of_at_most(255)(source).strip():
+        raise BadInputError("--source is empty. Give a name, such as the repository's.")
+    files = Files({}, {path: source or _default_source(path) for path in paths}, bool(source))
+    for path, its_source in files.sources.items():
+        entries = read_entries(path)
+        if prune and not entries:
+            raise BadInputError(
+                f"{path} has no schedules, so --prune is refused. "
+                "To remove the last of them, use: cicada delete_schedule"
+            )
+        if prune and its_source is None:
+            raise BadInputError(f"{path} is not a plain file, so --prune needs --source NAME.")
+        for entry in entries:
+            try:
+                read_field("schedule_id", entry.schedule_id, UTC)
+            except BadInputError as error:
+                raise entry.fault(str(error)) from None
+            first = files.entries.setdefault(entry.schedule_id, entry)
+            if first is not entry:
+                raise entry.fault(f"it is already in {first.path}, line {first.line}. Keep one.")
+    return files
+
+
+def configured_defaults(config_path: str | None, environment: str | None) -> Given:
+    """It needs neither a config nor a database in it."""
+    sections = read_sections(find_config(config_path), chosen_environment(environment))
+    return dict(sections.get("defaults", {}))
+
+
+def check_files(files: Files, defaults: Given) -> None:
+    """Nodes, upstreams outside the files, and the values that `***` keeps are taken to exist."""
+    reconciler = Reconciler(Setting(datetime.now(UTC)), defaults)
+    schedules = [reconciler.edit_for(entry, None, {})[0].after for entry in files.entries.values()]
+    check_graph(files, schedules, {})
+
+
+def check_graph(
+    files: Files, schedules: Sequence[Schedule], others: Mapping[str, tuple[str, ...]]
+) -> None:
+    """The database would refuse these too, but only at --commit, and with no line."""
+    graph = {**others, **{each.schedule_id: each.run_after or () for each in schedules}}
+    try:
+        TopologicalSorter({each: above for each, above in graph.items() if above}).prepare()
+    except CycleError as error:
+        cycle = error.args[1][1:]
+        entry = next(files.entries[each] for each in cycle if each in files.entries)
+        raise entry.fault(
+            f"run_after: it would wait for itself, in a cycle of {named(list(map(repr, cycle)))}."
+        ) from None
+    awaited = set().union(*graph.values())
+    for each in schedules:
+        if each.server_tags and each.run_on == "all" and each.schedule_id in awaited:
+            raise files.entries[each.schedule_id].fault(
+                "run_on: with all, it has a result for each node, so no run_after can name it."
+            )
+
+
+def _default_source(path: str) -> str | None:
+    """The same path on another machine may be another file, whose schedules must not be pruned."""
+    if path == STANDARD_INPUT or not os.path.isfile(path):
+        return None
+    return f"{socket.gethostname()}:{os.path.realpath(path)}"

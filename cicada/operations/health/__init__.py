@@ -1,0 +1,1 @@
+"""What is wrong with the fleet, a node or a schedule, and the alerts about it."""

@@ -1,0 +1,66 @@
+"""How many jobs each node had going, and will have, around the present minute."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from itertools import accumulate
+from operator import sub
+from typing import NamedTuple
+
+from cicada.operations.load.forecast import forecast
+from cicada.store.connection.database import Database
+from cicada.store.queries import browsing, runs, servers
+from cicada.store.queries.browsing import Spans
+from cicada.store.queries.servers import Server
+
+MINUTE = timedelta(minutes=1)
+# How long before the timeline a finished run may have begun, and still be drawn.
+LOOKBACK = timedelta(hours=1)
+
+
+class Expected(NamedTuple):
+    start: datetime
+    # By node, for each minute of a day.
+    jobs: dict[int, list[float]]
+
+
+class Lane(NamedTuple):
+    """Each list has a value a minute. The present minute is the last of the past."""
+
+    server: Server
+    past: Sequence[float]
+    failures: Sequence[int]
+    coming: Sequence[float]
+
+
+class Activity(NamedTuple):
+    start: datetime
+    lanes: list[Lane]
+
+
+def expected_jobs(database: Database) -> Expected:
+    nodes = forecast(database, most_runs=0)
+    start = nodes[0].start if nodes else runs.clock(database)
+    return Expected(start, {node.server.server_id: node.curve.jobs for node in nodes})
+
+
+def fleet_activity(database: Database, expected: Expected | None, minutes: int) -> Activity:
+    """For so many minutes each way."""
+    middle = runs.clock(database).replace(second=0, microsecond=0) + MINUTE
+    start = middle - minutes * MINUTE
+    expected = expected or Expected(middle, {})
+    spans = browsing.spans_since(database, start, middle, start - LOOKBACK)
+    skipped = max(0, (middle - expected.start) // MINUTE)
+    lanes = []
+    for node in servers.list_servers(database):
+        began, ended, failed = (_tally(of, minutes) for of in spans.get(node.server_id, Spans()))
+        going = list(accumulate(map(sub, began, [0, *ended])))
+        coming = expected.jobs.get(node.server_id, []) if node.is_enabled == 1 else []
+        lanes.append(Lane(node, going, failed, coming[skipped : skipped + minutes]))
+    return Activity(start, lanes)
+
+
+def _tally(minutes: Sequence[int], length: int) -> list[int]:
+    counts = [0] * length
+    for minute in minutes:
+        counts[minute] += 1
+    return counts

@@ -1,0 +1,168 @@
+"""Finding the tick that a person means, and putting the answer together."""
+
+from collections import Counter
+from datetime import datetime
+from typing import NamedTuple
+
+from cicada.core.errors import naming
+from cicada.core.schedule.fields import Schedule
+from cicada.core.schedule.shell_syntax import shell_need_in_words
+from cicada.core.schedule.values import read_instant
+from cicada.core.timing import END_OF_TIME
+from cicada.operations.health.explain import state
+from cicada.operations.health.explain.case import Case, Finding
+from cicada.operations.health.explain.records import (
+    recorded,
+    run_in_words,
+    running_at,
+    skip_in_words,
+    skipped_finding,
+)
+from cicada.operations.health.explain.upstreams import after_upstreams
+from cicada.operations.schedules.editing import no_such_schedule
+from cicada.operations.wording import counted
+from cicada.store.connection.database import Database
+from cicada.store.queries import history
+
+
+class Explanation(NamedTuple):
+    schedule_id: str
+    at: datetime
+    # None if the instant is not known to be a tick.
+    scheduled_for: datetime | None
+    # `mixed` if nodes differ.
+    verdict: str
+    sentence: str
+    evidence: list[str]
+    advice: list[str]
+    # One for each node with run_on=all.
+    findings: list[Finding]
+    rests_on_present_mask: bool
+
+    def as_row(self) -> dict[str, object]:
+        return self._asdict() | {"findings": [each._asdict() for each in self.findings]}
+
+
+def explain_schedule(
+    database: Database, schedule_id: str, at: str | datetime | None = None
+) -> Explanation:
+    case = Case(database, schedule_id)
+    if not (case.stored or history.has_any(database, schedule_id, END_OF_TIME)):
+        raise no_such_schedule(schedule_id)
+    with naming("--at"):
+        instant = case.now if at is None else read_instant(at, case.zone, case.now)
+    tick, findings, is_inferred = _investigate(case, instant)
+    is_guess = is_inferred and instant <= case.now and not case.is_timed_as_today(tick or instant)
+    verdicts = Counter(each.verdict for each in findings)
+    sentence, evidence = f"{schedule_id} {findings[0].text}.", list(findings[0].evidence)
+    if len(findings) > 1:
+        tally = ", ".join(
+            f"{name.replace('_', ' ')} on {count}" for name, count in verdicts.items()
+        )
+        nodes = counted(len(findings), "node")
+        sentence = f"{schedule_id} was due at {case.when(tick or instant)} on {nodes}: {tally}."
+        evidence = [
+            f"{case.node(each.server_id)}: {line}"
+            for each in findings
+            for line in (f"It {each.text}.", *each.evidence)
+        ]
+    if tick is None:
+        evidence += _surroundings(case, instant, findings[0])
+    if case.stored is None:
+        evidence.append("The schedule has been deleted, so only its history is known.")
+    elif is_guess:
+        evidence.append("This rests on today's mask and dates, which may not be those of then.")
+    if case.stored and (need := shell_need_in_words(case.stored.schedule)):
+        evidence.append(need)
+    advice = [line for each in findings for line in (each.advice or "").splitlines()]
+    verdict = findings[0].verdict if len(verdicts) == 1 else "mixed"
+    return Explanation(
+        schedule_id,
+        instant,
+        tick,
+        verdict,
+        sentence,
+        evidence,
+        list(dict.fromkeys(advice)),
+        findings,
+        is_guess and case.stored is not None,
+    )
+
+
+def _investigate(case: Case, at: datetime) -> tuple[datetime | None, list[Finding], bool]:
+    """The tick, what was found, and whether that was inferred for want of a record."""
+    second = at.replace(microsecond=0)
+    # A time within a cron tick's minute means that tick. A mask that has gone may have been one.
+    is_exact = case.kind == "interval" and (case.is_timed_as_today(at) or case.is_tick(second))
+    candidates = list(dict.fromkeys([second] if is_exact else [second, second.replace(second=0)]))
+    schedule = case.stored.schedule if case.stored else None
+    for tick in candidates:
+        if findings := recorded(case, tick):
+            if schedule and case.is_on_all and case.is_tick(tick):
+                findings += _on_each_slot(
+                    case, schedule, tick, {each.server_id for each in findings}
+                )
+            return tick, findings, False
+    if not case.is_timed_as_today(at):
+        for skip in history.skips_over(case.database, case.schedule_id, candidates[-1]):
+            stretch = case.timing and case.timing.between(skip.first_tick, skip.last_tick)
+            if stretch != (skip.first_tick, skip.last_tick, skip.tick_count):
+                finding = skipped_finding(case, at, skip)
+                doubt = (
+                    "The instant lies in that range. Its mask has changed, so it may not be a tick."
+                )
+                evidence = (skip_in_words(case, skip), doubt, *finding.evidence)
+                return None, [finding._replace(evidence=evidence)], False
+    if schedule is None:
+        return None, [Finding("no_record", f"has no record of a tick at {case.when(at)}")], False
+    due = next(
+        filter(case.is_tick, candidates[:1] if case.kind == "interval" else candidates), None
+    )
+    findings = _inferred(case, schedule, due, at, candidates)
+    is_denied = findings[0].verdict in ("disabled", "upstream_not_run") and at <= case.now
+    if due is None and is_denied and (running := running_at(case, at)):
+        return None, [running], False
+    return due, [state.unless_offline(case, each, due or second) for each in findings], True
+
+
+def _inferred(
+    case: Case, schedule: Schedule, tick: datetime | None, at: datetime, candidates: list[datetime]
+) -> list[Finding]:
+    if finding := (
+        state.left_to_wise(case, schedule, tick)
+        or state.due_by_old_timing(case, candidates)
+        or state.not_in_force(case, schedule, tick or at)
+    ):
+        return [finding]
+    if schedule.run_after:
+        return after_upstreams(case, schedule, at)
+    if tick is None:
+        assert case.timing is not None
+        return [state.not_due(case, schedule, case.timing, at)]
+    if tick > case.now or not case.slots:
+        return [state.unrecorded(case, schedule, None, tick)]
+    return _on_each_slot(case, schedule, tick, set())
+
+
+def _on_each_slot(
+    case: Case, schedule: Schedule, tick: datetime, but: set[int | None]
+) -> list[Finding]:
+    return [
+        state.unrecorded(case, schedule, slot, tick)._replace(server_id=slot.server_id)
+        for slot in case.slots
+        if slot.server_id not in but
+    ]
+
+
+def _surroundings(case: Case, at: datetime, finding: Finding) -> list[str]:
+    """Whoever names an instant that is no tick mostly wants to know about the last one."""
+    lines = [
+        f"The last run to begin by then: {run_in_words(case, run)}"
+        for run in history.runs_until(case.database, case.schedule_id, at, 1)
+    ]
+    before = case.timing and case.timing.last_until(min(at, case.now))
+    if finding.verdict == "not_due" and before and case.is_timed_as_today(before):
+        _, findings, _ = _investigate(case, before)
+        for each in findings:
+            lines += [f"The tick before: it {each.text}.", *(each.advice or "").splitlines()]
+    return lines

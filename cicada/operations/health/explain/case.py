@@ -1,0 +1,81 @@
+"""The schedule in question, and the form of what is found out about it."""
+
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta, tzinfo
+from typing import NamedTuple
+
+from cicada.core.errors import BadInputError
+from cicada.core.masks.ticks import kind_of
+from cicada.core.schedule.validation import ONE_RUN_FIELDS, problems_of
+from cicada.core.time.zones import zone_of
+from cicada.core.timing import Timing, timing_of
+from cicada.operations.wording import command_line
+from cicada.store.connection.database import Database
+from cicada.store.queries import history, runs, schedules, servers
+
+
+class Finding(NamedTuple):
+    verdict: str
+    # It follows the schedule's id, to make a sentence.
+    text: str
+    advice: str | None = None
+    evidence: tuple[str, ...] = ()
+    server_id: int | None = None
+
+
+class Case:
+    """Of a deleted schedule, `stored` is None and only its history is known."""
+
+    def __init__(self, database: Database, schedule_id: str) -> None:
+        self.database = database
+        self.schedule_id = schedule_id
+        self.stored = next(iter(schedules.list_schedules(database, schedule_id=schedule_id)), None)
+        self.now = runs.clock(database)
+        self.servers = {server.server_id: server for server in servers.list_servers(database)}
+        self.slots = history.slots_of(database, schedule_id)
+        self.zone: tzinfo = UTC
+        self.timing: Timing | None = None
+        self.kind: str | None = None
+        self.problem: str | None = None
+        self.delay = timedelta(0)
+        self.is_on_all = False
+        starts = [slot.cursor.ticks_from for slot in self.slots if slot.cursor.ticks_from]
+        # When the present timing came into force. None while the schedule is disabled.
+        self.timed_since = min(starts, default=None)
+        if self.stored:
+            schedule, server_zone = self.stored.schedule, self.stored.occasion.server_zone
+            problems = problems_of(schedule, server_zone)
+            lasting = [text for name, text in problems.items() if name not in ONE_RUN_FIELDS]
+            self.problem = " ".join(lasting) or self.stored.problem
+            self.delay = timedelta(0) if "delay" in problems else schedule.delay
+            self.is_on_all = bool(schedule.server_tags) and schedule.run_on == "all"
+            with suppress(BadInputError):
+                self.zone = zone_of(schedule.zone_name(server_zone))
+                self.timing = timing_of(schedule, server_zone, self.timed_since or self.now)
+                self.kind = kind_of(schedule.mask)
+
+    def is_timed_as_today(self, instant: datetime) -> bool:
+        return self.timed_since is not None and self.timed_since <= instant
+
+    def is_tick(self, instant: datetime) -> bool:
+        return self.timing is not None and self.timing.first_from(instant) == instant
+
+    def when(self, instant: datetime) -> str:
+        with suppress(OverflowError):
+            instant = instant.astimezone(self.zone)
+        return instant.isoformat(" ", "seconds")
+
+    @property
+    def is_task(self) -> bool:
+        return bool(self.stored and self.stored.schedule.task_type)
+
+    def node(self, server_id: int | None, worker: str | None = None) -> str:
+        if worker:
+            return f"worker {worker}"
+        if server_id is None:
+            return "a worker" if self.is_task else "its pool"
+        server = self.servers.get(server_id)
+        return server.hostname if server else f"server {server_id}"
+
+    def command(self, name: str, **flags: object) -> str:
+        return command_line(name, schedule_id=self.schedule_id, **flags)

@@ -1,0 +1,184 @@
+"""What the present state says of an instant for which nothing is recorded."""
+
+from contextlib import suppress
+from datetime import datetime
+from itertools import product
+
+from cicada.core.errors import BadInputError
+from cicada.core.schedule.fields import Schedule
+from cicada.core.timing import INSTANT, Timing, timing_from
+from cicada.operations.health.explain.case import Case, Finding
+from cicada.operations.health.explain.records import pause_in_words
+from cicada.operations.wording import command_line, pool_name
+from cicada.store.queries import history, holds, wise
+from cicada.store.queries.history import Slot
+
+_UNCLAIMED = ("waiting", "node_silent")
+# A node that is cut off has not heard of these.
+_EDITS = ("paused", "disabled", "changed", "invalid", "server_disabled", "not_in_force")
+
+
+def not_in_force(case: Case, schedule: Schedule, at: datetime) -> Finding | None:
+    """The reasons that hold whatever the mask is."""
+    verb = "will not" if at > case.now else "did not"
+    lead = f"{verb} run at {case.when(at)}"
+    if not schedule.is_enabled:
+        advice = f"To enable it: {case.command('upsert_schedule', is_enabled=1)}"
+        return Finding("disabled", f"{lead}: it is disabled", advice, _problem(case))
+    since = case.timed_since
+    if since and at < since and not history.has_any(case.database, case.schedule_id, at):
+        evidence = (f"Its ticks count from {case.when(since)}, and nothing earlier is recorded.",)
+        return Finding("not_created", f"{lead}: it was not yet created or enabled", None, evidence)
+    if case.timing is None or (case.problem and at > case.now):
+        return invalid(case, lead)
+    first, last = schedule.first_run_date, schedule.last_run_date
+    if first and at < first:
+        return Finding("outside_dates", f"{lead}: its first_run_date is {case.when(first)}")
+    if last and at > last:
+        return Finding("outside_dates", f"{lead}: its last_run_date is {case.when(last)}")
+    return None
+
+
+def invalid(case: Case, lead: str) -> Finding:
+    advice = f"Mend it with: {case.command('upsert_schedule')} ..."
+    return Finding("invalid", f"{lead}: its row is invalid", advice, _problem(case))
+
+
+def not_due(case: Case, schedule: Schedule, timing: Timing, at: datetime) -> Finding:
+    lead = f"{'is' if at > case.now else 'was'} not due at {case.when(at)}"
+    if case.kind in ("manual", "reboot"):
+        cause = "on request" if case.kind == "manual" else "when its node boots"
+        advice = f"To run it now: {case.command('run_schedule')}"
+        return Finding("not_due", f"{lead}: it runs only {cause}", advice)
+    around = filter(None, [timing.last_until(at), timing.first_from(at + INSTANT)])
+    ticks = " and ".join(map(case.when, around))
+    text = f"{lead}: the nearest ticks are {ticks}" if ticks else f"{lead}: it has no ticks"
+    evidence = (f"Its mask is {schedule.mask!r}, in {case.zone}.", *_problem(case))
+    return Finding("not_due", text, None, evidence)
+
+
+def unrecorded(case: Case, schedule: Schedule, slot: Slot | None, tick: datetime) -> Finding:
+    """Of a tick of today's mask. Without a slot, no node has the schedule at all."""
+    lead, cursor = f"did not run at {case.when(tick)}", slot and slot.cursor
+    if schedule.is_paused(tick):
+        lead = lead.replace("did not", "will not") if tick > case.now else lead
+        advice = f"To resume it: {case.command('resume_schedules')}"
+        is_still = schedule.is_paused(case.now)
+        return Finding(
+            "paused", f"{lead}: {pause_in_words(case, schedule)}", advice if is_still else None
+        )
+    if tick > case.now:
+        return Finding("future", f"is due at {case.when(tick)}, which lies in the future")
+    if cursor and cursor.ticks_from and tick < cursor.ticks_from:
+        text = f"{lead}: it was disabled then, timed differently, or not on that node"
+        evidence = (f"Its ticks count from {case.when(cursor.ticks_from)}.",)
+        return Finding("not_in_force", text, None, evidence)
+    if cursor and cursor.last_tick and tick <= cursor.last_tick:
+        text = f"has no record of {case.when(tick)}, though its cursor has passed that tick"
+        return Finding("no_record", text, None, ("Rows may have been deleted from its history.",))
+    if cursor and any(pause.since <= tick < pause.until for pause in cursor.pauses):
+        return Finding("paused", f"{lead}: it was paused")
+    if case.problem:
+        return invalid(case, lead)
+    return unclaimed(case, schedule, slot and slot.server_id, tick)
+
+
+def unless_offline(case: Case, finding: Finding, tick: datetime) -> Finding:
+    """What a node starts from its own copy is not known here until it reports."""
+    if tick + case.delay > case.now:
+        return finding
+    is_retimed = any(old.since <= tick for slot in case.slots for old in slot.cursor.superseded)
+    is_due_to_edit = finding.verdict in _EDITS or is_retimed
+    for hold in holds.offline_holds(case.database, schedule_id=case.schedule_id):
+        is_open = hold.last_tick is None or hold.last_tick < tick
+        is_unseen = is_due_to_edit and not hold.is_copy_current
+        if is_open and (is_unseen or finding.verdict in _UNCLAIMED):
+            node = case.node(hold.server_id)
+            text = (
+                f"may have run offline at {case.when(tick)}: {node} starts it from its own copy "
+                "when cut off, and has yet to report on that tick"
+            )
+            evidence = (f"If not, it {finding.text}.", *finding.evidence)
+            advice = f"Ask again once {node} has reported. If it does not, run there: cicada doctor"
+            return Finding("maybe_offline", text, advice, evidence, hold.server_id)
+    return finding
+
+
+def left_to_wise(case: Case, schedule: Schedule, tick: datetime | None) -> Finding | None:
+    """Its agent logs no ticks, only when each run began."""
+    if tick is None or tick > case.now:
+        return None
+    if run := wise.run_in_minute(case.database, case.schedule_id, tick):
+        text = (
+            f"was started by Wise's agent on {case.node(run.server_id)} "
+            f"at {case.when(run.start_time)} (run {run.run_id}: {run.status})"
+        )
+        return Finding(run.status, text)
+    server = case.servers.get(schedule.server_id or 0)
+    if server and server.is_wise and schedule.is_enabled:
+        text = (
+            f"has no run that began in the minute of {case.when(tick)}: {server.hostname} runs "
+            "Wise's agent, which records no reasons"
+        )
+        return Finding("wise_node", text, f"To see its runs: {case.command('list_runs')}")
+    return None
+
+
+def unclaimed(case: Case, schedule: Schedule, server_id: int | None, tick: datetime) -> Finding:
+    lead = f"has not run its tick of {case.when(tick)}"
+    evidence = ("No agent has accounted for the tick yet.",)
+    server = case.servers.get(server_id or 0)
+    tags = schedule.server_tags or ()
+    members = [each for each in case.servers.values() if set(tags) <= set(each.tags)]
+    if case.is_task and case.stored and case.stored.live_nodes == 0:
+        advice = "Start one with: cicada run_worker"
+        return Finding("no_live_node", f"{lead}: it has no live worker", advice)
+    if server is None and not case.is_task and not any(each.is_live for each in members):
+        advice = "Bring one back, or tag another with update_server. See: cicada list_servers"
+        return Finding(
+            "no_live_node", f"{lead}: {pool_name(tags)} has no live node", advice, evidence
+        )
+    if server and server.is_enabled != 1:
+        advice = "To enable it: " + command_line("update_server", server_id=server_id, is_enabled=1)
+        return Finding(
+            "server_disabled", f"{lead}: {server.hostname} is disabled", advice, evidence
+        )
+    if server and server.is_silent:
+        since = server.last_seen and f"is silent since {case.when(server.last_seen)}"
+        text = f"{lead}: {server.hostname} {since or 'has never made a pass'}"
+        return Finding("node_silent", text, f"On {server.hostname}, run: cicada doctor", evidence)
+    cause = f"it waits for the next pass of {case.node(server_id)}"
+    if tick + case.delay > case.now:
+        cause = f"it is delayed until {case.when(tick + case.delay)}"
+    elif schedule.first_run_at and schedule.first_run_at > case.now:
+        cause = f"its first_run_at is {case.when(schedule.first_run_at)}"
+    elif schedule.is_paused(case.now):
+        cause = pause_in_words(case, schedule)
+    elif schedule.catch_up == "all":
+        cause = "it waits its turn, as ticks are caught up oldest first"
+    seen = server and server.last_seen
+    last_pass = (
+        (f"The last pass of {case.node(server_id)} was at {case.when(seen)}.",) if seen else ()
+    )
+    return Finding("waiting", f"{lead}: {cause}", None, evidence + last_pass)
+
+
+def _problem(case: Case) -> tuple[str, ...]:
+    return (case.problem,) if case.problem else ()
+
+
+def due_by_old_timing(case: Case, candidates: list[datetime]) -> Finding | None:
+    """An edit leaves the old timing on the cursor until an agent has come."""
+    for slot, at in product(case.slots, candidates):
+        for old in slot.cursor.superseded:
+            with suppress(BadInputError):
+                timing = timing_from(
+                    old.mask, old.zone, old.first_run_date, old.last_run_date, old.since
+                )
+                if old.since <= at < old.until and timing.first_from(at) == at:
+                    text = (
+                        f"did not run at {case.when(at)}: {case.node(slot.server_id)} had not "
+                        f"claimed the tick when the schedule was changed, at {case.when(old.until)}"
+                    )
+                    return Finding("changed", text, None, (f"Its mask was {old.mask!r}.",))
+    return None

@@ -1,0 +1,1 @@
+"""Forecasting load, and spreading it over nodes and minutes."""

@@ -1,0 +1,1 @@
+"""Asking for runs, and reading them and their output."""

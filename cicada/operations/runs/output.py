@@ -1,0 +1,101 @@
+"""Reading a run's output, once or until the run ends."""
+
+import time
+from collections.abc import Callable
+from datetime import datetime
+
+from cicada.core.errors import CicadaError, DatabaseUnavailableError, NotFoundError
+from cicada.core.runs import Run
+from cicada.store.connection.database import Database
+from cicada.store.queries import archive, runs
+
+FIRST_PAUSE_SECONDS = 0.02
+LONGEST_PAUSE_SECONDS = 0.25
+OUTAGE_PATIENCE_SECONDS = 120
+
+
+class WithdrawnError(CicadaError):
+    """A run that waited is gone, and never started."""
+
+
+class OutputReader:
+    """Hands each byte to `write` once, and a mark where bytes were not kept."""
+
+    def __init__(
+        self,
+        database: Database,
+        run_id: str,
+        write: Callable[[bytes], object],
+        *,
+        was_seen: bool = False,
+    ) -> None:
+        self._database = database
+        self._run_id = run_id
+        self._write = write
+        self._position = 0
+        self._was_seen = was_seen
+
+    def read(self) -> Run | None:
+        """Pass on what is there now. None while the run waits to start."""
+        # In this order: a run leaves the first table only for the second, with its output whole.
+        is_active = runs.active_runs(self._database, run_id=self._run_id)
+        found = runs.list_runs(self._database, run_id=self._run_id)
+        found = found or archive.archived_runs(self._database, self._run_id)
+        if not (is_active or found):
+            if self._was_seen:
+                raise WithdrawnError(f"The run {self._run_id} was withdrawn before it started.")
+            raise NotFoundError(f"No run has the id {self._run_id!r}. See: cicada list_runs")
+        self._was_seen = True
+        for offset, data in runs.output_after(self._database, self._run_id, self._position):
+            self._pass_on(offset, data)
+        if found and found[0].end_time:
+            self._pass_on(found[0].output_bytes or 0, b"")  # `retention` may have deleted it.
+        return found[0] if found else None
+
+    def follow(self, between_reads: Callable[[], object] = lambda: None) -> Run:
+        pause = FIRST_PAUSE_SECONDS
+        answered_at = time.monotonic()
+        while True:
+            try:
+                run = self.read()
+            except DatabaseUnavailableError:
+                # The job goes on, and its result will be there when the database is back.
+                if time.monotonic() > answered_at + OUTAGE_PATIENCE_SECONDS:
+                    raise
+            else:
+                if run and run.end_time:
+                    return run
+                answered_at = time.monotonic()
+                between_reads()
+            time.sleep(pause)
+            pause = min(pause * 1.5, LONGEST_PAUSE_SECONDS)
+
+    def _pass_on(self, offset: int, data: bytes) -> None:
+        if offset > self._position:
+            self._write(f"\n[cicada: {offset - self._position} bytes not kept]\n".encode())
+        self._write(data[max(0, self._position - offset) :])
+        self._position = max(self._position, offset + len(data))
+
+
+def follow_attempts(
+    database: Database,
+    run_id: str,
+    write: Callable[[bytes], object],
+    on_retry: Callable[[Run, datetime], object] = lambda _failed, _start: None,
+) -> Run:
+    """Follow a run and its retries. Returns the last attempt that started."""
+    run = OutputReader(database, run_id, write, was_seen=True).follow()
+    while run.status in ("failed", "timed_out"):
+        # A retry is entered together with the result, so it is there by now or never.
+        retry_id = runs.next_attempt_id(database, run.schedule_log_id)
+        starts = [each.not_before for each in runs.active_runs(database, run_id=retry_id)] or [
+            each.start_time for each in runs.list_runs(database, run_id=retry_id)
+        ]
+        if not starts:
+            break
+        on_retry(run, starts[0])
+        try:
+            run = OutputReader(database, retry_id, write, was_seen=True).follow()
+        except WithdrawnError:
+            break
+    return run

@@ -1,0 +1,119 @@
+"""Past ticks again: one run's, or all those of a period."""
+
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from cicada.core.errors import BadInputError, CicadaError, NotFoundError, naming
+from cicada.core.schedule.validation import ONE_RUN_FIELDS, problems_of
+from cicada.core.schedule.values import read_instant
+from cicada.core.time.zones import zone_of
+from cicada.core.timing import END_OF_TIME, INSTANT, timing_of
+from cicada.operations.runs.requests import Request
+from cicada.operations.runs.targets import Place, willing_place
+from cicada.operations.schedules.editing import MOST_TICKS_UNASKED, lock_schedule
+from cicada.operations.wording import release_command
+from cicada.store.connection.database import Database
+from cicada.store.queries import runs
+from cicada.store.queries.schedules import StoredSchedule
+
+MOST_BACKFILLED = 10_000
+
+
+class Backfill(NamedTuple):
+    # Without those that are left to the cursor.
+    ticks: list[datetime]
+    # How many of them were entered. The rest were waiting or running already.
+    entered: int
+    # How many were left out, as the cursor has yet to claim them.
+    unclaimed: int
+    place: Place
+
+
+def retry_run(database: Database, run_id: str) -> Request:
+    """Another attempt at a run's tick, with the schedule's command as it is now."""
+    found = runs.list_runs(database, run_id=run_id)
+    if not (found or runs.active_runs(database, run_id=run_id)):
+        raise NotFoundError(f"No run has the id {run_id!r}. See: cicada list_runs")
+    if not found or found[0].end_time is None:
+        raise CicadaError(f"The run {run_id} has not ended. Wait for it, or abort it first.")
+    (run,) = found
+    if runs.active_runs(database, run_id=run_id):
+        raise CicadaError(
+            f"The run is lost, and may still be going. If it is dead: {release_command(run_id)}"
+        )
+    with database.transaction():
+        place = willing_place(database, lock_schedule(database, run.schedule_id), run.server_id)
+        entered = runs.redo(
+            database, run.schedule_id, [run.scheduled_for], run.adhoc_parameters, run.server_id
+        )
+    if not entered:
+        raise CicadaError("Another attempt at that tick is already waiting or running.")
+    return Request(entered, place)
+
+
+def backfill_schedule(
+    database: Database,
+    schedule_id: str,
+    start: str | datetime,
+    end: str | datetime,
+    *,
+    commit: bool = False,
+) -> Backfill:
+    """A run for each past tick from start to end, both included, whether or not it ran before."""
+    with database.transaction():
+        stored = lock_schedule(database, schedule_id)
+        asked = _past_ticks(stored, start, end, commit)
+        unclaimed_from = _unclaimed_from(stored)
+        ticks = [tick for tick in asked if tick < unclaimed_from]
+        place = willing_place(database, stored)
+        entered = runs.count_ticks(database, runs.redo(database, schedule_id, ticks, None))
+    return Backfill(ticks, entered, len(asked) - len(ticks), place)
+
+
+def _unclaimed_from(stored: StoredSchedule) -> datetime:
+    """An agent will still run or skip the ticks from here on, so a backfill could double them."""
+    cursor = stored.cursor
+    if cursor.ticks_from is None:
+        return END_OF_TIME
+    start = cursor.ticks_from
+    if cursor.grace_minute and stored.occasion.now < cursor.grace_minute + timedelta(minutes=2):
+        start = min(start, cursor.grace_minute)
+    return max(start, cursor.last_tick + INSTANT) if cursor.last_tick else start
+
+
+def _past_ticks(
+    stored: StoredSchedule, start: str | datetime, end: str | datetime, commit: bool
+) -> list[datetime]:
+    schedule, occasion = stored.schedule, stored.occasion
+    for name, problem in problems_of(schedule, occasion.server_zone).items():
+        if name not in ONE_RUN_FIELDS:
+            raise CicadaError(f"The schedule is invalid, so mend it first. {problem}")
+    if schedule.run_after:
+        raise CicadaError(
+            f"It has no ticks of its own. Backfill {', '.join(schedule.run_after)}, and it follows."
+        )
+    first, last = _instant("from", start, stored), _instant("to", end, stored)
+    if last < first:
+        raise BadInputError("--to is before --from.")
+    if first > occasion.now:
+        raise BadInputError("--from is in the future. Only past ticks can be backfilled.")
+    timing = timing_of(schedule, occasion.server_zone, stored.cursor.ticks_from or first)
+    stretch = timing.between(first, min(last, occasion.now))
+    if stretch is None:
+        raise CicadaError(
+            "It has no past tick in that period. Check its mask, first_run_date and last_run_date."
+        )
+    count = stretch.tick_count
+    if count > MOST_BACKFILLED:
+        raise BadInputError(
+            f"That is {count:,} ticks, and the limit is {MOST_BACKFILLED:,}. Give a shorter period."
+        )
+    if count > MOST_TICKS_UNASKED and not commit:
+        raise BadInputError(f"That is {count:,} ticks. To run them all, add --commit.")
+    return timing.upcoming(stretch.first - INSTANT, count)
+
+
+def _instant(flag: str, value: str | datetime, stored: StoredSchedule) -> datetime:
+    zone = zone_of(stored.schedule.zone_name(stored.occasion.server_zone))
+    with naming(f"--{flag}"):
+        return read_instant(value, zone, stored.occasion.now, end_of_day=flag == "to")

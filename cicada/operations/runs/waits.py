@@ -1,0 +1,23 @@
+"""Why a run has yet to start, in words."""
+
+from cicada.store.queries.runs import ActiveRun
+
+_WAITS = {
+    "no_live_node": "its pool has no live node",
+    "server_disabled": "its node is disabled",
+    "pause": "the schedule is paused",
+    "retry": "attempt {attempt} is a retry at {start}",
+    "delay": "delayed until {start}",
+    "overlap": "another run of it is going",
+    "earlier_tick": "another tick goes first",
+    "chain": "an earlier step of its sync chain is going",
+    "max_jobs": "its node is at max_jobs",
+    "no_worker": "it has no live worker",
+    "worker": "no worker has been free for it yet",
+    "agent": "its node's agent has yet to start it",
+}
+
+
+def reason_for_wait(run: ActiveRun, start: str) -> str:
+    """`start` is its earliest start, as the reader is to see it."""
+    return _WAITS[run.waits_for or "agent"].format(attempt=run.attempt, start=start)

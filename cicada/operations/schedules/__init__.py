@@ -1,0 +1,1 @@
+"""Making, changing, controlling and reading schedules."""

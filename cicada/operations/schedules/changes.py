@@ -1,0 +1,158 @@
+"""Who changed what, and undoing it."""
+
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from cicada.core.errors import BadInputError, CicadaError, NotFoundError
+from cicada.core.plan import backlog_of
+from cicada.core.schedule.fields import FIELDS, Schedule
+from cicada.core.schedule.validation import problems_of
+from cicada.operations.nodes.servers import delete_server, get_server
+from cicada.operations.schedules.editing import MOST_TICKS_UNASKED, delete_schedule, get_schedule
+from cicada.operations.wording import named
+from cicada.store.connection.database import Database
+from cicada.store.queries import changes, runs, schedules
+from cicada.store.queries.changes import Change
+from cicada.store.queries.schedules import StoredSchedule
+
+# How the history spells the defaults that Python spells otherwise.
+_DEFAULTS = Schedule._field_defaults | {
+    "first_run_date": "1000-01-01T00:00:00+00:00",
+    "last_run_date": "9999-12-31T00:00:00+00:00",
+    "delay": "00:00:00",
+    "retry_wait": "00:05:00",
+}
+_UNREMARKABLE = {"auto_update_time", "is_running"}
+
+
+class ConflictError(CicadaError):
+    """Somebody else has changed it meanwhile."""
+
+
+class Difference(NamedTuple):
+    name: str
+    before: object
+    after: object
+
+
+def list_changes(
+    database: Database,
+    *,
+    schedule_id: str | None = None,
+    server_id: int | None = None,
+    since: datetime | timedelta | None = None,
+    below: int | None = None,
+    limit: int,
+    show_env: bool = False,
+) -> list[Change]:
+    """Newest first. `below` is the id of the last change on the page before."""
+    if schedule_id is not None and server_id is not None:
+        raise BadInputError("Give either --schedule_id or --server_id.")
+    if isinstance(since, timedelta):
+        since = runs.clock(database) - since
+    # What was deleted still has its history. An id with neither is a slip.
+    if not changes.list_changes(database, schedule_id=schedule_id, server_id=server_id):
+        if schedule_id is not None:
+            get_schedule(database, schedule_id)
+        if server_id is not None:
+            get_server(database, server_id)
+    return changes.list_changes(
+        database,
+        schedule_id=schedule_id,
+        server_id=server_id,
+        since=since,
+        below=below,
+        limit=limit,
+        show_env=show_env,
+    )
+
+
+def subject_of(change: Change) -> str:
+    return f"server {change.server_id}" if change.schedule_id is None else change.schedule_id
+
+
+def differences_of(change: Change) -> list[Difference]:
+    """Of a whole row that came or went, only what is not at its default."""
+    before, after = change.before or {}, change.after or {}
+    names = (before.keys() | after.keys()) - _UNREMARKABLE
+    if not (before and after):
+        row, is_schedule = before or after, change.server_id is None
+        defaults = _DEFAULTS if is_schedule else {"tags": []}
+        names = {name for name in names if row[name] != defaults.get(name)}
+        names.discard("schedule_id" if is_schedule else "server_id")
+    in_order = [name for name in FIELDS if name in names] + sorted(names - FIELDS.keys())
+    return [Difference(name, before.get(name), after.get(name)) for name in in_order]
+
+
+def revert_change(
+    database: Database, change_id: int, *, by: str, force: bool = False, commit: bool = False
+) -> Change:
+    """Undo one change, as a new one. `force` overwrites later edits of the same fields, and
+    `commit` allows a long backlog."""
+    with changes.made_by(database, by):
+        found = changes.list_changes(database, change_id=change_id)
+        if not found:
+            raise NotFoundError(f"No change has the id {change_id}. See: cicada list_changes")
+        (change,) = found
+        _check_revertible(change, changes.changed_since(database, change_id), force)
+        if change.schedule_id is not None:
+            _revert_schedule(database, change, change.schedule_id, force, commit)
+        elif change.action == "created" and change.server_id is not None:
+            delete_server(database, change.server_id)
+        else:
+            changes.restore(database, change_id)
+    return change
+
+
+def _check_revertible(change: Change, changed_since: list[str] | None, force: bool) -> None:
+    subject = subject_of(change)
+    if change.action == "requested":
+        raise CicadaError("That was a request to run or to abort, which can't be reverted.")
+    if change.action == "deleted":
+        if changed_since is not None:
+            raise ConflictError(f"Nothing was reverted, as {subject} exists again.")
+    elif changed_since is None:
+        raise ConflictError(f"Nothing was reverted, as {subject} is gone. Restore it first.")
+    elif changed_since and not force:
+        raise ConflictError(
+            f"Nothing was reverted, as {subject} has since had {named(changed_since)} changed. "
+            "Revert the later change first, or add --force."
+        )
+
+
+def _revert_schedule(
+    database: Database, change: Change, schedule_id: str, force: bool, commit: bool
+) -> None:
+    if change.before is None:
+        delete_schedule(database, schedule_id)
+        return
+    if (server_id := change.before.get("server_id")) is not None:
+        get_server(database, server_id)
+    upstreams = [each for each in change.before.get("run_after") or () if each]
+    if gone := sorted(set(upstreams) - set(schedules.keep_existing(database, upstreams))):
+        raise CicadaError(f"Nothing was reverted, as it ran after {named(gone)}, which is gone.")
+    was = None if change.after is None else get_schedule(database, schedule_id)
+    changes.restore(database, change.change_id)
+    becomes = get_schedule(database, change.before.get("schedule_id", schedule_id))
+    known = _problems(was) if was else {}
+    problems = [text for name, text in _problems(becomes).items() if name not in known]
+    if problems and not force:
+        raise CicadaError(
+            f"Nothing was reverted, as it would be invalid. {problems[0]} To go ahead, add --force."
+        )
+    backlog = _backlog(becomes, becomes)
+    if backlog > max(MOST_TICKS_UNASKED, _backlog(was, becomes)) and not commit:
+        raise BadInputError(
+            f"Nothing was reverted, as {backlog:,} past ticks would run. To run them, add --commit."
+        )
+
+
+def _problems(stored: StoredSchedule) -> dict[str, str]:
+    return problems_of(stored.schedule, stored.occasion.server_zone)
+
+
+def _backlog(stored: StoredSchedule | None, as_of: StoredSchedule) -> int:
+    if stored is None or not stored.schedule.is_enabled:
+        return 0
+    occasion = stored.occasion._replace(now=as_of.occasion.now)
+    return backlog_of(stored.schedule, stored.cursor, occasion)

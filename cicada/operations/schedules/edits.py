@@ -1,0 +1,179 @@
+"""The rules for making or changing a schedule, whether it comes alone or in a batch."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, tzinfo
+from typing import Any, NamedTuple
+
+from cicada.core.errors import BadInputError, InvalidScheduleError
+from cicada.core.schedule.fields import COMMAND_FIELDS, HIDDEN, Schedule, default_of, read_field
+from cicada.core.schedule.shell_syntax import new_shell_needs
+from cicada.core.schedule.validation import problems_of
+from cicada.core.time.zones import zone_of
+from cicada.store.connection.database import Database
+from cicada.store.queries import runs, servers
+from cicada.store.queries.edits import Edit, may_read_env
+from cicada.store.queries.servers import Server
+
+Given = Mapping[str, object]
+
+_WAYS_TO_BE_DUE = frozenset({"interval_mask", "run_after"})
+_WAYS_TO_BE_PLACED = frozenset({"server_id", "server_tags"})
+
+
+class RefusedScheduleError(InvalidScheduleError):
+    """Says which schedule of a batch is at fault."""
+
+    def __init__(self, schedule_id: str, problem: str) -> None:
+        super().__init__(problem)
+        self.schedule_id = schedule_id
+
+
+class Setting(NamedTuple):
+    """What the rules need to know of a fleet, read once for a batch."""
+
+    now: datetime
+    # None where there is no database to ask, and so any node will do.
+    nodes: Mapping[int, Server] | None = None
+    default_server_id: int | None = 0
+    # If not, each stored value of `env` reads as HIDDEN.
+    may_read_env: bool = True
+
+    def zone_of_node(self, server_id: int | None) -> str | None:
+        if server_id is None or self.nodes is None:
+            return None
+        if server_id not in self.nodes:
+            raise BadInputError(
+                f"server_id: No server has the id {server_id}. See: cicada list_servers"
+            )
+        return self.nodes[server_id].timezone
+
+
+def read_setting(database: Database) -> Setting:
+    nodes = {node.server_id: node for node in servers.list_servers(database)}
+    default_server_id = servers.default_server_id(database)
+    return Setting(runs.clock(database), nodes, default_server_id, may_read_env(database))
+
+
+@contextmanager
+def blaming(schedule_id: str) -> Iterator[None]:
+    try:
+        yield
+    except BadInputError as error:
+        raise RefusedScheduleError(schedule_id, str(error)) from None
+
+
+def over_defaults(given: Given, defaults: Given) -> dict[str, object]:
+    # A default must not clash with a field that was given in its place.
+    pairs = (_WAYS_TO_BE_DUE, _WAYS_TO_BE_PLACED)
+    displaced = {name for pair in pairs if any(map(given.get, pair)) for name in pair}
+    displaced |= {*COMMAND_FIELDS, "on_lost"} if given.get("task_type") else set()
+    displaced |= {"task_type", "data"} if given.get("exec_command") else set()
+    return {name: value for name, value in defaults.items() if name not in displaced} | dict(given)
+
+
+def creation(setting: Setting, schedule_id: str, given: Given) -> Edit:
+    read_field("schedule_id", schedule_id, UTC)
+    if any(character.isspace() for character in schedule_id):
+        raise InvalidScheduleError(f"schedule_id: {schedule_id!r} has a space. Use - or _ instead.")
+    is_task = bool(given.get("task_type"))
+    needed = ["interval_mask"] * ("run_after" not in given) + ["exec_command"] * (not is_task)
+    if missing := [name for name in needed if name not in given]:
+        raise InvalidScheduleError(
+            f"No schedule has the id {schedule_id!r}, and a new one needs {' and '.join(missing)}."
+        )
+    if not ("server_id" in given or has_pool(given) or is_task):
+        given = {**given, "server_id": default_node(setting)}
+    return _checked(setting, Schedule(schedule_id=schedule_id), given, is_new=True)
+
+
+def change(setting: Setting, before: Schedule, given: Given) -> Edit:
+    is_becoming_command = before.task_type and not given.get("task_type", before.task_type)
+    if is_becoming_command and not (before.server_id or given.get("server_id") or has_pool(given)):
+        given = {**given, "server_id": default_node(setting)}
+    return _checked(setting, before, given, is_new=False)
+
+
+def default_node(setting: Setting) -> int:
+    if setting.default_server_id is None:
+        raise InvalidScheduleError(
+            "There is no enabled server to put it on. Run: cicada register_server"
+        )
+    return setting.default_server_id
+
+
+def has_pool(given: Given) -> bool:
+    return "server_tags" in given and bool(read_field("server_tags", given["server_tags"], UTC))
+
+
+def _checked(setting: Setting, before: Schedule, given: Given, *, is_new: bool) -> Edit:
+    server_id = before.server_id
+    if given.get("task_type", before.task_type) and not given.get("server_id"):
+        given = {name: value for name, value in given.items() if name != "server_id"}
+        server_id = None
+    if pool := has_pool(given):
+        if given.get("server_id") not in (None, ""):
+            raise InvalidScheduleError("Give either server_id or server_tags, not both.")
+        given = {name: value for name, value in given.items() if name != "server_id"}
+        server_id = None
+    elif "server_id" in given:
+        server_id = read_field("server_id", given["server_id"], UTC)
+    server_zone = setting.zone_of_node(server_id)
+    zone = _zone_after(before, given, server_zone)
+    values = {name: read_field(name, value, zone, setting.now) for name, value in given.items()}
+    if pool or "server_id" in values:
+        values = dict.fromkeys(_WAYS_TO_BE_PLACED) | values
+    values = _with_hidden_values_kept(setting, before, _fitted_to_kind(before, given, values))
+    after = before._replace(**values)
+    problems = problems_of(after, server_zone)
+    if problems and not is_new:
+        # A row that SQL broke can still be disabled, aborted, or mended one field at a time.
+        known = problems_of(before, server_zone).keys() - values.keys()
+        problems = {name: message for name, message in problems.items() if name not in known}
+    if problems := problems or new_shell_needs(before, after):
+        raise InvalidScheduleError(" ".join(problems.values()))
+    return Edit(None if is_new else before, after, values)
+
+
+def _with_hidden_values_kept(
+    setting: Setting, before: Schedule, values: dict[str, Any]
+) -> dict[str, Any]:
+    """Whoever sends back what they were shown must not turn a secret into its placeholder."""
+    variables = values.get("env") or {}
+    hidden = [name for name, value in variables.items() if value == HIDDEN]
+    if not hidden or setting.nodes is None:
+        return values
+    stored = before.env if isinstance(before.env, dict) else {}
+    for name in hidden:
+        if name not in stored:
+            raise InvalidScheduleError(f"env: {HIDDEN} keeps a value, but {name} has none yet.")
+    variables = variables | {name: stored[name] for name in hidden}
+    if variables == stored:
+        return {name: value for name, value in values.items() if name != "env"}
+    if not setting.may_read_env:
+        raise InvalidScheduleError(
+            f"env: this database role may not read the values that {HIDDEN} would keep. "
+            "Give every value, or use a role that may."
+        )
+    return values | {"env": variables}
+
+
+def _fitted_to_kind(before: Schedule, given: Given, values: dict[str, Any]) -> dict[str, Any]:
+    """A command that becomes a task sheds its program and its place, and a task its data."""
+    is_task = bool(values.get("task_type", before.task_type))
+    shed: dict[str, Any] = {}
+    if is_task and (before.server_id or not before.task_type):
+        shed = {"exec_command": "", "parameters": None, "server_id": None, "server_tags": None}
+    elif before.task_type and not is_task:
+        shed = {"data": None}
+    if (is_task != bool(before.task_type) or "on_lost" in given) and not given.get("on_lost"):
+        values = values | {"on_lost": default_of("on_lost", is_task)}
+    return shed | values
+
+
+def _zone_after(before: Schedule, given: Given, server_zone: str | None) -> tzinfo:
+    # A bad zone is reported as a field's problem, and must not bar the edit that mends it.
+    with suppress(BadInputError):
+        own = read_field("timezone", given.get("timezone", before.timezone), UTC)
+        return zone_of(own or server_zone)
+    return UTC

@@ -1,0 +1,87 @@
+"""Moving schedules to another node, or to a pool."""
+
+from typing import NamedTuple
+
+from cicada.core.errors import BadInputError
+from cicada.core.schedule.validation import problems_of
+from cicada.operations.nodes.servers import get_server
+from cicada.operations.runs.targets import pool_members
+from cicada.operations.schedules.selection import Selector, lock_selected
+from cicada.store.connection.database import Database
+from cicada.store.queries import controls, schedules
+from cicada.store.queries.controls import Selected
+from cicada.store.queries.edits import read_schedules
+from cicada.store.queries.servers import Server
+
+
+class Move(NamedTuple):
+    schedule_id: str
+    from_server_id: int | None
+    from_server_tags: list[str] | None
+    # The zone that its mask is read in, before and after.
+    old_zone: str
+    new_zone: str
+    # The node that may be running it offline, and has to see the move first.
+    held_by: int | None
+
+
+class MovePlan(NamedTuple):
+    # The node, or the members of the pool.
+    targets: list[Server]
+    # Without those that are there already.
+    moves: list[Move]
+
+
+def move_schedules(
+    database: Database,
+    selector: Selector,
+    to_server_id: int | None = None,
+    to_server_tags: tuple[str, ...] | None = None,
+    *,
+    commit: bool,
+    force: bool = False,
+) -> MovePlan:
+    """`force` is a person's word that no old node still runs one of them offline."""
+    if (to_server_id is None) == (not to_server_tags):
+        raise BadInputError("Give either --to_server_id or --to_server_tags.")
+    if not (selector.narrows or selector.everything):
+        raise BadInputError("Say which schedules: by --from_server_id, --schedule_id or --tag.")
+    tags = list(to_server_tags or ()) or None
+    with database.transaction():
+        target = None if to_server_id is None else get_server(database, to_server_id)
+        planned = (_move_of(each, target, tags) for each in lock_selected(database, selector))
+        moves = list(filter(None, planned))
+        moved = [move.schedule_id for move in moves]
+        for schedule_id, schedule in read_schedules(database, moved).items():
+            if schedule.task_type:
+                raise BadInputError(f"{schedule_id!r} is a task, which has no node. Leave it out.")
+        if to_server_tags:
+            _check_fit_for_pool(database, {move.schedule_id for move in moves}, to_server_tags)
+        if commit:
+            controls.move(database, moved, to_server_id, tags)
+        if commit and force:
+            for holder in {move.held_by for move in moves if move.held_by}:
+                held = [move.schedule_id for move in moves if move.held_by == holder]
+                controls.release_offline(database, holder, held)
+        return MovePlan([target] if target else pool_members(database, tags or ()), moves)
+
+
+def _move_of(each: Selected, target: Server | None, tags: list[str] | None) -> Move | None:
+    server_id, zone = (target.server_id, target.timezone) if target else (None, None)
+    held_by = None if each.offline_on == server_id else each.offline_on
+    if (each.server_id, each.server_tags) == (server_id, tags) and held_by is None:
+        return None
+    new_zone = each._replace(server_zone=zone).zone_name
+    source = held_by or each.server_id
+    return Move(each.schedule_id, source, each.server_tags, each.zone_name, new_zone, held_by)
+
+
+def _check_fit_for_pool(database: Database, schedule_ids: set[str], tags: tuple[str, ...]) -> None:
+    for stored in schedules.list_schedules(database):
+        if stored.schedule.schedule_id in schedule_ids:
+            problems = problems_of(stored.schedule._replace(server_id=None, server_tags=tags), None)
+            if problem := problems.get("server_tags") or problems.get("run_offline"):
+                raise BadInputError(
+                    f"Nothing was moved, as {stored.schedule.schedule_id!r} can't go to a pool. "
+                    f"{problem}"
+                )

@@ -1,0 +1,157 @@
+"""What people want to know about schedules, beyond their fields."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, tzinfo
+from typing import NamedTuple
+
+from cicada.core.errors import BadInputError
+from cicada.core.plan import backlog_of
+from cicada.core.schedule.fields import Schedule
+from cicada.core.schedule.shell_syntax import shell_need_in_words
+from cicada.core.schedule.validation import ONE_RUN_FIELDS, problems_of
+from cicada.core.time.zones import zone_of
+from cicada.core.timing import Timing, timing_of
+from cicada.operations.nodes.servers import get_server
+from cicada.operations.schedules.editing import get_schedule
+from cicada.operations.schedules.selection import read_tags
+from cicada.store.connection.database import Database
+from cicada.store.queries import runs, schedules
+from cicada.store.queries.runs import ActiveRun, SkippedTicks
+from cicada.store.queries.schedules import LastRun, StoredSchedule
+
+SHOWN_TICKS = 3
+SHOWN_SKIPS = 3
+# What a schedule's row takes from its summary.
+SUMMARISED = ("problem", "needs_shell", "is_paused", "live_nodes", "moving_from", "next_tick")
+
+list_names = schedules.list_names
+
+
+class Summary(NamedTuple):
+    schedule: Schedule
+    # The zone that its mask is read in.
+    zone: tzinfo
+    problem: str | None
+    # What its command has that only a shell would act on. It runs even so.
+    needs_shell: str | None
+    # What they would be, if it is disabled or paused.
+    next_ticks: list[datetime]
+    # The next that will run: none if it is invalid, paused for good, disabled, or has no node.
+    next_tick: datetime | None
+    last_run: LastRun
+    is_paused: bool
+    # In its pool, if it has one.
+    live_nodes: int | None
+    # The old node of a run_offline schedule, until that has seen the move.
+    moving_from: int | None
+
+
+class Details(NamedTuple):
+    summary: Summary
+    active_runs: list[ActiveRun]
+    skipped_ticks: list[SkippedTicks]
+    # The schedules that run after it.
+    dependants: list[str]
+    # How many past ticks catch_up=all has yet to run.
+    backlog: int
+
+
+def list_schedules(
+    database: Database,
+    server_id: int | None = None,
+    tags: Sequence[str] = (),
+    *,
+    show_env: bool = False,
+) -> list[Summary]:
+    """Those on that server that have all these tags."""
+    if server_id is not None:
+        get_server(database, server_id)
+    found = schedules.list_schedules(database, server_id=server_id, tags=read_tags(tags))
+    return [summary_of(each, 1, show_env) for each in found]
+
+
+def schedule_details(database: Database, schedule_id: str, *, show_env: bool = False) -> Details:
+    stored = get_schedule(database, schedule_id)
+    return Details(
+        summary_of(stored, SHOWN_TICKS, show_env),
+        runs.active_runs(database, schedule_id=schedule_id),
+        runs.recent_skips(database, schedule_id, SHOWN_SKIPS),
+        schedules.dependants_of(database, schedule_id),
+        backlog_of(stored.schedule, stored.cursor, stored.occasion),
+    )
+
+
+def due_this_minute(
+    database: Database, server_id: int, *, show_env: bool = False
+) -> list[Schedule]:
+    """Async ones first, then in the order in which they would run."""
+    if get_server(database, server_id).is_enabled != 1:
+        return []
+    stored = schedules.list_schedules(database, open_to=server_id)
+    stored.sort(key=lambda each: (each.schedule.schedule_order, each.schedule.schedule_id))
+    due = [_visible(each.schedule, show_env) for each in stored if _is_due(each)]
+    return sorted(due, key=lambda schedule: not schedule.is_async)
+
+
+def summary_of(stored: StoredSchedule, tick_count: int, show_env: bool) -> Summary:
+    schedule, occasion = stored.schedule, stored.occasion
+    zone: tzinfo = UTC
+    ticks = []
+    with suppress(BadInputError):
+        zone = zone_of(schedule.zone_name(occasion.server_zone))
+        ticks = _timing(stored).upcoming(occasion.now, tick_count)
+    problems = problems_of(schedule, occasion.server_zone)
+    next_tick = (
+        ticks[0] if ticks and _ticks_run(stored, problems) and stored.live_nodes != 0 else None
+    )
+    is_paused = schedule.is_paused(occasion.now)
+    if next_tick and is_paused:
+        next_tick = schedule.paused_until and _timing(stored).first_from(schedule.paused_until)
+    problem = " ".join(problems.values()) or stored.problem
+    visible = _visible(schedule, show_env)
+    return Summary(
+        visible,
+        zone,
+        problem,
+        shell_need_in_words(schedule),
+        ticks,
+        next_tick,
+        stored.last_run,
+        is_paused,
+        stored.live_nodes,
+        stored.moving_from,
+    )
+
+
+def schedule_row(summary: Summary) -> dict[str, object]:
+    summarised = {name: getattr(summary, name) for name in SUMMARISED}
+    return summary.schedule._asdict() | summarised | summary.last_run._asdict()
+
+
+def _visible(schedule: Schedule, show_env: bool) -> Schedule:
+    return schedule if show_env else schedule.with_env_hidden()
+
+
+def _timing(stored: StoredSchedule) -> Timing:
+    since = stored.cursor.ticks_from or stored.occasion.now
+    return timing_of(stored.schedule, stored.occasion.server_zone, since)
+
+
+def _ticks_run(stored: StoredSchedule, problems: dict[str, str]) -> bool:
+    is_enabled = stored.schedule.is_enabled == 1 and stored.occasion.server_is_enabled
+    return is_enabled and problems.keys() <= ONE_RUN_FIELDS
+
+
+def _is_due(stored: StoredSchedule) -> bool:
+    schedule, occasion = stored.schedule, stored.occasion
+    if not occasion.server_is_enabled:
+        return False
+    if schedule.adhoc_execute == 1:
+        return True
+    problems = problems_of(schedule, occasion.server_zone)
+    if schedule.is_paused(occasion.now) or not _ticks_run(stored, problems):
+        return False
+    minute = occasion.now.replace(second=0, microsecond=0)
+    end = minute.replace(second=59, microsecond=999_999)
+    return _timing(stored).between(minute, end) is not None

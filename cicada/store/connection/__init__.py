@@ -1,0 +1,1 @@
+"""Reaching PostgreSQL, and sending it named statements."""

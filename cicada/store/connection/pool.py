@@ -1,0 +1,44 @@
+"""Connections for a process with several threads, which may also fork."""
+
+import os
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from cicada.store.connection.database import Database
+
+MOST_IDLE = 4
+
+
+class Pool:
+    """It takes no lock, since a fork would copy one that another thread holds."""
+
+    def __init__(self, settings: dict[str, str], actor: str | None = None) -> None:
+        self._actor = actor
+        self._settings = settings
+        self._idle: deque[tuple[int, Database]] = deque()
+
+    @contextmanager
+    def borrow(self) -> Iterator[Database]:
+        pid, database = os.getpid(), self._take() or Database(self._settings, actor=self._actor)
+        database.take_notifications()  # which notices if the server has closed it meanwhile
+        try:
+            yield database
+        finally:
+            if len(self._idle) < MOST_IDLE:
+                self._idle.append((pid, database))
+            else:
+                database.close()
+
+    def close(self) -> None:
+        while database := self._take():
+            database.close()
+
+    def _take(self) -> Database | None:
+        with suppress(IndexError):
+            while True:
+                pid, database = self._idle.pop()
+                # A parent's is only dropped. psycopg2 then leaves its socket alone.
+                if pid == os.getpid():
+                    return database
+        return None

@@ -1,0 +1,1 @@
+"""Each subject's named statements, beside the functions that send them."""

@@ -1,0 +1,340 @@
+"""What an agent reads and writes."""
+
+import json
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+from cicada import __version__
+from cicada.core.cursor import Cursor, load_cursor
+from cicada.core.ledger import Skip
+from cicada.core.plan import Occasion, Plan
+from cicada.core.schedule.fields import Schedule, load_schedule
+from cicada.store.connection.database import Database
+
+# A burst is read in three parts, each of which keeps the keeper busy while the next is claimed.
+BURST_DIVISORS = (10, 3, 1)
+
+# Run id, position in its output, bytes.
+OutputChunk = tuple[str, int, bytes]
+Due = tuple[Schedule, Cursor]
+Planned = tuple[Schedule, Cursor, Plan]
+
+
+class StartedRun(NamedTuple):
+    run_id: str
+    boot_id: str
+    is_launched: bool
+    stop_cause: str | None
+    is_lost: bool
+
+
+class Poll(NamedTuple):
+    is_ours: bool
+    occasion: Occasion
+    due: list[Due]
+    # More is due, and the next poll brings it.
+    is_due_in_part: bool
+    # An adhoc_execute, or a dependant whose turn has come.
+    has_requests: bool
+    has_startable: bool
+    stale_flags: list[str]
+    started: list[StartedRun]
+    # A run is going or waiting, or a tick is near.
+    has_work: bool
+    offline_stamp: str | None
+    is_watch_due: bool
+    # A run somewhere looks lost, and is about to be declared so.
+    has_suspects: bool
+    # A run somewhere has a lease, which may end.
+    has_leases: bool
+    # These three in seconds since the epoch, by the database's clock.
+    stop_requested_at: float | None
+    next_due_at: float | None
+    clock: float
+
+
+class UnlaunchedRun(NamedTuple):
+    run_id: str
+    schedule_id: str
+    origin: str
+    scheduled_for: datetime | None
+    attempt: int
+    stop_cause: str | None
+    full_command: str
+    # The fields that say what to run and how, as they were when it started.
+    schedule: Schedule
+    slot: int = 0
+    # Seconds, if it has a lease.
+    lease_left: float | None = None
+
+
+class Progress(NamedTuple):
+    """What a node or a worker says of a run that is going."""
+
+    start_time: datetime
+    # When it is surely over.
+    dead_by: datetime | None
+    # Why it has not ended, though it was stopped.
+    detail: str | None
+
+
+class Result(NamedTuple):
+    schedule_log_id: str
+    schedule_id: str
+    full_command: str
+    scheduled_for: str | None
+    attempt: int
+    start_time: datetime
+    end_time: datetime | None
+    status: str
+    returncode: int
+    error_detail: str | None
+    cpu_seconds: float | None
+    max_rss_bytes: int | None
+    output_bytes: int
+
+
+class AgentStore:
+    """One node's view of the database. `only_exec` limits it to what `exec_schedule` asks for."""
+
+    def __init__(
+        self, database: Database, machine_key: str, boot_id: str, lease: float, only_exec: bool
+    ) -> None:
+        self._database = database
+        self._boot_id = boot_id
+        self._parts_read = 0
+        # As of the last check-in.
+        self.has_burst = False
+        self.folder_trouble: str | None = None
+        self._who: dict[str, Any] = {
+            "node": None,
+            "key": machine_key,
+            "lease": lease,
+            "only_exec": only_exec,
+        }
+
+    @property
+    def node_id(self) -> int:
+        return int(self._who["node"])
+
+    def check_in(self, name: str, zone: str | None, uptime: float) -> bool:
+        """False if no node has this name."""
+        row = self._database.row(
+            "agent.check_in",
+            **self._who,
+            name=name,
+            zone=zone,
+            version=__version__,
+            boot_id=self._boot_id,
+            uptime=uptime,
+        )
+        self._who["node"] = row and row["node"]
+        self.has_burst = bool(row and row["has_burst"])
+        self.folder_trouble = row["folder_trouble"] if row else None
+        return row is not None
+
+    def note_folder_trouble(self, trouble: str | None) -> None:
+        self._ask("note_folder_trouble", trouble=trouble)
+        self.folder_trouble = trouble
+
+    def stop_claiming(self) -> None:
+        self._who["only_exec"] = True
+
+    def listen(self) -> None:
+        self._ask("listen", backend_pid=self._database.backend_pid)
+
+    def poll(self, room: int, invoked_seconds_ago: float | None, with_launched: bool) -> Poll:
+        read = partial(
+            self._database.rows,
+            "agent.poll",
+            **self._who,
+            room=room,
+            invoked_seconds_ago=invoked_seconds_ago,
+            with_launched=with_launched,
+            divisor=BURST_DIVISORS[min(self._parts_read, len(BURST_DIVISORS) - 1)],
+        )
+        (row,) = read()
+        if row["crowded_pools"]:
+            self._ask("become_reader", pools=as_json(row["crowded_pools"]))
+            (row,) = read()
+        self._parts_read = self._parts_read + 1 if row["is_due_in_part"] else 0
+        return Poll(
+            is_ours=row["is_ours"],
+            occasion=Occasion(
+                datetime.fromtimestamp(row["read_at"], UTC),
+                row["server_zone"],
+                row["server_is_enabled"],
+                _instant(row["invoked_minute"]),
+                _instant(row["booted_at"]),
+            ),
+            due=[load_due(reading) for reading in row["due"] or ()],
+            is_due_in_part=row["is_due_in_part"],
+            has_requests=row["has_requests"],
+            has_startable=row["has_startable"],
+            stale_flags=row["stale_flags"],
+            started=[
+                StartedRun(*(run[name] for name in StartedRun._fields))
+                for run in row["started"] or ()
+            ],
+            has_work=row["has_work"],
+            offline_stamp=row["offline_stamp"],
+            is_watch_due=bool(row["is_watch_due"]),
+            has_suspects=bool(row["has_suspects"]),
+            has_leases=row["has_leases"],
+            stop_requested_at=row["stop_requested_at"],
+            next_due_at=row["next_due_at"],
+            clock=row["clock"],
+        )
+
+    def claim_and_start(
+        self, plans: Sequence[Planned], room: int, keeps_chain_whole: bool
+    ) -> tuple[int, int]:
+        """How many claims, and how many starts, went through."""
+        rows = [_plan_row(*plan) for plan in plans]
+        chain = [row for row in rows if "tick" in row and not row["is_async"]]
+        is_whole = keeps_chain_whole and len(chain) > 1
+        (row,) = self._database.rows(
+            "agent.claim_and_start",
+            **self._who,
+            plans=as_json(
+                [r for r in rows if r["is_async"] or "tick" not in r] if is_whole else rows
+            ),
+            whole_chain=as_json(chain) if is_whole else None,
+            chain_tick=max((row["tick"] for row in chain), default=None),
+            boot_id=self._boot_id,
+            room=room,
+        )
+        return row["claimed"], row["started"]
+
+    def unlaunched_runs(self) -> list[UnlaunchedRun]:
+        return [_unlaunched(row) for row in self._ask("unlaunched_runs", boot_id=self._boot_id)]
+
+    def confirm(self, runs: dict[str, Progress]) -> list[str]:
+        """Returns the runs to send again."""
+        launches = [{"run_id": run_id, **each._asdict()} for run_id, each in runs.items()]
+        return list(self._ask("confirm", launches=as_json(launches)))
+
+    def add_output(self, chunks: Sequence[OutputChunk], head: int, tail: int) -> None:
+        self._ask("add_output", **chunk_arrays(chunks), head=head, tail=tail)
+
+    def finish(self, results: Sequence[Result], chunks: Sequence[OutputChunk]) -> list[str]:
+        """Returns the runs to send again."""
+        rows = as_json([result._asdict() for result in results])
+        return list(self._ask("finish", results=rows, **chunk_arrays(chunks)))
+
+    def close_lost(self, run_ids: list[str], detail: str) -> int:
+        return int(self._ask("close_lost", run_ids=run_ids, detail=detail))
+
+    def reset_flags(self, schedule_ids: list[str]) -> None:
+        self._ask("reset_flags", schedule_ids=schedule_ids)
+
+    def renew(self, run_ids: list[str]) -> list[str]:
+        """Returns those that were not renewed."""
+        return list(self._ask("renew", run_ids=run_ids))
+
+    def readopt(self, runs: list[dict[str, Any]]) -> None:
+        self._ask("readopt", runs=as_json(runs))
+
+    def watch(self, saw_outage: bool) -> tuple[bool, bool]:
+        """Whether there is news, and whether we are to do the chores."""
+        (row,) = self._database.rows("agent.watch", saw_outage=saw_outage)
+        return bool(row["has_news"]), bool(row["does_chores"])
+
+    def deserted_cursors(self) -> list[Due]:
+        return [load_due(reading) for reading in self._ask("deserted_cursors")]
+
+    def clock(self) -> float:
+        return float(self._database.value("schema.clock").timestamp())
+
+    def offline_copy(self) -> dict[str, Any]:
+        return dict(self._ask("offline_copy"))
+
+    def release_offline(self, schedule_ids: list[str]) -> bool:
+        return bool(self._ask("release_offline", schedule_ids=schedule_ids))
+
+    def skips_over(self, schedule_id: str, ticks: list[datetime]) -> list[Skip]:
+        rows = self._database.rows("agent.skips_over", schedule_id=schedule_id, ticks=ticks)
+        return [
+            Skip(row["first_tick"], row["last_tick"], row["tick_count"], row["reason"], None)
+            for row in rows
+        ]
+
+    def upload(
+        self,
+        schedule_id: str,
+        revision: int | None,
+        reached: str | None,
+        skips: list[Skip],
+        runs: list[dict[str, Any]],
+    ) -> bool:
+        """False if the cursor is locked, or no longer at that revision."""
+        return bool(
+            self._ask(
+                "upload",
+                schedule_id=schedule_id,
+                revision=revision,
+                reached=reached,
+                skips=as_json([skip._asdict() for skip in skips]),
+                runs=as_json(runs),
+            )
+        )
+
+    def _ask(self, query: str, **values: object) -> Any:
+        return self._database.value(f"agent.{query}", **self._who, **values)
+
+
+def load_due(reading: dict[str, Any]) -> Due:
+    return load_schedule(reading["definition"]), load_cursor(reading)
+
+
+def _instant(seconds: float | None) -> datetime | None:
+    return datetime.fromtimestamp(seconds, UTC) if seconds else None
+
+
+def _plan_row(schedule: Schedule, cursor: Cursor, plan: Plan) -> dict[str, Any]:
+    row = plan._asdict() | {
+        "schedule_id": schedule.schedule_id,
+        "is_async": schedule.is_async != 0,
+        "start_order": plan.tick and schedule.schedule_order,
+        "run_id": plan.tick and cursor.run_id_of(plan.tick),
+        "slot": cursor.slot,
+        "revision": cursor.revision,
+        "skips": [skip._asdict() for skip in plan.skips] or None,
+    }
+    return {name: value for name, value in row.items() if value is not None}
+
+
+def _unlaunched(row: dict[str, Any]) -> UnlaunchedRun:
+    return UnlaunchedRun(
+        row["run_id"],
+        row["schedule_id"],
+        row["origin"],
+        row["scheduled_for"] and datetime.fromisoformat(row["scheduled_for"]),
+        row["attempt"],
+        row["stop_cause"],
+        row["full_command"],
+        load_schedule(
+            {
+                "exec_command": row["command"],
+                "parameters": row["parameters"],
+                **(row["options"] or {}),
+            }
+        ),
+        row["slot"],
+        row["lease_left"],
+    )
+
+
+def chunk_arrays(chunks: Sequence[OutputChunk]) -> dict[str, list[Any]]:
+    names = ("run_ids", "offsets", "chunks")
+    return {name: [chunk[index] for chunk in chunks] for index, name in enumerate(names)}
+
+
+# A burst's plans hold the same few instants many times over.
+_iso_text = lru_cache(maxsize=64)(datetime.isoformat)
+
+
+def as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, default=_iso_text)

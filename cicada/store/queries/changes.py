@@ -1,0 +1,69 @@
+"""Reading the history of changes, and writing old values back."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from cicada.store.connection.database import Database
+
+
+class Change(NamedTuple):
+    change_id: int
+    changed_at: datetime
+    changed_by: str
+    database_role: str
+    # One of these two is set.
+    schedule_id: str | None
+    server_id: int | None
+    # created, changed, deleted or requested.
+    action: str
+    before: dict[str, Any] | None
+    after: dict[str, Any] | None
+
+
+@contextmanager
+def made_by(database: Database, actor: str) -> Iterator[None]:
+    """A transaction whose changes are recorded under this name."""
+    with database.transaction():
+        database.rows("changes.name_actor", actor=actor)
+        yield
+
+
+def list_changes(
+    database: Database,
+    *,
+    change_id: int | None = None,
+    schedule_id: str | None = None,
+    server_id: int | None = None,
+    since: datetime | None = None,
+    below: int | None = None,
+    limit: int = 1,
+    show_env: bool = False,
+) -> list[Change]:
+    rows = database.rows(
+        "changes.list_changes",
+        change_id=change_id,
+        schedule_id=schedule_id,
+        server_id=server_id,
+        since=since,
+        below=below,
+        limit=limit,
+    )
+    if show_env:
+        rows = database.rows("changes.with_env", change_ids=[row["change_id"] for row in rows])
+    return [Change(**row) for row in rows]
+
+
+def version_of(database: Database, schedule_id: str) -> int:
+    return int(database.value("changes.version_of", schedule_id=schedule_id))
+
+
+def changed_since(database: Database, change_id: int) -> list[str] | None:
+    """None if its schedule or server does not exist. Otherwise that is now locked."""
+    names: list[str] | None = database.value("changes.changed_since", change_id=change_id)
+    return names
+
+
+def restore(database: Database, change_id: int) -> None:
+    database.rows("changes.restore", change_id=change_id)

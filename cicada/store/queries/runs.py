@@ -1,0 +1,152 @@
+"""Reading runs and their output, and asking for new ones."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from cicada.core.runs import Run
+from cicada.store.connection.database import Database, Row
+
+
+class ActiveRun(NamedTuple):
+    run_id: str
+    schedule_id: str
+    server_id: int | None
+    origin: str
+    scheduled_for: datetime | None
+    attempt: int
+    not_before: datetime
+    # None while it waits.
+    started_at: datetime | None
+    # Its node is silent, and it keeps its slot.
+    is_lost: bool
+    # None once it runs. Else no_live_node, server_disabled, pause, retry, delay, overlap,
+    # earlier_tick, chain, max_jobs or agent, and for a task no_worker or worker.
+    waits_for: str | None
+    worker: str | None = None
+
+
+class SkippedTicks(NamedTuple):
+    first_tick: datetime
+    last_tick: datetime
+    tick_count: int
+    reason: str
+
+
+def runs_from(rows: list[Row]) -> list[Run]:
+    """Rows of either log. Other columns are passed over."""
+    return [Run(*(row[name] for name in Run._fields)) for row in rows]
+
+
+def list_runs(
+    database: Database,
+    *,
+    run_id: str | None = None,
+    schedule_id: str | None = None,
+    status: str | None = None,
+    since: datetime | None = None,
+    limit: int = 1,
+) -> list[Run]:
+    rows = database.rows(
+        "runs.list_runs",
+        run_id=run_id,
+        schedule_id=schedule_id,
+        status=status,
+        since=since,
+        limit=limit,
+    )
+    return [Run(**row) for row in rows]
+
+
+def active_runs(
+    database: Database,
+    *,
+    run_id: str | None = None,
+    schedule_id: str | None = None,
+    server_id: int | None = None,
+    tick: datetime | None = None,
+    is_started: bool | None = None,
+    limit: int | None = None,
+) -> list[ActiveRun]:
+    rows = database.rows(
+        "runs.active_runs",
+        run_id=run_id,
+        schedule_id=schedule_id,
+        server_id=server_id,
+        tick=tick,
+        is_started=is_started,
+        limit=limit,
+    )
+    return [ActiveRun(**row) for row in rows]
+
+
+def recent_skips(database: Database, schedule_id: str, limit: int) -> list[SkippedTicks]:
+    rows = database.rows("runs.recent_skips", schedule_id=schedule_id, limit=limit)
+    return [SkippedTicks(**row) for row in rows]
+
+
+def request_run(database: Database, schedule_id: str, parameters: str | None) -> list[str]:
+    rows = database.rows("runs.request_run", schedule_id=schedule_id, parameters=parameters)
+    return [row["run_id"] for row in rows]
+
+
+def request_exec(database: Database, run_id: str, schedule_id: str, server_id: int) -> str | None:
+    """None, or why not: unknown, running or offline."""
+    refusal: str | None = database.value(
+        "runs.request_exec", run_id=run_id, schedule_id=schedule_id, server_id=server_id
+    )
+    return refusal
+
+
+def redo(
+    database: Database,
+    schedule_id: str,
+    ticks: Sequence[datetime | None],
+    parameters: str | None,
+    only_node: int | None = None,
+) -> list[str]:
+    """The new runs' ids. The caller has locked the schedule."""
+    rows = database.rows(
+        "runs.redo",
+        schedule_id=schedule_id,
+        ticks=list(ticks),
+        parameters=parameters,
+        only_node=only_node,
+    )
+    return [row["run_id"] for row in rows]
+
+
+def count_ticks(database: Database, run_ids: list[str]) -> int:
+    return int(database.value("runs.count_ticks", run_ids=run_ids))
+
+
+def lock_if_lost(database: Database, run_id: str) -> bool | None:
+    """None if the run is not active."""
+    is_lost: bool | None = database.value("runs.lock_if_lost", run_id=run_id)
+    return is_lost
+
+
+def release_run(database: Database, run_id: str, detail: str) -> bool:
+    return bool(database.value("runs.release_run", run_id=run_id, detail=detail))
+
+
+def next_attempt_id(database: Database, run_id: str) -> str:
+    return str(database.value("runs.next_attempt_id", run_id=run_id))
+
+
+def withdraw_run(database: Database, run_id: str) -> None:
+    database.rows("runs.abort_run", run_id=run_id, only_waiting=True)
+
+
+def abort_run(database: Database, run_id: str) -> None:
+    database.rows("runs.abort_run", run_id=run_id, only_waiting=False)
+
+
+def output_after(database: Database, run_id: str, position: int) -> list[tuple[int, bytes]]:
+    rows = database.rows("runs.output_after", run_id=run_id, position=position)
+    return [(row["byte_offset"], bytes(row["data"])) for row in rows]
+
+
+def clock(database: Database) -> datetime:
+    now: datetime = database.value("schema.clock")
+    return now

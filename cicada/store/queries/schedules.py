@@ -1,0 +1,109 @@
+"""Reading and writing schedules."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import NamedTuple
+
+from cicada.core.cursor import Cursor, load_cursor
+from cicada.core.plan import Occasion
+from cicada.core.schedule.fields import Schedule, load_schedule
+from cicada.store.connection.database import Database, Row
+
+
+class LastRun(NamedTuple):
+    last_run_id: str | None
+    last_status: str | None
+    last_returncode: int | None
+    last_start_time: datetime | None
+
+
+class StoredSchedule(NamedTuple):
+    schedule: Schedule
+    cursor: Cursor
+    # The database's time as it was read, and the state of its node.
+    occasion: Occasion
+    # As its agent last saw it.
+    problem: str | None
+    last_run: LastRun
+    # In its pool, if it has one. 0 too for a task that no live worker serves.
+    live_nodes: int | None
+    # The old node of a run_offline schedule, until that has seen the move.
+    moving_from: int | None
+
+
+class ScheduleName(NamedTuple):
+    server_id: int | None
+    schedule_id: str
+    schedule_description: str | None
+
+
+def list_schedules(
+    database: Database,
+    *,
+    schedule_id: str | None = None,
+    server_id: int | None = None,
+    tags: tuple[str, ...] | None = None,
+    among: list[str] | None = None,
+    open_to: int | None = None,
+) -> list[StoredSchedule]:
+    """`open_to` picks those whose ticks that node may claim, its pools' too."""
+    rows = database.rows(
+        "schedules.list_schedules",
+        schedule_id=schedule_id,
+        server_id=server_id,
+        tags=None if tags is None else list(tags),
+        among=among,
+        open_to=open_to,
+    )
+    return [_stored(row) for row in rows]
+
+
+def inherited_ticks(database: Database, schedule_ids: list[str]) -> dict[str, datetime | None]:
+    rows = database.rows("schedules.inherited_ticks", schedule_ids=schedule_ids)
+    return {row["schedule_id"]: row["last_tick"] for row in rows}
+
+
+def dependants_of(database: Database, schedule_id: str) -> list[str]:
+    return _ids(database.rows("schedules.dependants_of", schedule_id=schedule_id))
+
+
+def ids_starting_with(database: Database, prefix: str, limit: int) -> list[str]:
+    return _ids(database.rows("schedules.ids_starting_with", prefix=prefix, limit=limit))
+
+
+def keep_existing(database: Database, schedule_ids: Iterable[str]) -> list[str]:
+    return _ids(database.rows("schedules.keep_existing", schedule_ids=list(schedule_ids)))
+
+
+def lock_for_deletion(database: Database, schedule_id: str) -> bool:
+    return bool(database.value("schedules.lock_for_deletion", schedule_id=schedule_id))
+
+
+def list_names(database: Database) -> list[ScheduleName]:
+    return [ScheduleName(**row) for row in database.rows("schedules.list_schedule_ids")]
+
+
+def lock_schedule(database: Database, schedule_id: str) -> StoredSchedule | None:
+    if not database.value("schedules.lock_schedule", schedule_id=schedule_id):
+        return None
+    return list_schedules(database, schedule_id=schedule_id)[0]
+
+
+def delete_schedule(database: Database, schedule_id: str) -> None:
+    database.rows("schedules.delete_schedule", schedule_id=schedule_id)
+
+
+def _ids(rows: list[Row]) -> list[str]:
+    return [row["schedule_id"] for row in rows]
+
+
+def _stored(row: Row) -> StoredSchedule:
+    return StoredSchedule(
+        load_schedule(row["definition"]),
+        load_cursor(row["cursor"]),
+        Occasion(row["read_at"], row["server_zone"], row["server_is_enabled"]),
+        row["problem"],
+        LastRun(*(row[name] for name in LastRun._fields)),
+        row["live_nodes"],
+        row["moving_from"],
+    )

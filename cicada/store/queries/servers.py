@@ -1,0 +1,102 @@
+"""Reading and writing nodes."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import NamedTuple
+
+from cicada.store.connection.database import Database
+
+
+class Server(NamedTuple):
+    server_id: int
+    auto_update_time: datetime
+    hostname: str
+    fqdn: str
+    ip4_address: str
+    is_enabled: int
+    timezone: str | None
+    tags: list[str]
+    max_jobs: int | None
+    last_seen: datetime | None
+    version: str | None
+    is_silent: bool
+    # It counts for its pools: it is enabled, and has lately had a pass or registered.
+    is_live: bool
+    schedules: int
+    running: int
+    waiting: int
+    # The agent of Wise's Cicada runs its schedules, and sends no heartbeat.
+    is_wise: bool = False
+    # Why its state folder can't take a run's record, as its agent last found.
+    folder_trouble: str | None = None
+
+
+class Machine(NamedTuple):
+    """What a machine says of itself when it registers."""
+
+    name: str
+    key: str
+    fqdn: str
+    ip4_address: str
+    zone: str
+
+
+class Registration(NamedTuple):
+    # None until a machine takes the node.
+    machine_key: str | None
+
+
+def list_servers(database: Database, server_id: int | None = None) -> list[Server]:
+    return [Server(**row) for row in database.rows("servers.list_servers", server_id=server_id)]
+
+
+def default_server_id(database: Database) -> int | None:
+    server_id: int | None = database.value("servers.default_server_id")
+    return server_id
+
+
+def id_of_name(database: Database, name: str) -> int | None:
+    server_id: int | None = database.value("servers.id_of_name", name=name)
+    return server_id
+
+
+def wait_for_starts(database: Database, server_id: int) -> None:
+    database.rows("servers.wait_for_starts", server_id=server_id)
+
+
+def registration_of(database: Database, name: str) -> Registration | None:
+    row = database.row("servers.server_named", name=name)
+    return Registration(**row) if row else None
+
+
+def add_server(database: Database, machine: Machine) -> bool:
+    return database.row("servers.add_server", **machine._asdict()) is not None
+
+
+def take_unheld_node(database: Database, server_id: int, machine: Machine) -> None:
+    database.rows("servers.take_unheld_node", server_id=server_id, **machine._asdict())
+
+
+def replace_machine(database: Database, server_id: int, machine: Machine) -> None:
+    database.rows("servers.replace_machine", server_id=server_id, **machine._asdict())
+
+
+def note_boot(database: Database, server_id: int, boot_id: str, uptime: float) -> None:
+    database.rows("servers.note_boot", server_id=server_id, boot_id=boot_id, uptime=uptime)
+
+
+def lock_server(database: Database, server_id: int) -> None:
+    database.rows("servers.lock_server", server_id=server_id)
+
+
+def update_server(database: Database, server_id: int, values: Mapping[str, object]) -> None:
+    columns = {name: values.get(name) for name in ("is_enabled", "tags", "max_jobs")}
+    database.rows("servers.update_server", server_id=server_id, given=list(values), **columns)
+
+
+def delete_server(database: Database, server_id: int) -> None:
+    database.rows("servers.delete_server", server_id=server_id)
+
+
+def request_stop(database: Database, server_id: int) -> None:
+    database.rows("servers.request_stop", server_id=server_id)

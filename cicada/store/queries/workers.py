@@ -1,0 +1,125 @@
+"""What a worker reads and writes."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from cicada import __version__
+from cicada.core.plan import Occasion
+from cicada.core.schedule.fields import Schedule
+from cicada.store.connection.database import Database
+from cicada.store.queries.agent import (
+    AgentStore,
+    Due,
+    OutputChunk,
+    Result,
+    as_json,
+    chunk_arrays,
+    load_due,
+)
+
+
+class WorkerPoll(NamedTuple):
+    occasion: Occasion
+    due: list[Due]
+    has_requests: bool
+    stale_flags: list[str]
+    # Why each of its runs that is to be stopped is.
+    stops: dict[str, str]
+    is_watch_due: bool
+    # These two in seconds since the epoch, by the database's clock.
+    next_due_at: float | None
+    clock: float
+
+
+class StartedTask(NamedTuple):
+    run_id: str
+    schedule_id: str
+    task_type: str
+    scheduled_for: str | None
+    attempt: int
+    data: Any
+    # These two in seconds.
+    timeout: float | None
+    lease_left: float | None
+
+
+class UnservedType(NamedTuple):
+    task_type: str
+    schedule_count: int
+
+
+def unserved_task_types(database: Database) -> list[UnservedType]:
+    return [UnservedType(**row) for row in database.rows("workers.unserved_task_types")]
+
+
+def is_served(database: Database, schedule: Schedule) -> bool:
+    tags = list(schedule.tags or ())
+    return database.value("workers.is_served", task_type=schedule.task_type, tags=tags) is not False
+
+
+class WorkerStore:
+    """`holder` marks the runs that it starts, apart from others' under the same name."""
+
+    def __init__(
+        self, database: Database, name: str, holder: str, tags: Sequence[str] | None, lease: float
+    ) -> None:
+        self._database = database
+        self._who = {"key": name, "holder": holder, "tags": tags and list(tags), "lease": lease}
+        # Claims, renewals and output are an agent's, with no node.
+        self.engine = AgentStore(database, name, holder, lease, only_exec=False)
+
+    def task_types(self) -> list[str]:
+        return list(self._ask("task_types"))
+
+    def check_in(self, types: list[str]) -> None:
+        self._ask("check_in", types=types, version=__version__)
+
+    def listen(self) -> None:
+        self._ask("listen", backend_pid=self._database.backend_pid)
+
+    def poll(self, types: list[str], most: int, pass_over: int = 0) -> WorkerPoll:
+        (row,) = self._database.rows(
+            "workers.poll", **self._who, types=types, most=most, pass_over=pass_over
+        )
+        return WorkerPoll(
+            Occasion(datetime.fromtimestamp(row["read_at"], UTC)),
+            [load_due(reading) for reading in row["due"] or ()],
+            row["has_requests"],
+            row["stale_flags"],
+            row["stops"] or {},
+            row["is_watch_due"],
+            row["next_due_at"],
+            row["clock"],
+        )
+
+    def start(self, types: list[str], room: int, spare: int = 0) -> int:
+        return int(self._ask("start", types=types, room=room, spare=spare))
+
+    def started_tasks(self, known: Iterable[str] = ()) -> list[StartedTask]:
+        rows = self._ask("started_tasks", known=list(known))
+        return [StartedTask(*(row[name] for name in StartedTask._fields)) for row in rows]
+
+    def stop_cause_of(self, run_id: str) -> str | None:
+        row = self._database.row("workers.standing", **self._who, run_id=run_id)
+        return row["stop_cause"] if row else "lease"
+
+    def put_back(self, run_ids: list[str]) -> list[str]:
+        """Returns the runs to send again."""
+        return list(self._ask("put_back", run_ids=run_ids))
+
+    def finish(
+        self, results: Sequence[Result], chunks: Sequence[OutputChunk], waits: Mapping[str, float]
+    ) -> list[str]:
+        """`waits` has the runs whose ticks are handed back. Returns the runs to send again."""
+        rows = as_json([result._asdict() for result in results])
+        return list(self._ask("finish", results=rows, waits=as_json(waits), **chunk_arrays(chunks)))
+
+    def watch(self, saw_outage: bool) -> bool:
+        return bool(self._ask("watch", saw_outage=saw_outage))
+
+    def expire(self, types: list[str]) -> None:
+        self._ask("expire", types=types)
+
+    def _ask(self, query: str, **values: object) -> Any:
+        return self._database.value(f"workers.{query}", **self._who, **values)

@@ -1,0 +1,1 @@
+"""The operating system's clock, locks, sockets and processes, on the standard library alone."""

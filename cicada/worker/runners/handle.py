@@ -1,0 +1,76 @@
+"""A worker's end of one runner: a thread, or a process that it can kill."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+
+from cicada.system.channel import Channel
+from cicada.worker.claimed_task import Holding
+from cicada.worker.loading import Application
+from cicada.worker.restart import status_of_sibling
+from cicada.worker.router import Router
+from cicada.worker.runners.deadlines import Board
+from cicada.worker.runners.runner import Runner
+
+
+class Hand:
+    def __init__(
+        self, router: Router, application: Application | None, board: Board, seat: int
+    ) -> None:
+        """With an application it is a process, which loads the router for itself."""
+        self.seat = seat
+        self.is_ready = False
+        self.holding: Holding | None = None
+        self._board = board
+        self._process = None
+        self._parent = os.getpid()
+        ours, theirs = socket.socketpair()
+        self.channel = Channel(ours)
+        if application is None:
+            serve = Runner(router, theirs, board, seat).serve
+            threading.Thread(target=serve, name=f"cicada-task-{seat}", daemon=True).start()
+            return
+        with theirs:
+            descriptors = [theirs.fileno(), board.descriptor]
+            arguments = json.dumps([application, *descriptors, seat])
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "cicada.worker.child", arguments],
+                stdin=subprocess.DEVNULL,
+                pass_fds=descriptors,
+                start_new_session=True,
+            )
+        board.seat(seat, self._process.pid)
+
+    @property
+    def pid(self) -> int | None:
+        return self._process.pid if self._process else None
+
+    @property
+    def has_exited(self) -> bool:
+        """It is left unreaped, so that its pid stays its own while the guard knows of it."""
+        if self._process and os.getpid() != self._parent:
+            return status_of_sibling(self._process.pid) is not None
+        flags = os.WEXITED | os.WNOHANG | os.WNOWAIT
+        return bool(self._process and os.waitid(os.P_PID, self._process.pid, flags))
+
+    def send_signal(self, number: int) -> None:
+        if self._process:
+            with suppress(OSError):
+                os.killpg(self._process.pid, number)
+
+    def close(self) -> int:
+        """Ends whatever its tasks have left running too. Returns its exit status."""
+        self.channel.close()
+        self.send_signal(signal.SIGKILL)
+        self._board.seat(self.seat, 0)
+        if self._process and os.getpid() != self._parent:
+            while (status := status_of_sibling(self._process.pid)) is None:
+                time.sleep(0.005)
+            return status
+        return self._process.wait() if self._process else 1
