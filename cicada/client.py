@@ -24,7 +24,7 @@ from cicada.operations.runs.output import OutputReader
 from cicada.operations.schedules import controls, editing
 from cicada.operations.schedules.edits import RefusedScheduleError
 from cicada.operations.schedules.selection import Selector, read_tags
-from cicada.store.connection.caller_transaction import JoinedDatabase
+from cicada.store.connection.caller_transaction import CallerTransaction
 from cicada.store.connection.database import Database
 from cicada.store.connection.pool import Pool
 from cicada.store.queries import edits
@@ -214,7 +214,7 @@ class Client:
             with self._pool.borrow() as database:
                 yield database
         else:
-            joined = JoinedDatabase(self._joined, self._actor)
+            joined = CallerTransaction(self._joined, self._actor)
             with joined.transaction():
                 yield joined
 

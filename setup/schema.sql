@@ -781,7 +781,6 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_backlog_from'),
     ('function', 'cicada_become_reader'),
     ('function', 'cicada_begin'),
-    ('function', 'cicada_beyond_wise'),
     ('function', 'cicada_bookkeeping'),
     ('function', 'cicada_changed_since'),
     ('function', 'cicada_check_in'),
@@ -935,6 +934,7 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_tidy_schedule'),
     ('function', 'cicada_unheard_runs'),
     ('function', 'cicada_unserved_flags'),
+    ('function', 'cicada_unsupported_by_wise'),
     ('function', 'cicada_upload'),
     ('function', 'cicada_vital_fields'),
     ('function', 'cicada_waits_for'),
@@ -2031,7 +2031,7 @@ CREATE OR REPLACE FUNCTION cicada_vital_fields(s schedules) RETURNS jsonb LANGUA
     ))
 $$;
 
-CREATE OR REPLACE FUNCTION cicada_beyond_wise(s schedules) RETURNS jsonb LANGUAGE sql STABLE AS $$
+CREATE OR REPLACE FUNCTION cicada_unsupported_by_wise(s schedules) RETURNS jsonb LANGUAGE sql STABLE AS $$
     SELECT cicada_vital_fields(s) || jsonb_strip_nulls(jsonb_build_object(
         'first_run_at', s.first_run_at, 'catch_up', nullif(s.catch_up, 'skip'),
         'overlap', nullif(s.overlap, 'skip'), 'timeout', s.timeout, 'retries', nullif(s.retries, 0),
@@ -2242,8 +2242,8 @@ DECLARE
     beyond text;
 BEGIN
     IF EXISTS (SELECT FROM servers WHERE server_id = NEW.server_id AND is_wise) THEN
-        SELECT string_agg(key, ', ') INTO beyond FROM jsonb_each(cicada_beyond_wise(NEW))
-        WHERE NOT was_wises OR value IS DISTINCT FROM cicada_beyond_wise(OLD) -> key;
+        SELECT string_agg(key, ', ') INTO beyond FROM jsonb_each(cicada_unsupported_by_wise(NEW))
+        WHERE NOT was_wises OR value IS DISTINCT FROM cicada_unsupported_by_wise(OLD) -> key;
         IF beyond IS NOT NULL THEN
             PERFORM cicada_refuse_for_wise(NEW.schedule_id, NEW.server_id, format(
                 'can''t honour %s as we would. Switch that node first, or use another', beyond
@@ -5340,8 +5340,8 @@ UPDATE cicada_schema SET
     version = 16,
     release = '0.2.0',
     routine_digests = routine_digests[
-        :coalesce(array_position(routine_digests, '3dd7d1aced2926ce') - 1, cardinality(routine_digests))
-    ] || '3dd7d1aced2926ce'::text,
+        :coalesce(array_position(routine_digests, '1d2300a882ab3de7') - 1, cardinality(routine_digests))
+    ] || '1d2300a882ab3de7'::text,
     catalog_checksum = (
 -- catalog_checksum
 -- Changes when a routine is edited or dropped, or one of its triggers is.

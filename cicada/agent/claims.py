@@ -75,7 +75,7 @@ class Claims:
         may_start = poll.has_startable or poll.has_requests
         plans = []
         for schedule, cursor in due:
-            plan = plan_ticks(schedule, cursor, poll.occasion)
+            plan = plan_ticks(schedule, cursor, poll.context)
             plans.append((schedule, cursor, plan))
             if plan.tick and not may_start:
                 may_start = True

@@ -122,7 +122,7 @@ class Rounds:
             self._reports.send_progress()
         if poll.stale_flags:
             self._store.reset_flags(poll.stale_flags)
-        if poll.is_watch_due and not claimed and self.watch.take_turn(poll.occasion):
+        if poll.is_watch_due and not claimed and self.watch.take_turn(poll.context):
             return Outlook(made_progress=True)
         return self._outlook(poll, made_progress=reported or reconciled or claimed)
 
@@ -183,7 +183,7 @@ class Rounds:
         if uptime() - asked_at < 1 or not self._handover.clock_offset:
             self._handover.clock_offset = poll.clock - uptime()
         # And this on the late side, so a slow answer never makes an old request seem ours.
-        began_at = poll.occasion.now.timestamp() - (asked_at - self._began_at)
+        began_at = poll.context.now.timestamp() - (asked_at - self._began_at)
         self.is_stop_requested = (poll.stop_requested_at or 0) > began_at
         return poll
 

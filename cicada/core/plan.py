@@ -29,7 +29,7 @@ ACCOUNT_EVERY = timedelta(seconds=30)
 STAY_SECONDS = {"cron": 10, "reboot": 10, "interval": 75}
 
 
-class Occasion(NamedTuple):
+class PlanContext(NamedTuple):
     """The moment and the node for which a plan is made."""
 
     now: datetime
@@ -59,21 +59,21 @@ class Plan(NamedTuple):
     problem: str | None = None
 
 
-def plan_ticks(schedule: Schedule, cursor: Cursor, occasion: Occasion) -> Plan:
+def plan_ticks(schedule: Schedule, cursor: Cursor, context: PlanContext) -> Plan:
     """At most one tick runs. A backlog takes one plan for each."""
     try:
-        return _Planner(schedule, cursor, occasion).plan()
+        return _Planner(schedule, cursor, context).plan()
     except Exception as error:
         # One bad schedule stops no other, even if it is bad in a way that nobody foresaw.
         # Its cursor stays where it is, so its ticks are still to be accounted for.
         return Plan(
             last_tick=cursor.last_tick,
-            due_at=occasion.now + RECHECK_INVALID_AFTER,
+            due_at=context.now + RECHECK_INVALID_AFTER,
             problem=f"Its ticks can't be worked out: {type(error).__name__}",
         )
 
 
-def backlog_of(schedule: Schedule, cursor: Cursor, occasion: Occasion) -> int:
+def backlog_of(schedule: Schedule, cursor: Cursor, context: PlanContext) -> int:
     """How many past ticks catch_up=all has yet to run, or would have if it were enabled."""
     if schedule.catch_up != "all":
         return 0
@@ -81,20 +81,20 @@ def backlog_of(schedule: Schedule, cursor: Cursor, occasion: Occasion) -> int:
         cursor = cursor._replace(
             ticks_from=schedule.first_run_date, last_tick=cursor.inherited_tick
         )
-    return _Planner(schedule, cursor, occasion).backlog()
+    return _Planner(schedule, cursor, context).backlog()
 
 
 class _Planner:
-    def __init__(self, schedule: Schedule, cursor: Cursor, occasion: Occasion) -> None:
+    def __init__(self, schedule: Schedule, cursor: Cursor, context: PlanContext) -> None:
         self._schedule = schedule
         self._cursor = cursor
-        self._occasion = occasion
+        self._context = context
         self._ledger = Ledger(cursor.last_tick, cursor.ran_early)
-        problems = problems_of(schedule, occasion.server_zone)
+        problems = problems_of(schedule, context.server_zone)
         lasting = [text for name, text in problems.items() if name not in ONE_RUN_FIELDS]
         self._problem = " ".join(lasting) or None
         self._delay = timedelta(0) if "delay" in problems else schedule.delay
-        self._timing, self._kind = _readable_timing(schedule, cursor, occasion)
+        self._timing, self._kind = _readable_timing(schedule, cursor, context)
         self._pauses = list(cursor.pauses)
         if schedule.paused_at:
             self._pauses.append(Pause(schedule.paused_at, schedule.paused_until or END_OF_TIME))
@@ -107,7 +107,7 @@ class _Planner:
         cursor, ledger, timing = self._cursor, self._ledger, self._timing
         self._close_old_timings()
         grace = cursor.grace_minute if self._kind == "cron" else None
-        uses_grace = grace is not None and grace == self._occasion.invoked_minute
+        uses_grace = grace is not None and grace == self._context.invoked_minute
         next_tick = None
         if timing and cursor.ticks_from:
             ledger.begin(
@@ -136,7 +136,7 @@ class _Planner:
             # Longer than the minute, since an invocation may take a while to reach the database.
             keeps_grace=grace is not None
             and not uses_grace
-            and self._occasion.now < grace + timedelta(minutes=2),
+            and self._context.now < grace + timedelta(minutes=2),
             keeps_pauses=any(ledger.position < pause.until for pause in cursor.pauses),
             problem=self._problem,
         )
@@ -150,9 +150,9 @@ class _Planner:
     def _find_hindrance(self) -> str | None:
         if self._problem:
             return "invalid"
-        if self._schedule.is_paused(self._occasion.now):
+        if self._schedule.is_paused(self._context.now):
             return "paused"
-        return None if self._occasion.server_is_enabled else "server_disabled"
+        return None if self._context.server_is_enabled else "server_disabled"
 
     def _close_old_timings(self) -> None:
         for old in self._cursor.superseded:
@@ -176,7 +176,7 @@ class _Planner:
 
     def _take_first_tick(self, timing: Timing) -> bool:
         """True if first_run_at has settled what happens now."""
-        start, now = self._first_start(), self._occasion.now
+        start, now = self._first_start(), self._context.now
         tick = timing.first_from(self._ledger.position)
         if start is None or tick is None:
             return False
@@ -185,17 +185,17 @@ class _Planner:
         is_late = now - start > LATEST_START and not self._catches_up
         if self._hindrance or is_late or self._pause_at(tick):
             return False
-        if not self._occasion.is_deserted:
+        if not self._context.is_deserted:
             self._ledger.run(tick)
         return True
 
     def _take_due_ticks(self, timing: Timing) -> None:
         ledger = self._ledger
-        is_deserted = self._occasion.is_deserted
+        is_deserted = self._context.is_deserted
         late = "no_live_node" if is_deserted else "late"
         stretches = self._due(timing)
         newest = max((due.last for due, is_paused in stretches if not is_paused), default=None)
-        horizon = self._occasion.now - self._delay
+        horizon = self._context.now - self._delay
         is_overtaken = newest and any(newest < each <= horizon for each in self._cursor.ran_early)
         for due, is_paused in stretches:
             if is_paused:
@@ -222,7 +222,7 @@ class _Planner:
     def _due(self, timing: Timing) -> list[tuple[Stretch, bool]]:
         """The ticks whose time has come, cut where pauses begin and end. True: within one."""
         stretches = []
-        position, horizon = self._ledger.position, self._occasion.now - self._delay
+        position, horizon = self._ledger.position, self._context.now - self._delay
         while (first := timing.first_from(position)) and first <= horizon:
             pause = self._pause_at(first)
             edges = [pause.until] if pause else [p.since for p in self._pauses if p.since > first]
@@ -238,10 +238,10 @@ class _Planner:
     def _is_too_late(self, tick: datetime) -> bool:
         if self._catches_up or self._kind == "reboot":
             return False
-        return self._occasion.now - self._delay - tick > LATEST_START
+        return self._context.now - self._delay - tick > LATEST_START
 
     def _due_at(self, next_tick: datetime | None) -> datetime | None:
-        now = self._occasion.now
+        now = self._context.now
         start = None
         if next_tick and not self._is_waiting:
             start = min(next_tick, END_OF_TIME - self._delay) + self._delay
@@ -256,13 +256,13 @@ class _Planner:
 
 
 def _readable_timing(
-    schedule: Schedule, cursor: Cursor, occasion: Occasion
+    schedule: Schedule, cursor: Cursor, context: PlanContext
 ) -> tuple[Timing | None, str]:
     try:
-        timing = timing_of(schedule, occasion.server_zone, cursor.ticks_from)
+        timing = timing_of(schedule, context.server_zone, cursor.ticks_from)
         kind = kind_of(schedule.mask)
     except BadInputError:
         return None, ""
-    if kind == "reboot" and occasion.booted_at:
-        timing = timing.only_at(occasion.booted_at)
+    if kind == "reboot" and context.booted_at:
+        timing = timing.only_at(context.booted_at)
     return timing, kind

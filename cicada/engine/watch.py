@@ -4,7 +4,7 @@ import os
 import time
 from contextlib import suppress
 
-from cicada.core.plan import Occasion, plan_ticks
+from cicada.core.plan import PlanContext, plan_ticks
 from cicada.store.queries.agent import AgentStore
 from cicada.system.folder import NodeFolder
 
@@ -22,11 +22,11 @@ class Watch:
         with suppress(OSError), open(self._outage_path, "w", encoding="ascii"):
             os.utime(self._outage_path)
 
-    def take_turn(self, occasion: Occasion) -> bool:
+    def take_turn(self, context: PlanContext) -> bool:
         """True if it found something that the last poll did not show."""
         has_news, does_chores = self._store.watch(self._saw_outage())
         if does_chores:
-            account_for_deserted(self._store, occasion)
+            account_for_deserted(self._store, context)
         return has_news
 
     def _saw_outage(self) -> bool:
@@ -36,9 +36,9 @@ class Watch:
             return False
 
 
-def account_for_deserted(store: AgentStore, occasion: Occasion) -> None:
+def account_for_deserted(store: AgentStore, context: PlanContext) -> None:
     """Records the missed ticks of pools with no live node, and of tasks with no worker."""
-    deserted = Occasion(occasion.now, is_deserted=True)
+    deserted = PlanContext(context.now, is_deserted=True)
     plans = [(*due, plan_ticks(*due, deserted)) for due in store.deserted_cursors()]
     if plans := [each for each in plans if each[2].skips]:
         store.claim_and_start(plans, room=0, keeps_chain_whole=False)

@@ -43,7 +43,7 @@ def claim(store: WorkerStore, poll: WorkerPoll) -> int:
         store.engine.reset_flags(poll.stale_flags)
     if not (poll.due or poll.has_requests):
         return 0
-    plans = [(*due, plan_ticks(*due, poll.occasion)) for due in poll.due]
+    plans = [(*due, plan_ticks(*due, poll.context)) for due in poll.due]
     return store.engine.claim_and_start(plans, room=0, keeps_chain_whole=False)[0]
 
 
@@ -176,7 +176,7 @@ class Rounds:
     def _look_after_fleet(self, poll: WorkerPoll) -> bool:
         if uptime() >= self._account_at:
             self._account_at = uptime() + ACCOUNT_SECONDS
-            account_for_deserted(self._store.engine, poll.occasion)
+            account_for_deserted(self._store.engine, poll.context)
         saw_outage = uptime() < self.outage_at + OUTAGE_MEMORY_SECONDS
         return poll.is_watch_due and self._store.watch(saw_outage)
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import pytest
 
 from cicada.agent.journal import offline, offline_starts
-from cicada.core.plan import Occasion, plan_ticks
+from cicada.core.plan import PlanContext, plan_ticks
 from cicada.node.state import machine_key
 from cicada.store.connection.database import Database
 from cicada.store.queries import runs
@@ -102,7 +102,7 @@ class Online:
             " WHERE NOT (holds_back AND cicada_has_tick_waiting(schedule_id, slot))"
         )
         due = [load_due(reading) for (reading,) in readings]
-        plans = [(*each, plan_ticks(*each, Occasion(self.now, "UTC"))) for each in due]
+        plans = [(*each, plan_ticks(*each, PlanContext(self.now, "UTC"))) for each in due]
         self.store.claim_and_start(plans, room=9, keeps_chain_whole=True)
         self.launch([run for run in self.store.unlaunched_runs() if run.run_id not in self.going])
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cicada.core.cursor import Cursor, OldTiming
-from cicada.core.plan import Occasion, plan_ticks
+from cicada.core.plan import PlanContext, plan_ticks
 from cicada.core.schedule.fields import Schedule
 
 START = datetime(2027, 3, 1, tzinfo=UTC)
@@ -54,7 +54,7 @@ def test_each_tick_is_a_run_or_in_one_skipped_range_in_order(period, offset, pas
         now += timedelta(seconds=seconds)
         latest = max(latest, now)
         schedule = every(period, "true" if is_valid else "'")
-        plan = plan_ticks(schedule, cursor, Occasion(now, "UTC", server_is_enabled))
+        plan = plan_ticks(schedule, cursor, PlanContext(now, "UTC", server_is_enabled))
         newest = [tick for tick in ticks(period, since, now)[-1:] if now - tick <= 5 * MINUTE]
         is_new = newest and newest[0] > (cursor.last_tick or START - MINUTE)
         assert plan.tick == (newest[0] if is_new and is_valid and server_is_enabled else None)
@@ -75,7 +75,7 @@ def test_the_ticks_of_earlier_timings_are_accounted_for_once(timings):
     period, seconds = timings[-1]
     now = since + timedelta(seconds=seconds)
     cursor = Cursor(ticks_from=since, superseded=tuple(superseded))
-    plan = plan_ticks(every(period), cursor, Occasion(now, "UTC"))
+    plan = plan_ticks(every(period), cursor, PlanContext(now, "UTC"))
     assert_partition(spans(plan), expected + ticks(period, since, now))
     assert sum(skip.tick_count for skip in plan.skips if skip.reason == "changed") == len(expected)
 
@@ -83,8 +83,8 @@ def test_the_ticks_of_earlier_timings_are_accounted_for_once(timings):
 def test_only_an_invocation_in_the_minute_of_creation_runs_that_minutes_tick():
     cursor = Cursor(ticks_from=START + MINUTE / 3, grace_minute=START)
     for invoked_minute, tick in [(None, None), (START - MINUTE, None), (START, START)]:
-        occasion = Occasion(START + MINUTE / 2, "UTC", True, invoked_minute)
-        plan = plan_ticks(every(1), cursor, occasion)
+        context = PlanContext(START + MINUTE / 2, "UTC", True, invoked_minute)
+        plan = plan_ticks(every(1), cursor, context)
         assert (plan.tick, plan.keeps_grace) == (tick, tick is None)
 
 
@@ -105,7 +105,7 @@ def test_ticks_that_ran_early_are_left_out_and_no_others(period, catch_up, early
     for seconds in waits:
         now += timedelta(seconds=seconds)
         while True:
-            plan = plan_ticks(schedule, cursor, Occasion(now, "UTC"))
+            plan = plan_ticks(schedule, cursor, PlanContext(now, "UTC"))
             parts += spans(plan)
             cursor = cursor._replace(last_tick=plan.last_tick, superseded=())
             assert plan.next_tick not in ran_early
@@ -120,13 +120,13 @@ def test_ticks_that_ran_early_are_left_out_and_no_others(period, catch_up, early
 def test_a_first_tick_that_ran_early_is_not_followed_by_another_first():
     schedule = every(15)._replace(first_run_at=START + 2 * MINUTE)
     cursor = Cursor(ticks_from=START + MINUTE, ran_early=(START + 15 * MINUTE,))
-    plan = plan_ticks(schedule, cursor, Occasion(START + 3 * MINUTE, "UTC"))
+    plan = plan_ticks(schedule, cursor, PlanContext(START + 3 * MINUTE, "UTC"))
     assert (plan.tick, plan.due_at) == (None, START + 30 * MINUTE)
 
 
 def test_a_tick_is_late_once_a_newer_one_that_ran_early_is_due():
     schedule = every(1)._replace(catch_up="latest")
     cursor = Cursor(ticks_from=START, ran_early=(START + MINUTE,))
-    assert plan_ticks(schedule, cursor, Occasion(START + MINUTE / 2, "UTC")).tick == START
-    plan = plan_ticks(schedule, cursor, Occasion(START + MINUTE, "UTC"))
+    assert plan_ticks(schedule, cursor, PlanContext(START + MINUTE / 2, "UTC")).tick == START
+    plan = plan_ticks(schedule, cursor, PlanContext(START + MINUTE, "UTC"))
     assert (plan.tick, [skip[:4] for skip in plan.skips]) == (None, [(START, START, 1, "late")])

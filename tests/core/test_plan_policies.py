@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cicada.core.cursor import Cursor, Pause
-from cicada.core.plan import Occasion, plan_ticks
+from cicada.core.plan import PlanContext, plan_ticks
 from cicada.core.schedule.fields import Schedule
 
 START = datetime(2027, 3, 1, tzinfo=UTC)
@@ -47,7 +47,7 @@ def test_ticks_only_increase_and_each_is_accounted_for_once(
     for seconds, is_enabled in [*steps, (2400, True)]:
         now += seconds * SECOND
         while True:
-            plan = plan_ticks(schedule, cursor, Occasion(now, "UTC", is_enabled))
+            plan = plan_ticks(schedule, cursor, PlanContext(now, "UTC", is_enabled))
             assert plan.problem is None
             settled = []
             for skip in plan.skips:
@@ -82,7 +82,7 @@ def test_an_hour_of_every_second_is_3600_runs():
         for lateness in (0.01, 0.7):
             minute = now.replace(second=0)
             plan = plan_ticks(
-                schedule, cursor, Occasion(now + lateness * SECOND, "UTC", True, minute)
+                schedule, cursor, PlanContext(now + lateness * SECOND, "UTC", True, minute)
             )
             assert not plan.skips
             assert plan.stay_seconds > 60

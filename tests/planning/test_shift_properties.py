@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cicada.core.cursor import Cursor
-from cicada.core.plan import Occasion, plan_ticks
+from cicada.core.plan import PlanContext, plan_ticks
 from cicada.core.schedule.fields import Schedule
 from cicada.core.timing import timing_from
 from cicada.planning.levelling import level, load_of, piece_of
@@ -66,7 +66,7 @@ def test_each_period_gets_one_run_whenever_shifts_change(
         change(minute, True)
         now = night + minute * MINUTE + timedelta(seconds=1)
         while due_at <= now:
-            plan = plan_ticks(schedule, cursor, Occasion(now))
+            plan = plan_ticks(schedule, cursor, PlanContext(now))
             assert (plan.skips, plan.problem) == ([], None)
             ran.extend(filter(None, [plan.tick]))
             cursor, due_at = cursor._replace(last_tick=plan.last_tick), plan.due_at

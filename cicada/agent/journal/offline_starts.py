@@ -10,7 +10,7 @@ from cicada.agent.launch.handover import Handover
 from cicada.agent.launch.keeper_link import KeeperLink
 from cicada.core.cursor import Cursor
 from cicada.core.ledger import Skip, dump_skip
-from cicada.core.plan import Occasion, Plan, plan_ticks
+from cicada.core.plan import Plan, PlanContext, plan_ticks
 from cicada.core.schedule.fields import Schedule
 from cicada.store.queries.agent import UnlaunchedRun
 from cicada.system.clock import boot_id, uptime
@@ -61,27 +61,27 @@ class OfflineStarts:
         keeper.connect()
         keeper.listen()
         offset = self._offline.clock_offset
-        occasion = self._occasion(offset)
-        self._offline.take_back_after(occasion.now.timestamp())
+        context = self._context(offset)
+        self._offline.take_back_after(context.now.timestamp())
         going = self._offline.live_runs()
         self._chains_of_runs = {run_id: self._chain_of(run_id, going) for run_id in going}
         entries: list[Entry] = []
         runs: list[UnlaunchedRun] = []
-        for schedule, cursor, waiting in self._line_up(occasion):
-            plan = plan_ticks(schedule, cursor, occasion._replace(now=waiting.since))
+        for schedule, cursor, waiting in self._line_up(context):
+            plan = plan_ticks(schedule, cursor, context._replace(now=waiting.since))
             assert plan.tick is not None
-            is_skipped = waiting.since == occasion.now and self._is_overlap(schedule, plan, going)
+            is_skipped = waiting.since == context.now and self._is_overlap(schedule, plan, going)
             if not is_skipped and self._waits_for(schedule, plan, waiting, going, len(runs)):
                 self._waiting[cursor.seed, cursor.revision] = waiting
                 self._looks[cursor] = (uptime() + TURN_SECONDS, 1)
                 continue
             self._looks.pop(cursor, None)
-            plan = _skipping(plan) if is_skipped else _after_wait(schedule, cursor, plan, occasion)
-            if plan.policy == "allow" and plan.due_at and plan.due_at <= occasion.now:
+            plan = _skipping(plan) if is_skipped else _after_wait(schedule, cursor, plan, context)
+            if plan.policy == "allow" and plan.due_at and plan.due_at <= context.now:
                 # No tick is skipped for overlap, so the next has been waiting since it came due.
                 self._waiting[cursor.seed, cursor.revision] = Waiting(plan.due_at, None)
             run = _run_of(schedule, cursor, plan.tick) if plan.tick else None
-            entries.append(self._entry(schedule, cursor, plan, run, occasion.now))
+            entries.append(self._entry(schedule, cursor, plan, run, context.now))
             if run:
                 runs.append(run)
                 going[run.run_id] = schedule.schedule_id
@@ -90,7 +90,7 @@ class OfflineStarts:
             self._offline.note(entries)
             self._handover.launch_offline(runs, offset, self._offline.is_guessing_time)
 
-    def _line_up(self, occasion: Occasion) -> list[tuple[Schedule, Cursor, Waiting]]:
+    def _line_up(self, context: PlanContext) -> list[tuple[Schedule, Cursor, Waiting]]:
         """All that have a tick due, in the order in which they are to start."""
         earlier, self._waiting = self._waiting, {}
         line, found = [], []
@@ -98,19 +98,19 @@ class OfflineStarts:
             waiting = earlier.get((cursor.seed, cursor.revision))
             if (
                 waiting
-                and waiting.since <= occasion.now
-                and plan_ticks(schedule, cursor, occasion._replace(now=waiting.since)).tick
+                and waiting.since <= context.now
+                and plan_ticks(schedule, cursor, context._replace(now=waiting.since)).tick
             ):
                 line.append((schedule, cursor, waiting))
             elif self._look_of(schedule, cursor)[0] <= uptime() + TURN_SECONDS:
-                plan = plan_ticks(schedule, cursor, occasion)
+                plan = plan_ticks(schedule, cursor, context)
                 if plan.tick:
                     found.append((schedule, cursor, plan.tick))
                 else:
                     self._looks[cursor] = self._look_from(plan)
         chain = max((tick for schedule, _, tick in found if not schedule.is_async), default=None)
         for schedule, cursor, _ in found:
-            waiting = Waiting(occasion.now, None if schedule.is_async else chain)
+            waiting = Waiting(context.now, None if schedule.is_async else chain)
             line.append((schedule, cursor, waiting))
         return sorted(
             line, key=lambda each: (each[0].schedule_order, each[2].since, each[0].schedule_id)
@@ -136,18 +136,18 @@ class OfflineStarts:
             or not self._offline.has_run_in_this_boot(name)
         ]
 
-    def _occasion(self, offset: float) -> Occasion:
+    def _context(self, offset: float) -> PlanContext:
         copy = self._offline.copy
         now = datetime.fromtimestamp(uptime() + offset, UTC)
         is_new_boot = self._offline.is_guessing_time
         booted_at = datetime.fromtimestamp(round(offset), UTC) if is_new_boot else None
-        return Occasion(now, copy["zone"], copy["is_enabled"], booted_at=booted_at)
+        return PlanContext(now, copy["zone"], copy["is_enabled"], booted_at=booted_at)
 
     def _look_of(self, schedule: Schedule, cursor: Cursor) -> tuple[float, int]:
         if cursor not in self._looks:
             if len(self._looks) > 2 * len(self._offline.schedules):
                 self._looks.clear()
-            plan = plan_ticks(schedule, cursor, self._occasion(self._offline.clock_offset))
+            plan = plan_ticks(schedule, cursor, self._context(self._offline.clock_offset))
             is_due = plan.tick or (cursor.seed, cursor.revision) in self._waiting
             self._looks[cursor] = (uptime(), 1) if is_due else self._look_from(plan)
         return self._looks[cursor]
@@ -239,13 +239,13 @@ def _skipping(plan: Plan) -> Plan:
     return plan._replace(tick=None, skips=[*plan.skips, skip])
 
 
-def _after_wait(schedule: Schedule, cursor: Cursor, plan: Plan, occasion: Occasion) -> Plan:
+def _after_wait(schedule: Schedule, cursor: Cursor, plan: Plan, context: PlanContext) -> Plan:
     """Adds the ticks that came due while the plan's own tick waited. They found it waiting, so they
     are skipped for overlap. With `replace`, the newest of them runs in its place."""
     if plan.policy in ("allow", "wait") or plan.holds_back:
         return plan
     never_late = schedule._replace(catch_up="latest")
-    later = plan_ticks(never_late, cursor._replace(last_tick=plan.last_tick), occasion)
+    later = plan_ticks(never_late, cursor._replace(last_tick=plan.last_tick), context)
     skips = [
         skip._replace(reason="overlap") if skip.reason == "late" else skip for skip in later.skips
     ]

@@ -49,7 +49,7 @@ class Delegate:
     def retry(self, run_id: str) -> list[str]:
         with self._as("operator", "Retrying a run"):
             run, _ = get_run(self.database, run_id)
-            # They were chosen for one occasion, and perhaps for another command than today's.
+            # They were chosen for one context, and perhaps for another command than today's.
             if run is None or run.adhoc_parameters is not None:
                 self.caller.require("admin", "Retrying a run with other parameters")
             return redo.retry_run(self.database, run_id).run_ids

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cicada.core.cursor import Cursor
 from cicada.core.errors import BadInputError, CicadaError
-from cicada.core.plan import Occasion, backlog_of
+from cicada.core.plan import PlanContext, backlog_of
 from cicada.core.schedule.fields import Schedule
 from cicada.formats.yaml_schedules import Entry
 from cicada.formats.yaml_values import FILE_FIELDS
@@ -95,7 +95,9 @@ def plan_files(
     _check_dependencies(database, files, planned, pruned)
     changes = [edit for edit in planned if edit.values]
     wises = {server.server_id for server in servers.list_servers(database) if server.is_wise}
-    edits.refuse_beyond_wise(database, [edit for edit in changes if edit.after.server_id in wises])
+    edits.refuse_unsupported_by_wise(
+        database, [edit for edit in changes if edit.after.server_id in wises]
+    )
     return Plan(
         changes,
         pruned,
@@ -207,6 +209,6 @@ def _backlogs(database: Database, setting: Setting, changes: Sequence[Edit]) -> 
             cursor = cursor._replace(
                 ticks_from=None, inherited_tick=inherited.get(edit.schedule_id)
             )
-        occasion = Occasion(setting.now, setting.zone_of_node(edit.after.server_id))
-        counts[edit.schedule_id] = backlog_of(edit.after, cursor, occasion)
+        context = PlanContext(setting.now, setting.zone_of_node(edit.after.server_id))
+        counts[edit.schedule_id] = backlog_of(edit.after, cursor, context)
     return {schedule_id: count for schedule_id, count in counts.items() if count}

@@ -62,7 +62,7 @@ def spread_schedules(
             edits.hold_schedules(database, dealt)
             stored = load.timings(database)
         wises = {server.server_id for server in targets if server.is_wise}
-        only_ours = load.beyond_wise(database, list(from_server_ids)) if wises else set()
+        only_ours = load.unsupported_by_wise(database, list(from_server_ids)) if wises else set()
         homes = _new_homes(stored, from_server_ids, targets, _weigher(busy), only_ours)
         # A shift was chosen to suit the old node's other schedules. Wise's agent could not drop
         # it without doubling or losing a run.

@@ -76,7 +76,7 @@ def _unclaimed_from(stored: StoredSchedule) -> datetime:
     if cursor.ticks_from is None:
         return END_OF_TIME
     start = cursor.ticks_from
-    if cursor.grace_minute and stored.occasion.now < cursor.grace_minute + timedelta(minutes=2):
+    if cursor.grace_minute and stored.context.now < cursor.grace_minute + timedelta(minutes=2):
         start = min(start, cursor.grace_minute)
     return max(start, cursor.last_tick + INSTANT) if cursor.last_tick else start
 
@@ -84,8 +84,8 @@ def _unclaimed_from(stored: StoredSchedule) -> datetime:
 def _past_ticks(
     stored: StoredSchedule, start: str | datetime, end: str | datetime, commit: bool
 ) -> list[datetime]:
-    schedule, occasion = stored.schedule, stored.occasion
-    for name, problem in problems_of(schedule, occasion.server_zone).items():
+    schedule, context = stored.schedule, stored.context
+    for name, problem in problems_of(schedule, context.server_zone).items():
         if name not in ONE_RUN_FIELDS:
             raise CicadaError(f"The schedule is invalid, so mend it first. {problem}")
     if schedule.run_after:
@@ -95,10 +95,10 @@ def _past_ticks(
     first, last = _instant("from", start, stored), _instant("to", end, stored)
     if last < first:
         raise BadInputError("--to is before --from.")
-    if first > occasion.now:
+    if first > context.now:
         raise BadInputError("--from is in the future. Only past ticks can be backfilled.")
-    timing = timing_of(schedule, occasion.server_zone, stored.cursor.ticks_from or first)
-    stretch = timing.between(first, min(last, occasion.now))
+    timing = timing_of(schedule, context.server_zone, stored.cursor.ticks_from or first)
+    stretch = timing.between(first, min(last, context.now))
     if stretch is None:
         raise CicadaError(
             "It has no past tick in that period. Check its mask, first_run_date and last_run_date."
@@ -114,6 +114,6 @@ def _past_ticks(
 
 
 def _instant(flag: str, value: str | datetime, stored: StoredSchedule) -> datetime:
-    zone = zone_of(stored.schedule.zone_name(stored.occasion.server_zone))
+    zone = zone_of(stored.schedule.zone_name(stored.context.server_zone))
     with naming(f"--{flag}"):
-        return read_instant(value, zone, stored.occasion.now, end_of_day=flag == "to")
+        return read_instant(value, zone, stored.context.now, end_of_day=flag == "to")

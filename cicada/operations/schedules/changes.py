@@ -148,11 +148,11 @@ def _revert_schedule(
 
 
 def _problems(stored: StoredSchedule) -> dict[str, str]:
-    return problems_of(stored.schedule, stored.occasion.server_zone)
+    return problems_of(stored.schedule, stored.context.server_zone)
 
 
 def _backlog(stored: StoredSchedule | None, as_of: StoredSchedule) -> int:
     if stored is None or not stored.schedule.is_enabled:
         return 0
-    occasion = stored.occasion._replace(now=as_of.occasion.now)
-    return backlog_of(stored.schedule, stored.cursor, occasion)
+    context = stored.context._replace(now=as_of.context.now)
+    return backlog_of(stored.schedule, stored.cursor, context)

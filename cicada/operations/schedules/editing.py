@@ -162,12 +162,12 @@ def _outcome(edit: Edit, masks: Mapping[str, str]) -> Upserted:
 
 
 def _refuse_new_backlog(before: StoredSchedule | None, after: StoredSchedule) -> None:
-    backlog = backlog_of(after.schedule, after.cursor, after.occasion)
+    backlog = backlog_of(after.schedule, after.cursor, after.context)
     if backlog <= MOST_TICKS_UNASKED:
         return
     # Enabling sets a backlog going that may have grown since anybody agreed to it.
     if before and (before.schedule.is_enabled or not after.schedule.is_enabled):
-        same_moment = before.occasion._replace(now=after.occasion.now)
+        same_moment = before.context._replace(now=after.context.now)
         if backlog <= backlog_of(before.schedule, before.cursor, same_moment):
             return
     raise BadInputError(

@@ -78,7 +78,7 @@ def schedule_details(database: Database, schedule_id: str, *, show_env: bool = F
         runs.active_runs(database, schedule_id=schedule_id),
         runs.recent_skips(database, schedule_id, SHOWN_SKIPS),
         schedules.dependants_of(database, schedule_id),
-        backlog_of(stored.schedule, stored.cursor, stored.occasion),
+        backlog_of(stored.schedule, stored.cursor, stored.context),
     )
 
 
@@ -95,17 +95,17 @@ def due_this_minute(
 
 
 def summary_of(stored: StoredSchedule, tick_count: int, show_env: bool) -> Summary:
-    schedule, occasion = stored.schedule, stored.occasion
+    schedule, context = stored.schedule, stored.context
     zone: tzinfo = UTC
     ticks = []
     with suppress(BadInputError):
-        zone = zone_of(schedule.zone_name(occasion.server_zone))
-        ticks = _timing(stored).upcoming(occasion.now, tick_count)
-    problems = problems_of(schedule, occasion.server_zone)
+        zone = zone_of(schedule.zone_name(context.server_zone))
+        ticks = _timing(stored).upcoming(context.now, tick_count)
+    problems = problems_of(schedule, context.server_zone)
     next_tick = (
         ticks[0] if ticks and _ticks_run(stored, problems) and stored.live_nodes != 0 else None
     )
-    is_paused = schedule.is_paused(occasion.now)
+    is_paused = schedule.is_paused(context.now)
     if next_tick and is_paused:
         next_tick = schedule.paused_until and _timing(stored).first_from(schedule.paused_until)
     problem = " ".join(problems.values()) or stored.problem
@@ -134,24 +134,24 @@ def _visible(schedule: Schedule, show_env: bool) -> Schedule:
 
 
 def _timing(stored: StoredSchedule) -> Timing:
-    since = stored.cursor.ticks_from or stored.occasion.now
-    return timing_of(stored.schedule, stored.occasion.server_zone, since)
+    since = stored.cursor.ticks_from or stored.context.now
+    return timing_of(stored.schedule, stored.context.server_zone, since)
 
 
 def _ticks_run(stored: StoredSchedule, problems: dict[str, str]) -> bool:
-    is_enabled = stored.schedule.is_enabled == 1 and stored.occasion.server_is_enabled
+    is_enabled = stored.schedule.is_enabled == 1 and stored.context.server_is_enabled
     return is_enabled and problems.keys() <= ONE_RUN_FIELDS
 
 
 def _is_due(stored: StoredSchedule) -> bool:
-    schedule, occasion = stored.schedule, stored.occasion
-    if not occasion.server_is_enabled:
+    schedule, context = stored.schedule, stored.context
+    if not context.server_is_enabled:
         return False
     if schedule.adhoc_execute == 1:
         return True
-    problems = problems_of(schedule, occasion.server_zone)
-    if schedule.is_paused(occasion.now) or not _ticks_run(stored, problems):
+    problems = problems_of(schedule, context.server_zone)
+    if schedule.is_paused(context.now) or not _ticks_run(stored, problems):
         return False
-    minute = occasion.now.replace(second=0, microsecond=0)
+    minute = context.now.replace(second=0, microsecond=0)
     end = minute.replace(second=59, microsecond=999_999)
     return _timing(stored).between(minute, end) is not None

@@ -11,7 +11,7 @@ from cicada.store.connection.database import Database, Row, explained, rows_of
 from cicada.store.connection.statements import statement
 
 
-class JoinedDatabase(Database):
+class CallerTransaction(Database):
     """It never commits or closes. If one of our calls fails, the transaction can go on."""
 
     def __init__(self, connection: extensions.connection, actor: str) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from cicada import __version__
 from cicada.core.cursor import Cursor, load_cursor
 from cicada.core.ledger import Skip
-from cicada.core.plan import Occasion, Plan
+from cicada.core.plan import Plan, PlanContext
 from cicada.core.schedule.fields import Schedule, load_schedule
 from cicada.store.connection.database import Database
 
@@ -32,7 +32,7 @@ class StartedRun(NamedTuple):
 
 class Poll(NamedTuple):
     is_ours: bool
-    occasion: Occasion
+    context: PlanContext
     due: list[Due]
     # More is due, and the next poll brings it.
     is_due_in_part: bool
@@ -162,7 +162,7 @@ class AgentStore:
         self._parts_read = self._parts_read + 1 if row["is_due_in_part"] else 0
         return Poll(
             is_ours=row["is_ours"],
-            occasion=Occasion(
+            context=PlanContext(
                 datetime.fromtimestamp(row["read_at"], UTC),
                 row["server_zone"],
                 row["server_is_enabled"],

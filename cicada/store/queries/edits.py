@@ -94,10 +94,10 @@ def write_edits(database: Database, edits: Sequence[Edit]) -> set[str]:
     return new.keys() - {row["schedule_id"] for row in made}
 
 
-def refuse_beyond_wise(database: Database, edits: Iterable[Edit]) -> None:
+def refuse_unsupported_by_wise(database: Database, edits: Iterable[Edit]) -> None:
     """These are all for nodes of Wise's. Writes nothing."""
     if rows := [{**edit.values, "schedule_id": edit.schedule_id} for edit in edits]:
-        database.rows("edits.refuse_beyond_wise", rows=json.dumps(rows, default=_for_json))
+        database.rows("edits.refuse_unsupported_by_wise", rows=json.dumps(rows, default=_for_json))
 
 
 def _write(database: Database, query: str, values_by_id: Mapping[str, _Values]) -> list[Row]:

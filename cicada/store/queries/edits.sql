@@ -43,7 +43,7 @@ SET LOCAL enable_seqscan = DEFAULT
 -- What this transaction creates or enables does not run the current minute's tick.
 SET LOCAL cicada.grace = off
 
--- name: refuse_beyond_wise
+-- name: refuse_unsupported_by_wise
 -- For a plan: the refusal that writing these to nodes of Wise's would meet.
 SELECT cicada_refuse_for_wise(planned.schedule_id, planned.server_id, format(
     'can''t honour %%s as we would. Switch that node first, or use another', beyond
@@ -53,7 +53,7 @@ LEFT JOIN schedules stored ON stored.schedule_id = given ->> 'schedule_id'
 LEFT JOIN servers was ON was.server_id = stored.server_id
 CROSS JOIN LATERAL jsonb_populate_record(stored, given) AS planned
 CROSS JOIN LATERAL (
-    SELECT string_agg(key, ', ') AS beyond FROM jsonb_each(cicada_beyond_wise(planned))
-    WHERE was.is_wise IS NOT TRUE OR value IS DISTINCT FROM cicada_beyond_wise(stored) -> key
+    SELECT string_agg(key, ', ') AS beyond FROM jsonb_each(cicada_unsupported_by_wise(planned))
+    WHERE was.is_wise IS NOT TRUE OR value IS DISTINCT FROM cicada_unsupported_by_wise(stored) -> key
 ) unhonoured
 WHERE beyond IS NOT NULL

@@ -29,5 +29,8 @@ def busy_seconds(database: Database, server_ids: list[int]) -> dict[str, float]:
     return {row["schedule_id"]: row["seconds"] for row in rows}
 
 
-def beyond_wise(database: Database, server_ids: list[int]) -> set[str]:
-    return {row["schedule_id"] for row in database.rows("load.beyond_wise", server_ids=server_ids)}
+def unsupported_by_wise(database: Database, server_ids: list[int]) -> set[str]:
+    return {
+        row["schedule_id"]
+        for row in database.rows("load.unsupported_by_wise", server_ids=server_ids)
+    }

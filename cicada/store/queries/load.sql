@@ -37,8 +37,8 @@ WHERE s.server_id = ANY (%(server_ids)s::integer[]) AND isfinite(l.end_time)
     AND l.start_time BETWEEN now() - interval '7 days' AND now()
 GROUP BY s.schedule_id
 
--- name: beyond_wise
+-- name: unsupported_by_wise
 -- The schedules of these nodes that the database would not let move to a node of Wise's.
 SELECT s.schedule_id FROM schedules s JOIN servers v USING (server_id)
 WHERE server_id = ANY (%(server_ids)s::integer[]) AND NOT v.is_wise
-    AND cicada_beyond_wise(s) <> '{}'
+    AND cicada_unsupported_by_wise(s) <> '{}'

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from cicada.core.cursor import Cursor, load_cursor
-from cicada.core.plan import Occasion
+from cicada.core.plan import PlanContext
 from cicada.core.schedule.fields import Schedule, load_schedule
 from cicada.store.connection.database import Database, Row
 
@@ -21,7 +21,7 @@ class StoredSchedule(NamedTuple):
     schedule: Schedule
     cursor: Cursor
     # The database's time as it was read, and the state of its node.
-    occasion: Occasion
+    context: PlanContext
     # As its agent last saw it.
     problem: str | None
     last_run: LastRun
@@ -101,7 +101,7 @@ def _stored(row: Row) -> StoredSchedule:
     return StoredSchedule(
         load_schedule(row["definition"]),
         load_cursor(row["cursor"]),
-        Occasion(row["read_at"], row["server_zone"], row["server_is_enabled"]),
+        PlanContext(row["read_at"], row["server_zone"], row["server_is_enabled"]),
         row["problem"],
         LastRun(*(row[name] for name in LastRun._fields)),
         row["live_nodes"],

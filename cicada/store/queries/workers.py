@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from cicada import __version__
-from cicada.core.plan import Occasion
+from cicada.core.plan import PlanContext
 from cicada.core.schedule.fields import Schedule
 from cicada.store.connection.database import Database
 from cicada.store.queries.agent import (
@@ -20,7 +20,7 @@ from cicada.store.queries.agent import (
 
 
 class WorkerPoll(NamedTuple):
-    occasion: Occasion
+    context: PlanContext
     due: list[Due]
     has_requests: bool
     stale_flags: list[str]
@@ -83,7 +83,7 @@ class WorkerStore:
             "workers.poll", **self._who, types=types, most=most, pass_over=pass_over
         )
         return WorkerPoll(
-            Occasion(datetime.fromtimestamp(row["read_at"], UTC)),
+            PlanContext(datetime.fromtimestamp(row["read_at"], UTC)),
             [load_due(reading) for reading in row["due"] or ()],
             row["has_requests"],
             row["stale_flags"],

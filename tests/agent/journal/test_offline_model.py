@@ -13,7 +13,7 @@ import pytest
 
 from cicada.agent.journal import offline, offline_starts
 from cicada.agent.journal.offline_files import OfflineFiles
-from cicada.core.plan import Occasion, plan_ticks
+from cicada.core.plan import PlanContext, plan_ticks
 from cicada.node.state import machine_key
 from cicada.store.connection.database import Database
 from cicada.store.queries.agent import AgentStore, load_due
@@ -103,7 +103,7 @@ class World:
                 row["scheduled_for"] for row in self.database.execute(START_AND_FINISH)
             )
             due = load_due(self.store.offline_copy()["readings"][0])
-            plan = plan_ticks(*due, Occasion(datetime.fromtimestamp(self.now, UTC), "UTC"))
+            plan = plan_ticks(*due, PlanContext(datetime.fromtimestamp(self.now, UTC), "UTC"))
             self.store.claim_and_start([(*due, plan)], 0, False)
             if not plan.tick:
                 return

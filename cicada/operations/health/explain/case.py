@@ -43,7 +43,7 @@ class Case:
         # When the present timing came into force. None while the schedule is disabled.
         self.timed_since = min(starts, default=None)
         if self.stored:
-            schedule, server_zone = self.stored.schedule, self.stored.occasion.server_zone
+            schedule, server_zone = self.stored.schedule, self.stored.context.server_zone
             problems = problems_of(schedule, server_zone)
             lasting = [text for name, text in problems.items() if name not in ONE_RUN_FIELDS]
             self.problem = " ".join(lasting) or self.stored.problem

@@ -84,7 +84,7 @@ CREATE OR REPLACE FUNCTION cicada_vital_fields(s schedules) RETURNS jsonb LANGUA
     ))
 $$;
 
-CREATE OR REPLACE FUNCTION cicada_beyond_wise(s schedules) RETURNS jsonb LANGUAGE sql STABLE AS $$
+CREATE OR REPLACE FUNCTION cicada_unsupported_by_wise(s schedules) RETURNS jsonb LANGUAGE sql STABLE AS $$
     SELECT cicada_vital_fields(s) || jsonb_strip_nulls(jsonb_build_object(
         'first_run_at', s.first_run_at, 'catch_up', nullif(s.catch_up, 'skip'),
         'overlap', nullif(s.overlap, 'skip'), 'timeout', s.timeout, 'retries', nullif(s.retries, 0),

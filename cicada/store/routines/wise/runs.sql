@@ -197,8 +197,8 @@ DECLARE
     beyond text;
 BEGIN
     IF EXISTS (SELECT FROM servers WHERE server_id = NEW.server_id AND is_wise) THEN
-        SELECT string_agg(key, ', ') INTO beyond FROM jsonb_each(cicada_beyond_wise(NEW))
-        WHERE NOT was_wises OR value IS DISTINCT FROM cicada_beyond_wise(OLD) -> key;
+        SELECT string_agg(key, ', ') INTO beyond FROM jsonb_each(cicada_unsupported_by_wise(NEW))
+        WHERE NOT was_wises OR value IS DISTINCT FROM cicada_unsupported_by_wise(OLD) -> key;
         IF beyond IS NOT NULL THEN
             PERFORM cicada_refuse_for_wise(NEW.schedule_id, NEW.server_id, format(
                 'can''t honour %s as we would. Switch that node first, or use another', beyond
