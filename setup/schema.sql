@@ -803,6 +803,7 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_deal_if_many'),
     ('function', 'cicada_derive_status'),
     ('function', 'cicada_drop_output'),
+    ('function', 'cicada_edited_mark'),
     ('function', 'cicada_env'),
     ('function', 'cicada_expire_tasks'),
     ('function', 'cicada_finish'),
@@ -865,8 +866,6 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_offline_stamp'),
     ('function', 'cicada_output_end'),
     ('function', 'cicada_pass_made'),
-    ('function', 'cicada_place'),
-    ('function', 'cicada_places'),
     ('function', 'cicada_poll'),
     ('function', 'cicada_pools_within'),
     ('function', 'cicada_post_alert'),
@@ -888,6 +887,7 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_require_utf8'),
     ('function', 'cicada_reset_flags'),
     ('function', 'cicada_restore'),
+    ('function', 'cicada_retarget'),
     ('function', 'cicada_retime'),
     ('function', 'cicada_retire'),
     ('function', 'cicada_role'),
@@ -925,6 +925,7 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_take_alert_news'),
     ('function', 'cicada_take_from_wise'),
     ('function', 'cicada_take_signal'),
+    ('function', 'cicada_targets'),
     ('function', 'cicada_task_type'),
     ('function', 'cicada_task_types'),
     ('function', 'cicada_tell'),
@@ -963,13 +964,15 @@ ON CONFLICT (kind, name) DO UPDATE SET is_retired = false;
 
 -- How programs read a schedule.
 
--- Null for a date that means "not set". Python can't hold all of those.
+-- The instant, or null for a date so early or late that it means "not set". Python can't hold all
+-- of those.
 CREATE OR REPLACE FUNCTION cicada_date(instant timestamptz) RETURNS timestamptz
 LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE WHEN instant >= '1001-01-01+00' AND instant < '9999-01-01+00' THEN instant END
 $$;
 
--- Bounded, so that no sum with it overflows. A value at a bound shows as invalid.
+-- A duration in seconds, bounded so that adding it to a time never overflows. A value at either
+-- bound makes its schedule show as invalid.
 CREATE OR REPLACE FUNCTION cicada_seconds(duration interval) RETURNS double precision
 LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE
@@ -984,8 +987,9 @@ LANGUAGE sql STABLE AS $$
     SELECT (since <= now() AND (until > now() OR until IS NULL)) IS TRUE
 $$;
 
--- Python can't parse very deep JSON or a very long number, and one such value would fail its
--- node's whole poll. What stands in for it shows as invalid.
+-- Python can't parse very deep JSON or a very long number, and one such value would fail its node's
+-- whole poll. This function and the next replace it with a value that makes only its own schedule
+-- invalid.
 CREATE OR REPLACE FUNCTION cicada_env(env jsonb) RETURNS jsonb LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE
         WHEN env @? 'strict $.**{2}' OR env @? 'strict $.** ? (@ > 1e100 || @ < -1e100)'
@@ -1000,6 +1004,7 @@ CREATE OR REPLACE FUNCTION cicada_data(data jsonb) RETURNS jsonb LANGUAGE sql IM
     END
 $$;
 
+-- The names of the variables, with *** for each value.
 CREATE OR REPLACE FUNCTION cicada_hidden(env jsonb) RETURNS jsonb LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
     RETURN (
@@ -1008,24 +1013,58 @@ BEGIN
     );
 END $$;
 
+-- The schedules, with each value in a form that Python can load.
 CREATE OR REPLACE VIEW schedule_definitions AS
 SELECT
-    auto_update_time, schedule_id, schedule_description, server_id, schedule_order, is_async,
-    is_enabled, adhoc_execute, is_running, abort_running, interval_mask, smart_interval_mask,
-    -- A start at the end of time, or an end at its start, still means "never".
-    cicada_date(least(first_run_date, '9998-12-31+00')) AS first_run_date,
-    cicada_date(greatest(last_run_date, '1001-01-01+00')) AS last_run_date,
-    exec_command, parameters, adhoc_parameters, schedule_group_id,
-    timezone, cicada_seconds(delay) AS delay, cicada_date(first_run_at) AS first_run_at, catch_up,
-    overlap, cicada_seconds(timeout) AS timeout, retries, cicada_seconds(retry_wait) AS retry_wait,
-    run_after, shell,
+    auto_update_time,
+    schedule_id,
+    schedule_description,
+    server_id,
+    schedule_order,
+    is_async,
+    is_enabled,
+    adhoc_execute,
+    is_running,
+    abort_running,
+    interval_mask,
+    smart_interval_mask,
+    cicada_date(least(s.first_run_date, '9998-12-31+00')) AS first_run_date,
+    cicada_date(greatest(s.last_run_date, '1001-01-01+00')) AS last_run_date,
+    exec_command,
+    parameters,
+    adhoc_parameters,
+    schedule_group_id,
+    timezone,
+    cicada_seconds(s.delay) AS delay,
+    cicada_date(s.first_run_at) AS first_run_at,
+    catch_up,
+    overlap,
+    cicada_seconds(s.timeout) AS timeout,
+    retries,
+    cicada_seconds(s.retry_wait) AS retry_wait,
+    run_after,
+    shell,
     CASE WHEN env IS NULL OR has_column_privilege('public.schedules'::regclass, 'env', 'SELECT')
-        THEN cicada_env(env) ELSE cicada_hidden(env)
+        THEN cicada_env(s.env) ELSE cicada_hidden(env)
     END AS env,
-    env_file, working_dir, run_as, stdin, tags,
-    cicada_date(paused_at) AS paused_at, cicada_date(paused_until) AS paused_until, paused_by,
-    pause_reason, server_tags, run_on, on_lost, run_offline, task_type, cicada_data(data) AS data
-FROM schedules;
+    env_file,
+    working_dir,
+    run_as,
+    stdin,
+    tags,
+    cicada_date(s.paused_at) AS paused_at,
+    cicada_date(s.paused_until) AS paused_until,
+    paused_by,
+    pause_reason,
+    server_tags,
+    run_on,
+    on_lost,
+    run_offline,
+    task_type,
+    cicada_data(s.data) AS data
+FROM schedules s;
+
+-- Which nodes and workers count as alive.
 
 -- How long a node or a worker may go unheard before it counts as silent.
 CREATE OR REPLACE FUNCTION cicada_silence() RETURNS interval LANGUAGE sql IMMUTABLE AS $$
@@ -1054,9 +1093,50 @@ BEGIN
     );
 END $$;
 
+-- Notifications, which make agents and workers poll at once. A lost one only costs a short wait.
+
+CREATE OR REPLACE FUNCTION cicada_listen(node integer) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format('LISTEN %I', 'cicada_' || node);
+    RETURN true;
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_worker_listen() RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    LISTEN cicada_tasks;
+    RETURN true;
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_wake(node integer) RETURNS void LANGUAGE sql AS $$
+    SELECT pg_notify('cicada_' || node, '') WHERE node IS NOT NULL
+$$;
+
+-- Wakes every node or worker that may run this schedule.
+CREATE OR REPLACE FUNCTION cicada_wake_for(schedule varchar) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM cicada_wake(server_id),
+        CASE WHEN task_type IS NOT NULL THEN pg_notify('cicada_tasks', '') END
+    FROM schedule_cursors WHERE schedule_id = schedule;
+    PERFORM cicada_wake(v.server_id) FROM schedule_cursors c, servers v
+    WHERE c.schedule_id = schedule AND c.pool IS NOT NULL AND v.tags @> c.pool;
+END $$;
+
+-- Keeps auto_update_time current in the three tables that have it.
+
+CREATE OR REPLACE FUNCTION cicada_stamp() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    NEW.auto_update_time := now();
+    RETURN NEW;
+END $$;
+
+CREATE TRIGGER stamp BEFORE UPDATE ON servers FOR EACH ROW EXECUTE FUNCTION cicada_stamp();
+CREATE TRIGGER stamp BEFORE UPDATE ON schedules FOR EACH ROW EXECUTE FUNCTION cicada_stamp();
+CREATE TRIGGER stamp BEFORE UPDATE ON schedule_log FOR EACH ROW EXECUTE FUNCTION cicada_stamp();
+
 -- Recording ticks that did not run.
 
--- `previous` is the tick just before these. If it was skipped for the same reason, its row grows.
+-- Records a range of skipped ticks. `previous` is the tick just before the range. If that was
+-- skipped for the same reason, its row is extended.
 CREATE OR REPLACE FUNCTION cicada_skip(
     schedule text, in_slot integer, node integer,
     first timestamptz, last timestamptz, how_many bigint, why text, previous timestamptz
@@ -1102,24 +1182,27 @@ BEGIN
     RETURN withdrawn;
 END $$;
 
--- What follows from a change to a schedule, whether a command or plain SQL made it.
+-- Where a schedule's cursor begins, and how an edit of its timing reaches the cursor.
 
-CREATE OR REPLACE FUNCTION cicada_wake(node integer) RETURNS void LANGUAGE sql AS $$
-    SELECT pg_notify('cicada_' || node, '') WHERE node IS NOT NULL
+-- The due_at of a cursor whose schedule has been edited since an agent last planned it. It is before
+-- every real time, so the cursor is due at once, and what the last plan left on it is out of date.
+CREATE OR REPLACE FUNCTION cicada_edited_mark() RETURNS timestamptz LANGUAGE sql IMMUTABLE AS $$
+    SELECT timestamptz '-infinity'
 $$;
 
--- The nodes or workers that may run a schedule.
-CREATE OR REPLACE FUNCTION cicada_wake_for(schedule varchar) RETURNS void LANGUAGE plpgsql AS $$
+-- Those of the ticks that come after `passed`, in order. Null if there are none.
+CREATE OR REPLACE FUNCTION cicada_after(ticks timestamptz[], passed timestamptz)
+RETURNS timestamptz[] LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
-    PERFORM cicada_wake(server_id),
-        CASE WHEN task_type IS NOT NULL THEN pg_notify('cicada_tasks', '') END
-    FROM schedule_cursors WHERE schedule_id = schedule;
-    PERFORM cicada_wake(v.server_id) FROM schedule_cursors c, servers v
-    WHERE c.schedule_id = schedule AND c.pool IS NOT NULL AND v.tags @> c.pool;
+    RETURN (
+        SELECT array_agg(DISTINCT tick ORDER BY tick) FROM unnest(ticks) AS tick
+        WHERE tick > coalesce(passed, '-infinity')
+    );
 END $$;
 
--- Null if this minute's tick is accounted for already, under an earlier schedule of this id. Null
--- too for imports and their kin, which say so with: SET LOCAL cicada.grace = off
+-- The present minute, whose tick a schedule still gets if it is made or enabled during it. Null if
+-- an earlier schedule of this id has accounted for that tick already. Null too for imports and
+-- other bulk writes, which ask for that with: SET LOCAL cicada.grace = off
 CREATE OR REPLACE FUNCTION cicada_grace_minute(schedule text) RETURNS timestamptz
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -1149,6 +1232,32 @@ BEGIN
     ));
 END $$;
 
+CREATE OR REPLACE FUNCTION cicada_zone(schedule schedules) RETURNS text LANGUAGE sql STABLE AS $$
+    SELECT coalesce(
+        schedule.timezone, (SELECT timezone FROM servers WHERE server_id = schedule.server_id),
+        'UTC'
+    )
+$$;
+
+-- Whether this edit changes which ticks the schedule has.
+CREATE OR REPLACE FUNCTION cicada_is_retimed(was schedules, becomes schedules) RETURNS boolean
+LANGUAGE sql AS $$
+    SELECT (
+        was.is_enabled <> 0, cicada_zone(was), was.interval_mask, was.smart_interval_mask,
+        was.first_run_date
+    ) IS DISTINCT FROM (
+        becomes.is_enabled <> 0, cicada_zone(becomes), becomes.interval_mask,
+        becomes.smart_interval_mask, becomes.first_run_date
+    )
+    -- Extending dates that have run out does not bring back the ticks in between.
+    OR was.last_run_date < clock_timestamp() AND becomes.last_run_date > was.last_run_date
+    -- A @reboot schedule that moves must not take its new node's last boot for a tick.
+    OR was.interval_mask ILIKE '%@reboot%' AND becomes.server_id IS DISTINCT FROM was.server_id
+    OR cicada_backlog_from(was) IS DISTINCT FROM cicada_backlog_from(becomes) AND EXISTS (
+        SELECT FROM schedule_cursors WHERE schedule_id = was.schedule_id AND last_tick IS NULL
+    )
+$$;
+
 -- Ends the timing that `was` describes. Every tick is accounted for: SQL can't read a mask, so
 -- the old timing is kept until an agent has recorded whatever ticks it left overdue.
 CREATE OR REPLACE FUNCTION cicada_retime(
@@ -1160,7 +1269,7 @@ BEGIN
     WHERE schedule_id = was.schedule_id AND slot = coalesce(only_slot, slot) FOR NO KEY UPDATE;
     UPDATE schedule_cursors SET
         superseded = CASE
-            -- A backlog that has not begun is only being put differently.
+            -- No tick of the backlog has been claimed yet, so the edit just redefines it.
             WHEN last_tick IS NULL
                 AND coalesce(cicada_backlog_from(was), cicada_backlog_from(becomes)) IS NOT NULL
                 THEN '[]'
@@ -1177,11 +1286,77 @@ BEGIN
         ticks_from = CASE WHEN becomes.is_enabled <> 0 AND is_in_use THEN coalesce(
             CASE WHEN last_tick IS NULL THEN cicada_backlog_from(becomes) END, clock_timestamp()
         ) END,
-        next_tick = NULL, due_at = '-infinity', revision = DEFAULT
+        next_tick = NULL, due_at = cicada_edited_mark(), revision = DEFAULT
     WHERE schedule_id = was.schedule_id AND slot = coalesce(only_slot, slot);
 END $$;
 
--- One spelling for each value, so that SQL and Python read it alike.
+-- Lowering is_running and abort_running once the runs that they stood for have ended.
+
+-- Lowers the flags of these schedules if no run calls for them. The flags only mirror
+-- `active_runs`, so a locked row is passed over, and put right in a later round.
+CREATE OR REPLACE FUNCTION cicada_reset_flags(schedule_ids varchar[]) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    held varchar[] := ARRAY(
+        SELECT s.schedule_id FROM (SELECT DISTINCT unnest(schedule_ids)) AS given (id)
+        CROSS JOIN LATERAL (
+            -- A row that needs no change is not locked, as that would hold up other nodes' starts.
+            SELECT schedule_id FROM schedules
+            WHERE schedule_id = given.id AND CASE
+                WHEN abort_running = 1 THEN true
+                WHEN is_running = 1 THEN NOT EXISTS (
+                    SELECT FROM active_runs WHERE schedule_id = given.id AND stage = 'going'
+                )
+            END
+            FOR NO KEY UPDATE SKIP LOCKED
+        ) s
+    );
+BEGIN
+    -- Each row is updated only once. A second update would check the row's foreign key, and so wait
+    -- if somebody has locked its server.
+    WITH facts AS MATERIALIZED (
+        SELECT id, has_run, s.is_running, s.abort_running = 1 AND NOT has_abort AS lowers_abort
+        FROM unnest(held) AS given (id)
+        CROSS JOIN LATERAL (SELECT * FROM schedules WHERE schedule_id = given.id OFFSET 0) s
+        CROSS JOIN LATERAL (
+            SELECT count(*) > 0 AS has_run,
+                count(*) FILTER (WHERE stop_cause = 'aborted') > 0 AS has_abort
+            FROM active_runs WHERE schedule_id = given.id AND stage = 'going'
+        ) runs
+    ), lowered AS (
+        UPDATE schedules SET abort_running = 0, is_running = has_run::integer
+        FROM facts WHERE schedule_id = ANY (ARRAY[id]) AND lowers_abort
+    )
+    UPDATE schedules SET is_running = 0 WHERE schedule_id = ANY (ARRAY(
+        SELECT id FROM facts WHERE is_running = 1 AND NOT has_run AND NOT lowers_abort
+    ));
+    RETURN cardinality(held);
+END $$;
+
+-- The node's schedules whose flags are up with no run behind them. `with_shared` adds the schedules
+-- of pools and workers.
+CREATE OR REPLACE FUNCTION cicada_stale_flags(node integer, with_shared boolean DEFAULT true)
+RETURNS varchar[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT schedule_id FROM schedules s
+        WHERE coalesce(server_id, 0) = ANY (ARRAY[node, CASE WHEN with_shared THEN 0 END]) AND (
+            is_running = 1 AND NOT EXISTS (
+                SELECT FROM active_runs WHERE schedule_id = s.schedule_id AND stage = 'going' OFFSET 0
+            )
+            OR abort_running = 1 AND NOT EXISTS (
+                SELECT FROM active_runs
+                WHERE schedule_id = s.schedule_id AND stage = 'going' AND stop_cause = 'aborted'
+                OFFSET 0
+            )
+        )
+    );
+END $$;
+
+-- What follows from a change to a schedule, whether a command or plain SQL made it.
+
+-- Gives each value one spelling, so that SQL and Python read it alike.
 CREATE OR REPLACE FUNCTION cicada_tidy_schedule() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     NEW.interval_mask := nullif(NEW.interval_mask, '');
@@ -1190,20 +1365,22 @@ BEGIN
     NEW.catch_up := lower(btrim(NEW.catch_up));
     NEW.overlap := lower(btrim(NEW.overlap));
     NEW.run_after := nullif(NEW.run_after, '{}');
-    NEW.tags := nullif(NEW.tags, '{}');
     NEW.env := nullif(nullif(NEW.env, '{}'), 'null');
+    NEW.tags := nullif(NEW.tags, '{}');
+    NEW.server_tags := nullif(NEW.server_tags, '{}');
+    NEW.run_on := lower(btrim(NEW.run_on));
+    NEW.on_lost := lower(btrim(NEW.on_lost));
+    NEW.task_type := nullif(btrim(NEW.task_type), '');
+    NEW.data := nullif(NEW.data, 'null');
     IF NEW.paused_at < '1001-01-01+00' THEN
         NEW.paused_at := '1001-01-01+00';
     END IF;
     IF NEW.paused_until < '1001-01-01+00' THEN
         NEW.paused_until := '1001-01-01+00';
     END IF;
-    NEW.server_tags := nullif(NEW.server_tags, '{}');
-    NEW.run_on := lower(btrim(NEW.run_on));
-    NEW.task_type := nullif(btrim(NEW.task_type), '');
-    NEW.data := nullif(NEW.data, 'null');
     IF TG_OP = 'UPDATE' AND (NEW.task_type IS NULL) <> (OLD.task_type IS NULL) THEN
-        -- It changes kind, and sheds what it had only as the other kind.
+        -- A command becomes a task, or a task a command. The fields that belonged to the old kind
+        -- are cleared, unless this same edit sets them.
         NEW.on_lost := nullif(NEW.on_lost, OLD.on_lost);
         IF NEW.task_type IS NOT NULL THEN
             NEW.exec_command := nullif(NEW.exec_command, OLD.exec_command);
@@ -1218,9 +1395,9 @@ BEGIN
         NEW.exec_command := coalesce(NEW.exec_command, '');
     END IF;
     NEW.on_lost := coalesce(
-        lower(btrim(NEW.on_lost)), CASE WHEN NEW.task_type IS NULL THEN 'report' ELSE 'rerun' END
+        NEW.on_lost, CASE WHEN NEW.task_type IS NULL THEN 'report' ELSE 'rerun' END
     );
-    -- Each of these two takes the other's place.
+    -- A schedule has a server or a pool, so setting one of them clears the other.
     IF TG_OP = 'UPDATE' AND NEW.server_id IS NOT NULL AND NEW.server_tags IS NOT NULL THEN
         IF OLD.server_tags IS NULL AND NEW.server_id = OLD.server_id THEN
             NEW.server_id := NULL;
@@ -1252,38 +1429,13 @@ BEGIN
     IF of_type IS NOT NULL THEN
         NOTIFY cicada_tasks;
     ELSIF NEW.server_id IS NULL THEN
-        PERFORM cicada_place(NEW, NEW);
+        PERFORM cicada_retarget(NEW, NEW);
         UPDATE schedule_cursors SET grace_minute = grace, superseded = '[]'
         WHERE schedule_id = NEW.schedule_id;
     END IF;
     PERFORM cicada_wake(NEW.server_id);
     RETURN NULL;
 END $$;
-
-CREATE OR REPLACE FUNCTION cicada_zone(schedule schedules) RETURNS text LANGUAGE sql STABLE AS $$
-    SELECT coalesce(
-        schedule.timezone, (SELECT timezone FROM servers WHERE server_id = schedule.server_id),
-        'UTC'
-    )
-$$;
-
-CREATE OR REPLACE FUNCTION cicada_is_retimed(was schedules, becomes schedules) RETURNS boolean
-LANGUAGE sql AS $$
-    SELECT (
-        was.is_enabled <> 0, cicada_zone(was), was.interval_mask, was.smart_interval_mask,
-        was.first_run_date
-    ) IS DISTINCT FROM (
-        becomes.is_enabled <> 0, cicada_zone(becomes), becomes.interval_mask,
-        becomes.smart_interval_mask, becomes.first_run_date
-    )
-    -- Extending dates that have run out does not bring back the ticks in between.
-    OR was.last_run_date < clock_timestamp() AND becomes.last_run_date > was.last_run_date
-    -- The new node's last boot is none of this schedule's.
-    OR was.interval_mask ILIKE '%@reboot%' AND becomes.server_id IS DISTINCT FROM was.server_id
-    OR cicada_backlog_from(was) IS DISTINCT FROM cicada_backlog_from(becomes) AND EXISTS (
-        SELECT FROM schedule_cursors WHERE schedule_id = was.schedule_id AND last_tick IS NULL
-    )
-$$;
 
 CREATE OR REPLACE FUNCTION cicada_schedule_edited() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
@@ -1307,7 +1459,7 @@ BEGIN
         UPDATE active_runs SET start_order = NEW.schedule_order WHERE schedule_id = NEW.schedule_id;
     END IF;
     IF is_moved OR NEW.run_offline <> OLD.run_offline THEN
-        PERFORM cicada_place(OLD, NEW);
+        PERFORM cicada_retarget(OLD, NEW);
     END IF;
 
     UPDATE schedule_cursors SET
@@ -1323,7 +1475,7 @@ BEGIN
             ))
             ELSE pauses
         END,
-        due_at = '-infinity', revision = DEFAULT
+        due_at = cicada_edited_mark(), revision = DEFAULT
     WHERE schedule_id = NEW.schedule_id;
 
     IF was_enabled AND NOT now_enabled THEN
@@ -1364,12 +1516,12 @@ BEGIN
     RETURN NULL;
 END $$;
 
--- The flag is aimed here and now, at the runs that are going, so it never hits a later one.
+-- The abort is tied at once to the runs that are going now, so it never stops a later run.
 CREATE OR REPLACE FUNCTION cicada_abort_requested() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE active_runs SET stop_cause = 'aborted'
     WHERE schedule_id = NEW.schedule_id AND started_at IS NOT NULL;
-    -- Second, so that it also finds the retry of a run that ended a moment ago.
+    -- This comes second, so that it also finds the retry of a run that ended a moment ago.
     DELETE FROM active_runs
     WHERE schedule_id = NEW.schedule_id AND started_at IS NULL AND (attempt > 1 OR origin = 'redo');
     PERFORM cicada_wake(server_id) FROM active_runs WHERE schedule_id = NEW.schedule_id;
@@ -1377,77 +1529,99 @@ BEGIN
     RETURN NULL;
 END $$;
 
-DROP TRIGGER IF EXISTS tidy ON schedules;
 CREATE TRIGGER tidy BEFORE INSERT OR UPDATE OF
-    interval_mask, smart_interval_mask, timezone, catch_up, overlap, run_after, tags, env,
-    paused_at, paused_until, server_id, server_tags, run_on, on_lost, task_type, data
+    paused_at, paused_until, server_id,
+    interval_mask,
+    smart_interval_mask,
+    timezone,
+    catch_up,
+    overlap,
+    run_after,
+    env,
+    tags,
+    server_tags,
+    run_on,
+    on_lost,
+    task_type,
+    data
     ON schedules FOR EACH ROW EXECUTE FUNCTION cicada_tidy_schedule();
 
-DROP TRIGGER IF EXISTS created ON schedules;
 CREATE TRIGGER created AFTER INSERT ON schedules
     FOR EACH ROW EXECUTE FUNCTION cicada_schedule_created();
 
 -- Every column that can change a schedule's ticks or make it invalid. Agents write none of them.
-DROP TRIGGER IF EXISTS edited ON schedules;
 CREATE TRIGGER edited AFTER UPDATE OF
-    schedule_id, server_id, is_async, is_enabled, interval_mask, smart_interval_mask,
-    first_run_date, last_run_date, exec_command, parameters, timezone, delay, first_run_at,
-    catch_up, overlap, timeout, retries, retry_wait, run_after, shell, env, env_file, working_dir,
-    run_as, stdin, tags, paused_at, paused_until, server_tags, run_on, on_lost, run_offline,
-    schedule_order, task_type, data
+    schedule_id,
+    server_id,
+    schedule_order,
+    is_async,
+    is_enabled,
+    interval_mask,
+    smart_interval_mask,
+    first_run_date,
+    last_run_date,
+    exec_command,
+    parameters,
+    timezone,
+    delay,
+    first_run_at,
+    catch_up,
+    overlap,
+    timeout,
+    retries,
+    retry_wait,
+    run_after,
+    shell,
+    env,
+    env_file,
+    working_dir,
+    run_as,
+    stdin,
+    tags,
+    paused_at,
+    paused_until,
+    server_tags,
+    run_on,
+    on_lost,
+    run_offline,
+    task_type,
+    data
     ON schedules FOR EACH ROW EXECUTE FUNCTION cicada_schedule_edited();
 
-DROP TRIGGER IF EXISTS deleted ON schedules;
 CREATE TRIGGER deleted AFTER DELETE ON schedules
     FOR EACH ROW EXECUTE FUNCTION cicada_schedule_deleted();
 
-DROP TRIGGER IF EXISTS adhoc_requested ON schedules;
 CREATE TRIGGER adhoc_requested AFTER UPDATE OF adhoc_execute ON schedules
     FOR EACH ROW WHEN (NEW.adhoc_execute = 1) EXECUTE FUNCTION cicada_adhoc_requested();
 
-DROP TRIGGER IF EXISTS abort_requested ON schedules;
 CREATE TRIGGER abort_requested AFTER UPDATE OF abort_running ON schedules
     FOR EACH ROW WHEN (NEW.abort_running = 1) EXECUTE FUNCTION cicada_abort_requested();
 
--- What follows from a change to a server or to the log.
-
-CREATE OR REPLACE FUNCTION cicada_stamp() RETURNS trigger LANGUAGE plpgsql AS $$
+-- SQL_ASCII stores any bytes. A row that is not UTF-8 would fail the whole of its node's poll.
+CREATE OR REPLACE FUNCTION cicada_require_utf8() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    NEW.auto_update_time := now();
+    PERFORM convert_from(convert_to(NEW::text, 'SQL_ASCII'), 'UTF8');
     RETURN NEW;
 END $$;
 
-DROP TRIGGER IF EXISTS stamp ON servers;
-CREATE TRIGGER stamp BEFORE UPDATE ON servers FOR EACH ROW EXECUTE FUNCTION cicada_stamp();
-DROP TRIGGER IF EXISTS stamp ON schedules;
-CREATE TRIGGER stamp BEFORE UPDATE ON schedules FOR EACH ROW EXECUTE FUNCTION cicada_stamp();
-DROP TRIGGER IF EXISTS stamp ON schedule_log;
-CREATE TRIGGER stamp BEFORE UPDATE ON schedule_log FOR EACH ROW EXECUTE FUNCTION cicada_stamp();
-
--- For SQL that writes only the columns of Wise's Cicada.
-CREATE OR REPLACE FUNCTION cicada_derive_status() RETURNS trigger LANGUAGE plpgsql AS $$
+DO $$
 BEGIN
-    NEW.status := CASE
-        WHEN NEW.returncode = 0 THEN 'succeeded'
-        WHEN NEW.error_detail = 'Cicada abort_running' THEN 'aborted'
-        ELSE 'failed'
-    END;
-    RETURN NEW;
+    IF getdatabaseencoding() = 'SQL_ASCII' THEN
+        CREATE TRIGGER require_utf8 BEFORE INSERT OR UPDATE ON schedules
+            FOR EACH ROW EXECUTE FUNCTION cicada_require_utf8();
+    END IF;
 END $$;
 
-DROP TRIGGER IF EXISTS derive_status ON schedule_log;
-CREATE TRIGGER derive_status BEFORE INSERT OR UPDATE ON schedule_log
-    FOR EACH ROW WHEN (NEW.status = 'running' AND NEW.end_time IS NOT NULL)
-    EXECUTE FUNCTION cicada_derive_status();
+-- What follows from a change to a server.
 
 CREATE OR REPLACE FUNCTION cicada_server_edited() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    -- Before its first zone is known, no agent has read the server's masks in another.
+    -- An old zone of null needs nothing here: no agent has read the server's masks yet.
     IF NEW.timezone <> OLD.timezone THEN
         PERFORM cicada_retime(s, OLD.timezone, s)
         FROM schedules s WHERE server_id = NEW.server_id AND timezone IS NULL;
     END IF;
-    UPDATE schedule_cursors SET due_at = '-infinity', revision = DEFAULT
+    UPDATE schedule_cursors SET due_at = cicada_edited_mark(), revision = DEFAULT
     WHERE server_id = NEW.server_id;
     IF NEW.is_enabled <> 1 THEN
         UPDATE active_runs SET server_id = NULL, open_at = now()
@@ -1465,7 +1639,6 @@ BEGIN
     RETURN NULL;
 END $$;
 
-DROP TRIGGER IF EXISTS edited ON servers;
 CREATE TRIGGER edited AFTER UPDATE ON servers
     FOR EACH ROW
     WHEN (
@@ -1474,21 +1647,32 @@ CREATE TRIGGER edited AFTER UPDATE ON servers
     )
     EXECUTE FUNCTION cicada_server_edited();
 
--- SQL_ASCII stores any bytes. A row that is not UTF-8 would fail the whole of its node's poll.
-CREATE OR REPLACE FUNCTION cicada_require_utf8() RETURNS trigger LANGUAGE plpgsql AS $$
+-- Brings the run_on=all schedules into step with a node that has joined or left their pools.
+CREATE OR REPLACE FUNCTION cicada_tags_changed() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM convert_from(convert_to(NEW::text, 'SQL_ASCII'), 'UTF8');
-    RETURN NEW;
+    PERFORM cicada_retarget(s, s) FROM schedules s
+    WHERE s.server_id IS NULL AND s.run_on = 'all'
+        AND (s.server_tags <@ NEW.tags) IS DISTINCT FROM (s.server_tags <@ OLD.tags);
+    IF TG_OP = 'DELETE' THEN
+        PERFORM cicada_show_lost(run_id, 'Its node was deleted. The job may still be running')
+        FROM active_runs
+        WHERE server_id = OLD.server_id AND started_at IS NOT NULL AND lease_until IS NULL;
+        -- Every tick is accounted for: the rest of the pool records those that it left overdue.
+        DELETE FROM schedule_cursors
+        WHERE server_id = OLD.server_id AND slot <> 0 AND superseded = '[]';
+        UPDATE schedule_cursors c SET server_id = NULL, pool = coalesce(s.server_tags, OLD.tags)
+        FROM schedules s
+        WHERE c.server_id = OLD.server_id AND slot <> 0 AND s.schedule_id = c.schedule_id;
+        PERFORM cicada_release_offline(
+            OLD.server_id,
+            ARRAY(SELECT schedule_id FROM schedule_cursors WHERE offline_on = OLD.server_id)
+        );
+    END IF;
+    RETURN NULL;
 END $$;
 
-DO $$
-BEGIN
-    DROP TRIGGER IF EXISTS require_utf8 ON schedules;
-    IF getdatabaseencoding() = 'SQL_ASCII' THEN
-        CREATE TRIGGER require_utf8 BEFORE INSERT OR UPDATE ON schedules
-            FOR EACH ROW EXECUTE FUNCTION cicada_require_utf8();
-    END IF;
-END $$;
+CREATE TRIGGER tags_changed AFTER INSERT OR DELETE OR UPDATE OF tags ON servers
+    FOR EACH ROW EXECUTE FUNCTION cicada_tags_changed();
 
 -- No tick starts twice, however a schedule's id comes back. A cursor that is deleted or renamed
 -- leaves its position in `retired_cursors`, and a schedule that later has the id begins after it.
@@ -1520,7 +1704,8 @@ BEGIN
     IF TG_OP = 'TRUNCATE' THEN
         PERFORM cicada_retire(schedule_id, last_tick, ran_early, offline_on) FROM schedule_cursors;
     ELSE
-        -- A node's offline copy follows a rename, so only a deletion leaves that node behind.
+        -- A node's offline copy follows a rename, so only after a deletion must the node that holds
+        -- the copy be remembered.
         PERFORM cicada_retire(
             OLD.schedule_id, OLD.last_tick, OLD.ran_early,
             CASE WHEN TG_OP = 'DELETE' THEN OLD.offline_on END
@@ -1529,15 +1714,12 @@ BEGIN
     RETURN NULL;
 END $$;
 
-DROP TRIGGER IF EXISTS retire_deleted ON schedule_cursors;
 CREATE TRIGGER retire_deleted AFTER DELETE ON schedule_cursors
     FOR EACH ROW EXECUTE FUNCTION cicada_cursor_retired();
 
-DROP TRIGGER IF EXISTS retire_renamed ON schedule_cursors;
 CREATE TRIGGER retire_renamed AFTER UPDATE OF schedule_id ON schedule_cursors
     FOR EACH ROW WHEN (NEW.schedule_id <> OLD.schedule_id) EXECUTE FUNCTION cicada_cursor_retired();
 
-DROP TRIGGER IF EXISTS retire_truncated ON schedule_cursors;
 CREATE TRIGGER retire_truncated BEFORE TRUNCATE ON schedule_cursors
     EXECUTE FUNCTION cicada_cursor_retired();
 
@@ -1554,7 +1736,7 @@ BEGIN
     UPDATE schedule_cursors SET
         last_tick = greatest(last_tick, CASE WHEN TG_OP = 'UPDATE' THEN retired.last_tick END),
         ran_early = cicada_after(ran_early || retired.ran_early, last_tick),
-        due_at = '-infinity', revision = DEFAULT
+        due_at = cicada_edited_mark(), revision = DEFAULT
     WHERE schedule_id = NEW.schedule_id;
 
     UPDATE retired_cursors SET offline_on = NULL
@@ -1567,21 +1749,20 @@ BEGIN
     ) THEN
         UPDATE schedule_cursors SET offline_on = retired.offline_on
         WHERE schedule_id = NEW.schedule_id AND slot = 0 AND (TG_OP = 'INSERT' OR offline_on IS NULL);
-        PERFORM cicada_place(NEW, NEW);
+        PERFORM cicada_retarget(NEW, NEW);
     END IF;
     RETURN NULL;
 END $$;
 
 -- Triggers fire in the order of their names, so these follow `created` and `edited`.
-DROP TRIGGER IF EXISTS inherit_when_created ON schedules;
 CREATE TRIGGER inherit_when_created AFTER INSERT ON schedules
     FOR EACH ROW EXECUTE FUNCTION cicada_inherit_cursor();
 
-DROP TRIGGER IF EXISTS inherit_when_renamed ON schedules;
 CREATE TRIGGER inherit_when_renamed AFTER UPDATE OF schedule_id ON schedules
     FOR EACH ROW WHEN (NEW.schedule_id <> OLD.schedule_id) EXECUTE FUNCTION cicada_inherit_cursor();
 
--- Where a schedule runs: on its server, on any node of a pool, on each, or in a worker.
+-- A schedule's targets, which are where it runs: its server, any node of a pool, each node of a
+-- pool, or a worker.
 
 CREATE OR REPLACE FUNCTION cicada_is_on_all(schedule schedules) RETURNS boolean
 LANGUAGE sql IMMUTABLE AS $$
@@ -1589,7 +1770,8 @@ LANGUAGE sql IMMUTABLE AS $$
         AND schedule.run_on = 'all'
 $$;
 
--- Null too if SQL has also given it a node, which then reports it as invalid.
+-- The schedule's task type, or null for a command. It is null too if plain SQL has given a task a
+-- node, so that the node reads the schedule and reports it as invalid.
 CREATE OR REPLACE FUNCTION cicada_task_type(schedule schedules) RETURNS text
 LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE WHEN schedule.server_id IS NULL AND schedule.server_tags IS NULL
@@ -1597,17 +1779,17 @@ LANGUAGE sql IMMUTABLE AS $$
     END
 $$;
 
--- Where a new run of the schedule goes.
-CREATE OR REPLACE FUNCTION cicada_places(schedule varchar)
+-- Where a new run of the schedule goes: one row, or with run_on=all one for each enabled node.
+CREATE OR REPLACE FUNCTION cicada_targets(schedule varchar)
 RETURNS TABLE (slot integer, server_id integer, pool text[]) LANGUAGE sql STABLE AS $$
     SELECT c.slot, c.server_id, c.pool FROM schedule_cursors c
     WHERE c.schedule_id = schedule AND c.is_in_use
         AND (c.slot = 0 OR (SELECT is_enabled = 1 FROM servers v WHERE v.server_id = c.server_id))
 $$;
 
--- Gives the schedule its cursors, and takes along what waits. A run that is going stays where it
--- is, and keeps its slot.
-CREATE OR REPLACE FUNCTION cicada_place(was schedules, becomes schedules) RETURNS void
+-- Gives the schedule a cursor for each of its targets, and moves its waiting runs there. A run that
+-- is going stays where it is, and keeps its slot.
+CREATE OR REPLACE FUNCTION cicada_retarget(was schedules, becomes schedules) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     id varchar := becomes.schedule_id;
@@ -1615,7 +1797,8 @@ DECLARE
     is_on_all boolean;
     changed record;
 BEGIN
-    -- No tick starts twice: a node that may be running it from its own copy keeps it for now.
+    -- No tick starts twice: a node that may be running the schedule from its offline copy keeps the
+    -- cursor until it has dropped that copy.
     UPDATE schedule_cursors SET
         offline_on = coalesce(
             offline_on, CASE WHEN becomes.run_offline = 1 THEN becomes.server_id END
@@ -1624,7 +1807,7 @@ BEGIN
         pool = CASE WHEN coalesce(offline_on, becomes.server_id) IS NULL
             THEN becomes.server_tags END,
         task_type = CASE WHEN offline_on IS NULL THEN cicada_task_type(becomes) END,
-        due_at = '-infinity', revision = DEFAULT
+        due_at = cicada_edited_mark(), revision = DEFAULT
     WHERE schedule_id = id AND slot = 0
     RETURNING * INTO home;
     is_on_all := cicada_is_on_all(becomes) AND home.offline_on IS NULL;
@@ -1638,8 +1821,9 @@ BEGIN
     FOR changed IN
         UPDATE schedule_cursors c SET
             is_in_use = NOT is_in_use,
-            -- A slot that comes into use begins where the others are, not with all their past.
-            -- One that has yet to account for an earlier spell stays where it is.
+            -- A slot that comes into use begins where the other slots are, so it has no backlog.
+            -- But if it still has ticks to account for from an earlier time in use, it stays where
+            -- it is.
             last_tick = CASE WHEN is_in_use OR superseded <> '[]' THEN last_tick
                 ELSE (SELECT max(last_tick) FROM schedule_cursors WHERE schedule_id = id)
             END,
@@ -1671,35 +1855,11 @@ BEGIN
     PERFORM cicada_wake_for(id);
 END $$;
 
-CREATE OR REPLACE FUNCTION cicada_tags_changed() RETURNS trigger LANGUAGE plpgsql AS $$
-BEGIN
-    PERFORM cicada_place(s, s) FROM schedules s
-    WHERE s.server_id IS NULL AND s.run_on = 'all'
-        AND (s.server_tags <@ NEW.tags) IS DISTINCT FROM (s.server_tags <@ OLD.tags);
-    IF TG_OP = 'DELETE' THEN
-        PERFORM cicada_show_lost(run_id, 'Its node was deleted. The job may still be running')
-        FROM active_runs
-        WHERE server_id = OLD.server_id AND started_at IS NOT NULL AND lease_until IS NULL;
-        -- Every tick is accounted for: the rest of the pool records those that it left overdue.
-        DELETE FROM schedule_cursors
-        WHERE server_id = OLD.server_id AND slot <> 0 AND superseded = '[]';
-        UPDATE schedule_cursors c SET server_id = NULL, pool = coalesce(s.server_tags, OLD.tags)
-        FROM schedules s
-        WHERE c.server_id = OLD.server_id AND slot <> 0 AND s.schedule_id = c.schedule_id;
-        PERFORM cicada_release_offline(
-            OLD.server_id,
-            ARRAY(SELECT schedule_id FROM schedule_cursors WHERE offline_on = OLD.server_id)
-        );
-    END IF;
-    RETURN NULL;
-END $$;
+-- How the members of a pool share its work.
 
-DROP TRIGGER IF EXISTS tags_changed ON servers;
-CREATE TRIGGER tags_changed AFTER INSERT OR DELETE OR UPDATE OF tags ON servers
-    FOR EACH ROW EXECUTE FUNCTION cicada_tags_changed();
-
--- The pools that a node with these tags is in, among those that have a cursor or, `of_runs`, a
--- waiting run. A pool begins with one of the node's tags, so each takes one probe of an index.
+-- The pools that a node with these tags is in, among those that have a cursor. With `of_runs`,
+-- among those that have a waiting run. The first tag of such a pool is one of the node's, so
+-- finding each pool takes one probe of an index.
 CREATE OR REPLACE FUNCTION cicada_pools_within(node_tags text[], of_runs boolean)
 RETURNS SETOF text[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -1726,15 +1886,61 @@ BEGIN
     END LOOP;
 END $$;
 
--- A node with a full state folder leaves a pool's work to such a member, if there is one.
+-- Whether the pool has a live node with room in its state folder. If it has, a node whose folder is
+-- full leaves the pool's work to the others.
 CREATE OR REPLACE FUNCTION cicada_has_fit_member(pool text[]) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN EXISTS (SELECT FROM live_servers WHERE tags @> pool AND folder_trouble IS NULL);
 END $$;
 
--- Deals new runs of pools out among their live nodes, in turn. The dealer comes first, since it is
--- known to be at work. Whatever a node has not started by open_at is anybody's.
+-- Sorts a node's pools by whether the node should read their due cursors, which it does for the
+-- `open` ones. If every member read a pool in which much is due, the work would grow with members
+-- times ticks. So the node must become the reader of a `crowded` pool first. It leaves a pool alone
+-- while another member is the reader, who may deal it some runs. It should look again by
+-- `next_look_at`.
+CREATE OR REPLACE FUNCTION cicada_sort_pools(
+    node integer, node_tags text[], is_unfit boolean,
+    OUT open json, OUT crowded json, OUT is_busy boolean, OUT next_look_at timestamptz
+) LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    SELECT json_agg(p) FILTER (WHERE NOT is_crowded OR reader.server_id = node),
+        json_agg(p) FILTER (WHERE is_crowded AND reader.server_id IS NULL),
+        bool_or(is_crowded AND reader.server_id IS DISTINCT FROM node),
+        min(least(next_due_at, CASE
+            WHEN is_crowded THEN coalesce(reader.reads_until, now() + interval '0.1 s')
+        END))
+    INTO open, crowded, is_busy, next_look_at
+    FROM (SELECT cicada_pools_within(node_tags, false)) AS p (pool)
+    CROSS JOIN LATERAL (
+        SELECT EXISTS (
+            SELECT FROM schedule_cursors WHERE pool = p.pool AND due_at <= now() OFFSET 19
+        ) AS is_crowded, (
+            SELECT due_at FROM schedule_cursors WHERE pool = p.pool AND due_at > now()
+            ORDER BY due_at LIMIT 1
+        ) AS next_due_at
+        OFFSET 0
+    ) facts
+    LEFT JOIN pool_readers reader ON reader.pool = p.pool AND reader.reads_until > now()
+    WHERE NOT (is_unfit AND cicada_has_fit_member(p.pool));
+END $$;
+
+-- Makes the node the reader of these pools for a moment, unless another member is.
+CREATE OR REPLACE FUNCTION cicada_become_reader(node integer, pools json) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO pool_readers AS reader (pool, server_id, reads_until)
+    SELECT pool, node, clock_timestamp() + interval '1 s'
+    FROM json_to_recordset(pools) AS (pool text[])
+    -- Whoever holds this lock is becoming the reader, so there is no need to wait for it.
+    WHERE pg_try_advisory_xact_lock('pool_readers'::regclass::integer, hash_array(pool))
+    ON CONFLICT (pool) DO UPDATE SET server_id = node, reads_until = excluded.reads_until
+    WHERE reader.reads_until <= clock_timestamp();
+END $$;
+
+-- Deals the new runs of pools out among their live nodes, in turn. The dealing node comes first,
+-- since it is known to be at work. A run that its node has not started by open_at is open to the
+-- whole pool.
 CREATE OR REPLACE FUNCTION cicada_deal(dealer integer, run_ids varchar[]) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -1766,8 +1972,8 @@ BEGIN
     END LOOP;
 END $$;
 
--- The same for requests and dependants, if they are many. A few go to whoever is quickest, since
--- somebody may be waiting for them.
+-- Deals out requested runs and dependants' runs, but only if there are many. A few are left to the
+-- quickest node, since somebody may be waiting for them.
 CREATE OR REPLACE FUNCTION cicada_deal_if_many(dealer integer, run_ids varchar[]) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -1902,8 +2108,8 @@ LANGUAGE sql IMMUTABLE AS $$
         OR line LIKE 'queue %' AND waits_for IN ('overlap', 'earlier_tick')
 $$;
 
--- Fills in what a run's line is worked out from. A run that has neither a node nor a pool is for
--- the workers of its type.
+-- Fills in the columns that a new run's line is worked out from. A run that has neither a node nor
+-- a pool is for the workers of its type.
 CREATE OR REPLACE FUNCTION cicada_line_up() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     SELECT CASE WHEN NEW.server_id IS NULL AND NEW.pool IS NULL THEN task_type END, schedule_order
@@ -1918,7 +2124,6 @@ BEGIN
 END $$;
 
 -- A claim of ticks fills these in itself, which is quicker in a burst.
-DROP TRIGGER IF EXISTS line_up ON active_runs;
 CREATE TRIGGER line_up BEFORE INSERT ON active_runs
     FOR EACH ROW WHEN (NEW.start_order IS NULL) EXECUTE FUNCTION cicada_line_up();
 
@@ -1969,26 +2174,28 @@ BEGIN
     RETURN result;
 END $$;
 
+-- The cron field with each name of a month or a weekday replaced by its number.
 CREATE OR REPLACE FUNCTION cicada_numbered(field text, names text, lowest integer) RETURNS text
 LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
-    FOR place IN 0 .. length(names) / 4 LOOP
+    FOR nth IN 0 .. length(names) / 4 LOOP
         field := regexp_replace(
-            field, '(?<![0-9a-z/#])' || substr(names, 4 * place + 1, 3) || '\M',
-            (lowest + place)::text, 'g'
+            field, '(?<![0-9a-z/#])' || substr(names, 4 * nth + 1, 3) || '\M',
+            (lowest + nth)::text, 'g'
         );
     END LOOP;
     RETURN field;
 END $$;
 
--- Whether both agents fire this mask, and at the same times. core/wise_masks.py has its rules.
+-- Whether both agents fire this mask, and at the same times. core/masks/wise.py has the rules of
+-- Wise's agent.
 CREATE OR REPLACE FUNCTION cicada_is_shared_mask(mask text) RETURNS boolean
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     fields text[] := regexp_split_to_array(btrim(lower(mask), E' \t\r\n'), '[ \t\r\n]+');
     day text := fields[3];
     weekday text := cicada_numbered(fields[5], 'sun mon tue wed thu fri sat', 0);
-    -- It finds the last day of a short month only if `L` stands alone.
+    -- Wise's agent finds the last day of a short month only if `L` stands alone.
     days integer[] := cicada_cron_values(
         CASE day WHEN 'l' THEN '1' ELSE regexp_replace(day, '(?<![^,])l(?![^,])', '31', 'g') END,
         1, 31
@@ -2006,14 +2213,14 @@ BEGIN
             SELECT FROM unnest(months) AS month
             WHERE (ARRAY[31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])[month] >= ANY (days)
         )
-        -- It takes any 31 days for all of them, even if one is `L`.
+        -- Wise's agent takes any list of 31 days for every day, even if one of them is `L`.
         AND (day NOT LIKE '%l%' OR (SELECT count(DISTINCT each) < 30 FROM unnest(days) AS each))
         AND (day = '*' OR weekday = '*' OR day || weekday NOT LIKE '%*%')
         AND (
             day = '*' AND weekday || ',' ~ '^([0-7]#[1-5],|l[0-7],)+$'
             OR cicada_cron_values(weekday, 0, 7) IS NOT NULL
         )
-        -- To it, `1/2` runs on to day 7, which is Sunday.
+        -- To Wise's agent, `1/2` runs on to day 7, which is Sunday.
         AND NOT EXISTS (
             SELECT FROM regexp_matches(weekday, '(?:^|,)(0*[1-7]/[0-9]+)', 'g') AS term
             WHERE 7 = ANY (cicada_cron_values(term[1], 0, 7))
@@ -2021,21 +2228,33 @@ BEGIN
     )) IS TRUE;
 END $$;
 
--- The fields without which a run would be the wrong thing, or at the wrong time.
+-- Those of the schedule's settings without which a run would do the wrong thing, or start at the
+-- wrong time.
 CREATE OR REPLACE FUNCTION cicada_vital_fields(s schedules) RETURNS jsonb LANGUAGE sql STABLE AS $$
     SELECT jsonb_strip_nulls(jsonb_build_object(
-        'timezone', s.timezone, 'delay', nullif(s.delay, '0'), 'run_after', s.run_after,
-        'shell', s.shell, 'env', s.env, 'env_file', s.env_file, 'working_dir', s.working_dir,
-        'run_as', s.run_as, 'stdin', s.stdin,
+        'timezone', s.timezone,
+        'delay', nullif(s.delay, '00:00:00'),
+        'run_after', s.run_after,
+        'shell', s.shell,
+        'env', s.env,
+        'env_file', s.env_file,
+        'working_dir', s.working_dir,
+        'run_as', s.run_as,
+        'stdin', s.stdin,
         'a pause', CASE WHEN (s.paused_until <= now()) IS NOT TRUE THEN s.paused_at END
     ))
 $$;
 
+-- All of the schedule's settings that Wise's agent can't honour, by name.
 CREATE OR REPLACE FUNCTION cicada_unsupported_by_wise(s schedules) RETURNS jsonb LANGUAGE sql STABLE AS $$
     SELECT cicada_vital_fields(s) || jsonb_strip_nulls(jsonb_build_object(
-        'first_run_at', s.first_run_at, 'catch_up', nullif(s.catch_up, 'skip'),
-        'overlap', nullif(s.overlap, 'skip'), 'timeout', s.timeout, 'retries', nullif(s.retries, 0),
-        'on_lost', nullif(s.on_lost, 'report'), 'run_offline', nullif(s.run_offline, 0)
+        'first_run_at', s.first_run_at,
+        'catch_up', nullif(s.catch_up, 'skip'),
+        'overlap', nullif(s.overlap, 'skip'),
+        'timeout', s.timeout,
+        'retries', nullif(s.retries, '0'),
+        'on_lost', nullif(s.on_lost, 'report'),
+        'run_offline', nullif(s.run_offline, '0')
     )) || coalesce((
         SELECT jsonb_object_agg(format('the mask %L', mask), true)
         FROM unnest(ARRAY[coalesce(s.interval_mask, '@manual'), s.smart_interval_mask]) AS mask
@@ -2043,10 +2262,40 @@ CREATE OR REPLACE FUNCTION cicada_unsupported_by_wise(s schedules) RETURNS jsonb
     ), '{}')
 $$;
 
+-- Rows of `schedule_log` that are written the way Wise's Cicada writes them.
+
+-- Whether Wise's agent logged this run. That agent logs no tick, and its ids are UUIDs of version
+-- 1.
+CREATE OR REPLACE FUNCTION cicada_is_wises(run schedule_log) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT run.scheduled_for IS NULL AND run.attempt = 1
+        AND run.schedule_log_id LIKE '________-____-1___-____-____________'
+$$;
+
+-- Works out the status for SQL that writes only the columns of Wise's Cicada.
+CREATE OR REPLACE FUNCTION cicada_derive_status() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    NEW.status := CASE
+        WHEN NEW.returncode = 0 THEN 'succeeded'
+        WHEN NEW.error_detail = 'Cicada abort_running' THEN 'aborted'
+        ELSE 'failed'
+    END;
+    RETURN NEW;
+END $$;
+
+CREATE TRIGGER derive_status BEFORE INSERT OR UPDATE ON schedule_log
+    FOR EACH ROW WHEN (NEW.status = 'running' AND NEW.end_time IS NOT NULL)
+    EXECUTE FUNCTION cicada_derive_status();
+
+-- A run was given up for lost, and Wise's agent has logged its result after all.
+CREATE TRIGGER wise_run_found BEFORE UPDATE OF returncode ON schedule_log
+    FOR EACH ROW WHEN (OLD.status = 'lost' AND NEW.status = 'lost' AND NEW.returncode <> 999)
+    EXECUTE FUNCTION cicada_derive_status();
+
 -- Nodes that still run the agent of Wise's Cicada.
 --
--- Its jobs hold their slots as started `active_runs` with no server_id and no task_type, which no
--- agent of ours reads as its own, and which no node's silence makes lost.
+-- That agent's jobs hold their slots as started `active_runs` with no server_id and no task_type.
+-- So no agent of ours takes them for its own, and no node's silence makes them lost.
 
 CREATE OR REPLACE FUNCTION cicada_wise_runs()
 RETURNS TABLE (run_id varchar, schedule_id varchar, node integer, full_command varchar)
@@ -2058,13 +2307,6 @@ LANGUAGE sql STABLE AS $$
     WHERE r.server_id IS NULL AND r.started_at IS NOT NULL AND r.task_type IS NULL
 $$;
 
--- Its agent logs no tick and no output, and its ids are UUIDs of version 1.
-CREATE OR REPLACE FUNCTION cicada_is_wises(run schedule_log) RETURNS boolean
-LANGUAGE sql IMMUTABLE AS $$
-    SELECT run.scheduled_for IS NULL AND run.attempt = 1
-        AND run.schedule_log_id LIKE '________-____-1___-____-____________'
-$$;
-
 CREATE OR REPLACE FUNCTION cicada_refuse_for_wise(schedule varchar, node integer, problem text)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -2074,8 +2316,9 @@ BEGIN
     );
 END $$;
 
--- Ends Wise's time with a node's schedules, or with one. None of its ticks is counted. If it has
--- started anything in this minute, the whole minute is its own, since a sync chain may be pending.
+-- Hands a node's schedules, or one of them, from Wise's agent to ours. The ticks up to now were
+-- that agent's, and are not counted as skipped. If it has started anything in this minute, the
+-- whole minute is left to it, since it may be partway through a chain of sync schedules.
 CREATE OR REPLACE FUNCTION cicada_take_from_wise(node integer, only_schedule varchar) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -2089,13 +2332,14 @@ BEGIN
     END IF;
     UPDATE schedule_cursors SET
         ticks_from = CASE WHEN ticks_from IS NOT NULL THEN greatest(ticks_from, ours_from) END,
-        -- So that no edit, and no catch_up, goes back to them.
+        -- The cursor moves past those ticks, so that no edit or catch_up goes back to them.
         last_tick = greatest(last_tick, ours_from - interval '1 microsecond'),
-        superseded = '[]', next_tick = NULL, due_at = '-infinity', revision = DEFAULT
+        superseded = '[]', next_tick = NULL, due_at = cicada_edited_mark(), revision = DEFAULT
     WHERE schedule_id = only_schedule OR only_schedule IS NULL AND server_id = node;
 END $$;
 
--- Its users mend a stuck schedule by lowering is_running, which is their word that the job is dead.
+-- Users of Wise's Cicada mend a stuck schedule by lowering is_running. That is taken as their word
+-- that the job is dead.
 CREATE OR REPLACE FUNCTION cicada_close_disowned_runs() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM cicada_close_lost(
@@ -2110,7 +2354,8 @@ BEGIN
     UPDATE servers SET is_wise = false WHERE server_id = NEW.server_id AND is_wise;
     IF FOUND THEN
         PERFORM cicada_take_from_wise(NEW.server_id, NULL);
-        -- What we left waiting when the node switched back has been overtaken.
+        -- Ticks that our agent left waiting before the node went back to Wise's are out of date by
+        -- now.
         PERFORM cicada_withdraw(ARRAY[run_id], 'changed') FROM active_runs
         WHERE server_id = NEW.server_id AND origin = 'tick' AND pool IS NULL
             AND OLD.last_seen < now() - cicada_silence();
@@ -2119,12 +2364,12 @@ BEGIN
     RETURN NULL;
 END $$;
 
-DROP TRIGGER IF EXISTS pass_made ON agents;
 CREATE TRIGGER pass_made AFTER UPDATE OF last_seen ON agents
     FOR EACH ROW WHEN (NEW.last_seen IS DISTINCT FROM OLD.last_seen)
     EXECUTE FUNCTION cicada_pass_made();
 
--- A chain that began before the switch goes on after it. That is no switch back.
+-- Whether this run continues a sync chain that Wise's agent began before the node switched to ours.
+-- Such a run does not mean that the node has switched back.
 CREATE OR REPLACE FUNCTION cicada_continues_wise_chain(run schedule_log) RETURNS boolean
 LANGUAGE sql STABLE AS $$
     SELECT EXISTS (SELECT FROM schedules WHERE schedule_id = run.schedule_id AND is_async = 0)
@@ -2139,8 +2384,8 @@ LANGUAGE sql STABLE AS $$
         )
 $$;
 
--- No tick starts twice, and no overlap. This row is its agent's first write, and comes before it
--- spawns the job, so an exception here stops the run cleanly.
+-- No tick starts twice, and no overlap. The log row is the first thing that Wise's agent writes for
+-- a run, and comes before it spawns the job, so an exception here stops the run cleanly.
 CREATE OR REPLACE FUNCTION cicada_wise_run_begins() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
     minute timestamptz := date_trunc('minute', NEW.start_time);
@@ -2156,7 +2401,7 @@ BEGIN
     END IF;
     UPDATE schedule_cursors SET
         last_tick = greatest(last_tick, minute), superseded = '[]', next_tick = NULL,
-        due_at = '-infinity', revision = DEFAULT
+        due_at = cicada_edited_mark(), revision = DEFAULT
     -- A run by hand on another node is none of its ticks.
     WHERE schedule_id = NEW.schedule_id AND server_id = NEW.server_id;
     PERFORM cicada_close_disowned_runs()
@@ -2195,7 +2440,6 @@ BEGIN
 END $$;
 
 -- Our agents never log a start at the transaction's own time.
-DROP TRIGGER IF EXISTS wise_run_begins ON schedule_log;
 CREATE TRIGGER wise_run_begins AFTER INSERT ON schedule_log
     FOR EACH ROW WHEN (NEW.start_time = now() AND NEW.end_time IS NULL AND cicada_is_wises(NEW))
     EXECUTE FUNCTION cicada_wise_run_begins();
@@ -2207,19 +2451,34 @@ BEGIN
     RETURN NULL;
 END $$;
 
-DROP TRIGGER IF EXISTS wise_run_ends ON schedule_log;
 CREATE TRIGGER wise_run_ends AFTER UPDATE OF end_time ON schedule_log
     FOR EACH ROW WHEN (NEW.end_time IS NOT NULL AND cicada_is_wises(NEW))
     EXECUTE FUNCTION cicada_wise_run_ends();
 
--- It was given up for lost, and its agent has logged a result after all.
-DROP TRIGGER IF EXISTS wise_run_found ON schedule_log;
-CREATE TRIGGER wise_run_found BEFORE UPDATE OF returncode ON schedule_log
-    FOR EACH ROW WHEN (OLD.status = 'lost' AND NEW.status = 'lost' AND NEW.returncode <> 999)
-    EXECUTE FUNCTION cicada_derive_status();
+-- Refuses a requested run on a node of Wise's agent. The run would wait for ever, since that agent
+-- does not read `active_runs`.
+CREATE OR REPLACE FUNCTION cicada_wise_run_requested() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM cicada_refuse_for_wise(
+        NEW.schedule_id, server_id,
+        'takes only adhoc_execute. Use run_schedule without --follow, or switch that node first'
+    )
+    FROM servers WHERE server_id = NEW.server_id AND is_wise;
+    RETURN NULL;
+END $$;
 
--- Wise's own upsert_schedule, and plain SQL, may set the text that adoption rewrote again.
--- Our commands have replaced it by now, as they must check and show the mask before they write it.
+CREATE TRIGGER wise_run_requested AFTER INSERT ON active_runs
+    FOR EACH ROW
+    WHEN (NEW.origin IN ('request', 'redo') AND NEW.slot = 0 AND NEW.server_id IS NOT NULL
+        AND NEW.started_at IS NULL
+        AND NEW.retries_used + NEW.reruns_used = 0)
+    EXECUTE FUNCTION cicada_wise_run_requested();
+
+-- Edits to schedules that came from Wise's Cicada, or that are on a node that still runs its agent.
+
+-- Adoption rewrites masks that Wise's agent read differently. If Wise's own upsert_schedule or
+-- plain SQL sets the old text again, this puts the rewritten mask back. Our commands have done that
+-- already, since they check and show a mask before they write it.
 CREATE OR REPLACE FUNCTION cicada_keep_adopted_mask() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     NEW.interval_mask := coalesce((
@@ -2229,12 +2488,13 @@ BEGIN
     RETURN NEW;
 END $$;
 
--- By its name it fires before `tidy`, which would take the old text for an edit of the mask.
-DROP TRIGGER IF EXISTS keep_adopted_mask ON schedules;
+-- Triggers fire in the order of their names. This one must come before `mask_edited`, which would
+-- take the old text for an edit of the mask.
 CREATE TRIGGER keep_adopted_mask BEFORE INSERT OR UPDATE OF interval_mask ON schedules
     FOR EACH ROW EXECUTE FUNCTION cicada_keep_adopted_mask();
 
--- What a schedule already had under its agent does not stand in the way of an edit or a move.
+-- Refuses to give a schedule on a node of Wise's agent a setting that the agent can't honour. A
+-- setting that the schedule already had under that agent does not block an edit or a move.
 CREATE OR REPLACE FUNCTION cicada_wise_schedule_saved() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
     is_moved boolean := NEW.server_id IS DISTINCT FROM OLD.server_id;
@@ -2259,33 +2519,27 @@ BEGIN
 END $$;
 
 -- Triggers fire in the order of their names, and this one must follow `edited`.
-DROP TRIGGER IF EXISTS wise_schedule_saved ON schedules;
 CREATE TRIGGER wise_schedule_saved AFTER INSERT OR UPDATE OF
-    server_id, server_tags, interval_mask, smart_interval_mask, timezone, delay, first_run_at,
-    catch_up, overlap, timeout, retries, run_after, shell, env, env_file, working_dir, run_as,
-    stdin, paused_at, paused_until, on_lost, run_offline
+    server_id, server_tags, interval_mask, smart_interval_mask, paused_at, paused_until,
+    timezone,
+    delay,
+    first_run_at,
+    catch_up,
+    overlap,
+    timeout,
+    retries,
+    run_after,
+    shell,
+    env,
+    env_file,
+    working_dir,
+    run_as,
+    stdin,
+    on_lost,
+    run_offline
     ON schedules FOR EACH ROW EXECUTE FUNCTION cicada_wise_schedule_saved();
 
--- It would wait for ever, since that agent does not read `active_runs`.
-CREATE OR REPLACE FUNCTION cicada_wise_run_requested() RETURNS trigger LANGUAGE plpgsql AS $$
-BEGIN
-    PERFORM cicada_refuse_for_wise(
-        NEW.schedule_id, server_id,
-        'takes only adhoc_execute. Use run_schedule without --follow, or switch that node first'
-    )
-    FROM servers WHERE server_id = NEW.server_id AND is_wise;
-    RETURN NULL;
-END $$;
-
-DROP TRIGGER IF EXISTS wise_run_requested ON active_runs;
-CREATE TRIGGER wise_run_requested AFTER INSERT ON active_runs
-    FOR EACH ROW
-    WHEN (NEW.origin IN ('request', 'redo') AND NEW.slot = 0 AND NEW.server_id IS NOT NULL
-        AND NEW.started_at IS NULL
-        AND NEW.retries_used + NEW.reruns_used = 0)
-    EXECUTE FUNCTION cicada_wise_run_requested();
-
--- An agent's standing with the database.
+-- How an agent tells the database who it is, and that it is alive.
 
 -- The start of a new boot is the tick of the node's @reboot schedules.
 CREATE OR REPLACE FUNCTION cicada_note_boot(node integer, boot text, uptime double precision)
@@ -2299,17 +2553,18 @@ BEGIN
         booted_at = CASE WHEN began <= greatest(last_seen, booted_at) THEN now() ELSE began END
     WHERE server_id = node AND boot_id IS DISTINCT FROM boot;
     IF FOUND THEN
-        UPDATE schedule_cursors SET due_at = '-infinity', revision = DEFAULT
+        UPDATE schedule_cursors SET due_at = cicada_edited_mark(), revision = DEFAULT
         WHERE (schedule_id, slot) IN (
             SELECT schedule_id, slot FROM schedule_cursors
             WHERE server_id = node AND due_at IS NULL AND ticks_from IS NOT NULL
-            FOR NO KEY UPDATE SKIP LOCKED  -- Whoever edits one marks it too.
+            -- A locked cursor is being edited, and the edit marks it anyway.
+            FOR NO KEY UPDATE SKIP LOCKED
         );
     END IF;
 END $$;
 
--- Finds the node, and notes that it is alive. The first machine to come takes a node that was
--- made by SQL. No row: it is not registered.
+-- Finds the node by its hostname, and records that it is alive. A node that was made by plain SQL
+-- belongs to the first machine that checks in. Returns no row if the node is not registered.
 CREATE OR REPLACE FUNCTION cicada_check_in(
     name text, key text, only_exec boolean, zone text, release text, boot text,
     uptime double precision
@@ -2340,6 +2595,8 @@ BEGIN
     RETURN NEXT;
 END $$;
 
+-- Records why the node can't write to its state folder, or with null that it can again. A node in
+-- trouble opens the pool runs that were dealt to it to the other members.
 CREATE OR REPLACE FUNCTION cicada_note_folder_trouble(node integer, key text, trouble text)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -2361,8 +2618,8 @@ BEGIN
     END LOOP;
 END $$;
 
--- False for a machine that has been replaced. It also puts one node's claims and starts in line,
--- and makes a replacement wait for them.
+-- Whether this machine still holds the node, which is false once it has been replaced. The lock
+-- makes one node's claims and starts take turns, and makes a replacement wait for them.
 CREATE OR REPLACE FUNCTION cicada_holds_node(node integer, key text) RETURNS boolean
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -2372,7 +2629,8 @@ END $$;
 
 -- Shifts: what `smart_schedule` writes to smart_interval_mask.
 
--- A shift belongs to the mask that it was worked out from, and so does a tick that it carried over.
+-- A shift is worked out from one mask, so a new mask clears it. A future tick that was carried over
+-- when the shift began is withdrawn too.
 CREATE OR REPLACE FUNCTION cicada_mask_edited() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     IF NEW.smart_interval_mask IS NOT DISTINCT FROM OLD.smart_interval_mask THEN
@@ -2389,15 +2647,15 @@ BEGIN
     RETURN NEW;
 END $$;
 
-DROP TRIGGER IF EXISTS mask_edited ON schedules;
 CREATE TRIGGER mask_edited BEFORE UPDATE OF interval_mask ON schedules
     FOR EACH ROW WHEN (NEW.interval_mask IS DISTINCT FROM OLD.interval_mask)
     EXECUTE FUNCTION cicada_mask_edited();
 
 -- From ticks and requests to waiting runs. A null `node` stands for a worker.
 
--- A tick has found the schedule's last run going, or waiting. `policy` is the schedule's overlap,
--- or 'wait' for a tick that is to be caught up. True if the tick is to wait its turn.
+-- Decides about a tick that finds its schedule's last run still going or waiting. `policy` is the
+-- schedule's overlap, or 'wait' for a tick that is being caught up. Returns true if the tick is to
+-- wait its turn, and false if it is skipped.
 CREATE OR REPLACE FUNCTION cicada_admits(schedule varchar, in_slot integer, policy text)
 RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
@@ -2418,7 +2676,7 @@ BEGIN
         ));
         RETURN true;
     END IF;
-    -- With 'skip' too, one tick may wait for a past one that a person has asked for again.
+    -- Even with 'skip', one tick may wait behind a past tick that a person has asked to run again.
     RETURN policy IN ('wait', 'allow') OR NOT EXISTS (
         SELECT FROM cicada_runs_against(schedule, 'tick', in_slot) WHERE attempt = 1 OR policy = 'skip'
         UNION ALL
@@ -2440,8 +2698,9 @@ BEGIN
     );
 END $$;
 
--- A run whose id is derived can be told of by its node before it is entered: when a failover or a
--- restored backup has taken the database back.
+-- Whether the database has this run already. A run whose id is derived from its tick can be
+-- reported by its node before it is claimed, if a failover or a restore has taken the database back
+-- in time.
 CREATE OR REPLACE FUNCTION cicada_is_known(id varchar) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN EXISTS (SELECT FROM schedule_log WHERE schedule_log_id = id)
@@ -2452,16 +2711,6 @@ CREATE OR REPLACE FUNCTION cicada_starts_early(schedule varchar) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN EXISTS (SELECT FROM schedules WHERE schedule_id = schedule AND first_run_at IS NOT NULL);
-END $$;
-
--- In order, and null for none.
-CREATE OR REPLACE FUNCTION cicada_after(ticks timestamptz[], passed timestamptz)
-RETURNS timestamptz[] LANGUAGE plpgsql IMMUTABLE AS $$
-BEGIN
-    RETURN (
-        SELECT array_agg(DISTINCT tick ORDER BY tick) FROM unnest(ticks) AS tick
-        WHERE tick > coalesce(passed, '-infinity')
-    );
 END $$;
 
 -- No tick starts twice, and every tick is accounted for: a cursor moves only from the revision
@@ -2518,7 +2767,8 @@ BEGIN
         )
         SELECT coalesce(run_id, gen_random_uuid()::varchar), schedule_id, slot, node, pool,
             task_type, start_order,
-            -- Well before the next tick, so that a node that has died costs none.
+            -- The run opens to its whole pool well before the next tick, so that no tick is lost if
+            -- it was dealt to a node that has died.
             now() + least(interval '10 s', (due_at - now()) / 3),
             'tick', tick, CASE WHEN NOT is_async THEN new_chain END
         FROM moved
@@ -2590,7 +2840,8 @@ RETURNS TABLE (schedule_id varchar, is_async smallint) LANGUAGE sql STABLE AS $$
         )
 $$;
 
--- Every node sees a pool's flag, and only one is to enter its run.
+-- Every node of a pool sees its adhoc_execute flag. This is true for the one that is to enter the
+-- run.
 CREATE OR REPLACE FUNCTION cicada_holds_flag(schedule varchar) RETURNS boolean
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -2602,7 +2853,8 @@ BEGIN
     );
 END $$;
 
--- With run_on=all no one start serves the flag, so it becomes a request on each node at once.
+-- With run_on=all, no single start can serve adhoc_execute. So the flag is lowered at once, and
+-- becomes a requested run on each node.
 CREATE OR REPLACE FUNCTION cicada_spread_flags() RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     flagged record;
@@ -2642,7 +2894,7 @@ CREATE OR REPLACE FUNCTION cicada_claim(
     node integer, key text, plans json, whole_chain json, chain_tick timestamptz
 ) RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
-    -- Named after its newest tick, so that a step that is claimed late joins its chain.
+    -- A chain's id comes from its newest tick, so that a step that is claimed late joins it.
     new_chain uuid := coalesce(
         md5(node || ' ' || extract(epoch FROM chain_tick))::uuid, gen_random_uuid()
     );
@@ -2660,7 +2912,7 @@ BEGIN
     WITH entered AS (
         INSERT INTO active_runs (schedule_id, server_id, pool, origin, chain)
         SELECT f.schedule_id, c.server_id, c.pool, 'flag', CASE WHEN is_async = 0 THEN new_chain END
-        FROM cicada_unserved_flags(node) f CROSS JOIN LATERAL cicada_places(f.schedule_id) c
+        FROM cicada_unserved_flags(node) f CROSS JOIN LATERAL cicada_targets(f.schedule_id) c
         WHERE c.slot = 0 AND (c.pool IS NULL OR cicada_holds_flag(f.schedule_id))
         RETURNING run_id, pool, chain
     )
@@ -2671,21 +2923,8 @@ BEGIN
     RETURN ticks + flags + cicada_claim_dependants(node, new_chain);
 END $$;
 
--- Makes the node the reader of these pools for a moment, unless another member is.
-CREATE OR REPLACE FUNCTION cicada_become_reader(node integer, pools json) RETURNS void
-LANGUAGE plpgsql AS $$
-BEGIN
-    INSERT INTO pool_readers AS reader (pool, server_id, reads_until)
-    SELECT pool, node, clock_timestamp() + interval '1 s'
-    FROM json_to_recordset(pools) AS (pool text[])
-    -- Whoever holds this lock is becoming the reader, so there is no need to wait for it.
-    WHERE pg_try_advisory_xact_lock('pool_readers'::regclass::integer, hash_array(pool))
-    ON CONFLICT (pool) DO UPDATE SET server_id = node, reads_until = excluded.reads_until
-    WHERE reader.reads_until <= clock_timestamp();
-END $$;
-
 -- `run_after`. An upstream's end leaves a note for each dependant, whose own node acts on the
--- notes. So no run's result waits for another schedule's lock, and a join is judged in one place.
+-- notes. So no run's result waits for another schedule's lock, and a join is judged in one target.
 
 CREATE OR REPLACE FUNCTION cicada_refuse_upstream(upstream varchar) RETURNS void
 LANGUAGE plpgsql AS $$
@@ -2731,11 +2970,9 @@ BEGIN
     RETURN NULL;
 END $$;
 
-DROP TRIGGER IF EXISTS run_after_given ON schedules;
 CREATE TRIGGER run_after_given AFTER INSERT ON schedules
     FOR EACH ROW WHEN (NEW.run_after IS NOT NULL) EXECUTE FUNCTION cicada_run_after_edited();
 
-DROP TRIGGER IF EXISTS run_after_edited ON schedules;
 CREATE TRIGGER run_after_edited AFTER UPDATE OF run_after ON schedules
     FOR EACH ROW WHEN (NEW.run_after IS DISTINCT FROM OLD.run_after)
     EXECUTE FUNCTION cicada_run_after_edited();
@@ -2813,14 +3050,14 @@ BEGIN
             PERFORM cicada_skip(
                 dependant.schedule_id, slot, server_id, passed_over, passed_over, 1, 'late',
                 (SELECT last_tick FROM skipped_ticks WHERE schedule_id = ANY (ARRAY[dependant.schedule_id])
-                    AND slot = place.slot AND last_tick < passed_over AND last_tick > coalesce((
+                    AND slot = target.slot AND last_tick < passed_over AND last_tick > coalesce((
                         SELECT scheduled_for FROM schedule_log
                         WHERE schedule_id = ANY (ARRAY[dependant.schedule_id])
                         ORDER BY schedule_id DESC, start_time DESC LIMIT 1
                     ), '-infinity')
                     ORDER BY schedule_id DESC, first_tick DESC LIMIT 1)
             )
-            FROM cicada_places(dependant.schedule_id) place
+            FROM cicada_targets(dependant.schedule_id) target
             WHERE passed_over IS NOT NULL AND cardinality(dependant.run_after) = 1;
             CONTINUE WHEN is_overtaken;
         END IF;
@@ -2919,7 +3156,7 @@ BEGIN
         END;
         IF hindrance IS NOT NULL THEN
             PERFORM cicada_skip(ready.dependant, slot, server_id, tick, tick, 1, hindrance, NULL)
-            FROM cicada_places(ready.dependant), coalesce(ready.newest_tick, now()) AS tick;
+            FROM cicada_targets(ready.dependant), coalesce(ready.newest_tick, now()) AS tick;
         ELSIF ready.action = 'redo' THEN
             PERFORM cicada_redo(ready.dependant, ARRAY[ready.newest_tick], NULL);
         ELSE
@@ -2929,7 +3166,7 @@ BEGIN
                 SELECT ready.dependant, slot, server_id, pool, 'tick', ready.newest_tick,
                     CASE WHEN schedule.is_async = 0 AND slot = 0 THEN new_chain END,
                     now() + make_interval(secs => cicada_seconds(schedule.delay))
-                FROM cicada_places(ready.dependant)
+                FROM cicada_targets(ready.dependant)
                 RETURNING run_id, pool, chain
             )
             SELECT pooled || array_agg(run_id) INTO pooled FROM entered
@@ -2942,10 +3179,6 @@ BEGIN
 END $$;
 
 -- From waiting runs to running ones.
---
--- Here and in the other routines, OFFSET 0 keeps a subquery as it is written: one probe of one
--- index for each row, whatever the statistics say. `= ANY (ARRAY[...])` does the same for the table
--- that an UPDATE joins: with a plain `=`, one that was empty when it was analysed is read whole.
 
 -- The lines in which a node looks for something to start: its own, with a null pool, and those of
 -- its pools.
@@ -2965,7 +3198,7 @@ BEGIN
     END IF;
 END $$;
 
--- The runs of one such line that the node may take, in order.
+-- The runs in one of those lines that the node may take, in order.
 CREATE OR REPLACE FUNCTION cicada_runs_in_line(node integer, of_pool text[], in_line text)
 RETURNS SETOF waiting_runs LANGUAGE sql STABLE AS $$
     SELECT * FROM (
@@ -2980,13 +3213,14 @@ RETURNS SETOF waiting_runs LANGUAGE sql STABLE AS $$
     ) run
     WHERE pool IS NULL OR pool <@ (SELECT tags FROM servers WHERE server_id = node) AND (
         (SELECT folder_trouble FROM agents WHERE server_id = node) IS NULL
-        -- A step of its own chain stays, or the later steps would go ahead of it.
+        -- A node with a full state folder keeps a step of its own chain, or the later steps would
+        -- go ahead of it.
         OR server_id = node AND chain IS NOT NULL OR NOT cicada_has_fit_member(pool)
     )
 $$;
 
--- Those that the node may start now, in order: at most one for each slot and each chain, and no more
--- than it has room for. It reads no further into a line than it must.
+-- The runs that the node may start now, in order: at most one for each slot and each chain, and no
+-- more than it has room for. It reads no further into a line than it must.
 CREATE OR REPLACE FUNCTION cicada_startable(node integer, only_exec boolean, room integer)
 RETURNS varchar[] LANGUAGE plpgsql STABLE SET enable_sort = off AS $$
 DECLARE
@@ -3054,7 +3288,7 @@ BEGIN
     INTO has_waiting, next_start_at
     FROM cicada_lines_for(node, only_exec) l CROSS JOIN LATERAL (
         SELECT not_before FROM cicada_runs_in_line(node, l.pool, l.line) run
-        -- Only a person ends these two.
+        -- These two waits end only when a person acts, so the agent need not stay for them.
         WHERE coalesce(cicada_waits_for(run, node, server.is_enabled = 1, NULL), '')
             NOT IN ('server_disabled', 'pause')
         -- The retries of a chain or a queue are near its front.
@@ -3063,7 +3297,8 @@ BEGIN
     WHERE server.is_enabled = 1 OR l.line = 'exec';
 END $$;
 
--- Gives each its slot and its row in the log. Returns how many runs it dealt with.
+-- Starts the chosen runs: each gets its slot and its row in the log. Returns how many runs it
+-- started or withdrew.
 CREATE OR REPLACE FUNCTION cicada_begin(
     chosen varchar[], node integer, in_worker text, boot text, lease double precision
 ) RETURNS integer LANGUAGE plpgsql AS $$
@@ -3123,11 +3358,23 @@ BEGIN
             ),
             is_exclusive = s.overlap <> 'allow',
             options = CASE WHEN num_nonnulls(
-                s.timeout, s.shell, s.env, s.env_file, s.working_dir, s.run_as, s.stdin, s.data
+                s.timeout,
+                s.shell,
+                s.env,
+                s.env_file,
+                s.working_dir,
+                s.run_as,
+                s.stdin,
+                s.data
             ) > 0 THEN json_build_object(
-                'timeout', cicada_seconds(s.timeout), 'shell', s.shell, 'env', cicada_env(s.env),
-                'env_file', s.env_file, 'working_dir', s.working_dir, 'run_as', s.run_as,
-                'stdin', s.stdin, 'data', cicada_data(s.data)
+                'timeout', cicada_seconds(s.timeout),
+                'shell', s.shell,
+                'env', cicada_env(s.env),
+                'env_file', s.env_file,
+                'working_dir', s.working_dir,
+                'run_as', s.run_as,
+                'stdin', s.stdin,
+                'data', cicada_data(s.data)
             ) END
         FROM unnest(held) AS given (id)
         CROSS JOIN LATERAL (SELECT * FROM active_runs WHERE run_id = given.id OFFSET 0) r
@@ -3146,7 +3393,7 @@ BEGIN
             started_at, scheduled_for, attempt, adhoc_parameters, worker
         FROM started
     ), served AS (
-        -- A dependant that a person starts has had its turn.
+        -- When a person starts a dependant, that run uses up the successes waiting for it.
         SELECT count(cicada_forget_successes(schedule_id, NULL)) FROM started
         WHERE is_dependant AND origin NOT IN ('tick', 'redo') AND retries_used = 0
     ), flagged AS (
@@ -3176,13 +3423,15 @@ END $$;
 
 -- Further attempts at a tick: those that its schedule asks for, and those that a person does.
 
--- Derived, so that whoever follows a run can find its retry.
+-- The id of a run's next attempt is derived from its own, so that whoever follows a run can find
+-- its retry.
 CREATE OR REPLACE FUNCTION cicada_next_attempt_id(run_id varchar) RETURNS varchar
 LANGUAGE sql IMMUTABLE AS $$
     SELECT md5(run_id)::uuid::varchar
 $$;
 
--- A run that was given up for lost, and not tried again, has succeeded after all.
+-- Tells the dependants of a run that was given up for lost, was not tried again, and has succeeded
+-- after all.
 CREATE OR REPLACE FUNCTION cicada_tell_of_late_success(id varchar) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -3237,11 +3486,12 @@ BEGIN
                 WHEN again_after IS NOT NULL THEN clock_timestamp() + again_after
                 WHEN is_retry
                     THEN clock_timestamp() + make_interval(secs => cicada_seconds(s.retry_wait))
-                -- No overlap: without its own node's word, it is dead only when its lease is over.
+                -- No overlap: unless its own node saw it die, the run is surely dead only when its
+                -- lease is over.
                 WHEN NOT is_seen_dead THEN run.lease_until
                 ELSE now()
             END
-        FROM schedules s, cicada_places(run.schedule_id) c
+        FROM schedules s, cicada_targets(run.schedule_id) c
         WHERE s.schedule_id = run.schedule_id AND c.slot = run.slot
             AND (s.is_enabled <> 0 OR run.origin <> 'tick')
             AND NOT cicada_is_known(cicada_next_attempt_id(id))
@@ -3259,54 +3509,55 @@ BEGIN
     RETURN run.schedule_id;
 END $$;
 
--- Enters past ticks again, each as its next attempt, but for those that are waiting or running.
--- A null tick stands for an adhoc run. With run_on=all, `only_node` picks one node's.
--- The caller has locked the schedule.
+-- Enters past ticks again, each as its next attempt, unless the tick is waiting or running already.
+-- A null tick stands for an adhoc run. With run_on=all, `only_node` limits this to one node. The
+-- caller has locked the schedule.
 CREATE OR REPLACE FUNCTION cicada_redo(
     schedule varchar, ticks timestamptz[], own_parameters varchar, only_node integer DEFAULT NULL
 ) RETURNS SETOF varchar LANGUAGE plpgsql AS $$
 DECLARE
-    place record;
+    target record;
 BEGIN
-    FOR place IN
-        SELECT * FROM cicada_places(schedule) WHERE slot IN (0, coalesce(only_node, slot))
+    FOR target IN
+        SELECT * FROM cicada_targets(schedule) WHERE slot IN (0, coalesce(only_node, slot))
     LOOP
         RETURN QUERY
             INSERT INTO active_runs
                 (schedule_id, slot, server_id, pool, origin, scheduled_for, attempt, adhoc_parameters)
-            SELECT schedule, place.slot, place.server_id, place.pool, 'redo', tick,
+            SELECT schedule, target.slot, target.server_id, target.pool, 'redo', tick,
                 1 + coalesce((
                     SELECT max(attempt) FROM schedule_log
                     WHERE schedule_id = schedule AND scheduled_for = tick
-                        AND place.slot IN (0, server_id)
+                        AND target.slot IN (0, server_id)
                 ), 0),
                 own_parameters
             FROM (SELECT DISTINCT unnest(ticks)) AS asked (tick)
-            WHERE NOT EXISTS (SELECT FROM cicada_attempts_at(schedule, place.slot, tick) OFFSET 0)
+            WHERE NOT EXISTS (SELECT FROM cicada_attempts_at(schedule, target.slot, tick) OFFSET 0)
             ORDER BY tick
             RETURNING run_id;
     END LOOP;
     PERFORM cicada_wake_for(schedule);
 END $$;
 
--- An adhoc run wherever the schedule runs: with run_on=all, one on each enabled node.
+-- Enters an adhoc run for each of the schedule's targets, and returns their ids.
 CREATE OR REPLACE FUNCTION cicada_request(schedule varchar, own_parameters varchar)
 RETURNS SETOF varchar LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY
         INSERT INTO active_runs (schedule_id, slot, server_id, pool, origin, adhoc_parameters)
         SELECT schedule, slot, server_id, pool, 'request', own_parameters
-        FROM cicada_places(schedule)
+        FROM cicada_targets(schedule)
         RETURNING run_id;
     PERFORM cicada_wake_for(schedule);
 END $$;
 
--- A run on this node, now or not at all. Returns null, or why not: 'unknown', 'running', 'offline'.
+-- Enters a run of `exec_schedule`, which starts on this node now or not at all. Returns null, or
+-- why it can't start: 'unknown', 'running' or 'offline'.
 CREATE OR REPLACE FUNCTION cicada_request_exec(id varchar, schedule varchar, node integer)
 RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     may_overlap boolean;
-    in_slot integer := coalesce((SELECT slot FROM cicada_places(schedule) WHERE slot = node), 0);
+    in_slot integer := coalesce((SELECT slot FROM cicada_targets(schedule) WHERE slot = node), 0);
 BEGIN
     SELECT overlap = 'allow' INTO may_overlap FROM schedules WHERE schedule_id = schedule
     FOR NO KEY UPDATE;
@@ -3334,92 +3585,7 @@ BEGIN
     PERFORM cicada_wake(server_id) FROM active_runs WHERE run_id = id;
 END $$;
 
--- What nodes report about their runs. Each report is safe to repeat.
-
--- The flags on `schedules` only mirror `active_runs`, so a locked row can be put right later.
-CREATE OR REPLACE FUNCTION cicada_reset_flags(schedule_ids varchar[]) RETURNS integer
-LANGUAGE plpgsql AS $$
-DECLARE
-    held varchar[] := ARRAY(
-        SELECT s.schedule_id FROM (SELECT DISTINCT unnest(schedule_ids)) AS given (id)
-        CROSS JOIN LATERAL (
-            -- A row that needs no change is not locked, as that would hold up other nodes' starts.
-            SELECT schedule_id FROM schedules
-            WHERE schedule_id = given.id AND CASE
-                WHEN abort_running = 1 THEN true
-                WHEN is_running = 1 THEN NOT EXISTS (
-                    SELECT FROM active_runs WHERE schedule_id = given.id AND stage = 'going'
-                )
-            END
-            FOR NO KEY UPDATE SKIP LOCKED
-        ) s
-    );
-BEGIN
-    -- One update a row: a second would check its foreign key, and wait for a locked server.
-    WITH facts AS MATERIALIZED (
-        SELECT id, has_run, s.is_running, s.abort_running = 1 AND NOT has_abort AS lowers_abort
-        FROM unnest(held) AS given (id)
-        CROSS JOIN LATERAL (SELECT * FROM schedules WHERE schedule_id = given.id OFFSET 0) s
-        CROSS JOIN LATERAL (
-            SELECT count(*) > 0 AS has_run,
-                count(*) FILTER (WHERE stop_cause = 'aborted') > 0 AS has_abort
-            FROM active_runs WHERE schedule_id = given.id AND stage = 'going'
-        ) runs
-    ), lowered AS (
-        UPDATE schedules SET abort_running = 0, is_running = has_run::integer
-        FROM facts WHERE schedule_id = ANY (ARRAY[id]) AND lowers_abort
-    )
-    UPDATE schedules SET is_running = 0 WHERE schedule_id = ANY (ARRAY(
-        SELECT id FROM facts WHERE is_running = 1 AND NOT has_run AND NOT lowers_abort
-    ));
-    RETURN cardinality(held);
-END $$;
-
--- Those of the node's schedules, and `with_shared` of the schedules that are no one node's.
-CREATE OR REPLACE FUNCTION cicada_stale_flags(node integer, with_shared boolean DEFAULT true)
-RETURNS varchar[]
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN ARRAY(
-        SELECT schedule_id FROM schedules s
-        WHERE coalesce(server_id, 0) = ANY (ARRAY[node, CASE WHEN with_shared THEN 0 END]) AND (
-            is_running = 1 AND NOT EXISTS (
-                SELECT FROM active_runs WHERE schedule_id = s.schedule_id AND stage = 'going' OFFSET 0
-            )
-            OR abort_running = 1 AND NOT EXISTS (
-                SELECT FROM active_runs
-                WHERE schedule_id = s.schedule_id AND stage = 'going' AND stop_cause = 'aborted'
-                OFFSET 0
-            )
-        )
-    );
-END $$;
-
--- Notes that the keeper has these runs. Returns those that were locked, to be sent again.
-CREATE OR REPLACE FUNCTION cicada_confirm(launches json) RETURNS varchar[] LANGUAGE plpgsql AS $$
-DECLARE
-    launch record;
-    put_off varchar[] := '{}';
-BEGIN
-    FOR launch IN
-        SELECT * FROM json_to_recordset(launches)
-        AS (run_id varchar, start_time timestamptz, dead_by timestamptz, detail text)
-    LOOP
-        IF NOT cicada_lock_run(launch.run_id) THEN
-            put_off := put_off || launch.run_id;
-            CONTINUE;
-        END IF;
-        UPDATE active_runs SET is_launched = true, is_lost = false, dead_by = launch.dead_by
-        WHERE run_id = launch.run_id;
-        CONTINUE WHEN NOT FOUND;
-        -- If it showed as lost, its node was only silent.
-        UPDATE schedule_log SET
-            start_time = greatest(start_time, least(launch.start_time, clock_timestamp())),
-            status = 'running', end_time = NULL, returncode = NULL, error_detail = launch.detail
-        WHERE schedule_log_id = launch.run_id;
-    END LOOP;
-    RETURN put_off;
-END $$;
+-- The stored output of runs.
 
 -- Adds to the output of runs that are going, and drops what has fallen between head and tail. It
 -- touches only the rows that it changes, so the cost does not grow with what is stored. Locked rows
@@ -3435,7 +3601,7 @@ BEGIN
         FROM unnest(run_ids, offsets, chunks) AS c (id, start, data)
     LOOP
         CONTINUE WHEN NOT EXISTS (SELECT FROM active_runs WHERE run_id = chunk.id);
-        -- A new agent sends everything again, cut at other places.
+        -- A new agent sends all the output again, cut into different chunks.
         PERFORM cicada_drop_output(chunk.id, chunk.start, chunk.stop);
         CONTINUE WHEN EXISTS (
             SELECT FROM run_output WHERE run_id = chunk.id AND byte_offset = chunk.start
@@ -3467,7 +3633,65 @@ BEGIN
     ));
 END $$;
 
--- Most results are silent successes from which nothing follows. Those are logged all at once.
+-- False if somebody else has locked any of the run's output.
+CREATE OR REPLACE FUNCTION cicada_lock_output(id varchar) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (SELECT count(*) FROM run_output WHERE run_id = id) = (
+        SELECT count(*) FROM (SELECT FROM run_output WHERE run_id = id FOR UPDATE SKIP LOCKED) ours
+    );
+END $$;
+
+-- The last bytes that a run wrote, which may lie in several chunks.
+CREATE OR REPLACE FUNCTION cicada_output_end(id varchar, size integer) RETURNS bytea
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    chunk record;
+    ending bytea := '';
+    begins_at bigint;
+BEGIN
+    FOR chunk IN
+        SELECT byte_offset, data FROM run_output WHERE run_id = id ORDER BY byte_offset DESC
+    LOOP
+        EXIT WHEN length(ending) >= size OR chunk.byte_offset + length(chunk.data) < begins_at;
+        ending := substr(
+            chunk.data, 1, coalesce(begins_at - chunk.byte_offset, length(chunk.data))::integer
+        ) || ending;
+        begins_at := chunk.byte_offset;
+    END LOOP;
+    RETURN substr(ending, greatest(1, length(ending) - size + 1));
+END $$;
+
+-- What nodes report about their runs. Each report is safe to repeat.
+
+-- Records that the keeper has these runs. Returns the runs whose rows were locked, which the agent
+-- sends again.
+CREATE OR REPLACE FUNCTION cicada_confirm(launches json) RETURNS varchar[] LANGUAGE plpgsql AS $$
+DECLARE
+    launch record;
+    put_off varchar[] := '{}';
+BEGIN
+    FOR launch IN
+        SELECT * FROM json_to_recordset(launches)
+        AS (run_id varchar, start_time timestamptz, dead_by timestamptz, detail text)
+    LOOP
+        IF NOT cicada_lock_run(launch.run_id) THEN
+            put_off := put_off || launch.run_id;
+            CONTINUE;
+        END IF;
+        UPDATE active_runs SET is_launched = true, is_lost = false, dead_by = launch.dead_by
+        WHERE run_id = launch.run_id;
+        CONTINUE WHEN NOT FOUND;
+        -- If it showed as lost, its node was only silent.
+        UPDATE schedule_log SET
+            start_time = greatest(start_time, least(launch.start_time, clock_timestamp())),
+            status = 'running', end_time = NULL, returncode = NULL, error_detail = launch.detail
+        WHERE schedule_log_id = launch.run_id;
+    END LOOP;
+    RETURN put_off;
+END $$;
+
+-- Most results are successes with no output and no dependants, and this logs those all at once. It
+-- returns the other results, and the schedules whose slots it freed.
 CREATE OR REPLACE FUNCTION cicada_finish_plain(
     results schedule_log[], OUT others schedule_log[], OUT freed varchar[]
 ) LANGUAGE plpgsql AS $$
@@ -3575,40 +3799,10 @@ BEGIN
     RETURN FOUND OR NOT EXISTS (SELECT FROM schedule_log WHERE schedule_log_id = id);
 END $$;
 
--- False if somebody else has locked any of the run's output.
-CREATE OR REPLACE FUNCTION cicada_lock_output(id varchar) RETURNS boolean LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN (SELECT count(*) FROM run_output WHERE run_id = id) = (
-        SELECT count(*) FROM (SELECT FROM run_output WHERE run_id = id FOR UPDATE SKIP LOCKED) ours
-    );
-END $$;
-
--- Frees the slots of runs that are known to be dead, though nobody saw them end.
-CREATE OR REPLACE FUNCTION cicada_close_lost(
-    run_ids varchar[], detail text, is_seen_dead boolean DEFAULT false
-) RETURNS integer LANGUAGE plpgsql AS $$
-DECLARE
-    id varchar;
-    schedule varchar;
-    freed varchar[] := '{}';
-BEGIN
-    FOREACH id IN ARRAY run_ids LOOP
-        CONTINUE WHEN NOT cicada_lock_run(id);
-        schedule := cicada_free_slot(id, 'lost', is_seen_dead);
-        CONTINUE WHEN schedule IS NULL;
-        freed := freed || schedule;
-        UPDATE schedule_log
-        SET status = 'lost', returncode = 999, end_time = clock_timestamp(), error_detail = detail
-        WHERE schedule_log_id = id AND status IN ('running', 'lost');
-    END LOOP;
-    PERFORM cicada_reset_flags(freed);
-    RETURN cardinality(freed);
-END $$;
-
 -- Leases, and runs whose nodes have fallen silent.
 
--- Returns the runs whose leases were not renewed. One that has been taken over is not here to renew.
--- With a null `node`, `key` names a worker.
+-- Renews the leases of these runs, and returns those that it could not renew, such as a run that
+-- has been given up for lost. With a null `node`, `key` names a worker.
 CREATE OR REPLACE FUNCTION cicada_renew(
     node integer, key text, run_ids varchar[], lease double precision
 ) RETURNS varchar[] LANGUAGE plpgsql AS $$
@@ -3620,7 +3814,7 @@ BEGIN
     END IF;
     WITH renewed AS (
         UPDATE active_runs
-        -- Never shorter: the keeper may not hear of this renewal.
+        -- A lease is never shortened, since the keeper may not hear of this renewal.
         SET lease_until = greatest(lease_until, clock_timestamp() + make_interval(secs => lease))
         WHERE run_id = ANY (ARRAY(
             SELECT run_id FROM active_runs WHERE run_id = ANY (run_ids) FOR UPDATE SKIP LOCKED
@@ -3655,7 +3849,7 @@ BEGIN
         SET status = 'running', end_time = NULL, returncode = NULL, error_detail = NULL
         WHERE l.status IN ('running', 'lost');
         CONTINUE WHEN NOT FOUND;
-        -- It is a fact and not a claim, so it stands beside whatever else has the slot.
+        -- The job is running already, so it is entered even if another run has the slot.
         INSERT INTO active_runs AS a (
             run_id, schedule_id, slot, server_id, origin, scheduled_for, attempt, started_at,
             boot_id, is_launched, is_exclusive
@@ -3673,7 +3867,7 @@ BEGIN
     END LOOP;
 END $$;
 
--- What silent nodes and workers were running, and nobody has said so yet.
+-- The runs of silent nodes and workers that have yet to be shown as lost, or to be closed.
 CREATE OR REPLACE FUNCTION cicada_unheard_runs() RETURNS TABLE (run_id varchar)
 LANGUAGE sql STABLE AS $$
     SELECT r.run_id FROM agents a
@@ -3705,6 +3899,28 @@ CREATE OR REPLACE FUNCTION cicada_lost_runs() RETURNS SETOF varchar LANGUAGE sql
         )
 $$;
 
+-- Frees the slots of runs that are known to be dead, though nobody saw them end.
+CREATE OR REPLACE FUNCTION cicada_close_lost(
+    run_ids varchar[], detail text, is_seen_dead boolean DEFAULT false
+) RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    id varchar;
+    schedule varchar;
+    freed varchar[] := '{}';
+BEGIN
+    FOREACH id IN ARRAY run_ids LOOP
+        CONTINUE WHEN NOT cicada_lock_run(id);
+        schedule := cicada_free_slot(id, 'lost', is_seen_dead);
+        CONTINUE WHEN schedule IS NULL;
+        freed := freed || schedule;
+        UPDATE schedule_log
+        SET status = 'lost', returncode = 999, end_time = clock_timestamp(), error_detail = detail
+        WHERE schedule_log_id = id AND status IN ('running', 'lost');
+    END LOOP;
+    PERFORM cicada_reset_flags(freed);
+    RETURN cardinality(freed);
+END $$;
+
 CREATE OR REPLACE FUNCTION cicada_show_lost(id varchar, detail text) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -3714,8 +3930,8 @@ BEGIN
     WHERE schedule_log_id = id AND status = 'running';
 END $$;
 
--- Silence is not death: such a run shows as lost, and keeps its slot until its timeout has surely
--- ended it.
+-- A silent node may still be running its jobs. So each of its runs shows as lost, but keeps its
+-- slot until its timeout has surely ended it.
 CREATE OR REPLACE FUNCTION cicada_report_silence() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     run record;
@@ -3730,8 +3946,9 @@ BEGIN
     END LOOP;
 END $$;
 
--- A turn at looking after the fleet. `saw_outage`: it has lately failed to reach us.
--- `has_news`: it should look again at once. `does_chores`: it is to do those that need less haste.
+-- One turn of the fleet's watch, which closes expired leases and marks the runs of silent nodes.
+-- `saw_outage` says that the caller has lately failed to reach the database. `has_news` tells the
+-- caller to poll again at once, and `does_chores` that it is its turn at the less urgent work.
 CREATE OR REPLACE FUNCTION cicada_watch(
     saw_outage boolean, is_agent boolean DEFAULT true, OUT has_news boolean, OUT does_chores boolean
 ) LANGUAGE plpgsql AS $$
@@ -3746,8 +3963,8 @@ BEGIN
         RETURN;
     END IF;
     had_suspects := watch.has_suspects;
-    -- After a gap, nodes may have been unable to report. They get time to: seconds for an agent
-    -- that is at work, and after an outage a whole pass of cron.
+    -- After a gap in the watch, nodes may have been unable to report, so they are given time: a few
+    -- seconds for an agent that is at work, and after an outage a whole pass of cron.
     IF watch.watched_at < now() - interval '3.5 s' THEN
         watch.resumed_at := now();
     END IF;
@@ -3787,7 +4004,7 @@ END $$;
 
 -- `run_offline`: what a node keeps a copy of, and what it did with that copy.
 
--- Changes whenever the node's copy would.
+-- A value that changes whenever the node's offline copy is out of date.
 CREATE OR REPLACE FUNCTION cicada_offline_stamp(node integer) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
@@ -3797,7 +4014,7 @@ BEGIN
     );
 END $$;
 
--- It was moved here while it ran.
+-- Whether the schedule has a run going on another node, as it has if it was moved during that run.
 CREATE OR REPLACE FUNCTION cicada_is_taken_elsewhere(schedule varchar, node integer) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
@@ -3824,7 +4041,8 @@ BEGIN
     );
 END $$;
 
--- The node has dropped its copy of these, or a person says that it is gone. Moves take effect.
+-- Lets these schedules leave the node, which has dropped its offline copy of them, or which a
+-- person says is gone. Moves that were waiting for that take effect.
 CREATE OR REPLACE FUNCTION cicada_release_offline(node integer, schedule_ids varchar[])
 RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
@@ -3838,13 +4056,14 @@ BEGIN
         UPDATE schedule_cursors SET offline_on = NULL, seed = DEFAULT
         WHERE schedule_id = schedule.schedule_id AND slot = 0 AND offline_on = node;
         CONTINUE WHEN NOT FOUND;
-        PERFORM cicada_place(schedule, schedule);
+        PERFORM cicada_retarget(schedule, schedule);
         has_released := true;
     END LOOP;
     RETURN has_released;
 END $$;
 
--- A claim whose answer was lost may have skipped ticks that the node then ran by itself.
+-- The skipped ranges that hold any of these ticks. A claim whose answer was lost may have skipped
+-- ticks that the node then ran offline.
 CREATE OR REPLACE FUNCTION cicada_skips_over(schedule varchar, ticks timestamptz[])
 RETURNS SETOF skipped_ticks LANGUAGE sql STABLE AS $$
     SELECT DISTINCT ON (skip_id) skip.* FROM unnest(ticks) AS tick CROSS JOIN LATERAL (
@@ -3855,9 +4074,10 @@ RETURNS SETOF skipped_ticks LANGUAGE sql STABLE AS $$
     WHERE last_tick >= tick
 $$;
 
--- Accounts for what the node did with one schedule's ticks while it was on its own. A skip that
--- holds one of `runs` is removed, and `skips` has what is left of it. `revision` is that of the
--- cursor that they were worked out from. False if it has changed, or is locked.
+-- Accounts for what the node did with one schedule's ticks while it was offline. A skipped range
+-- that holds one of `runs` is removed, and `skips` has what is left of it. `read_revision` is the
+-- revision of the cursor that all this was worked out from. Returns false if the cursor has changed
+-- since, or is locked.
 CREATE OR REPLACE FUNCTION cicada_upload(
     node integer, key text, schedule varchar, read_revision bigint, reached timestamptz,
     skips json, runs json
@@ -3875,7 +4095,7 @@ BEGIN
         IF NOT FOUND THEN
             RETURN false;
         END IF;
-        -- On its own, the node could only estimate the instant that is this boot's tick.
+        -- While offline, the node could only estimate the instant of this boot's tick.
         reached := greatest(reached, (
             SELECT date_trunc('second', a.booted_at) + interval '1 s' FROM agents a, schedules s
             WHERE a.server_id = node AND s.schedule_id = schedule AND s.interval_mask ILIKE '%@reboot%'
@@ -3887,7 +4107,7 @@ BEGIN
         END);
         UPDATE schedule_cursors SET
             last_tick = reached, ran_early = cicada_after(ran_early || ran, reached),
-            next_tick = NULL, due_at = '-infinity', revision = DEFAULT
+            next_tick = NULL, due_at = cicada_edited_mark(), revision = DEFAULT
         WHERE schedule_id = schedule AND slot = 0;
         DELETE FROM skipped_ticks WHERE skip_id = ANY (ARRAY(
             SELECT skip_id
@@ -3898,7 +4118,8 @@ BEGIN
             first timestamptz, last timestamptz, tick_count bigint, reason text, previous timestamptz
         );
     ELSIF read_revision IS NULL THEN
-        -- Its schedule was deleted or moved meanwhile. Should the id come back, these ticks have run.
+        -- The schedule was deleted or moved meanwhile. If its id comes back, these ticks must not
+        -- run again.
         PERFORM cicada_retire(schedule, max(tick), NULL, NULL) FROM unnest(ran) AS tick;
     END IF;
     PERFORM cicada_readopt(node, runs);
@@ -3907,7 +4128,8 @@ END $$;
 
 -- What a worker does that an agent does not. It claims, renews and reports by the agents' routines.
 
--- One probe of the index for each type, however many schedules there are.
+-- Every task type that a schedule has. It takes one probe of the index for each type, however many
+-- schedules there are.
 CREATE OR REPLACE FUNCTION cicada_task_types() RETURNS text[] LANGUAGE sql STABLE AS $$
     WITH RECURSIVE found (task_type) AS (
         SELECT min(task_type) FROM schedule_cursors
@@ -3931,13 +4153,8 @@ BEGIN
     ));
 END $$;
 
-CREATE OR REPLACE FUNCTION cicada_worker_listen() RETURNS boolean LANGUAGE plpgsql AS $$
-BEGIN
-    LISTEN cicada_tasks;
-    RETURN true;
-END $$;
-
--- What a worker reads each round. Workers that meet in a burst each `pass_over` a different part.
+-- What a worker reads each round. In a burst, each worker skips a different number of due cursors,
+-- `pass_over`, so that they do not all claim the same ones.
 CREATE OR REPLACE FUNCTION cicada_worker_poll(
     name text, types text[], any_tags text[], most integer, pass_over integer,
     OUT due json, OUT has_requests boolean, OUT stale_flags varchar[], OUT stops json,
@@ -3955,7 +4172,7 @@ BEGIN
             WHERE task_type = given.name AND due_at <= now() AND slot = 0
                 AND (any_tags IS NULL
                     OR any_tags && (SELECT tags FROM schedules WHERE schedule_id = c.schedule_id))
-                AND NOT (holds_back AND due_at > '-infinity' AND cicada_has_tick_waiting(schedule_id, 0))
+                AND NOT (holds_back AND due_at > cicada_edited_mark() AND cicada_has_tick_waiting(schedule_id, 0))
             ORDER BY due_at LIMIT most + pass_over
         ) oldest
         ORDER BY due_at OFFSET pass_over LIMIT most
@@ -3972,8 +4189,9 @@ BEGIN
     clock := extract(epoch FROM clock_timestamp());
 END $$;
 
--- Starts `room` tasks, and up to `spare` more that will wait a moment in the worker. Those must be
--- ones that its death would not cost their tick. Workers pass over each other's by the locks.
+-- Starts up to `room` tasks, and up to `spare` more that will wait a moment inside the worker. A
+-- spare task must be one that would be rerun if the worker died. Row locks keep workers from
+-- choosing the same tasks.
 CREATE OR REPLACE FUNCTION cicada_start_tasks(
     name text, holder text, types text[], any_tags text[], room integer, spare integer,
     lease double precision
@@ -3988,7 +4206,8 @@ BEGIN
                 SELECT * FROM (
                     SELECT run_id, schedule_id, start_order, not_before,
                         on_lost = 'rerun' AND reruns_used = 0 AS may_wait,
-                        -- Another worker's queue is passed over like one that is held.
+                        -- A queue whose tags are for other workers is passed over like one that is
+                        -- held back.
                         CASE WHEN any_tags IS NULL OR tags && any_tags
                             THEN cicada_waits_for(run, NULL, NULL, NULL) ELSE 'overlap'
                         END AS waits_for
@@ -4029,7 +4248,7 @@ BEGIN
         END IF;
         UPDATE active_runs r SET
             started_at = NULL, worker = NULL, lease_until = NULL,
-            -- The start has lowered the flag.
+            -- The start has lowered adhoc_execute, so the run now waits as a request.
             origin = CASE WHEN origin = 'flag' THEN 'request' ELSE origin END,
             (server_id, pool, task_type) = (
                 SELECT server_id, pool, task_type FROM schedule_cursors
@@ -4059,7 +4278,8 @@ DECLARE
         SELECT cicada_free_slot(key, 'aborted', true, make_interval(secs => value::float8))
         FROM json_each_text(waits) WHERE cicada_lock_run(key)
     );
-    -- One that was locked just now may not be any more, and must not end with no next attempt.
+    -- A run that was locked a moment ago may be free by now. Its result is put off anyway, or it
+    -- would end with no next attempt.
     locked varchar[] := ARRAY(
         SELECT run_id FROM active_runs WHERE run_id = ANY (ARRAY(SELECT json_object_keys(waits)))
     );
@@ -4073,7 +4293,8 @@ BEGIN
     RETURN locked;
 END $$;
 
--- The watch gives time after each gap in watching, so one who polls seldom would never see it act.
+-- Closes the tasks of these types whose leases are over. The fleet's watch waits a few seconds
+-- after each gap in watching, so it would never do this for a worker that polls seldom.
 CREATE OR REPLACE FUNCTION cicada_expire_tasks(types text[]) RETURNS integer LANGUAGE sql AS $$
     SELECT cicada_close_lost(
         ARRAY(
@@ -4089,13 +4310,7 @@ $$;
 -- What an agent reads each round. The work follows what is due or active on its node, not the
 -- number of schedules.
 
-CREATE OR REPLACE FUNCTION cicada_listen(node integer) RETURNS boolean LANGUAGE plpgsql AS $$
-BEGIN
-    EXECUTE format('LISTEN %I', 'cicada_' || node);
-    RETURN true;
-END $$;
-
--- What a plan is made from.
+-- Each cursor with its schedule's definition: all that `plan_ticks` needs to know.
 CREATE OR REPLACE VIEW cursor_readings AS
 SELECT schedule_id, slot, server_id, pool, offline_on, due_at, stay_seconds, grace_minute,
     holds_back, (
@@ -4116,36 +4331,6 @@ RETURNS SETOF cursor_readings LANGUAGE sql STABLE AS $$
     SELECT c.* FROM json_to_recordset(pools) AS given (pool text[])
     JOIN cursor_readings c ON c.pool = given.pool WHERE pools IS NOT NULL
 $$;
-
--- Sorts a node's pools by whether it is to read what is due in them. It reads those that are `open`.
--- If every member read a pool in which much is due, the work would grow with members times ticks.
--- So it must first become the reader of a `crowded` one, and leaves alone one that has another
--- reader, who may deal it some runs. It looks again by `next_look_at`.
-CREATE OR REPLACE FUNCTION cicada_sort_pools(
-    node integer, node_tags text[], is_unfit boolean,
-    OUT open json, OUT crowded json, OUT is_busy boolean, OUT next_look_at timestamptz
-) LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    SELECT json_agg(p) FILTER (WHERE NOT is_crowded OR reader.server_id = node),
-        json_agg(p) FILTER (WHERE is_crowded AND reader.server_id IS NULL),
-        bool_or(is_crowded AND reader.server_id IS DISTINCT FROM node),
-        min(least(next_due_at, CASE
-            WHEN is_crowded THEN coalesce(reader.reads_until, now() + interval '0.1 s')
-        END))
-    INTO open, crowded, is_busy, next_look_at
-    FROM (SELECT cicada_pools_within(node_tags, false)) AS p (pool)
-    CROSS JOIN LATERAL (
-        SELECT EXISTS (
-            SELECT FROM schedule_cursors WHERE pool = p.pool AND due_at <= now() OFFSET 19
-        ) AS is_crowded, (
-            SELECT due_at FROM schedule_cursors WHERE pool = p.pool AND due_at > now()
-            ORDER BY due_at LIMIT 1
-        ) AS next_due_at
-        OFFSET 0
-    ) facts
-    LEFT JOIN pool_readers reader ON reader.pool = p.pool AND reader.reads_until > now()
-    WHERE NOT (is_unfit AND cicada_has_fit_member(p.pool));
-END $$;
 
 CREATE OR REPLACE FUNCTION cicada_has_tick_waiting(schedule varchar, in_slot integer)
 RETURNS boolean LANGUAGE plpgsql STABLE AS $$
@@ -4204,7 +4389,7 @@ BEGIN
             WHERE grace_minute = minute AND (due_at <= now()) IS NOT TRUE
         ) c
         WHERE NOT only_exec
-            AND NOT (c.holds_back AND c.due_at > '-infinity' AND cicada_has_tick_waiting(c.schedule_id, c.slot))
+            AND NOT (c.holds_back AND c.due_at > cicada_edited_mark() AND cicada_has_tick_waiting(c.schedule_id, c.slot))
     ), head AS (
         SELECT c.*, s.is_async FROM candidates c, LATERAL (
             SELECT is_async, schedule_order FROM schedules WHERE schedule_id = c.schedule_id OFFSET 0
@@ -4213,8 +4398,9 @@ BEGIN
         ORDER BY schedule_order, is_async DESC, schedule_id
         LIMIT (SELECT least(count(*) / divisor, most_due) FROM candidates)
     ), verdict AS (
-        -- Of a burst, a first part gives the keeper work while the rest is read and claimed.
-        -- Sync schedules stay together if they can, since those of one claim make one chain.
+        -- In a burst only a first part is read, so that the keeper has work while the rest is read
+        -- and claimed. A part that has sync schedules is avoided if possible, since only those that
+        -- are claimed together form one chain.
         SELECT bool_and(is_async <> 0) IS TRUE OR (SELECT count(*) > most_due FROM candidates) AS is_part
         FROM head
     )
@@ -4249,7 +4435,8 @@ BEGIN
             AND (with_launched OR NOT is_launched OR stop_cause IS NOT NULL OR is_lost)
     ) going;
 
-    -- What could start now is left out: if it has not, it is locked, and need not be waited for.
+    -- Runs that could start now are left out. One that has not started is locked by somebody, and
+    -- the agent need not stay for it.
     IF NOT has_startable THEN
         SELECT * INTO has_waiting, next_start_at FROM cicada_look_ahead(node, only_exec);
     END IF;
@@ -4281,18 +4468,20 @@ CREATE OR REPLACE FUNCTION cicada_actor() RETURNS text LANGUAGE sql STABLE AS $$
     SELECT coalesce(nullif(current_setting('cicada.actor', true), ''), cicada_role())
 $$;
 
--- The columns that agents write. A server's zone is whatever its node last reported.
+-- The columns that agents write, whose changes are not edits. A server's zone is among them, since
+-- it is whatever its node last reported.
 CREATE OR REPLACE FUNCTION cicada_bookkeeping(relation name) RETURNS text[]
 LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE relation
         WHEN 'servers' THEN ARRAY['auto_update_time', 'timezone', 'is_wise']
         ELSE ARRAY[
-            'auto_update_time', 'is_running', 'adhoc_execute', 'adhoc_parameters', 'abort_running'
+            'auto_update_time', 'adhoc_execute', 'is_running', 'abort_running', 'adhoc_parameters'
         ]
     END
 $$;
 
--- One statement for all the rows that came or went. The settings give each value one spelling.
+-- Records all the rows that a statement inserted or deleted. The two settings make the JSON spell
+-- times and durations the same way for every client.
 CREATE OR REPLACE FUNCTION cicada_record_rows() RETURNS trigger LANGUAGE plpgsql
 SET timezone = 'UTC' SET intervalstyle = 'postgres' AS $$
 BEGIN
@@ -4326,8 +4515,8 @@ BEGIN
     RETURN NULL;
 END $$;
 
--- Routines are replaced after every migration, so these cover a column from the moment it is
--- added. An agent's statements name none of the columns, and so cost nothing here.
+-- Routines are replaced after every migration, so these triggers cover a column from the moment it
+-- is added. An agent's statements name none of these columns, and so fire no trigger.
 DO $$
 DECLARE
     target record;
@@ -4340,29 +4529,24 @@ BEGIN
         GROUP BY relation, key
     LOOP
         EXECUTE format($triggers$
-            DROP TRIGGER IF EXISTS record_creation ON %1$I;
             CREATE TRIGGER record_creation AFTER INSERT ON %1$I REFERENCING NEW TABLE AS affected
                 EXECUTE FUNCTION cicada_record_rows(%2$L);
-            DROP TRIGGER IF EXISTS record_deletion ON %1$I;
             CREATE TRIGGER record_deletion AFTER DELETE ON %1$I REFERENCING OLD TABLE AS affected
                 EXECUTE FUNCTION cicada_record_rows(%2$L);
-            DROP TRIGGER IF EXISTS record_truncation ON %1$I;
             CREATE TRIGGER record_truncation BEFORE TRUNCATE ON %1$I
                 EXECUTE FUNCTION cicada_record_rows(%2$L);
-            DROP TRIGGER IF EXISTS record_edit ON %1$I;
             CREATE TRIGGER record_edit AFTER UPDATE OF %3$s ON %1$I
                 FOR EACH ROW EXECUTE FUNCTION cicada_record_edit('changed');
         $triggers$, target.relation, target.key, target.columns);
     END LOOP;
 END $$;
 
--- People raise these, and agents only lower them.
-DROP TRIGGER IF EXISTS record_request ON schedules;
-CREATE TRIGGER record_request AFTER UPDATE OF adhoc_execute, adhoc_parameters, abort_running
+-- People raise these requests, and agents only lower them, so only the raising is recorded.
+CREATE TRIGGER record_request AFTER UPDATE OF adhoc_execute, abort_running, adhoc_parameters
     ON schedules FOR EACH ROW WHEN (
-        NEW.adhoc_execute > OLD.adhoc_execute OR NEW.abort_running > OLD.abort_running
-        OR NEW.adhoc_parameters IS NOT NULL
-            AND NEW.adhoc_parameters IS DISTINCT FROM OLD.adhoc_parameters
+        NEW.adhoc_execute > OLD.adhoc_execute
+        OR NEW.abort_running > OLD.abort_running
+        OR NEW.adhoc_parameters IS NOT NULL AND NEW.adhoc_parameters IS DISTINCT FROM OLD.adhoc_parameters
     )
     EXECUTE FUNCTION cicada_record_edit('requested');
 
@@ -4418,7 +4602,7 @@ BEGIN
     END IF;
 END $$;
 
--- Triggers that note what may be worth an alert, for whoever next takes the news.
+-- Triggers that leave a signal for each event that may be worth an alert. `states.sql` reads them.
 
 CREATE OR REPLACE FUNCTION cicada_signal_run() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
@@ -4443,18 +4627,16 @@ BEGIN
     RETURN NULL;
 END $$;
 
-DROP TRIGGER IF EXISTS signal_end ON schedule_log;
 CREATE TRIGGER signal_end AFTER UPDATE ON schedule_log FOR EACH ROW
     WHEN (
         NEW.status <> OLD.status AND NEW.end_time > now() - interval '7 days' AND (
             NEW.status IN ('succeeded', 'failed', 'timed_out', 'lost')
-            -- By somebody's wish, and not by overlap=replace.
+            -- An abort that a person asked for, and not one by overlap=replace.
             OR NEW.status = 'aborted' AND NEW.error_detail = 'Cicada abort_running'
         )
     )
     EXECUTE FUNCTION cicada_signal_run();
 -- History that is loaded in bulk is not news.
-DROP TRIGGER IF EXISTS signal_entry ON schedule_log;
 CREATE TRIGGER signal_entry AFTER INSERT ON schedule_log FOR EACH ROW
     WHEN (
         NEW.status IN ('succeeded', 'failed', 'timed_out', 'lost')
@@ -4468,7 +4650,7 @@ BEGIN
     INSERT INTO alert_signals (schedule_id, event, server_id, run_id, returncode, detail)
     SELECT schedule_id, status, server_id, schedule_log_id, returncode, error_detail
     FROM (
-        -- Not if it has run since: the newer result stands.
+        -- If the schedule has run since, the newer result stands and there is no signal.
         SELECT * FROM schedule_log
         WHERE schedule_id = OLD.schedule_id AND OLD.slot IN (0, server_id)
         ORDER BY schedule_id DESC, start_time DESC LIMIT 1
@@ -4478,7 +4660,6 @@ BEGIN
     RETURN NULL;
 END $$;
 
-DROP TRIGGER IF EXISTS signal_withdrawn_retry ON active_runs;
 CREATE TRIGGER signal_withdrawn_retry AFTER DELETE ON active_runs FOR EACH ROW
     WHEN (OLD.started_at IS NULL AND OLD.retries_used > 0)
     EXECUTE FUNCTION cicada_signal_withdrawn_retry();
@@ -4497,8 +4678,7 @@ BEGIN
     RETURN NULL;
 END $$;
 
--- The other reasons are somebody's wish, or have alerts of their own.
-DROP TRIGGER IF EXISTS signal_skip ON skipped_ticks;
+-- A tick that is skipped for another reason was meant to be, or has an alert of its own.
 CREATE TRIGGER signal_skip AFTER INSERT OR UPDATE OF tick_count ON skipped_ticks FOR EACH ROW
     WHEN (NEW.reason IN ('late', 'no_live_node')) EXECUTE FUNCTION cicada_signal_skip();
 
@@ -4511,17 +4691,17 @@ BEGIN
     RETURN NULL;
 END $$;
 
-DROP TRIGGER IF EXISTS signal_problem ON schedule_cursors;
 CREATE TRIGGER signal_problem AFTER UPDATE OF problem ON schedule_cursors FOR EACH ROW
     WHEN (
         NEW.problem IS DISTINCT FROM OLD.problem
-        OR NEW.problem IS NOT NULL AND OLD.due_at = '-infinity'
+        OR NEW.problem IS NOT NULL AND OLD.due_at = cicada_edited_mark()
     )
     EXECUTE FUNCTION cicada_signal_problem();
 
 -- From signals to troubles and recoveries, and what is to be said of each.
 
--- Whoever has this may change states and add to the outbox, until its transaction ends.
+-- Takes the lock on alerts if it is free. Its holder may change states and add to the outbox, until
+-- its transaction ends.
 CREATE OR REPLACE FUNCTION cicada_holds_alerts() RETURNS boolean LANGUAGE sql AS $$
     SELECT pg_try_advisory_xact_lock(hashtext('cicada alerts'), 0)
 $$;
@@ -4575,7 +4755,8 @@ BEGIN
     );
 END $$;
 
--- A pager keeps one incident for each subject, whichever fleet sent it, so the subject has the mark.
+-- Adds an alert about this state to the outbox. A pager keeps one incident for each subject,
+-- whichever fleet sent it, so the subject includes the database's mark.
 CREATE OR REPLACE FUNCTION cicada_post_alert(state alert_states, in_phase text) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -4589,7 +4770,8 @@ DECLARE
     concerned text[] := ARRAY[state.schedule_id];
 BEGIN
     IF state.schedule_id = '' THEN
-        -- Whoever heard of the silence hears of its end, though the schedules have moved since.
+        -- The channels that heard of a node's silence also hear of its end, even if its schedules
+        -- have moved since.
         concerned := coalesce(
             (
                 SELECT schedule_ids FROM alerts
@@ -4619,7 +4801,8 @@ LANGUAGE sql IMMUTABLE AS $$
     SELECT interval '1 hour' * CASE tellings WHEN 1 THEN 1 WHEN 2 THEN 4 ELSE 12 END
 $$;
 
--- Says what is due to be said of a state, or puts that off to the end of its mute.
+-- Posts the alert that a state is due for. If the state is muted, that is put off until the mute
+-- ends.
 CREATE OR REPLACE FUNCTION cicada_tell(state alert_states) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     mute_end timestamptz := cicada_muted_until(state);
@@ -4636,7 +4819,8 @@ BEGIN
     END);
     UPDATE alert_states SET
         tellings = tellings + 1, told_at = now(), is_closed = recovered_at IS NOT NULL,
-        -- These last by themselves. The others earn a reminder by happening again.
+        -- These three troubles go on by themselves, so they get reminders. The others get one only
+        -- by happening again.
         tell_at = CASE WHEN recovered_at IS NULL AND topic IN ('node_silent', 'invalid', 'slow')
             THEN now() + cicada_reminder_gap(tellings + 1)
         END
@@ -4671,7 +4855,7 @@ BEGIN
     IF state.tell_at <= now() THEN
         PERFORM cicada_tell(state);
     ELSIF is_new_cause AND cicada_muted_until(state) IS NULL THEN
-        -- For the channels that wanted none of its earlier causes.
+        -- This is for the channels whose filters matched none of the earlier causes.
         PERFORM cicada_post_alert(state, 'changed');
     END IF;
 END $$;
@@ -4684,9 +4868,10 @@ DECLARE
 BEGIN
     UPDATE alert_states SET
         recovered_at = now(), detail = why, run_id = coalesce(run, run_id), returncode = NULL,
-        -- What keeps relapsing has to stay well for a while, or it would never be quiet.
+        -- A schedule that keeps failing again must stay well for a while before its recovery is
+        -- told, or it would alert without end.
         tell_at = now() + CASE WHEN relapses >= 2 THEN interval '10 min' ELSE '0' END,
-        -- It came and went within a mute.
+        -- Nobody was told of a trouble that began and ended within a mute.
         is_closed = tellings = 0
     WHERE (schedule_id, slot, topic) = (schedule, in_slot, about) AND recovered_at IS NULL
     RETURNING * INTO state;
@@ -4698,14 +4883,16 @@ BEGIN
     END IF;
 END $$;
 
--- Wise's agent never checks in.
+-- The enabled nodes that have stopped making passes. Wise's agent never checks in, so its nodes are
+-- left out.
 CREATE OR REPLACE FUNCTION cicada_silent_nodes() RETURNS TABLE (node integer, seen_at timestamptz)
 LANGUAGE sql STABLE AS $$
     SELECT server_id, last_seen FROM agents JOIN servers USING (server_id)
     WHERE is_enabled = 1 AND NOT is_wise AND last_seen < now() - cicada_silence()
 $$;
 
--- True if the node is silent. Its one alert stands for all that is lost or missed there.
+-- Raises the alert for a node if it is silent, and returns whether it is. That one alert stands for
+-- all the runs that are lost or missed there.
 CREATE OR REPLACE FUNCTION cicada_note_silence(id integer) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     last_pass timestamptz := (SELECT seen_at FROM cicada_silent_nodes() WHERE node = id);
@@ -4796,7 +4983,8 @@ BEGIN
         OR EXISTS (SELECT FROM alert_states WHERE tell_at <= now());
 END $$;
 
--- A bounded amount of work, since the agent that does it has jobs to start.
+-- Turns signals into states, and posts the alerts that are due. It does a bounded amount of work,
+-- since the agent that calls it has jobs to start.
 CREATE OR REPLACE FUNCTION cicada_take_alert_news() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     signal alert_signals;
@@ -4826,7 +5014,7 @@ BEGIN
             OFFSET 0
         ) LIMIT 50
     ) unreported;
-    -- What has somebody to run it, or needs no node, and still nobody claims.
+    -- Ticks that are long overdue, although their node is alive or they are tasks and need no node.
     PERFORM cicada_note_trouble(schedule_id, slot, 'missed', server_id, format(
         'It was due at %s UTC, and nothing has claimed it',
         date_trunc('second', due_at AT TIME ZONE 'UTC')
@@ -4835,14 +5023,14 @@ BEGIN
         SELECT c.* FROM (
             SELECT own.* FROM agents a JOIN servers v USING (server_id), LATERAL (
                 SELECT * FROM schedule_cursors
-                WHERE server_id = a.server_id AND due_at > '-infinity'
+                WHERE server_id = a.server_id AND due_at > cicada_edited_mark()
                     AND due_at < a.last_seen - interval '5 min'
                 OFFSET 0
             ) own
             WHERE v.is_enabled = 1 AND NOT v.is_wise AND a.last_seen > now() - cicada_silence()
             UNION ALL
             SELECT * FROM schedule_cursors
-            WHERE task_type IS NOT NULL AND due_at > '-infinity'
+            WHERE task_type IS NOT NULL AND due_at > cicada_edited_mark()
                 AND due_at < now() - interval '5 min'
         ) c JOIN schedules s USING (schedule_id)
         WHERE NOT c.holds_back AND c.problem IS NULL AND s.is_enabled <> 0
@@ -4913,7 +5101,8 @@ BEGIN
     WHERE why IS NOT NULL;
 END $$;
 
--- Also where nobody has a channel, so that nothing grows for ever.
+-- Deletes old alerts and their bookkeeping. It runs in fleets with no channel too, so that nothing
+-- grows for ever.
 CREATE OR REPLACE FUNCTION cicada_tidy_alerts() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     sender record;
@@ -4955,7 +5144,6 @@ EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
     RETURN NULL;  -- Somebody's lock on an alert must not stop the watch on leases.
 END $$;
 
-DROP TRIGGER IF EXISTS watch_for_alerts ON fleet_watch;
 CREATE TRIGGER watch_for_alerts AFTER UPDATE ON fleet_watch
     FOR EACH ROW EXECUTE FUNCTION cicada_watch_for_alerts();
 
@@ -4991,7 +5179,7 @@ BEGIN
         UPDATE alerts SET delivered_at = now() WHERE alert_id = ANY (ARRAY(
             SELECT alert_id FROM alerts
             WHERE alert_id = ANY (receipt.delivered) AND delivered_at IS NULL
-            FOR UPDATE SKIP LOCKED  -- Then another channel is saying the same.
+            FOR UPDATE SKIP LOCKED  -- If it is locked, another channel is marking it.
         ));
         IF receipt.refused <> '{}' THEN
             UPDATE alerts SET refused_by = refused_by || label FROM alert_channels
@@ -5001,7 +5189,7 @@ BEGIN
     END LOOP;
 END $$;
 
--- Notes which channels are in use, and which nodes have any. It writes about once a minute.
+-- Records which channels are in use, and which nodes have any. It writes about once a minute.
 CREATE OR REPLACE FUNCTION cicada_offer_channels(node integer, keys text[], labels text[])
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -5025,8 +5213,9 @@ BEGIN
     );
 END $$;
 
--- A node's turn: it hands in its receipts, and gets a lease on each of its channels that has
--- something to send. `node` is null if it would not tell of a database outage.
+-- A node's turn at sending. It hands in its receipts, and gets a lease on each of its channels that
+-- has something to send. `node` is null for a caller that would not send the alert about a database
+-- outage. `place` is the node's position among those that would.
 CREATE OR REPLACE FUNCTION cicada_alert_turn(
     node integer, keys text[], labels text[], receipts json, may_lease boolean,
     OUT leases json, OUT has_more boolean, OUT place integer, OUT muted_until double precision
@@ -5055,7 +5244,7 @@ BEGIN
     );
 END $$;
 
--- What `send_test_alert` found, so that `doctor` and `status` know it too.
+-- Stores what `send_test_alert` found, so that `doctor` and `status` know it too.
 CREATE OR REPLACE FUNCTION cicada_note_channel_tests(keys text[], labels text[], problems text[])
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -5066,31 +5255,11 @@ BEGIN
     FROM unnest(keys, problems) AS tested (key, problem) WHERE channel_key = key;
 END $$;
 
--- The last bytes that a run wrote, which may lie in several chunks.
-CREATE OR REPLACE FUNCTION cicada_output_end(id varchar, size integer) RETURNS bytea
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    chunk record;
-    ending bytea := '';
-    begins_at bigint;
-BEGIN
-    FOR chunk IN
-        SELECT byte_offset, data FROM run_output WHERE run_id = id ORDER BY byte_offset DESC
-    LOOP
-        EXIT WHEN length(ending) >= size OR chunk.byte_offset + length(chunk.data) < begins_at;
-        ending := substr(
-            chunk.data, 1, coalesce(begins_at - chunk.byte_offset, length(chunk.data))::integer
-        ) || ending;
-        begins_at := chunk.byte_offset;
-    END LOOP;
-    RETURN substr(ending, greatest(1, length(ending) - size + 1));
-END $$;
-
 -- Deleting old history, a short batch at a time. It skips whatever is locked, and locks nothing
 -- that a claim needs.
 
--- A run that still has its slot, one that a join is about to ask after, or its schedule's latest,
--- or the latest that has ended.
+-- Whether a run is kept whatever its age: it still has its slot, a dependant with several upstreams
+-- is about to look for it, or no later run of its schedule has ended.
 CREATE OR REPLACE FUNCTION cicada_is_kept(id varchar) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN EXISTS (SELECT FROM active_runs WHERE run_id = id) OR EXISTS (
@@ -5108,7 +5277,8 @@ BEGIN
     );
 END $$;
 
--- One batch of one subject, from after `reached`. Returns where it ended: `cutoff` if it is done.
+-- Deletes one batch of one subject, from after `reached`. Returns how far it came, which is
+-- `cutoff` when nothing is left.
 CREATE OR REPLACE FUNCTION cicada_sweep(subject text, reached timestamptz, cutoff timestamptz)
 RETURNS timestamptz LANGUAGE plpgsql AS $$
 DECLARE
@@ -5205,7 +5375,8 @@ BEGIN
         RETURN false;
     END IF;
     cutoff := now() - make_interval(secs => (ages ->> sweep.subject)::double precision);
-    -- Once a day it begins again, for what it had to keep and what was uploaded late.
+    -- Once a day the sweep starts from the beginning, to find the rows that it had to keep and
+    -- those that were uploaded late.
     IF sweep.began_at < now() - interval '1 day' THEN
         sweep.reached := '-infinity';
         sweep.began_at := now();
@@ -5235,8 +5406,9 @@ CREATE OR REPLACE FUNCTION cicada_agent_routines() RETURNS name[] LANGUAGE sql I
     ]::name[]
 $$;
 
--- Puts every right as it should be. It is safe to repeat. A role has rights in this database once it
--- may read `cicada_schema`, which then remembers it, since a restore may leave out all rights.
+-- Puts every right as it should be, and is safe to repeat. A role gets its rights in this database
+-- once it may read `cicada_schema`. That table then remembers the role, since a restore may leave
+-- out all rights.
 CREATE OR REPLACE FUNCTION cicada_grant() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     role name;
@@ -5340,8 +5512,8 @@ UPDATE cicada_schema SET
     version = 16,
     release = '0.2.0',
     routine_digests = routine_digests[
-        :coalesce(array_position(routine_digests, '1d2300a882ab3de7') - 1, cardinality(routine_digests))
-    ] || '1d2300a882ab3de7'::text,
+        :coalesce(array_position(routine_digests, 'f54e2b878f7b2473') - 1, cardinality(routine_digests))
+    ] || 'f54e2b878f7b2473'::text,
     catalog_checksum = (
 -- catalog_checksum
 -- Changes when a routine is edited or dropped, or one of its triggers is.

@@ -9,8 +9,8 @@ from cicada.core.cursor import Cursor, Pause
 from cicada.core.errors import BadInputError
 from cicada.core.ledger import Ledger, Skip
 from cicada.core.masks.ticks import kind_of
-from cicada.core.schedule.fields import Schedule
-from cicada.core.schedule.validation import ONE_RUN_FIELDS, problems_of
+from cicada.core.schedule.fields import ONE_RUN_FIELDS, Schedule
+from cicada.core.schedule.validation import problems_of
 from cicada.core.timing import (
     END_OF_TIME,
     INSTANT,

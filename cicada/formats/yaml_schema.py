@@ -5,8 +5,8 @@ An editor gives `12` and `true` a type where Cicada reads text, so text admits t
 
 import json
 
-from cicada.core.schedule.fields import Field
 from cicada.core.schedule.kinds import DURATION, FLAG, INTEGER, LIMIT, NAMES, TALLY, VARIABLES, Kind
+from cicada.core.schedule.traits import Field
 from cicada.formats.yaml_values import FILE_FIELDS, is_json
 
 _Schema = dict[str, object]
@@ -58,8 +58,8 @@ def _property(field: Field) -> _Schema:
 def _shape_of(kind: Kind) -> _Schema:
     if kind in _SHAPES:
         return _SHAPES[kind]
-    if "|" in kind.name:
-        return {"enum": kind.name.split("|")}
+    if kind.choices:
+        return {"enum": list(kind.choices)}
     return {} if is_json(kind) else {"type": _TEXT}
 
 

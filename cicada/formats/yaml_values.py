@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
 from cicada.config.document import LineError, Value
-from cicada.core.schedule.fields import SETTABLE_FIELDS, Field
+from cicada.core.schedule.fields import ONE_RUN_FIELDS, SETTABLE_FIELDS
 from cicada.core.schedule.kinds import NAMES, PATH, VARIABLES, Kind
-from cicada.core.schedule.validation import ONE_RUN_FIELDS
+from cicada.core.schedule.traits import Field
 from cicada.core.time.durations import format_duration
 
 FILE_FIELDS: dict[str, Field] = {

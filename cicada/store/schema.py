@@ -1,7 +1,8 @@
 """The schema that this release has, and the check that a database has it too.
 
 Migrations change tables, and each runs once. Routines (functions, views and triggers) are kept
-whole in `routines/`. Run as a module, this prints `setup/schema.sql`.
+whole in `routines/`, with placeholders for the lists that `field_sql` makes from the declared
+fields. Run as a module, this prints `setup/schema.sql`.
 """
 
 import os
@@ -13,6 +14,7 @@ from cicada import __version__
 from cicada.core.errors import CicadaError
 from cicada.store.connection.database import Database, Row
 from cicada.store.connection.statements import FOLDER, read_sql, sql_files, statement
+from cicada.store.field_sql import fragments
 
 
 def _number_of(migration: str) -> int:
@@ -24,20 +26,29 @@ VERSION = _number_of(sql_files("migrations")[-1])
 # In the order of installation: a view or a function in plain SQL must come after what it uses.
 _ROUTINES = (
     "schedules/definitions",
+    "nodes/liveness",
+    "nodes/waking",
+    "history/update_times",
     "runs/skipped_ticks",
+    "schedules/cursors",
+    "schedules/flags",
     "schedules/triggers",
     "nodes/triggers",
     "schedules/retired_cursors",
     "schedules/targets",
+    "nodes/pools",
     "runs/waits",
     "wise/limits",
+    "wise/log",
     "wise/runs",
+    "wise/schedules",
     "nodes/check_in",
     "schedules/shifts",
     "runs/claims",
     "runs/dependencies",
     "runs/starts",
     "runs/attempts",
+    "runs/output",
     "runs/results",
     "runs/losses",
     "nodes/offline",
@@ -95,8 +106,11 @@ def _release_order(release: str) -> list[int]:
 
 @cache
 def routines_digest() -> str:
-    """Of their text. Every pass computes it, so the files are neither decoded nor parsed."""
-    digest = sha256()
+    """A digest of the routines' files, and of the SQL that fills their placeholders.
+
+    Every pass computes it, so the files are neither decoded nor filled in.
+    """
+    digest = sha256(repr(fragments()).encode())
     for path in ROUTINE_FILES:
         with open(f"{FOLDER}/{path}", "rb", buffering=0) as file:
             digest.update(file.read())
@@ -127,7 +141,7 @@ def table_names() -> list[str]:
 
 def routines() -> str:
     """The script that makes the routines, and records that it has."""
-    text = "\n".join(map(read_sql, ROUTINE_FILES))
+    text = _filled_in("\n".join(map(read_sql, ROUTINE_FILES)))
     names = ",\n    ".join(f"('{kind}', '{name}')" for kind, name in routines_made_by(text))
     return (
         f"INSERT INTO cicada_routines (kind, name) VALUES\n    {names}\n"
@@ -139,6 +153,16 @@ def routines() -> str:
             digest=routines_digest(),
             checksum=statement("schema.catalog_checksum"),
         )
+    )
+
+
+def _filled_in(sql: str) -> str:
+    """Replaces each `{{name}}` with its fragment, whose later lines are indented like the first."""
+    by_name = fragments()
+    return re.sub(
+        r"( *)\{\{(\w+)\}\}",
+        lambda found: found[1] + by_name[found[2]].replace("\n", "\n" + found[1]),
+        sql,
     )
 
 

@@ -10,9 +10,8 @@ from typing import NamedTuple
 from fastapi import APIRouter, Request, Response
 
 from cicada.core.errors import BadInputError, CicadaError
-from cicada.core.schedule.fields import FIELDS, SETTABLE_FIELDS, Schedule
+from cicada.core.schedule.fields import FIELDS, ONE_RUN_FIELDS, SETTABLE_FIELDS, Schedule
 from cicada.core.schedule.kinds import COMMAND, FLAG, INPUT, VARIABLES
-from cicada.core.schedule.validation import ONE_RUN_FIELDS
 from cicada.operations.access.delegated import Delegate, StaleError
 from cicada.operations.schedules import changes, reports
 from cicada.operations.schedules.changes import ConflictError

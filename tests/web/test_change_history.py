@@ -4,8 +4,6 @@ import pytest
 
 import cicada
 from cicada.operations.access.person import this_person
-from cicada.store.connection.database import Database
-from cicada.store.connection.statements import read_sql
 from tests.support.postgres import query
 
 JOB = "--schedule_id=job"
@@ -69,8 +67,8 @@ def test_the_agents_bookkeeping_is_no_change_but_a_request_is(cli, fleet, node):
 def test_a_column_of_a_later_migration_is_covered(cli, fleet, node):
     node.add("job")
     fleet.sql("ALTER TABLE schedules ADD COLUMN novelty jsonb")
-    with Database(fleet.settings) as database:
-        database.execute(read_sql("routines/history/changes.sql"))
+    fleet.sql("UPDATE cicada_schema SET catalog_checksum = NULL")  # so the routines are replaced
+    cli("init_db")
     fleet.update("job", novelty='{"a": null}')
     assert latest(cli)["after"] == {"novelty": {"a": None}}
     cli(*revert(latest(cli)))

@@ -5,8 +5,7 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import expect
 
-from cicada.core.schedule.fields import FIELDS
-from cicada.core.schedule.validation import ONE_RUN_FIELDS
+from cicada.core.schedule.fields import FIELDS, ONE_RUN_FIELDS
 from tests.support.waiting import PATIENCE_SECONDS
 from tests.support.web import chromium, start_server, token_for
 

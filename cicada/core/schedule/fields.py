@@ -1,4 +1,8 @@
-"""A schedule's fields, declared once. Flags, JSON, validation and the reference come from here."""
+"""A schedule's fields, declared once.
+
+Flags, JSON, YAML, validation, the editor's form, the reference and the lists of columns in SQL all
+come from here. `traits.py` says what each trait brings about.
+"""
 
 from collections.abc import Mapping
 from datetime import datetime, timedelta, tzinfo
@@ -26,128 +30,274 @@ from cicada.core.schedule.kinds import (
     VARIABLES,
     WORD,
     ZONE,
-    Kind,
     choice,
+)
+from cicada.core.schedule.traits import (
+    COMMAND_ONLY,
+    DATES,
+    DERIVED,
+    ENVIRONMENT,
+    FAILURES,
+    JOB_OPTION,
+    LABEL,
+    ONE_RUN,
+    REQUIRED,
+    STATUS,
+    TASK,
+    VITAL,
+    WHAT,
+    WHEN,
+    WHERE,
+    WISE_SAFE,
+    Field,
+    Trait,
 )
 
 HIDDEN = "***"
 
 
-class Field(NamedTuple):
-    kind: Kind
-    meaning: str
-    # Whether an empty value clears it.
-    is_optional: bool = True
-    # Whether `upsert_schedule` has a flag for it.
-    is_settable: bool = True
-
-
-def _needed(kind: Kind, meaning: str) -> Field:
-    return Field(kind, meaning, is_optional=False)
-
-
-def _derived(kind: Kind, meaning: str) -> Field:
-    return Field(kind, meaning, is_settable=False)
-
-
 class Schedule(NamedTuple):
-    auto_update_time: Annotated[datetime | None, _derived(START, "When the row last changed.")] = (
-        None
-    )
-    schedule_id: Annotated[str, _needed(ID, "Its name, without spaces.")] = ""
-    schedule_description: Annotated[str | None, Field(DESCRIPTION, "For people.")] = None
+    """A row of `schedules`. The fields are in the order of its columns."""
+
+    auto_update_time: Annotated[
+        datetime | None, Field(START, "When the row last changed.", DERIVED, STATUS, WISE_SAFE)
+    ] = None
+    schedule_id: Annotated[str, Field(ID, "Its name, without spaces.", REQUIRED, WISE_SAFE)] = ""
+    schedule_description: Annotated[
+        str | None, Field(DESCRIPTION, "For people.", LABEL, WISE_SAFE, form=(WHAT, 1))
+    ] = None
     server_id: Annotated[
         int | None,
-        _needed(INTEGER, "Its node. Default: the enabled server with the highest id."),
+        Field(
+            INTEGER,
+            "Its node. Default: the enabled server with the highest id.",
+            REQUIRED,
+            COMMAND_ONLY,
+            WISE_SAFE,
+            form=(WHERE, 1),
+        ),
     ] = None
-    schedule_order: Annotated[int, _needed(INTEGER, "Lower ones start first.")] = 1
-    is_async: Annotated[
-        int, _needed(FLAG, "1: start at once. 0: one at a time, with the others due then.")
+    schedule_order: Annotated[
+        int, Field(INTEGER, "Lower ones start first.", REQUIRED, WISE_SAFE, form=(DATES, 5))
     ] = 1
-    is_enabled: Annotated[int, _needed(FLAG, "Whether its ticks run.")] = 0
-    adhoc_execute: Annotated[
-        int, _needed(FLAG, "Run once at the next pass, even if disabled. Resets itself.")
+    is_async: Annotated[
+        int,
+        Field(
+            FLAG,
+            "1: start at once. 0: one at a time, with the others due then.",
+            REQUIRED,
+            COMMAND_ONLY,
+            WISE_SAFE,
+            form=(DATES, 6),
+        ),
+    ] = 1
+    is_enabled: Annotated[
+        int, Field(FLAG, "Whether its ticks run.", REQUIRED, WISE_SAFE, form=(WHAT, 5))
     ] = 0
-    is_running: Annotated[int, _derived(FLAG, "Whether a run is going.")] = 0
-    abort_running: Annotated[int, _needed(FLAG, "Stop the run that is going. Resets itself.")] = 0
+    adhoc_execute: Annotated[
+        int,
+        Field(
+            FLAG,
+            "Run once at the next pass, even if disabled. Resets itself.",
+            REQUIRED,
+            ONE_RUN,
+            WISE_SAFE,
+        ),
+    ] = 0
+    is_running: Annotated[
+        int, Field(FLAG, "Whether a run is going.", DERIVED, STATUS, WISE_SAFE)
+    ] = 0
+    abort_running: Annotated[
+        int, Field(FLAG, "Stop the run that is going. Resets itself.", REQUIRED, ONE_RUN, WISE_SAFE)
+    ] = 0
     interval_mask: Annotated[
-        str | None, Field(MASK, "When it is due: cron fields, an interval or plain English.")
+        str | None,
+        Field(
+            MASK,
+            "When it is due: cron fields, an interval or plain English.",
+            WISE_SAFE,
+            form=(WHEN, 1),
+        ),
     ] = None
     smart_interval_mask: Annotated[
-        str | None, _derived(MASK, "If set, in place of interval_mask.")
+        str | None, Field(MASK, "If set, in place of interval_mask.", DERIVED, WISE_SAFE)
     ] = None
-    first_run_date: Annotated[datetime | None, Field(START, "No tick before this.")] = None
+    first_run_date: Annotated[
+        datetime | None, Field(START, "No tick before this.", WISE_SAFE, form=(DATES, 1))
+    ] = None
     last_run_date: Annotated[
-        datetime | None, Field(END, "No tick after this. A bare date includes that day.")
+        datetime | None,
+        Field(
+            END, "No tick after this. A bare date includes that day.", WISE_SAFE, form=(DATES, 2)
+        ),
     ] = None
-    exec_command: Annotated[str, Field(COMMAND, "The program to run.")] = ""
-    parameters: Annotated[str | None, Field(COMMAND, "Its arguments.")] = None
+    exec_command: Annotated[
+        str, Field(COMMAND, "The program to run.", COMMAND_ONLY, WISE_SAFE, form=(WHAT, 2))
+    ] = ""
+    parameters: Annotated[
+        str | None, Field(COMMAND, "Its arguments.", COMMAND_ONLY, WISE_SAFE, form=(WHAT, 3))
+    ] = None
     adhoc_parameters: Annotated[
-        str | None, Field(COMMAND, "In place of parameters for the next run. Resets itself.")
+        str | None,
+        Field(
+            COMMAND,
+            "In place of parameters for the next run. Resets itself.",
+            ONE_RUN,
+            COMMAND_ONLY,
+            WISE_SAFE,
+        ),
     ] = None
-    schedule_group_id: Annotated[int | None, Field(INTEGER, "For grouping schedules.")] = None
+    schedule_group_id: Annotated[
+        int | None, Field(INTEGER, "For grouping schedules.", LABEL, WISE_SAFE)
+    ] = None
     timezone: Annotated[
-        str | None, Field(ZONE, "The zone of its mask and dates. Default: its node's.")
+        str | None,
+        Field(ZONE, "The zone of its mask and dates. Default: its node's.", VITAL, form=(WHEN, 2)),
     ] = None
-    delay: Annotated[timedelta, Field(DURATION, "Start this long after the tick.")] = timedelta(0)
+    delay: Annotated[
+        timedelta, Field(DURATION, "Start this long after the tick.", VITAL, form=(DATES, 4))
+    ] = timedelta(0)
     first_run_at: Annotated[
-        datetime | None, Field(INSTANT, "When the first tick starts, in place of tick plus delay.")
+        datetime | None,
+        Field(INSTANT, "When the first tick starts, in place of tick plus delay.", form=(DATES, 3)),
     ] = None
-    catch_up: Annotated[str, Field(choice("skip", "latest", "all"), "Which late ticks run.")] = (
-        "skip"
-    )
+    catch_up: Annotated[
+        str, Field(choice("skip", "latest", "all"), "Which late ticks run.", form=(FAILURES, 5))
+    ] = "skip"
     overlap: Annotated[
         str,
         Field(
             choice("skip", "queue", "replace", "allow"),
             "What a tick does if the last run is going.",
+            form=(FAILURES, 4),
         ),
     ] = "skip"
-    timeout: Annotated[timedelta | None, Field(LIMIT, "Stop a run that takes longer.")] = None
-    retries: Annotated[int, Field(TALLY, "More attempts after a failure or a timeout.")] = 0
-    retry_wait: Annotated[timedelta, Field(DURATION, "The wait before each.")] = timedelta(
-        minutes=5
-    )
+    timeout: Annotated[
+        timedelta | None,
+        Field(LIMIT, "Stop a run that takes longer.", JOB_OPTION, form=(FAILURES, 1)),
+    ] = None
+    retries: Annotated[
+        int, Field(TALLY, "More attempts after a failure or a timeout.", form=(FAILURES, 2))
+    ] = 0
+    retry_wait: Annotated[
+        timedelta, Field(DURATION, "The wait before each.", WISE_SAFE, form=(FAILURES, 3))
+    ] = timedelta(minutes=5)
     run_after: Annotated[
         tuple[str, ...] | None,
-        Field(NAMES, "In place of a mask: run when these schedules have succeeded."),
+        Field(
+            NAMES,
+            "In place of a mask: run when these schedules have succeeded.",
+            VITAL,
+            form=(WHEN, 3),
+        ),
     ] = None
     shell: Annotated[
-        str | None, Field(WORD, "Give the command line to this shell, such as /bin/sh.")
+        str | None,
+        Field(
+            WORD,
+            "Give the command line to this shell, such as /bin/sh.",
+            COMMAND_ONLY,
+            JOB_OPTION,
+            VITAL,
+            form=(ENVIRONMENT, 5),
+        ),
     ] = None
     env: Annotated[
-        dict[str, str] | None, Field(VARIABLES, "Its variables. Repeat the flag for each.")
+        dict[str, str] | None,
+        Field(
+            VARIABLES,
+            "Its variables. Repeat the flag for each.",
+            COMMAND_ONLY,
+            JOB_OPTION,
+            VITAL,
+            form=(ENVIRONMENT, 1),
+        ),
     ] = None
     env_file: Annotated[
-        str | None, Field(PATH, "A file of variables on the node, read at each start.")
+        str | None,
+        Field(
+            PATH,
+            "A file of variables on the node, read at each start.",
+            COMMAND_ONLY,
+            JOB_OPTION,
+            VITAL,
+            form=(ENVIRONMENT, 3),
+        ),
     ] = None
-    working_dir: Annotated[str | None, Field(PATH, "The folder to start in.")] = None
-    run_as: Annotated[str | None, Field(WORD, "The Unix user to run as.")] = None
-    stdin: Annotated[str | None, Field(INPUT, "Its standard input.")] = None
-    tags: Annotated[tuple[str, ...] | None, Field(NAMES, "For selecting schedules.")] = None
-    paused_at: Annotated[datetime | None, _derived(INSTANT, "When it was paused.")] = None
+    working_dir: Annotated[
+        str | None,
+        Field(
+            PATH, "The folder to start in.", COMMAND_ONLY, JOB_OPTION, VITAL, form=(ENVIRONMENT, 4)
+        ),
+    ] = None
+    run_as: Annotated[
+        str | None,
+        Field(
+            WORD, "The Unix user to run as.", COMMAND_ONLY, JOB_OPTION, VITAL, form=(ENVIRONMENT, 6)
+        ),
+    ] = None
+    stdin: Annotated[
+        str | None,
+        Field(INPUT, "Its standard input.", COMMAND_ONLY, JOB_OPTION, VITAL, form=(ENVIRONMENT, 2)),
+    ] = None
+    tags: Annotated[
+        tuple[str, ...] | None, Field(NAMES, "For selecting schedules.", WISE_SAFE, form=(WHAT, 4))
+    ] = None
+    paused_at: Annotated[
+        datetime | None, Field(INSTANT, "When it was paused.", DERIVED, WISE_SAFE)
+    ] = None
     paused_until: Annotated[
-        datetime | None, _derived(INSTANT, "When the pause ends by itself.")
+        datetime | None, Field(INSTANT, "When the pause ends by itself.", DERIVED, WISE_SAFE)
     ] = None
-    paused_by: Annotated[str | None, _derived(DESCRIPTION, "Who paused it.")] = None
-    pause_reason: Annotated[str | None, _derived(DESCRIPTION, "Why.")] = None
+    paused_by: Annotated[
+        str | None, Field(DESCRIPTION, "Who paused it.", DERIVED, LABEL, WISE_SAFE)
+    ] = None
+    pause_reason: Annotated[str | None, Field(DESCRIPTION, "Why.", DERIVED, LABEL, WISE_SAFE)] = (
+        None
+    )
     server_tags: Annotated[
         tuple[str, ...] | None,
-        Field(NAMES, "In place of server_id: the pool of nodes that have all these tags."),
+        Field(
+            NAMES,
+            "In place of server_id: the pool of nodes that have all these tags.",
+            COMMAND_ONLY,
+            WISE_SAFE,
+            form=(WHERE, 2),
+        ),
     ] = None
-    run_on: Annotated[str, Field(choice("any", "all"), "One node of the pool, or each.")] = "any"
+    run_on: Annotated[
+        str,
+        Field(
+            choice("any", "all"),
+            "One node of the pool, or each.",
+            COMMAND_ONLY,
+            WISE_SAFE,
+            form=(WHERE, 3),
+        ),
+    ] = "any"
     on_lost: Annotated[
         str,
         Field(
             choice("report", "rerun"),
             "What happens to a run whose node falls silent. A task's default is rerun.",
+            form=(FAILURES, 6),
         ),
     ] = "report"
-    run_offline: Annotated[int, Field(FLAG, "Keep starting it while the database is away.")] = 0
+    run_offline: Annotated[
+        int,
+        Field(
+            FLAG, "Keep starting it while the database is away.", COMMAND_ONLY, form=(FAILURES, 7)
+        ),
+    ] = 0
     task_type: Annotated[
-        str | None, Field(TYPE, "In place of exec_command: a task for a Python worker.")
+        str | None,
+        Field(
+            TYPE, "In place of exec_command: a task for a Python worker.", WISE_SAFE, form=(TASK, 1)
+        ),
     ] = None
-    data: Annotated[Any, Field(DATA, "What its task is given.")] = None
+    data: Annotated[
+        Any, Field(DATA, "What its task is given.", JOB_OPTION, WISE_SAFE, form=(TASK, 2))
+    ] = None
 
     @property
     def mask(self) -> str:
@@ -186,11 +336,13 @@ SETTABLE_FIELDS = {
 _LOADERS = {name: field.kind.load for name, field in FIELDS.items() if field.kind.load}
 
 
-# What concerns a process or a node, and so means nothing for a task.
-COMMAND_FIELDS = (
-    *("exec_command", "parameters", "adhoc_parameters", "server_id", "server_tags", "run_on"),
-    *("run_offline", "is_async", "shell", "env", "env_file", "working_dir", "run_as", "stdin"),
-)
+def fields_with(*traits: Trait) -> tuple[str, ...]:
+    """The names of the fields that have any of these traits, in the order of declaration."""
+    return tuple(name for name, field in FIELDS.items() if field.has(*traits))
+
+
+COMMAND_FIELDS = fields_with(COMMAND_ONLY)
+ONE_RUN_FIELDS = frozenset(fields_with(ONE_RUN))
 
 
 def default_of(name: str, is_task: bool) -> Any:

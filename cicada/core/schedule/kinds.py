@@ -15,21 +15,29 @@ LONGEST_INPUT = 1_000_000
 
 
 class Kind(NamedTuple):
+    """A type of value: how people write it, and how it comes back from the database."""
+
+    # What stands for a value in `--help` and in the reference.
     name: str
-    # From what a person gave, in the schedule's zone, at the present moment if that is known.
+    # Reads what a person gave. It also gets the schedule's zone, and the present time if known.
     read: Callable[[object, tzinfo, datetime | None], Any]
-    # From the database's JSON.
+    # The type that Python callers may give, as `given_fields.py` spells it.
+    given_type: str = "str"
+    # Converts a value from the database's JSON, if it needs converting.
     load: Callable[[Any], Any] | None = None
+    # Whether plain SQL can store a value that `read` would refuse, so that stored values are read
+    # again before they are trusted.
+    is_read_again: bool = False
+    choices: tuple[str, ...] = ()
 
 
-def _kind(
-    name: str, read: Callable[[object], Any], load: Callable[[Any], Any] | None = None
-) -> Kind:
-    return Kind(name, lambda value, _zone, _now: read(value), load)
+def _kind(name: str, read: Callable[[object], Any], **details: Any) -> Kind:
+    """A kind whose values depend on neither the zone nor the time."""
+    return Kind(name, lambda value, _zone, _now: read(value), **details)
 
 
 def choice(*choices: str) -> Kind:
-    return _kind("|".join(choices), values.one_of(*choices))
+    return _kind("|".join(choices), values.one_of(*choices), is_read_again=True, choices=choices)
 
 
 def _load_instant(text: str) -> datetime | None:
@@ -43,23 +51,33 @@ def _load_duration(seconds: float) -> timedelta:
     return timedelta(seconds=seconds)
 
 
-FLAG = _kind("0|1", values.read_flag)
-INTEGER = _kind("INTEGER", values.read_integer)
-TALLY = _kind("N", values.read_tally)
+def _duration(read: Callable[[object], timedelta]) -> Kind:
+    return _kind("DURATION", read, given_type="Duration", load=_load_duration, is_read_again=True)
+
+
+def _read_type(value: object) -> str:
+    return values.read_word(values.text_of_at_most(255)(value))
+
+
+FLAG = _kind("0|1", values.read_flag, given_type="Flag", is_read_again=True)
+INTEGER = _kind("INTEGER", values.read_integer, given_type="int")
+TALLY = _kind("N", values.read_tally, given_type="int", is_read_again=True)
 ID = _kind("ID", values.text_of_at_most(255))
 MASK = _kind("MASK", values.text_of_at_most(LONGEST_MASK))
 DESCRIPTION = _kind("TEXT", values.text_of_at_most(1024))
 COMMAND = _kind("TEXT", values.text_of_at_most(LONGEST_COMMAND))
-INPUT = _kind("TEXT", values.text_of_at_most(LONGEST_INPUT))
-WORD = _kind("NAME", values.read_word)
-TYPE = _kind("TYPE", lambda value: values.read_word(values.text_of_at_most(255)(value)))
-DATA = _kind("JSON", read_data)
-PATH = _kind("PATH", values.read_path)
-NAMES = _kind("A,B", values.read_names, tuple)
-VARIABLES = _kind("NAME=VALUE", values.read_variables)
-ZONE = _kind("ZONE", lambda value: str(zone_of(str(value).strip())))
-DURATION = _kind("DURATION", values.read_duration, _load_duration)
-LIMIT = _kind("DURATION", values.read_positive_duration, _load_duration)
-INSTANT = Kind("DATE", values.read_instant, _load_instant)
-START = Kind("DATE", values.read_date, _load_instant)
-END = Kind("DATE", partial(values.read_date, end_of_day=True), _load_instant)
+INPUT = _kind("TEXT", values.text_of_at_most(LONGEST_INPUT), is_read_again=True)
+WORD = _kind("NAME", values.read_word, is_read_again=True)
+TYPE = _kind("TYPE", _read_type, is_read_again=True)
+DATA = _kind("JSON", read_data, given_type="Any")
+PATH = _kind("PATH", values.read_path, is_read_again=True)
+NAMES = _kind("A,B", values.read_names, given_type="Names", load=tuple)
+VARIABLES = _kind(
+    "NAME=VALUE", values.read_variables, given_type="Mapping[str, str]", is_read_again=True
+)
+ZONE = _kind("ZONE", lambda value: str(zone_of(str(value).strip())), is_read_again=True)
+DURATION = _duration(values.read_duration)
+LIMIT = _duration(values.read_positive_duration)
+INSTANT = Kind("DATE", values.read_instant, "Instant", _load_instant)
+START = Kind("DATE", values.read_date, "Instant", _load_instant)
+END = Kind("DATE", partial(values.read_date, end_of_day=True), "Instant", _load_instant)

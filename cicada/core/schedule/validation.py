@@ -7,19 +7,11 @@ from operator import attrgetter
 from cicada.core.errors import BadInputError
 from cicada.core.masks.ticks import kind_of, ticks_of
 from cicada.core.schedule.command import program_words, split_words
-from cicada.core.schedule.fields import COMMAND_FIELDS, FIELDS, Schedule
+from cicada.core.schedule.fields import COMMAND_FIELDS, FIELDS, SETTABLE_FIELDS, Schedule
 from cicada.core.schedule.task_data import BEYOND_LIMITS, UNREADABLE
 from cicada.core.time.zones import zone_of
 
-# These concern one run. The schedule's ticks go on in spite of them.
-ONE_RUN_FIELDS = frozenset({"adhoc_execute", "adhoc_parameters", "abort_running"})
-
-# The fields whose columns take more than their flags do.
-_READ_AGAIN = (
-    *("is_async", "is_enabled", "adhoc_execute", "abort_running", "timezone", "delay", "catch_up"),
-    *("overlap", "timeout", "retries", "retry_wait", "shell", "env", "env_file", "working_dir"),
-    *("run_as", "stdin", "run_on", "on_lost", "run_offline", "task_type"),
-)
+_READ_AGAIN = [name for name, field in SETTABLE_FIELDS.items() if field.kind.is_read_again]
 _values_to_read = attrgetter(*_READ_AGAIN)
 _DEFAULTS = _values_to_read(Schedule(is_enabled=1))
 
@@ -78,7 +70,7 @@ def _check_following(schedule: Schedule) -> None:
         )
 
 
-def _check_place(schedule: Schedule, _zone: str | None) -> None:
+def _check_target(schedule: Schedule, _zone: str | None) -> None:
     if (schedule.server_id is None) == (schedule.server_tags is None):
         raise BadInputError("it needs either these or a server_id.")
     is_for_reboot = (schedule.interval_mask or "").strip().lower() == "@reboot"
@@ -133,7 +125,7 @@ _CHECKS: _Checks = {
 _TASK_CHECKS: _Checks = {**_CHECKS, "interval_mask": _check_task_mask}
 _COMMAND_CHECKS: _Checks = {
     **_CHECKS,
-    "server_tags": _check_place,
+    "server_tags": _check_target,
     "run_offline": _check_offline,
     "exec_command": _check_command,
     "parameters": lambda schedule, _: schedule.shell or split_words(schedule.parameters),

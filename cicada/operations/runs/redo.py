@@ -4,7 +4,8 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from cicada.core.errors import BadInputError, CicadaError, NotFoundError, naming
-from cicada.core.schedule.validation import ONE_RUN_FIELDS, problems_of
+from cicada.core.schedule.fields import ONE_RUN_FIELDS
+from cicada.core.schedule.validation import problems_of
 from cicada.core.schedule.values import read_instant
 from cicada.core.time.zones import zone_of
 from cicada.core.timing import END_OF_TIME, INSTANT, timing_of

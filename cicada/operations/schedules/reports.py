@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from cicada.core.errors import BadInputError
 from cicada.core.plan import backlog_of
-from cicada.core.schedule.fields import Schedule
+from cicada.core.schedule.fields import ONE_RUN_FIELDS, Schedule
 from cicada.core.schedule.shell_syntax import shell_need_in_words
-from cicada.core.schedule.validation import ONE_RUN_FIELDS, problems_of
+from cicada.core.schedule.validation import problems_of
 from cicada.core.time.zones import zone_of
 from cicada.core.timing import Timing, timing_of
 from cicada.operations.nodes.servers import get_server

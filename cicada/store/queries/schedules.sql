@@ -10,7 +10,7 @@ SELECT row_to_json(d) AS definition, v.timezone AS server_zone,
         ) END
     ) AS cursor,
     -- An edit since the agent last looked may have mended it.
-    CASE WHEN c.due_at IS DISTINCT FROM '-infinity' THEN c.problem END AS problem,
+    CASE WHEN c.due_at IS DISTINCT FROM cicada_edited_mark() THEN c.problem END AS problem,
     CASE WHEN d.server_tags IS NOT NULL
         THEN (SELECT count(*) FROM live_servers WHERE tags @> d.server_tags)
         WHEN d.task_type IS NOT NULL AND NOT cicada_is_served(d.task_type, d.tags) THEN 0

@@ -15,8 +15,9 @@ CREATE OR REPLACE FUNCTION cicada_agent_routines() RETURNS name[] LANGUAGE sql I
     ]::name[]
 $$;
 
--- Puts every right as it should be. It is safe to repeat. A role has rights in this database once it
--- may read `cicada_schema`, which then remembers it, since a restore may leave out all rights.
+-- Puts every right as it should be, and is safe to repeat. A role gets its rights in this database
+-- once it may read `cicada_schema`. That table then remembers the role, since a restore may leave
+-- out all rights.
 CREATE OR REPLACE FUNCTION cicada_grant() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     role name;

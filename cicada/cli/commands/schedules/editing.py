@@ -23,8 +23,9 @@ from cicada.cli.phrases import (
 )
 from cicada.cli.render import shown
 from cicada.core.masks.ticks import kind_of
-from cicada.core.schedule.fields import SETTABLE_FIELDS, Field
+from cicada.core.schedule.fields import SETTABLE_FIELDS
 from cicada.core.schedule.kinds import VARIABLES
+from cicada.core.schedule.traits import Field
 from cicada.operations.nodes import servers
 from cicada.operations.schedules import editing, reports
 from cicada.operations.schedules.editing import MOST_TICKS_UNASKED

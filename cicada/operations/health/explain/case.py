@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from cicada.core.errors import BadInputError
 from cicada.core.masks.ticks import kind_of
-from cicada.core.schedule.validation import ONE_RUN_FIELDS, problems_of
+from cicada.core.schedule.fields import ONE_RUN_FIELDS
+from cicada.core.schedule.validation import problems_of
 from cicada.core.time.zones import zone_of
 from cicada.core.timing import Timing, timing_of
 from cicada.operations.wording import command_line

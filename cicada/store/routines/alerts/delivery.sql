@@ -30,7 +30,7 @@ BEGIN
         UPDATE alerts SET delivered_at = now() WHERE alert_id = ANY (ARRAY(
             SELECT alert_id FROM alerts
             WHERE alert_id = ANY (receipt.delivered) AND delivered_at IS NULL
-            FOR UPDATE SKIP LOCKED  -- Then another channel is saying the same.
+            FOR UPDATE SKIP LOCKED  -- If it is locked, another channel is marking it.
         ));
         IF receipt.refused <> '{}' THEN
             UPDATE alerts SET refused_by = refused_by || label FROM alert_channels
@@ -40,7 +40,7 @@ BEGIN
     END LOOP;
 END $$;
 
--- Notes which channels are in use, and which nodes have any. It writes about once a minute.
+-- Records which channels are in use, and which nodes have any. It writes about once a minute.
 CREATE OR REPLACE FUNCTION cicada_offer_channels(node integer, keys text[], labels text[])
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -64,8 +64,9 @@ BEGIN
     );
 END $$;
 
--- A node's turn: it hands in its receipts, and gets a lease on each of its channels that has
--- something to send. `node` is null if it would not tell of a database outage.
+-- A node's turn at sending. It hands in its receipts, and gets a lease on each of its channels that
+-- has something to send. `node` is null for a caller that would not send the alert about a database
+-- outage. `place` is the node's position among those that would.
 CREATE OR REPLACE FUNCTION cicada_alert_turn(
     node integer, keys text[], labels text[], receipts json, may_lease boolean,
     OUT leases json, OUT has_more boolean, OUT place integer, OUT muted_until double precision
@@ -94,7 +95,7 @@ BEGIN
     );
 END $$;
 
--- What `send_test_alert` found, so that `doctor` and `status` know it too.
+-- Stores what `send_test_alert` found, so that `doctor` and `status` know it too.
 CREATE OR REPLACE FUNCTION cicada_note_channel_tests(keys text[], labels text[], problems text[])
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -103,24 +104,4 @@ BEGIN
         problem = tested.problem,
         free_at = CASE WHEN tested.problem IS NULL AND lease IS NULL THEN now() ELSE free_at END
     FROM unnest(keys, problems) AS tested (key, problem) WHERE channel_key = key;
-END $$;
-
--- The last bytes that a run wrote, which may lie in several chunks.
-CREATE OR REPLACE FUNCTION cicada_output_end(id varchar, size integer) RETURNS bytea
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    chunk record;
-    ending bytea := '';
-    begins_at bigint;
-BEGIN
-    FOR chunk IN
-        SELECT byte_offset, data FROM run_output WHERE run_id = id ORDER BY byte_offset DESC
-    LOOP
-        EXIT WHEN length(ending) >= size OR chunk.byte_offset + length(chunk.data) < begins_at;
-        ending := substr(
-            chunk.data, 1, coalesce(begins_at - chunk.byte_offset, length(chunk.data))::integer
-        ) || ending;
-        begins_at := chunk.byte_offset;
-    END LOOP;
-    RETURN substr(ending, greatest(1, length(ending) - size + 1));
 END $$;

@@ -1,4 +1,4 @@
--- Triggers that note what may be worth an alert, for whoever next takes the news.
+-- Triggers that leave a signal for each event that may be worth an alert. `states.sql` reads them.
 
 CREATE OR REPLACE FUNCTION cicada_signal_run() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
@@ -23,18 +23,16 @@ BEGIN
     RETURN NULL;
 END $$;
 
-DROP TRIGGER IF EXISTS signal_end ON schedule_log;
 CREATE TRIGGER signal_end AFTER UPDATE ON schedule_log FOR EACH ROW
     WHEN (
         NEW.status <> OLD.status AND NEW.end_time > now() - interval '7 days' AND (
             NEW.status IN ('succeeded', 'failed', 'timed_out', 'lost')
-            -- By somebody's wish, and not by overlap=replace.
+            -- An abort that a person asked for, and not one by overlap=replace.
             OR NEW.status = 'aborted' AND NEW.error_detail = 'Cicada abort_running'
         )
     )
     EXECUTE FUNCTION cicada_signal_run();
 -- History that is loaded in bulk is not news.
-DROP TRIGGER IF EXISTS signal_entry ON schedule_log;
 CREATE TRIGGER signal_entry AFTER INSERT ON schedule_log FOR EACH ROW
     WHEN (
         NEW.status IN ('succeeded', 'failed', 'timed_out', 'lost')
@@ -48,7 +46,7 @@ BEGIN
     INSERT INTO alert_signals (schedule_id, event, server_id, run_id, returncode, detail)
     SELECT schedule_id, status, server_id, schedule_log_id, returncode, error_detail
     FROM (
-        -- Not if it has run since: the newer result stands.
+        -- If the schedule has run since, the newer result stands and there is no signal.
         SELECT * FROM schedule_log
         WHERE schedule_id = OLD.schedule_id AND OLD.slot IN (0, server_id)
         ORDER BY schedule_id DESC, start_time DESC LIMIT 1
@@ -58,7 +56,6 @@ BEGIN
     RETURN NULL;
 END $$;
 
-DROP TRIGGER IF EXISTS signal_withdrawn_retry ON active_runs;
 CREATE TRIGGER signal_withdrawn_retry AFTER DELETE ON active_runs FOR EACH ROW
     WHEN (OLD.started_at IS NULL AND OLD.retries_used > 0)
     EXECUTE FUNCTION cicada_signal_withdrawn_retry();
@@ -77,8 +74,7 @@ BEGIN
     RETURN NULL;
 END $$;
 
--- The other reasons are somebody's wish, or have alerts of their own.
-DROP TRIGGER IF EXISTS signal_skip ON skipped_ticks;
+-- A tick that is skipped for another reason was meant to be, or has an alert of its own.
 CREATE TRIGGER signal_skip AFTER INSERT OR UPDATE OF tick_count ON skipped_ticks FOR EACH ROW
     WHEN (NEW.reason IN ('late', 'no_live_node')) EXECUTE FUNCTION cicada_signal_skip();
 
@@ -91,10 +87,9 @@ BEGIN
     RETURN NULL;
 END $$;
 
-DROP TRIGGER IF EXISTS signal_problem ON schedule_cursors;
 CREATE TRIGGER signal_problem AFTER UPDATE OF problem ON schedule_cursors FOR EACH ROW
     WHEN (
         NEW.problem IS DISTINCT FROM OLD.problem
-        OR NEW.problem IS NOT NULL AND OLD.due_at = '-infinity'
+        OR NEW.problem IS NOT NULL AND OLD.due_at = cicada_edited_mark()
     )
     EXECUTE FUNCTION cicada_signal_problem();

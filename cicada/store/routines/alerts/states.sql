@@ -1,6 +1,7 @@
 -- From signals to troubles and recoveries, and what is to be said of each.
 
--- Whoever has this may change states and add to the outbox, until its transaction ends.
+-- Takes the lock on alerts if it is free. Its holder may change states and add to the outbox, until
+-- its transaction ends.
 CREATE OR REPLACE FUNCTION cicada_holds_alerts() RETURNS boolean LANGUAGE sql AS $$
     SELECT pg_try_advisory_xact_lock(hashtext('cicada alerts'), 0)
 $$;
@@ -54,7 +55,8 @@ BEGIN
     );
 END $$;
 
--- A pager keeps one incident for each subject, whichever fleet sent it, so the subject has the mark.
+-- Adds an alert about this state to the outbox. A pager keeps one incident for each subject,
+-- whichever fleet sent it, so the subject includes the database's mark.
 CREATE OR REPLACE FUNCTION cicada_post_alert(state alert_states, in_phase text) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -68,7 +70,8 @@ DECLARE
     concerned text[] := ARRAY[state.schedule_id];
 BEGIN
     IF state.schedule_id = '' THEN
-        -- Whoever heard of the silence hears of its end, though the schedules have moved since.
+        -- The channels that heard of a node's silence also hear of its end, even if its schedules
+        -- have moved since.
         concerned := coalesce(
             (
                 SELECT schedule_ids FROM alerts
@@ -98,7 +101,8 @@ LANGUAGE sql IMMUTABLE AS $$
     SELECT interval '1 hour' * CASE tellings WHEN 1 THEN 1 WHEN 2 THEN 4 ELSE 12 END
 $$;
 
--- Says what is due to be said of a state, or puts that off to the end of its mute.
+-- Posts the alert that a state is due for. If the state is muted, that is put off until the mute
+-- ends.
 CREATE OR REPLACE FUNCTION cicada_tell(state alert_states) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     mute_end timestamptz := cicada_muted_until(state);
@@ -115,7 +119,8 @@ BEGIN
     END);
     UPDATE alert_states SET
         tellings = tellings + 1, told_at = now(), is_closed = recovered_at IS NOT NULL,
-        -- These last by themselves. The others earn a reminder by happening again.
+        -- These three troubles go on by themselves, so they get reminders. The others get one only
+        -- by happening again.
         tell_at = CASE WHEN recovered_at IS NULL AND topic IN ('node_silent', 'invalid', 'slow')
             THEN now() + cicada_reminder_gap(tellings + 1)
         END
@@ -150,7 +155,7 @@ BEGIN
     IF state.tell_at <= now() THEN
         PERFORM cicada_tell(state);
     ELSIF is_new_cause AND cicada_muted_until(state) IS NULL THEN
-        -- For the channels that wanted none of its earlier causes.
+        -- This is for the channels whose filters matched none of the earlier causes.
         PERFORM cicada_post_alert(state, 'changed');
     END IF;
 END $$;
@@ -163,9 +168,10 @@ DECLARE
 BEGIN
     UPDATE alert_states SET
         recovered_at = now(), detail = why, run_id = coalesce(run, run_id), returncode = NULL,
-        -- What keeps relapsing has to stay well for a while, or it would never be quiet.
+        -- A schedule that keeps failing again must stay well for a while before its recovery is
+        -- told, or it would alert without end.
         tell_at = now() + CASE WHEN relapses >= 2 THEN interval '10 min' ELSE '0' END,
-        -- It came and went within a mute.
+        -- Nobody was told of a trouble that began and ended within a mute.
         is_closed = tellings = 0
     WHERE (schedule_id, slot, topic) = (schedule, in_slot, about) AND recovered_at IS NULL
     RETURNING * INTO state;
@@ -177,14 +183,16 @@ BEGIN
     END IF;
 END $$;
 
--- Wise's agent never checks in.
+-- The enabled nodes that have stopped making passes. Wise's agent never checks in, so its nodes are
+-- left out.
 CREATE OR REPLACE FUNCTION cicada_silent_nodes() RETURNS TABLE (node integer, seen_at timestamptz)
 LANGUAGE sql STABLE AS $$
     SELECT server_id, last_seen FROM agents JOIN servers USING (server_id)
     WHERE is_enabled = 1 AND NOT is_wise AND last_seen < now() - cicada_silence()
 $$;
 
--- True if the node is silent. Its one alert stands for all that is lost or missed there.
+-- Raises the alert for a node if it is silent, and returns whether it is. That one alert stands for
+-- all the runs that are lost or missed there.
 CREATE OR REPLACE FUNCTION cicada_note_silence(id integer) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     last_pass timestamptz := (SELECT seen_at FROM cicada_silent_nodes() WHERE node = id);
@@ -275,7 +283,8 @@ BEGIN
         OR EXISTS (SELECT FROM alert_states WHERE tell_at <= now());
 END $$;
 
--- A bounded amount of work, since the agent that does it has jobs to start.
+-- Turns signals into states, and posts the alerts that are due. It does a bounded amount of work,
+-- since the agent that calls it has jobs to start.
 CREATE OR REPLACE FUNCTION cicada_take_alert_news() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     signal alert_signals;

@@ -8,7 +8,7 @@ BEGIN
             OFFSET 0
         ) LIMIT 50
     ) unreported;
-    -- What has somebody to run it, or needs no node, and still nobody claims.
+    -- Ticks that are long overdue, although their node is alive or they are tasks and need no node.
     PERFORM cicada_note_trouble(schedule_id, slot, 'missed', server_id, format(
         'It was due at %s UTC, and nothing has claimed it',
         date_trunc('second', due_at AT TIME ZONE 'UTC')
@@ -17,14 +17,14 @@ BEGIN
         SELECT c.* FROM (
             SELECT own.* FROM agents a JOIN servers v USING (server_id), LATERAL (
                 SELECT * FROM schedule_cursors
-                WHERE server_id = a.server_id AND due_at > '-infinity'
+                WHERE server_id = a.server_id AND due_at > cicada_edited_mark()
                     AND due_at < a.last_seen - interval '5 min'
                 OFFSET 0
             ) own
             WHERE v.is_enabled = 1 AND NOT v.is_wise AND a.last_seen > now() - cicada_silence()
             UNION ALL
             SELECT * FROM schedule_cursors
-            WHERE task_type IS NOT NULL AND due_at > '-infinity'
+            WHERE task_type IS NOT NULL AND due_at > cicada_edited_mark()
                 AND due_at < now() - interval '5 min'
         ) c JOIN schedules s USING (schedule_id)
         WHERE NOT c.holds_back AND c.problem IS NULL AND s.is_enabled <> 0
@@ -95,7 +95,8 @@ BEGIN
     WHERE why IS NOT NULL;
 END $$;
 
--- Also where nobody has a channel, so that nothing grows for ever.
+-- Deletes old alerts and their bookkeeping. It runs in fleets with no channel too, so that nothing
+-- grows for ever.
 CREATE OR REPLACE FUNCTION cicada_tidy_alerts() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     sender record;
@@ -137,6 +138,5 @@ EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
     RETURN NULL;  -- Somebody's lock on an alert must not stop the watch on leases.
 END $$;
 
-DROP TRIGGER IF EXISTS watch_for_alerts ON fleet_watch;
 CREATE TRIGGER watch_for_alerts AFTER UPDATE ON fleet_watch
     FOR EACH ROW EXECUTE FUNCTION cicada_watch_for_alerts();

@@ -9,18 +9,20 @@ CREATE OR REPLACE FUNCTION cicada_actor() RETURNS text LANGUAGE sql STABLE AS $$
     SELECT coalesce(nullif(current_setting('cicada.actor', true), ''), cicada_role())
 $$;
 
--- The columns that agents write. A server's zone is whatever its node last reported.
+-- The columns that agents write, whose changes are not edits. A server's zone is among them, since
+-- it is whatever its node last reported.
 CREATE OR REPLACE FUNCTION cicada_bookkeeping(relation name) RETURNS text[]
 LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE relation
         WHEN 'servers' THEN ARRAY['auto_update_time', 'timezone', 'is_wise']
         ELSE ARRAY[
-            'auto_update_time', 'is_running', 'adhoc_execute', 'adhoc_parameters', 'abort_running'
+            {{bookkeeping_names}}
         ]
     END
 $$;
 
--- One statement for all the rows that came or went. The settings give each value one spelling.
+-- Records all the rows that a statement inserted or deleted. The two settings make the JSON spell
+-- times and durations the same way for every client.
 CREATE OR REPLACE FUNCTION cicada_record_rows() RETURNS trigger LANGUAGE plpgsql
 SET timezone = 'UTC' SET intervalstyle = 'postgres' AS $$
 BEGIN
@@ -54,8 +56,8 @@ BEGIN
     RETURN NULL;
 END $$;
 
--- Routines are replaced after every migration, so these cover a column from the moment it is
--- added. An agent's statements name none of the columns, and so cost nothing here.
+-- Routines are replaced after every migration, so these triggers cover a column from the moment it
+-- is added. An agent's statements name none of these columns, and so fire no trigger.
 DO $$
 DECLARE
     target record;
@@ -68,29 +70,22 @@ BEGIN
         GROUP BY relation, key
     LOOP
         EXECUTE format($triggers$
-            DROP TRIGGER IF EXISTS record_creation ON %1$I;
             CREATE TRIGGER record_creation AFTER INSERT ON %1$I REFERENCING NEW TABLE AS affected
                 EXECUTE FUNCTION cicada_record_rows(%2$L);
-            DROP TRIGGER IF EXISTS record_deletion ON %1$I;
             CREATE TRIGGER record_deletion AFTER DELETE ON %1$I REFERENCING OLD TABLE AS affected
                 EXECUTE FUNCTION cicada_record_rows(%2$L);
-            DROP TRIGGER IF EXISTS record_truncation ON %1$I;
             CREATE TRIGGER record_truncation BEFORE TRUNCATE ON %1$I
                 EXECUTE FUNCTION cicada_record_rows(%2$L);
-            DROP TRIGGER IF EXISTS record_edit ON %1$I;
             CREATE TRIGGER record_edit AFTER UPDATE OF %3$s ON %1$I
                 FOR EACH ROW EXECUTE FUNCTION cicada_record_edit('changed');
         $triggers$, target.relation, target.key, target.columns);
     END LOOP;
 END $$;
 
--- People raise these, and agents only lower them.
-DROP TRIGGER IF EXISTS record_request ON schedules;
-CREATE TRIGGER record_request AFTER UPDATE OF adhoc_execute, adhoc_parameters, abort_running
+-- People raise these requests, and agents only lower them, so only the raising is recorded.
+CREATE TRIGGER record_request AFTER UPDATE OF {{request_columns}}
     ON schedules FOR EACH ROW WHEN (
-        NEW.adhoc_execute > OLD.adhoc_execute OR NEW.abort_running > OLD.abort_running
-        OR NEW.adhoc_parameters IS NOT NULL
-            AND NEW.adhoc_parameters IS DISTINCT FROM OLD.adhoc_parameters
+        {{is_request_raised}}
     )
     EXECUTE FUNCTION cicada_record_edit('requested');
 

@@ -1,8 +1,8 @@
 -- Deleting old history, a short batch at a time. It skips whatever is locked, and locks nothing
 -- that a claim needs.
 
--- A run that still has its slot, one that a join is about to ask after, or its schedule's latest,
--- or the latest that has ended.
+-- Whether a run is kept whatever its age: it still has its slot, a dependant with several upstreams
+-- is about to look for it, or no later run of its schedule has ended.
 CREATE OR REPLACE FUNCTION cicada_is_kept(id varchar) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN EXISTS (SELECT FROM active_runs WHERE run_id = id) OR EXISTS (
@@ -20,7 +20,8 @@ BEGIN
     );
 END $$;
 
--- One batch of one subject, from after `reached`. Returns where it ended: `cutoff` if it is done.
+-- Deletes one batch of one subject, from after `reached`. Returns how far it came, which is
+-- `cutoff` when nothing is left.
 CREATE OR REPLACE FUNCTION cicada_sweep(subject text, reached timestamptz, cutoff timestamptz)
 RETURNS timestamptz LANGUAGE plpgsql AS $$
 DECLARE
@@ -117,7 +118,8 @@ BEGIN
         RETURN false;
     END IF;
     cutoff := now() - make_interval(secs => (ages ->> sweep.subject)::double precision);
-    -- Once a day it begins again, for what it had to keep and what was uploaded late.
+    -- Once a day the sweep starts from the beginning, to find the rows that it had to keep and
+    -- those that were uploaded late.
     IF sweep.began_at < now() - interval '1 day' THEN
         sweep.reached := '-infinity';
         sweep.began_at := now();

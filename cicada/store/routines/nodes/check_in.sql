@@ -1,4 +1,4 @@
--- An agent's standing with the database.
+-- How an agent tells the database who it is, and that it is alive.
 
 -- The start of a new boot is the tick of the node's @reboot schedules.
 CREATE OR REPLACE FUNCTION cicada_note_boot(node integer, boot text, uptime double precision)
@@ -12,17 +12,18 @@ BEGIN
         booted_at = CASE WHEN began <= greatest(last_seen, booted_at) THEN now() ELSE began END
     WHERE server_id = node AND boot_id IS DISTINCT FROM boot;
     IF FOUND THEN
-        UPDATE schedule_cursors SET due_at = '-infinity', revision = DEFAULT
+        UPDATE schedule_cursors SET due_at = cicada_edited_mark(), revision = DEFAULT
         WHERE (schedule_id, slot) IN (
             SELECT schedule_id, slot FROM schedule_cursors
             WHERE server_id = node AND due_at IS NULL AND ticks_from IS NOT NULL
-            FOR NO KEY UPDATE SKIP LOCKED  -- Whoever edits one marks it too.
+            -- A locked cursor is being edited, and the edit marks it anyway.
+            FOR NO KEY UPDATE SKIP LOCKED
         );
     END IF;
 END $$;
 
--- Finds the node, and notes that it is alive. The first machine to come takes a node that was
--- made by SQL. No row: it is not registered.
+-- Finds the node by its hostname, and records that it is alive. A node that was made by plain SQL
+-- belongs to the first machine that checks in. Returns no row if the node is not registered.
 CREATE OR REPLACE FUNCTION cicada_check_in(
     name text, key text, only_exec boolean, zone text, release text, boot text,
     uptime double precision
@@ -53,6 +54,8 @@ BEGIN
     RETURN NEXT;
 END $$;
 
+-- Records why the node can't write to its state folder, or with null that it can again. A node in
+-- trouble opens the pool runs that were dealt to it to the other members.
 CREATE OR REPLACE FUNCTION cicada_note_folder_trouble(node integer, key text, trouble text)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -74,8 +77,8 @@ BEGIN
     END LOOP;
 END $$;
 
--- False for a machine that has been replaced. It also puts one node's claims and starts in line,
--- and makes a replacement wait for them.
+-- Whether this machine still holds the node, which is false once it has been replaced. The lock
+-- makes one node's claims and starts take turns, and makes a replacement wait for them.
 CREATE OR REPLACE FUNCTION cicada_holds_node(node integer, key text) RETURNS boolean
 LANGUAGE plpgsql AS $$
 BEGIN

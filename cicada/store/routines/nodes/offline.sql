@@ -1,6 +1,6 @@
 -- `run_offline`: what a node keeps a copy of, and what it did with that copy.
 
--- Changes whenever the node's copy would.
+-- A value that changes whenever the node's offline copy is out of date.
 CREATE OR REPLACE FUNCTION cicada_offline_stamp(node integer) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
@@ -10,7 +10,7 @@ BEGIN
     );
 END $$;
 
--- It was moved here while it ran.
+-- Whether the schedule has a run going on another node, as it has if it was moved during that run.
 CREATE OR REPLACE FUNCTION cicada_is_taken_elsewhere(schedule varchar, node integer) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
@@ -37,7 +37,8 @@ BEGIN
     );
 END $$;
 
--- The node has dropped its copy of these, or a person says that it is gone. Moves take effect.
+-- Lets these schedules leave the node, which has dropped its offline copy of them, or which a
+-- person says is gone. Moves that were waiting for that take effect.
 CREATE OR REPLACE FUNCTION cicada_release_offline(node integer, schedule_ids varchar[])
 RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
@@ -51,13 +52,14 @@ BEGIN
         UPDATE schedule_cursors SET offline_on = NULL, seed = DEFAULT
         WHERE schedule_id = schedule.schedule_id AND slot = 0 AND offline_on = node;
         CONTINUE WHEN NOT FOUND;
-        PERFORM cicada_place(schedule, schedule);
+        PERFORM cicada_retarget(schedule, schedule);
         has_released := true;
     END LOOP;
     RETURN has_released;
 END $$;
 
--- A claim whose answer was lost may have skipped ticks that the node then ran by itself.
+-- The skipped ranges that hold any of these ticks. A claim whose answer was lost may have skipped
+-- ticks that the node then ran offline.
 CREATE OR REPLACE FUNCTION cicada_skips_over(schedule varchar, ticks timestamptz[])
 RETURNS SETOF skipped_ticks LANGUAGE sql STABLE AS $$
     SELECT DISTINCT ON (skip_id) skip.* FROM unnest(ticks) AS tick CROSS JOIN LATERAL (
@@ -68,9 +70,10 @@ RETURNS SETOF skipped_ticks LANGUAGE sql STABLE AS $$
     WHERE last_tick >= tick
 $$;
 
--- Accounts for what the node did with one schedule's ticks while it was on its own. A skip that
--- holds one of `runs` is removed, and `skips` has what is left of it. `revision` is that of the
--- cursor that they were worked out from. False if it has changed, or is locked.
+-- Accounts for what the node did with one schedule's ticks while it was offline. A skipped range
+-- that holds one of `runs` is removed, and `skips` has what is left of it. `read_revision` is the
+-- revision of the cursor that all this was worked out from. Returns false if the cursor has changed
+-- since, or is locked.
 CREATE OR REPLACE FUNCTION cicada_upload(
     node integer, key text, schedule varchar, read_revision bigint, reached timestamptz,
     skips json, runs json
@@ -88,7 +91,7 @@ BEGIN
         IF NOT FOUND THEN
             RETURN false;
         END IF;
-        -- On its own, the node could only estimate the instant that is this boot's tick.
+        -- While offline, the node could only estimate the instant of this boot's tick.
         reached := greatest(reached, (
             SELECT date_trunc('second', a.booted_at) + interval '1 s' FROM agents a, schedules s
             WHERE a.server_id = node AND s.schedule_id = schedule AND s.interval_mask ILIKE '%@reboot%'
@@ -100,7 +103,7 @@ BEGIN
         END);
         UPDATE schedule_cursors SET
             last_tick = reached, ran_early = cicada_after(ran_early || ran, reached),
-            next_tick = NULL, due_at = '-infinity', revision = DEFAULT
+            next_tick = NULL, due_at = cicada_edited_mark(), revision = DEFAULT
         WHERE schedule_id = schedule AND slot = 0;
         DELETE FROM skipped_ticks WHERE skip_id = ANY (ARRAY(
             SELECT skip_id
@@ -111,7 +114,8 @@ BEGIN
             first timestamptz, last timestamptz, tick_count bigint, reason text, previous timestamptz
         );
     ELSIF read_revision IS NULL THEN
-        -- Its schedule was deleted or moved meanwhile. Should the id come back, these ticks have run.
+        -- The schedule was deleted or moved meanwhile. If its id comes back, these ticks must not
+        -- run again.
         PERFORM cicada_retire(schedule, max(tick), NULL, NULL) FROM unnest(ran) AS tick;
     END IF;
     PERFORM cicada_readopt(node, runs);

@@ -1,13 +1,7 @@
 -- What an agent reads each round. The work follows what is due or active on its node, not the
 -- number of schedules.
 
-CREATE OR REPLACE FUNCTION cicada_listen(node integer) RETURNS boolean LANGUAGE plpgsql AS $$
-BEGIN
-    EXECUTE format('LISTEN %I', 'cicada_' || node);
-    RETURN true;
-END $$;
-
--- What a plan is made from.
+-- Each cursor with its schedule's definition: all that `plan_ticks` needs to know.
 CREATE OR REPLACE VIEW cursor_readings AS
 SELECT schedule_id, slot, server_id, pool, offline_on, due_at, stay_seconds, grace_minute,
     holds_back, (
@@ -28,36 +22,6 @@ RETURNS SETOF cursor_readings LANGUAGE sql STABLE AS $$
     SELECT c.* FROM json_to_recordset(pools) AS given (pool text[])
     JOIN cursor_readings c ON c.pool = given.pool WHERE pools IS NOT NULL
 $$;
-
--- Sorts a node's pools by whether it is to read what is due in them. It reads those that are `open`.
--- If every member read a pool in which much is due, the work would grow with members times ticks.
--- So it must first become the reader of a `crowded` one, and leaves alone one that has another
--- reader, who may deal it some runs. It looks again by `next_look_at`.
-CREATE OR REPLACE FUNCTION cicada_sort_pools(
-    node integer, node_tags text[], is_unfit boolean,
-    OUT open json, OUT crowded json, OUT is_busy boolean, OUT next_look_at timestamptz
-) LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    SELECT json_agg(p) FILTER (WHERE NOT is_crowded OR reader.server_id = node),
-        json_agg(p) FILTER (WHERE is_crowded AND reader.server_id IS NULL),
-        bool_or(is_crowded AND reader.server_id IS DISTINCT FROM node),
-        min(least(next_due_at, CASE
-            WHEN is_crowded THEN coalesce(reader.reads_until, now() + interval '0.1 s')
-        END))
-    INTO open, crowded, is_busy, next_look_at
-    FROM (SELECT cicada_pools_within(node_tags, false)) AS p (pool)
-    CROSS JOIN LATERAL (
-        SELECT EXISTS (
-            SELECT FROM schedule_cursors WHERE pool = p.pool AND due_at <= now() OFFSET 19
-        ) AS is_crowded, (
-            SELECT due_at FROM schedule_cursors WHERE pool = p.pool AND due_at > now()
-            ORDER BY due_at LIMIT 1
-        ) AS next_due_at
-        OFFSET 0
-    ) facts
-    LEFT JOIN pool_readers reader ON reader.pool = p.pool AND reader.reads_until > now()
-    WHERE NOT (is_unfit AND cicada_has_fit_member(p.pool));
-END $$;
 
 CREATE OR REPLACE FUNCTION cicada_has_tick_waiting(schedule varchar, in_slot integer)
 RETURNS boolean LANGUAGE plpgsql STABLE AS $$
@@ -116,7 +80,7 @@ BEGIN
             WHERE grace_minute = minute AND (due_at <= now()) IS NOT TRUE
         ) c
         WHERE NOT only_exec
-            AND NOT (c.holds_back AND c.due_at > '-infinity' AND cicada_has_tick_waiting(c.schedule_id, c.slot))
+            AND NOT (c.holds_back AND c.due_at > cicada_edited_mark() AND cicada_has_tick_waiting(c.schedule_id, c.slot))
     ), head AS (
         SELECT c.*, s.is_async FROM candidates c, LATERAL (
             SELECT is_async, schedule_order FROM schedules WHERE schedule_id = c.schedule_id OFFSET 0
@@ -125,8 +89,9 @@ BEGIN
         ORDER BY schedule_order, is_async DESC, schedule_id
         LIMIT (SELECT least(count(*) / divisor, most_due) FROM candidates)
     ), verdict AS (
-        -- Of a burst, a first part gives the keeper work while the rest is read and claimed.
-        -- Sync schedules stay together if they can, since those of one claim make one chain.
+        -- In a burst only a first part is read, so that the keeper has work while the rest is read
+        -- and claimed. A part that has sync schedules is avoided if possible, since only those that
+        -- are claimed together form one chain.
         SELECT bool_and(is_async <> 0) IS TRUE OR (SELECT count(*) > most_due FROM candidates) AS is_part
         FROM head
     )
@@ -161,7 +126,8 @@ BEGIN
             AND (with_launched OR NOT is_launched OR stop_cause IS NOT NULL OR is_lost)
     ) going;
 
-    -- What could start now is left out: if it has not, it is locked, and need not be waited for.
+    -- Runs that could start now are left out. One that has not started is locked by somebody, and
+    -- the agent need not stay for it.
     IF NOT has_startable THEN
         SELECT * INTO has_waiting, next_start_at FROM cicada_look_ahead(node, only_exec);
     END IF;

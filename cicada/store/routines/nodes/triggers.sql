@@ -1,42 +1,13 @@
--- What follows from a change to a server or to the log.
-
-CREATE OR REPLACE FUNCTION cicada_stamp() RETURNS trigger LANGUAGE plpgsql AS $$
-BEGIN
-    NEW.auto_update_time := now();
-    RETURN NEW;
-END $$;
-
-DROP TRIGGER IF EXISTS stamp ON servers;
-CREATE TRIGGER stamp BEFORE UPDATE ON servers FOR EACH ROW EXECUTE FUNCTION cicada_stamp();
-DROP TRIGGER IF EXISTS stamp ON schedules;
-CREATE TRIGGER stamp BEFORE UPDATE ON schedules FOR EACH ROW EXECUTE FUNCTION cicada_stamp();
-DROP TRIGGER IF EXISTS stamp ON schedule_log;
-CREATE TRIGGER stamp BEFORE UPDATE ON schedule_log FOR EACH ROW EXECUTE FUNCTION cicada_stamp();
-
--- For SQL that writes only the columns of Wise's Cicada.
-CREATE OR REPLACE FUNCTION cicada_derive_status() RETURNS trigger LANGUAGE plpgsql AS $$
-BEGIN
-    NEW.status := CASE
-        WHEN NEW.returncode = 0 THEN 'succeeded'
-        WHEN NEW.error_detail = 'Cicada abort_running' THEN 'aborted'
-        ELSE 'failed'
-    END;
-    RETURN NEW;
-END $$;
-
-DROP TRIGGER IF EXISTS derive_status ON schedule_log;
-CREATE TRIGGER derive_status BEFORE INSERT OR UPDATE ON schedule_log
-    FOR EACH ROW WHEN (NEW.status = 'running' AND NEW.end_time IS NOT NULL)
-    EXECUTE FUNCTION cicada_derive_status();
+-- What follows from a change to a server.
 
 CREATE OR REPLACE FUNCTION cicada_server_edited() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    -- Before its first zone is known, no agent has read the server's masks in another.
+    -- An old zone of null needs nothing here: no agent has read the server's masks yet.
     IF NEW.timezone <> OLD.timezone THEN
         PERFORM cicada_retime(s, OLD.timezone, s)
         FROM schedules s WHERE server_id = NEW.server_id AND timezone IS NULL;
     END IF;
-    UPDATE schedule_cursors SET due_at = '-infinity', revision = DEFAULT
+    UPDATE schedule_cursors SET due_at = cicada_edited_mark(), revision = DEFAULT
     WHERE server_id = NEW.server_id;
     IF NEW.is_enabled <> 1 THEN
         UPDATE active_runs SET server_id = NULL, open_at = now()
@@ -54,7 +25,6 @@ BEGIN
     RETURN NULL;
 END $$;
 
-DROP TRIGGER IF EXISTS edited ON servers;
 CREATE TRIGGER edited AFTER UPDATE ON servers
     FOR EACH ROW
     WHEN (
@@ -63,18 +33,29 @@ CREATE TRIGGER edited AFTER UPDATE ON servers
     )
     EXECUTE FUNCTION cicada_server_edited();
 
--- SQL_ASCII stores any bytes. A row that is not UTF-8 would fail the whole of its node's poll.
-CREATE OR REPLACE FUNCTION cicada_require_utf8() RETURNS trigger LANGUAGE plpgsql AS $$
+-- Brings the run_on=all schedules into step with a node that has joined or left their pools.
+CREATE OR REPLACE FUNCTION cicada_tags_changed() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM convert_from(convert_to(NEW::text, 'SQL_ASCII'), 'UTF8');
-    RETURN NEW;
+    PERFORM cicada_retarget(s, s) FROM schedules s
+    WHERE s.server_id IS NULL AND s.run_on = 'all'
+        AND (s.server_tags <@ NEW.tags) IS DISTINCT FROM (s.server_tags <@ OLD.tags);
+    IF TG_OP = 'DELETE' THEN
+        PERFORM cicada_show_lost(run_id, 'Its node was deleted. The job may still be running')
+        FROM active_runs
+        WHERE server_id = OLD.server_id AND started_at IS NOT NULL AND lease_until IS NULL;
+        -- Every tick is accounted for: the rest of the pool records those that it left overdue.
+        DELETE FROM schedule_cursors
+        WHERE server_id = OLD.server_id AND slot <> 0 AND superseded = '[]';
+        UPDATE schedule_cursors c SET server_id = NULL, pool = coalesce(s.server_tags, OLD.tags)
+        FROM schedules s
+        WHERE c.server_id = OLD.server_id AND slot <> 0 AND s.schedule_id = c.schedule_id;
+        PERFORM cicada_release_offline(
+            OLD.server_id,
+            ARRAY(SELECT schedule_id FROM schedule_cursors WHERE offline_on = OLD.server_id)
+        );
+    END IF;
+    RETURN NULL;
 END $$;
 
-DO $$
-BEGIN
-    DROP TRIGGER IF EXISTS require_utf8 ON schedules;
-    IF getdatabaseencoding() = 'SQL_ASCII' THEN
-        CREATE TRIGGER require_utf8 BEFORE INSERT OR UPDATE ON schedules
-            FOR EACH ROW EXECUTE FUNCTION cicada_require_utf8();
-    END IF;
-END $$;
+CREATE TRIGGER tags_changed AFTER INSERT OR DELETE OR UPDATE OF tags ON servers
+    FOR EACH ROW EXECUTE FUNCTION cicada_tags_changed();

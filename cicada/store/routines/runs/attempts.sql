@@ -1,12 +1,14 @@
 -- Further attempts at a tick: those that its schedule asks for, and those that a person does.
 
--- Derived, so that whoever follows a run can find its retry.
+-- The id of a run's next attempt is derived from its own, so that whoever follows a run can find
+-- its retry.
 CREATE OR REPLACE FUNCTION cicada_next_attempt_id(run_id varchar) RETURNS varchar
 LANGUAGE sql IMMUTABLE AS $$
     SELECT md5(run_id)::uuid::varchar
 $$;
 
--- A run that was given up for lost, and not tried again, has succeeded after all.
+-- Tells the dependants of a run that was given up for lost, was not tried again, and has succeeded
+-- after all.
 CREATE OR REPLACE FUNCTION cicada_tell_of_late_success(id varchar) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -61,11 +63,12 @@ BEGIN
                 WHEN again_after IS NOT NULL THEN clock_timestamp() + again_after
                 WHEN is_retry
                     THEN clock_timestamp() + make_interval(secs => cicada_seconds(s.retry_wait))
-                -- No overlap: without its own node's word, it is dead only when its lease is over.
+                -- No overlap: unless its own node saw it die, the run is surely dead only when its
+                -- lease is over.
                 WHEN NOT is_seen_dead THEN run.lease_until
                 ELSE now()
             END
-        FROM schedules s, cicada_places(run.schedule_id) c
+        FROM schedules s, cicada_targets(run.schedule_id) c
         WHERE s.schedule_id = run.schedule_id AND c.slot = run.slot
             AND (s.is_enabled <> 0 OR run.origin <> 'tick')
             AND NOT cicada_is_known(cicada_next_attempt_id(id))
@@ -83,54 +86,55 @@ BEGIN
     RETURN run.schedule_id;
 END $$;
 
--- Enters past ticks again, each as its next attempt, but for those that are waiting or running.
--- A null tick stands for an adhoc run. With run_on=all, `only_node` picks one node's.
--- The caller has locked the schedule.
+-- Enters past ticks again, each as its next attempt, unless the tick is waiting or running already.
+-- A null tick stands for an adhoc run. With run_on=all, `only_node` limits this to one node. The
+-- caller has locked the schedule.
 CREATE OR REPLACE FUNCTION cicada_redo(
     schedule varchar, ticks timestamptz[], own_parameters varchar, only_node integer DEFAULT NULL
 ) RETURNS SETOF varchar LANGUAGE plpgsql AS $$
 DECLARE
-    place record;
+    target record;
 BEGIN
-    FOR place IN
-        SELECT * FROM cicada_places(schedule) WHERE slot IN (0, coalesce(only_node, slot))
+    FOR target IN
+        SELECT * FROM cicada_targets(schedule) WHERE slot IN (0, coalesce(only_node, slot))
     LOOP
         RETURN QUERY
             INSERT INTO active_runs
                 (schedule_id, slot, server_id, pool, origin, scheduled_for, attempt, adhoc_parameters)
-            SELECT schedule, place.slot, place.server_id, place.pool, 'redo', tick,
+            SELECT schedule, target.slot, target.server_id, target.pool, 'redo', tick,
                 1 + coalesce((
                     SELECT max(attempt) FROM schedule_log
                     WHERE schedule_id = schedule AND scheduled_for = tick
-                        AND place.slot IN (0, server_id)
+                        AND target.slot IN (0, server_id)
                 ), 0),
                 own_parameters
             FROM (SELECT DISTINCT unnest(ticks)) AS asked (tick)
-            WHERE NOT EXISTS (SELECT FROM cicada_attempts_at(schedule, place.slot, tick) OFFSET 0)
+            WHERE NOT EXISTS (SELECT FROM cicada_attempts_at(schedule, target.slot, tick) OFFSET 0)
             ORDER BY tick
             RETURNING run_id;
     END LOOP;
     PERFORM cicada_wake_for(schedule);
 END $$;
 
--- An adhoc run wherever the schedule runs: with run_on=all, one on each enabled node.
+-- Enters an adhoc run for each of the schedule's targets, and returns their ids.
 CREATE OR REPLACE FUNCTION cicada_request(schedule varchar, own_parameters varchar)
 RETURNS SETOF varchar LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY
         INSERT INTO active_runs (schedule_id, slot, server_id, pool, origin, adhoc_parameters)
         SELECT schedule, slot, server_id, pool, 'request', own_parameters
-        FROM cicada_places(schedule)
+        FROM cicada_targets(schedule)
         RETURNING run_id;
     PERFORM cicada_wake_for(schedule);
 END $$;
 
--- A run on this node, now or not at all. Returns null, or why not: 'unknown', 'running', 'offline'.
+-- Enters a run of `exec_schedule`, which starts on this node now or not at all. Returns null, or
+-- why it can't start: 'unknown', 'running' or 'offline'.
 CREATE OR REPLACE FUNCTION cicada_request_exec(id varchar, schedule varchar, node integer)
 RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     may_overlap boolean;
-    in_slot integer := coalesce((SELECT slot FROM cicada_places(schedule) WHERE slot = node), 0);
+    in_slot integer := coalesce((SELECT slot FROM cicada_targets(schedule) WHERE slot = node), 0);
 BEGIN
     SELECT overlap = 'allow' INTO may_overlap FROM schedules WHERE schedule_id = schedule
     FOR NO KEY UPDATE;

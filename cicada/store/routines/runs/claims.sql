@@ -1,7 +1,8 @@
 -- From ticks and requests to waiting runs. A null `node` stands for a worker.
 
--- A tick has found the schedule's last run going, or waiting. `policy` is the schedule's overlap,
--- or 'wait' for a tick that is to be caught up. True if the tick is to wait its turn.
+-- Decides about a tick that finds its schedule's last run still going or waiting. `policy` is the
+-- schedule's overlap, or 'wait' for a tick that is being caught up. Returns true if the tick is to
+-- wait its turn, and false if it is skipped.
 CREATE OR REPLACE FUNCTION cicada_admits(schedule varchar, in_slot integer, policy text)
 RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
@@ -22,7 +23,7 @@ BEGIN
         ));
         RETURN true;
     END IF;
-    -- With 'skip' too, one tick may wait for a past one that a person has asked for again.
+    -- Even with 'skip', one tick may wait behind a past tick that a person has asked to run again.
     RETURN policy IN ('wait', 'allow') OR NOT EXISTS (
         SELECT FROM cicada_runs_against(schedule, 'tick', in_slot) WHERE attempt = 1 OR policy = 'skip'
         UNION ALL
@@ -44,8 +45,9 @@ BEGIN
     );
 END $$;
 
--- A run whose id is derived can be told of by its node before it is entered: when a failover or a
--- restored backup has taken the database back.
+-- Whether the database has this run already. A run whose id is derived from its tick can be
+-- reported by its node before it is claimed, if a failover or a restore has taken the database back
+-- in time.
 CREATE OR REPLACE FUNCTION cicada_is_known(id varchar) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN EXISTS (SELECT FROM schedule_log WHERE schedule_log_id = id)
@@ -56,16 +58,6 @@ CREATE OR REPLACE FUNCTION cicada_starts_early(schedule varchar) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN EXISTS (SELECT FROM schedules WHERE schedule_id = schedule AND first_run_at IS NOT NULL);
-END $$;
-
--- In order, and null for none.
-CREATE OR REPLACE FUNCTION cicada_after(ticks timestamptz[], passed timestamptz)
-RETURNS timestamptz[] LANGUAGE plpgsql IMMUTABLE AS $$
-BEGIN
-    RETURN (
-        SELECT array_agg(DISTINCT tick ORDER BY tick) FROM unnest(ticks) AS tick
-        WHERE tick > coalesce(passed, '-infinity')
-    );
 END $$;
 
 -- No tick starts twice, and every tick is accounted for: a cursor moves only from the revision
@@ -122,7 +114,8 @@ BEGIN
         )
         SELECT coalesce(run_id, gen_random_uuid()::varchar), schedule_id, slot, node, pool,
             task_type, start_order,
-            -- Well before the next tick, so that a node that has died costs none.
+            -- The run opens to its whole pool well before the next tick, so that no tick is lost if
+            -- it was dealt to a node that has died.
             now() + least(interval '10 s', (due_at - now()) / 3),
             'tick', tick, CASE WHEN NOT is_async THEN new_chain END
         FROM moved
@@ -194,7 +187,8 @@ RETURNS TABLE (schedule_id varchar, is_async smallint) LANGUAGE sql STABLE AS $$
         )
 $$;
 
--- Every node sees a pool's flag, and only one is to enter its run.
+-- Every node of a pool sees its adhoc_execute flag. This is true for the one that is to enter the
+-- run.
 CREATE OR REPLACE FUNCTION cicada_holds_flag(schedule varchar) RETURNS boolean
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -206,7 +200,8 @@ BEGIN
     );
 END $$;
 
--- With run_on=all no one start serves the flag, so it becomes a request on each node at once.
+-- With run_on=all, no single start can serve adhoc_execute. So the flag is lowered at once, and
+-- becomes a requested run on each node.
 CREATE OR REPLACE FUNCTION cicada_spread_flags() RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     flagged record;
@@ -246,7 +241,7 @@ CREATE OR REPLACE FUNCTION cicada_claim(
     node integer, key text, plans json, whole_chain json, chain_tick timestamptz
 ) RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
-    -- Named after its newest tick, so that a step that is claimed late joins its chain.
+    -- A chain's id comes from its newest tick, so that a step that is claimed late joins it.
     new_chain uuid := coalesce(
         md5(node || ' ' || extract(epoch FROM chain_tick))::uuid, gen_random_uuid()
     );
@@ -264,7 +259,7 @@ BEGIN
     WITH entered AS (
         INSERT INTO active_runs (schedule_id, server_id, pool, origin, chain)
         SELECT f.schedule_id, c.server_id, c.pool, 'flag', CASE WHEN is_async = 0 THEN new_chain END
-        FROM cicada_unserved_flags(node) f CROSS JOIN LATERAL cicada_places(f.schedule_id) c
+        FROM cicada_unserved_flags(node) f CROSS JOIN LATERAL cicada_targets(f.schedule_id) c
         WHERE c.slot = 0 AND (c.pool IS NULL OR cicada_holds_flag(f.schedule_id))
         RETURNING run_id, pool, chain
     )
@@ -273,17 +268,4 @@ BEGIN
     PERFORM cicada_deal_if_many(node, pooled);
     flags := flags + cicada_spread_flags();
     RETURN ticks + flags + cicada_claim_dependants(node, new_chain);
-END $$;
-
--- Makes the node the reader of these pools for a moment, unless another member is.
-CREATE OR REPLACE FUNCTION cicada_become_reader(node integer, pools json) RETURNS void
-LANGUAGE plpgsql AS $$
-BEGIN
-    INSERT INTO pool_readers AS reader (pool, server_id, reads_until)
-    SELECT pool, node, clock_timestamp() + interval '1 s'
-    FROM json_to_recordset(pools) AS (pool text[])
-    -- Whoever holds this lock is becoming the reader, so there is no need to wait for it.
-    WHERE pg_try_advisory_xact_lock('pool_readers'::regclass::integer, hash_array(pool))
-    ON CONFLICT (pool) DO UPDATE SET server_id = node, reads_until = excluded.reads_until
-    WHERE reader.reads_until <= clock_timestamp();
 END $$;

@@ -1,5 +1,5 @@
 -- `run_after`. An upstream's end leaves a note for each dependant, whose own node acts on the
--- notes. So no run's result waits for another schedule's lock, and a join is judged in one place.
+-- notes. So no run's result waits for another schedule's lock, and a join is judged in one target.
 
 CREATE OR REPLACE FUNCTION cicada_refuse_upstream(upstream varchar) RETURNS void
 LANGUAGE plpgsql AS $$
@@ -45,11 +45,9 @@ BEGIN
     RETURN NULL;
 END $$;
 
-DROP TRIGGER IF EXISTS run_after_given ON schedules;
 CREATE TRIGGER run_after_given AFTER INSERT ON schedules
     FOR EACH ROW WHEN (NEW.run_after IS NOT NULL) EXECUTE FUNCTION cicada_run_after_edited();
 
-DROP TRIGGER IF EXISTS run_after_edited ON schedules;
 CREATE TRIGGER run_after_edited AFTER UPDATE OF run_after ON schedules
     FOR EACH ROW WHEN (NEW.run_after IS DISTINCT FROM OLD.run_after)
     EXECUTE FUNCTION cicada_run_after_edited();
@@ -127,14 +125,14 @@ BEGIN
             PERFORM cicada_skip(
                 dependant.schedule_id, slot, server_id, passed_over, passed_over, 1, 'late',
                 (SELECT last_tick FROM skipped_ticks WHERE schedule_id = ANY (ARRAY[dependant.schedule_id])
-                    AND slot = place.slot AND last_tick < passed_over AND last_tick > coalesce((
+                    AND slot = target.slot AND last_tick < passed_over AND last_tick > coalesce((
                         SELECT scheduled_for FROM schedule_log
                         WHERE schedule_id = ANY (ARRAY[dependant.schedule_id])
                         ORDER BY schedule_id DESC, start_time DESC LIMIT 1
                     ), '-infinity')
                     ORDER BY schedule_id DESC, first_tick DESC LIMIT 1)
             )
-            FROM cicada_places(dependant.schedule_id) place
+            FROM cicada_targets(dependant.schedule_id) target
             WHERE passed_over IS NOT NULL AND cardinality(dependant.run_after) = 1;
             CONTINUE WHEN is_overtaken;
         END IF;
@@ -233,7 +231,7 @@ BEGIN
         END;
         IF hindrance IS NOT NULL THEN
             PERFORM cicada_skip(ready.dependant, slot, server_id, tick, tick, 1, hindrance, NULL)
-            FROM cicada_places(ready.dependant), coalesce(ready.newest_tick, now()) AS tick;
+            FROM cicada_targets(ready.dependant), coalesce(ready.newest_tick, now()) AS tick;
         ELSIF ready.action = 'redo' THEN
             PERFORM cicada_redo(ready.dependant, ARRAY[ready.newest_tick], NULL);
         ELSE
@@ -243,7 +241,7 @@ BEGIN
                 SELECT ready.dependant, slot, server_id, pool, 'tick', ready.newest_tick,
                     CASE WHEN schedule.is_async = 0 AND slot = 0 THEN new_chain END,
                     now() + make_interval(secs => cicada_seconds(schedule.delay))
-                FROM cicada_places(ready.dependant)
+                FROM cicada_targets(ready.dependant)
                 RETURNING run_id, pool, chain
             )
             SELECT pooled || array_agg(run_id) INTO pooled FROM entered

@@ -1,7 +1,7 @@
 -- Leases, and runs whose nodes have fallen silent.
 
--- Returns the runs whose leases were not renewed. One that has been taken over is not here to renew.
--- With a null `node`, `key` names a worker.
+-- Renews the leases of these runs, and returns those that it could not renew, such as a run that
+-- has been given up for lost. With a null `node`, `key` names a worker.
 CREATE OR REPLACE FUNCTION cicada_renew(
     node integer, key text, run_ids varchar[], lease double precision
 ) RETURNS varchar[] LANGUAGE plpgsql AS $$
@@ -13,7 +13,7 @@ BEGIN
     END IF;
     WITH renewed AS (
         UPDATE active_runs
-        -- Never shorter: the keeper may not hear of this renewal.
+        -- A lease is never shortened, since the keeper may not hear of this renewal.
         SET lease_until = greatest(lease_until, clock_timestamp() + make_interval(secs => lease))
         WHERE run_id = ANY (ARRAY(
             SELECT run_id FROM active_runs WHERE run_id = ANY (run_ids) FOR UPDATE SKIP LOCKED
@@ -48,7 +48,7 @@ BEGIN
         SET status = 'running', end_time = NULL, returncode = NULL, error_detail = NULL
         WHERE l.status IN ('running', 'lost');
         CONTINUE WHEN NOT FOUND;
-        -- It is a fact and not a claim, so it stands beside whatever else has the slot.
+        -- The job is running already, so it is entered even if another run has the slot.
         INSERT INTO active_runs AS a (
             run_id, schedule_id, slot, server_id, origin, scheduled_for, attempt, started_at,
             boot_id, is_launched, is_exclusive
@@ -66,7 +66,7 @@ BEGIN
     END LOOP;
 END $$;
 
--- What silent nodes and workers were running, and nobody has said so yet.
+-- The runs of silent nodes and workers that have yet to be shown as lost, or to be closed.
 CREATE OR REPLACE FUNCTION cicada_unheard_runs() RETURNS TABLE (run_id varchar)
 LANGUAGE sql STABLE AS $$
     SELECT r.run_id FROM agents a
@@ -98,6 +98,28 @@ CREATE OR REPLACE FUNCTION cicada_lost_runs() RETURNS SETOF varchar LANGUAGE sql
         )
 $$;
 
+-- Frees the slots of runs that are known to be dead, though nobody saw them end.
+CREATE OR REPLACE FUNCTION cicada_close_lost(
+    run_ids varchar[], detail text, is_seen_dead boolean DEFAULT false
+) RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    id varchar;
+    schedule varchar;
+    freed varchar[] := '{}';
+BEGIN
+    FOREACH id IN ARRAY run_ids LOOP
+        CONTINUE WHEN NOT cicada_lock_run(id);
+        schedule := cicada_free_slot(id, 'lost', is_seen_dead);
+        CONTINUE WHEN schedule IS NULL;
+        freed := freed || schedule;
+        UPDATE schedule_log
+        SET status = 'lost', returncode = 999, end_time = clock_timestamp(), error_detail = detail
+        WHERE schedule_log_id = id AND status IN ('running', 'lost');
+    END LOOP;
+    PERFORM cicada_reset_flags(freed);
+    RETURN cardinality(freed);
+END $$;
+
 CREATE OR REPLACE FUNCTION cicada_show_lost(id varchar, detail text) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -107,8 +129,8 @@ BEGIN
     WHERE schedule_log_id = id AND status = 'running';
 END $$;
 
--- Silence is not death: such a run shows as lost, and keeps its slot until its timeout has surely
--- ended it.
+-- A silent node may still be running its jobs. So each of its runs shows as lost, but keeps its
+-- slot until its timeout has surely ended it.
 CREATE OR REPLACE FUNCTION cicada_report_silence() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     run record;
@@ -123,8 +145,9 @@ BEGIN
     END LOOP;
 END $$;
 
--- A turn at looking after the fleet. `saw_outage`: it has lately failed to reach us.
--- `has_news`: it should look again at once. `does_chores`: it is to do those that need less haste.
+-- One turn of the fleet's watch, which closes expired leases and marks the runs of silent nodes.
+-- `saw_outage` says that the caller has lately failed to reach the database. `has_news` tells the
+-- caller to poll again at once, and `does_chores` that it is its turn at the less urgent work.
 CREATE OR REPLACE FUNCTION cicada_watch(
     saw_outage boolean, is_agent boolean DEFAULT true, OUT has_news boolean, OUT does_chores boolean
 ) LANGUAGE plpgsql AS $$
@@ -139,8 +162,8 @@ BEGIN
         RETURN;
     END IF;
     had_suspects := watch.has_suspects;
-    -- After a gap, nodes may have been unable to report. They get time to: seconds for an agent
-    -- that is at work, and after an outage a whole pass of cron.
+    -- After a gap in the watch, nodes may have been unable to report, so they are given time: a few
+    -- seconds for an agent that is at work, and after an outage a whole pass of cron.
     IF watch.watched_at < now() - interval '3.5 s' THEN
         watch.resumed_at := now();
     END IF;

@@ -1,6 +1,7 @@
 -- Recording ticks that did not run.
 
--- `previous` is the tick just before these. If it was skipped for the same reason, its row grows.
+-- Records a range of skipped ticks. `previous` is the tick just before the range. If that was
+-- skipped for the same reason, its row is extended.
 CREATE OR REPLACE FUNCTION cicada_skip(
     schedule text, in_slot integer, node integer,
     first timestamptz, last timestamptz, how_many bigint, why text, previous timestamptz

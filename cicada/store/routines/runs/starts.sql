@@ -1,8 +1,4 @@
 -- From waiting runs to running ones.
---
--- Here and in the other routines, OFFSET 0 keeps a subquery as it is written: one probe of one
--- index for each row, whatever the statistics say. `= ANY (ARRAY[...])` does the same for the table
--- that an UPDATE joins: with a plain `=`, one that was empty when it was analysed is read whole.
 
 -- The lines in which a node looks for something to start: its own, with a null pool, and those of
 -- its pools.
@@ -22,7 +18,7 @@ BEGIN
     END IF;
 END $$;
 
--- The runs of one such line that the node may take, in order.
+-- The runs in one of those lines that the node may take, in order.
 CREATE OR REPLACE FUNCTION cicada_runs_in_line(node integer, of_pool text[], in_line text)
 RETURNS SETOF waiting_runs LANGUAGE sql STABLE AS $$
     SELECT * FROM (
@@ -37,13 +33,14 @@ RETURNS SETOF waiting_runs LANGUAGE sql STABLE AS $$
     ) run
     WHERE pool IS NULL OR pool <@ (SELECT tags FROM servers WHERE server_id = node) AND (
         (SELECT folder_trouble FROM agents WHERE server_id = node) IS NULL
-        -- A step of its own chain stays, or the later steps would go ahead of it.
+        -- A node with a full state folder keeps a step of its own chain, or the later steps would
+        -- go ahead of it.
         OR server_id = node AND chain IS NOT NULL OR NOT cicada_has_fit_member(pool)
     )
 $$;
 
--- Those that the node may start now, in order: at most one for each slot and each chain, and no more
--- than it has room for. It reads no further into a line than it must.
+-- The runs that the node may start now, in order: at most one for each slot and each chain, and no
+-- more than it has room for. It reads no further into a line than it must.
 CREATE OR REPLACE FUNCTION cicada_startable(node integer, only_exec boolean, room integer)
 RETURNS varchar[] LANGUAGE plpgsql STABLE SET enable_sort = off AS $$
 DECLARE
@@ -111,7 +108,7 @@ BEGIN
     INTO has_waiting, next_start_at
     FROM cicada_lines_for(node, only_exec) l CROSS JOIN LATERAL (
         SELECT not_before FROM cicada_runs_in_line(node, l.pool, l.line) run
-        -- Only a person ends these two.
+        -- These two waits end only when a person acts, so the agent need not stay for them.
         WHERE coalesce(cicada_waits_for(run, node, server.is_enabled = 1, NULL), '')
             NOT IN ('server_disabled', 'pause')
         -- The retries of a chain or a queue are near its front.
@@ -120,7 +117,8 @@ BEGIN
     WHERE server.is_enabled = 1 OR l.line = 'exec';
 END $$;
 
--- Gives each its slot and its row in the log. Returns how many runs it dealt with.
+-- Starts the chosen runs: each gets its slot and its row in the log. Returns how many runs it
+-- started or withdrew.
 CREATE OR REPLACE FUNCTION cicada_begin(
     chosen varchar[], node integer, in_worker text, boot text, lease double precision
 ) RETURNS integer LANGUAGE plpgsql AS $$
@@ -180,11 +178,9 @@ BEGIN
             ),
             is_exclusive = s.overlap <> 'allow',
             options = CASE WHEN num_nonnulls(
-                s.timeout, s.shell, s.env, s.env_file, s.working_dir, s.run_as, s.stdin, s.data
+                {{job_option_columns}}
             ) > 0 THEN json_build_object(
-                'timeout', cicada_seconds(s.timeout), 'shell', s.shell, 'env', cicada_env(s.env),
-                'env_file', s.env_file, 'working_dir', s.working_dir, 'run_as', s.run_as,
-                'stdin', s.stdin, 'data', cicada_data(s.data)
+                {{job_options}}
             ) END
         FROM unnest(held) AS given (id)
         CROSS JOIN LATERAL (SELECT * FROM active_runs WHERE run_id = given.id OFFSET 0) r
@@ -203,7 +199,7 @@ BEGIN
             started_at, scheduled_for, attempt, adhoc_parameters, worker
         FROM started
     ), served AS (
-        -- A dependant that a person starts has had its turn.
+        -- When a person starts a dependant, that run uses up the successes waiting for it.
         SELECT count(cicada_forget_successes(schedule_id, NULL)) FROM started
         WHERE is_dependant AND origin NOT IN ('tick', 'redo') AND retries_used = 0
     ), flagged AS (

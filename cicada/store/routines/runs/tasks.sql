@@ -1,6 +1,7 @@
 -- What a worker does that an agent does not. It claims, renews and reports by the agents' routines.
 
--- One probe of the index for each type, however many schedules there are.
+-- Every task type that a schedule has. It takes one probe of the index for each type, however many
+-- schedules there are.
 CREATE OR REPLACE FUNCTION cicada_task_types() RETURNS text[] LANGUAGE sql STABLE AS $$
     WITH RECURSIVE found (task_type) AS (
         SELECT min(task_type) FROM schedule_cursors
@@ -24,13 +25,8 @@ BEGIN
     ));
 END $$;
 
-CREATE OR REPLACE FUNCTION cicada_worker_listen() RETURNS boolean LANGUAGE plpgsql AS $$
-BEGIN
-    LISTEN cicada_tasks;
-    RETURN true;
-END $$;
-
--- What a worker reads each round. Workers that meet in a burst each `pass_over` a different part.
+-- What a worker reads each round. In a burst, each worker skips a different number of due cursors,
+-- `pass_over`, so that they do not all claim the same ones.
 CREATE OR REPLACE FUNCTION cicada_worker_poll(
     name text, types text[], any_tags text[], most integer, pass_over integer,
     OUT due json, OUT has_requests boolean, OUT stale_flags varchar[], OUT stops json,
@@ -48,7 +44,7 @@ BEGIN
             WHERE task_type = given.name AND due_at <= now() AND slot = 0
                 AND (any_tags IS NULL
                     OR any_tags && (SELECT tags FROM schedules WHERE schedule_id = c.schedule_id))
-                AND NOT (holds_back AND due_at > '-infinity' AND cicada_has_tick_waiting(schedule_id, 0))
+                AND NOT (holds_back AND due_at > cicada_edited_mark() AND cicada_has_tick_waiting(schedule_id, 0))
             ORDER BY due_at LIMIT most + pass_over
         ) oldest
         ORDER BY due_at OFFSET pass_over LIMIT most
@@ -65,8 +61,9 @@ BEGIN
     clock := extract(epoch FROM clock_timestamp());
 END $$;
 
--- Starts `room` tasks, and up to `spare` more that will wait a moment in the worker. Those must be
--- ones that its death would not cost their tick. Workers pass over each other's by the locks.
+-- Starts up to `room` tasks, and up to `spare` more that will wait a moment inside the worker. A
+-- spare task must be one that would be rerun if the worker died. Row locks keep workers from
+-- choosing the same tasks.
 CREATE OR REPLACE FUNCTION cicada_start_tasks(
     name text, holder text, types text[], any_tags text[], room integer, spare integer,
     lease double precision
@@ -81,7 +78,8 @@ BEGIN
                 SELECT * FROM (
                     SELECT run_id, schedule_id, start_order, not_before,
                         on_lost = 'rerun' AND reruns_used = 0 AS may_wait,
-                        -- Another worker's queue is passed over like one that is held.
+                        -- A queue whose tags are for other workers is passed over like one that is
+                        -- held back.
                         CASE WHEN any_tags IS NULL OR tags && any_tags
                             THEN cicada_waits_for(run, NULL, NULL, NULL) ELSE 'overlap'
                         END AS waits_for
@@ -122,7 +120,7 @@ BEGIN
         END IF;
         UPDATE active_runs r SET
             started_at = NULL, worker = NULL, lease_until = NULL,
-            -- The start has lowered the flag.
+            -- The start has lowered adhoc_execute, so the run now waits as a request.
             origin = CASE WHEN origin = 'flag' THEN 'request' ELSE origin END,
             (server_id, pool, task_type) = (
                 SELECT server_id, pool, task_type FROM schedule_cursors
@@ -152,7 +150,8 @@ DECLARE
         SELECT cicada_free_slot(key, 'aborted', true, make_interval(secs => value::float8))
         FROM json_each_text(waits) WHERE cicada_lock_run(key)
     );
-    -- One that was locked just now may not be any more, and must not end with no next attempt.
+    -- A run that was locked a moment ago may be free by now. Its result is put off anyway, or it
+    -- would end with no next attempt.
     locked varchar[] := ARRAY(
         SELECT run_id FROM active_runs WHERE run_id = ANY (ARRAY(SELECT json_object_keys(waits)))
     );
@@ -166,7 +165,8 @@ BEGIN
     RETURN locked;
 END $$;
 
--- The watch gives time after each gap in watching, so one who polls seldom would never see it act.
+-- Closes the tasks of these types whose leases are over. The fleet's watch waits a few seconds
+-- after each gap in watching, so it would never do this for a worker that polls seldom.
 CREATE OR REPLACE FUNCTION cicada_expire_tasks(types text[]) RETURNS integer LANGUAGE sql AS $$
     SELECT cicada_close_lost(
         ARRAY(

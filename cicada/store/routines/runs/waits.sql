@@ -123,8 +123,8 @@ LANGUAGE sql IMMUTABLE AS $$
         OR line LIKE 'queue %' AND waits_for IN ('overlap', 'earlier_tick')
 $$;
 
--- Fills in what a run's line is worked out from. A run that has neither a node nor a pool is for
--- the workers of its type.
+-- Fills in the columns that a new run's line is worked out from. A run that has neither a node nor
+-- a pool is for the workers of its type.
 CREATE OR REPLACE FUNCTION cicada_line_up() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     SELECT CASE WHEN NEW.server_id IS NULL AND NEW.pool IS NULL THEN task_type END, schedule_order
@@ -139,7 +139,6 @@ BEGIN
 END $$;
 
 -- A claim of ticks fills these in itself, which is quicker in a burst.
-DROP TRIGGER IF EXISTS line_up ON active_runs;
 CREATE TRIGGER line_up BEFORE INSERT ON active_runs
     FOR EACH ROW WHEN (NEW.start_order IS NULL) EXECUTE FUNCTION cicada_line_up();
 

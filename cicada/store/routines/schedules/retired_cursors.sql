@@ -28,7 +28,8 @@ BEGIN
     IF TG_OP = 'TRUNCATE' THEN
         PERFORM cicada_retire(schedule_id, last_tick, ran_early, offline_on) FROM schedule_cursors;
     ELSE
-        -- A node's offline copy follows a rename, so only a deletion leaves that node behind.
+        -- A node's offline copy follows a rename, so only after a deletion must the node that holds
+        -- the copy be remembered.
         PERFORM cicada_retire(
             OLD.schedule_id, OLD.last_tick, OLD.ran_early,
             CASE WHEN TG_OP = 'DELETE' THEN OLD.offline_on END
@@ -37,15 +38,12 @@ BEGIN
     RETURN NULL;
 END $$;
 
-DROP TRIGGER IF EXISTS retire_deleted ON schedule_cursors;
 CREATE TRIGGER retire_deleted AFTER DELETE ON schedule_cursors
     FOR EACH ROW EXECUTE FUNCTION cicada_cursor_retired();
 
-DROP TRIGGER IF EXISTS retire_renamed ON schedule_cursors;
 CREATE TRIGGER retire_renamed AFTER UPDATE OF schedule_id ON schedule_cursors
     FOR EACH ROW WHEN (NEW.schedule_id <> OLD.schedule_id) EXECUTE FUNCTION cicada_cursor_retired();
 
-DROP TRIGGER IF EXISTS retire_truncated ON schedule_cursors;
 CREATE TRIGGER retire_truncated BEFORE TRUNCATE ON schedule_cursors
     EXECUTE FUNCTION cicada_cursor_retired();
 
@@ -62,7 +60,7 @@ BEGIN
     UPDATE schedule_cursors SET
         last_tick = greatest(last_tick, CASE WHEN TG_OP = 'UPDATE' THEN retired.last_tick END),
         ran_early = cicada_after(ran_early || retired.ran_early, last_tick),
-        due_at = '-infinity', revision = DEFAULT
+        due_at = cicada_edited_mark(), revision = DEFAULT
     WHERE schedule_id = NEW.schedule_id;
 
     UPDATE retired_cursors SET offline_on = NULL
@@ -75,16 +73,14 @@ BEGIN
     ) THEN
         UPDATE schedule_cursors SET offline_on = retired.offline_on
         WHERE schedule_id = NEW.schedule_id AND slot = 0 AND (TG_OP = 'INSERT' OR offline_on IS NULL);
-        PERFORM cicada_place(NEW, NEW);
+        PERFORM cicada_retarget(NEW, NEW);
     END IF;
     RETURN NULL;
 END $$;
 
 -- Triggers fire in the order of their names, so these follow `created` and `edited`.
-DROP TRIGGER IF EXISTS inherit_when_created ON schedules;
 CREATE TRIGGER inherit_when_created AFTER INSERT ON schedules
     FOR EACH ROW EXECUTE FUNCTION cicada_inherit_cursor();
 
-DROP TRIGGER IF EXISTS inherit_when_renamed ON schedules;
 CREATE TRIGGER inherit_when_renamed AFTER UPDATE OF schedule_id ON schedules
     FOR EACH ROW WHEN (NEW.schedule_id <> OLD.schedule_id) EXECUTE FUNCTION cicada_inherit_cursor();

@@ -1,6 +1,7 @@
 -- Shifts: what `smart_schedule` writes to smart_interval_mask.
 
--- A shift belongs to the mask that it was worked out from, and so does a tick that it carried over.
+-- A shift is worked out from one mask, so a new mask clears it. A future tick that was carried over
+-- when the shift began is withdrawn too.
 CREATE OR REPLACE FUNCTION cicada_mask_edited() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     IF NEW.smart_interval_mask IS NOT DISTINCT FROM OLD.smart_interval_mask THEN
@@ -17,7 +18,6 @@ BEGIN
     RETURN NEW;
 END $$;
 
-DROP TRIGGER IF EXISTS mask_edited ON schedules;
 CREATE TRIGGER mask_edited BEFORE UPDATE OF interval_mask ON schedules
     FOR EACH ROW WHEN (NEW.interval_mask IS DISTINCT FROM OLD.interval_mask)
     EXECUTE FUNCTION cicada_mask_edited();

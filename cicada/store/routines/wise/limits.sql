@@ -22,26 +22,28 @@ BEGIN
     RETURN result;
 END $$;
 
+-- The cron field with each name of a month or a weekday replaced by its number.
 CREATE OR REPLACE FUNCTION cicada_numbered(field text, names text, lowest integer) RETURNS text
 LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
-    FOR place IN 0 .. length(names) / 4 LOOP
+    FOR nth IN 0 .. length(names) / 4 LOOP
         field := regexp_replace(
-            field, '(?<![0-9a-z/#])' || substr(names, 4 * place + 1, 3) || '\M',
-            (lowest + place)::text, 'g'
+            field, '(?<![0-9a-z/#])' || substr(names, 4 * nth + 1, 3) || '\M',
+            (lowest + nth)::text, 'g'
         );
     END LOOP;
     RETURN field;
 END $$;
 
--- Whether both agents fire this mask, and at the same times. core/wise_masks.py has its rules.
+-- Whether both agents fire this mask, and at the same times. core/masks/wise.py has the rules of
+-- Wise's agent.
 CREATE OR REPLACE FUNCTION cicada_is_shared_mask(mask text) RETURNS boolean
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
     fields text[] := regexp_split_to_array(btrim(lower(mask), E' \t\r\n'), '[ \t\r\n]+');
     day text := fields[3];
     weekday text := cicada_numbered(fields[5], 'sun mon tue wed thu fri sat', 0);
-    -- It finds the last day of a short month only if `L` stands alone.
+    -- Wise's agent finds the last day of a short month only if `L` stands alone.
     days integer[] := cicada_cron_values(
         CASE day WHEN 'l' THEN '1' ELSE regexp_replace(day, '(?<![^,])l(?![^,])', '31', 'g') END,
         1, 31
@@ -59,14 +61,14 @@ BEGIN
             SELECT FROM unnest(months) AS month
             WHERE (ARRAY[31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])[month] >= ANY (days)
         )
-        -- It takes any 31 days for all of them, even if one is `L`.
+        -- Wise's agent takes any list of 31 days for every day, even if one of them is `L`.
         AND (day NOT LIKE '%l%' OR (SELECT count(DISTINCT each) < 30 FROM unnest(days) AS each))
         AND (day = '*' OR weekday = '*' OR day || weekday NOT LIKE '%*%')
         AND (
             day = '*' AND weekday || ',' ~ '^([0-7]#[1-5],|l[0-7],)+$'
             OR cicada_cron_values(weekday, 0, 7) IS NOT NULL
         )
-        -- To it, `1/2` runs on to day 7, which is Sunday.
+        -- To Wise's agent, `1/2` runs on to day 7, which is Sunday.
         AND NOT EXISTS (
             SELECT FROM regexp_matches(weekday, '(?:^|,)(0*[1-7]/[0-9]+)', 'g') AS term
             WHERE 7 = ANY (cicada_cron_values(term[1], 0, 7))
@@ -74,21 +76,19 @@ BEGIN
     )) IS TRUE;
 END $$;
 
--- The fields without which a run would be the wrong thing, or at the wrong time.
+-- Those of the schedule's settings without which a run would do the wrong thing, or start at the
+-- wrong time.
 CREATE OR REPLACE FUNCTION cicada_vital_fields(s schedules) RETURNS jsonb LANGUAGE sql STABLE AS $$
     SELECT jsonb_strip_nulls(jsonb_build_object(
-        'timezone', s.timezone, 'delay', nullif(s.delay, '0'), 'run_after', s.run_after,
-        'shell', s.shell, 'env', s.env, 'env_file', s.env_file, 'working_dir', s.working_dir,
-        'run_as', s.run_as, 'stdin', s.stdin,
+        {{vital_fields}},
         'a pause', CASE WHEN (s.paused_until <= now()) IS NOT TRUE THEN s.paused_at END
     ))
 $$;
 
+-- All of the schedule's settings that Wise's agent can't honour, by name.
 CREATE OR REPLACE FUNCTION cicada_unsupported_by_wise(s schedules) RETURNS jsonb LANGUAGE sql STABLE AS $$
     SELECT cicada_vital_fields(s) || jsonb_strip_nulls(jsonb_build_object(
-        'first_run_at', s.first_run_at, 'catch_up', nullif(s.catch_up, 'skip'),
-        'overlap', nullif(s.overlap, 'skip'), 'timeout', s.timeout, 'retries', nullif(s.retries, 0),
-        'on_lost', nullif(s.on_lost, 'report'), 'run_offline', nullif(s.run_offline, 0)
+        {{fields_ignored_by_wise}}
     )) || coalesce((
         SELECT jsonb_object_agg(format('the mask %L', mask), true)
         FROM unnest(ARRAY[coalesce(s.interval_mask, '@manual'), s.smart_interval_mask]) AS mask

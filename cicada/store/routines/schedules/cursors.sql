@@ -1,0 +1,107 @@
+-- Where a schedule's cursor begins, and how an edit of its timing reaches the cursor.
+
+-- The due_at of a cursor whose schedule has been edited since an agent last planned it. It is before
+-- every real time, so the cursor is due at once, and what the last plan left on it is out of date.
+CREATE OR REPLACE FUNCTION cicada_edited_mark() RETURNS timestamptz LANGUAGE sql IMMUTABLE AS $$
+    SELECT timestamptz '-infinity'
+$$;
+
+-- Those of the ticks that come after `passed`, in order. Null if there are none.
+CREATE OR REPLACE FUNCTION cicada_after(ticks timestamptz[], passed timestamptz)
+RETURNS timestamptz[] LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN (
+        SELECT array_agg(DISTINCT tick ORDER BY tick) FROM unnest(ticks) AS tick
+        WHERE tick > coalesce(passed, '-infinity')
+    );
+END $$;
+
+-- The present minute, whose tick a schedule still gets if it is made or enabled during it. Null if
+-- an earlier schedule of this id has accounted for that tick already. Null too for imports and
+-- other bulk writes, which ask for that with: SET LOCAL cicada.grace = off
+CREATE OR REPLACE FUNCTION cicada_grace_minute(schedule text) RETURNS timestamptz
+LANGUAGE plpgsql AS $$
+DECLARE
+    this_minute timestamptz := date_trunc('minute', clock_timestamp());
+BEGIN
+    IF current_setting('cicada.grace', true) = 'off' THEN
+        RETURN NULL;
+    END IF;
+    RETURN (SELECT this_minute WHERE NOT EXISTS (
+        SELECT FROM retired_cursors WHERE schedule_id = schedule AND last_tick >= this_minute
+    ));
+END $$;
+
+-- With catch_up=all, a schedule that has had no tick yet begins at its first_run_date, or just
+-- after the last tick that an earlier schedule of its id accounted for.
+CREATE OR REPLACE FUNCTION cicada_backlog_from(schedule schedules) RETURNS timestamptz
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF (schedule.catch_up = 'all' AND cicada_date(schedule.first_run_date) < now()) IS NOT TRUE
+        OR schedule.interval_mask ILIKE '%@reboot%'
+    THEN
+        RETURN NULL;
+    END IF;
+    RETURN greatest(schedule.first_run_date, (
+        SELECT last_tick + interval '1 microsecond' FROM retired_cursors
+        WHERE schedule_id = schedule.schedule_id
+    ));
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_zone(schedule schedules) RETURNS text LANGUAGE sql STABLE AS $$
+    SELECT coalesce(
+        schedule.timezone, (SELECT timezone FROM servers WHERE server_id = schedule.server_id),
+        'UTC'
+    )
+$$;
+
+-- Whether this edit changes which ticks the schedule has.
+CREATE OR REPLACE FUNCTION cicada_is_retimed(was schedules, becomes schedules) RETURNS boolean
+LANGUAGE sql AS $$
+    SELECT (
+        was.is_enabled <> 0, cicada_zone(was), was.interval_mask, was.smart_interval_mask,
+        was.first_run_date
+    ) IS DISTINCT FROM (
+        becomes.is_enabled <> 0, cicada_zone(becomes), becomes.interval_mask,
+        becomes.smart_interval_mask, becomes.first_run_date
+    )
+    -- Extending dates that have run out does not bring back the ticks in between.
+    OR was.last_run_date < clock_timestamp() AND becomes.last_run_date > was.last_run_date
+    -- A @reboot schedule that moves must not take its new node's last boot for a tick.
+    OR was.interval_mask ILIKE '%@reboot%' AND becomes.server_id IS DISTINCT FROM was.server_id
+    OR cicada_backlog_from(was) IS DISTINCT FROM cicada_backlog_from(becomes) AND EXISTS (
+        SELECT FROM schedule_cursors WHERE schedule_id = was.schedule_id AND last_tick IS NULL
+    )
+$$;
+
+-- Ends the timing that `was` describes. Every tick is accounted for: SQL can't read a mask, so
+-- the old timing is kept until an agent has recorded whatever ticks it left overdue.
+CREATE OR REPLACE FUNCTION cicada_retime(
+    was schedules, zone text, becomes schedules, only_slot integer DEFAULT NULL
+) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    -- Locked first, so that "now" is later than any tick that an agent has claimed.
+    PERFORM FROM schedule_cursors
+    WHERE schedule_id = was.schedule_id AND slot = coalesce(only_slot, slot) FOR NO KEY UPDATE;
+    UPDATE schedule_cursors SET
+        superseded = CASE
+            -- No tick of the backlog has been claimed yet, so the edit just redefines it.
+            WHEN last_tick IS NULL
+                AND coalesce(cicada_backlog_from(was), cicada_backlog_from(becomes)) IS NOT NULL
+                THEN '[]'
+            WHEN ticks_from IS NULL OR next_tick > clock_timestamp() THEN superseded
+            ELSE superseded || jsonb_build_object(
+                'mask', coalesce(was.smart_interval_mask, was.interval_mask, '@manual'),
+                'zone', zone,
+                'first_run_date', cicada_date(least(was.first_run_date, '9998-12-31+00')),
+                'last_run_date', cicada_date(greatest(was.last_run_date, '1001-01-01+00')),
+                'since', ticks_from,
+                'until', clock_timestamp()
+            )
+        END,
+        ticks_from = CASE WHEN becomes.is_enabled <> 0 AND is_in_use THEN coalesce(
+            CASE WHEN last_tick IS NULL THEN cicada_backlog_from(becomes) END, clock_timestamp()
+        ) END,
+        next_tick = NULL, due_at = cicada_edited_mark(), revision = DEFAULT
+    WHERE schedule_id = was.schedule_id AND slot = coalesce(only_slot, slot);
+END $$;
