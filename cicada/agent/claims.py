@@ -2,7 +2,7 @@
 
 import time
 
-from cicada.agent.journal.offline import Offline
+from cicada.agent.journal.offline import OfflineState
 from cicada.agent.launch.handover import Handover
 from cicada.agent.launch.keeper_link import KeeperLink
 from cicada.core.cursor import is_derived
@@ -19,7 +19,7 @@ class Claims:
         store: AgentStore,
         keeper: KeeperLink,
         handover: Handover,
-        offline: Offline,
+        offline: OfflineState,
         only_exec: bool,
     ) -> None:
         self._store = store

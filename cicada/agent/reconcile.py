@@ -22,7 +22,7 @@ class Reconciler:
         """Otherwise those that ask for something are enough."""
         return not self._keeper.is_connected or self._keeper.generation != self._checked_generation
 
-    def doubt_all(self) -> None:
+    def recheck_all_runs(self) -> None:
         self._checked_generation = None
 
     def reconcile(self, started: list[StartedRun], is_all: bool) -> bool:
@@ -30,7 +30,7 @@ class Reconciler:
         keeper = self._keeper
         self._pass_on_stops(started)
         if is_all:
-            self._own_up(started)
+            self._handle_strays(started)
         keeper.unreported.update(
             run.run_id for run in started if run.is_lost and run.run_id in keeper.records
         )
@@ -54,7 +54,7 @@ class Reconciler:
         for cause, run_ids in stops.items():
             keeper.stop(run_ids, cause)
 
-    def _own_up(self, started: list[StartedRun]) -> None:
+    def _handle_strays(self, started: list[StartedRun]) -> None:
         """No overlap: a job dies if its tick is another's now. If it lives, it must hold a slot."""
         active = {run.run_id for run in started}
         strays = [record for record in self._keeper.live() if record.run_id not in active]

@@ -37,7 +37,7 @@ class Reports:
         room = BATCH_BYTES
         ended = self._unreported(has_ended=True)
         # Oldest first, since a dependant goes by the last result that it hears of.
-        for record in sorted(ended, key=self._place_in_line):
+        for record in sorted(ended, key=self._sending_order):
             size, kept = read_output(self._folder.spool(record.run_id))
             results.append(result_of(record, size, b"".join(data for _, data in kept)))
             chunks += ((record.run_id, offset, data) for offset, data in kept)
@@ -71,7 +71,7 @@ class Reports:
             self._keeper.unreported -= {each.run_id for each in live}.difference(put_off)
         self._send_live_output()
 
-    def _place_in_line(self, record: Record) -> tuple[float, datetime]:
+    def _sending_order(self, record: Record) -> tuple[float, datetime]:
         return self._put_off_at.get(record.run_id, 0), start_time_of(record)
 
     def _unreported(self, has_ended: bool) -> list[Record]:

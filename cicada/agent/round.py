@@ -4,18 +4,20 @@ import time
 from typing import NamedTuple
 
 from cicada.agent.claims import Claims
-from cicada.agent.fitness import Fitness
-from cicada.agent.journal.offline import Offline
+from cicada.agent.folder_check import StateFolderCheck
+from cicada.agent.journal.offline import OfflineState
 from cicada.agent.journal.offline_starts import OfflineStarts
 from cicada.agent.launch.handover import Handover
 from cicada.agent.launch.keeper_link import KeeperLink
-from cicada.agent.leases import Leases
+from cicada.agent.lease_renewal import LeaseRenewer
 from cicada.agent.reconcile import Reconciler
 from cicada.agent.reports import Reports
 from cicada.agent.wise_runs import close_dead_wise_runs
 from cicada.config import NodeConfig
+from cicada.engine.database import updated_clock_offset
 from cicada.engine.events import Log
-from cicada.engine.watch import Watch
+from cicada.engine.pacing import CHECK_IN_SECONDS
+from cicada.engine.watch import FleetWatch
 from cicada.keeper.launch import Surroundings
 from cicada.node.state import machine_key, other_machine_error, unregistered_error
 from cicada.store.connection.database import Database
@@ -25,10 +27,8 @@ from cicada.system.clock import boot_id, uptime
 from cicada.system.folder import NodeFolder
 from cicada.system.processes import own_start_uptime
 
-CHECK_IN_SECONDS = 20
 
-
-class Outlook(NamedTuple):
+class RoundResult(NamedTuple):
     # Something changed, so another round should follow at once.
     made_progress: bool
     # Something is due or has ended, but somebody else has locked its rows.
@@ -39,6 +39,10 @@ class Outlook(NamedTuple):
     next_due_at: float | None = None
     next_duty_at: float | None = None
     has_more_due: bool = False
+
+
+class _StartAgainError(Exception):
+    """A step has changed what the later steps would go by, so a new round must read it afresh."""
 
 
 class Rounds:
@@ -61,13 +65,13 @@ class Rounds:
             database, machine_key(folder), boot_id(), node.lease, only_exec
         )
         self._handover = Handover(node, folder, keeper, surroundings, log)
-        self._offline = Offline(store, keeper, self._handover, folder)
+        self._offline = OfflineState(store, keeper, self._handover, folder)
         self._claims = Claims(store, keeper, self._handover, self._offline, only_exec)
         self._reconciler = Reconciler(store, keeper, self._claims)
         self._reports = Reports(store, keeper, folder, log)
-        self._fitness = Fitness(store, folder, log)
-        self._leases = Leases(store, keeper, node.lease)
-        self.watch = Watch(store, folder)
+        self._folder_check = StateFolderCheck(store, folder, log)
+        self._leases = LeaseRenewer(store, keeper, node.lease)
+        self.watch = FleetWatch(store, folder)
         self.offline_starts = OfflineStarts(self._offline, keeper, self._handover)
         self.is_stop_requested = False
         self._check_in_at = 0.0
@@ -80,7 +84,7 @@ class Rounds:
     def node_id(self) -> int:
         return self._store.node_id
 
-    def settle_in(self, surroundings: Surroundings | None, zone: str | None) -> None:
+    def use_surroundings(self, surroundings: Surroundings | None, zone: str | None) -> None:
         """Jobs get what the latest pass had, however long ago this agent started."""
         self._handover.surroundings = surroundings or self._handover.surroundings
         if zone != self._zone:
@@ -89,42 +93,32 @@ class Rounds:
     def stop_claiming(self) -> None:
         self._store.stop_claiming()
 
-    def play(self, invoked_at: float | None) -> Outlook:
-        keeper = self._keeper
-        self._check_in()
-        self.find_keeper()
-        self.renew_leases()
+    def do_round(self, invoked_at: float | None) -> RoundResult:
+        """The promises depend on the order of these steps, and `make chaos` checks them."""
         try:
-            self._offline.upload()
-        except OSError:
-            # Results may be what has filled the state folder, so they must still get out.
-            if self._reports.send_results() and keeper.catch_up():
-                return Outlook(made_progress=True)
-            raise
-        reported = self._reports.send_results()
-        has_spoken, is_all = keeper.is_connected, self._reconciler.needs_all_runs
-        poll = self._poll(invoked_at, is_all)
-        if poll.started and not has_spoken:
-            # The keeper must speak first. A run that it lacks is then known not to have started,
-            # and no tick is skipped for overlap with a run that is dead.
-            keeper.connect()
-            return Outlook(made_progress=True)
-        if self._offline.refresh_if_changed(poll.offline_stamp):
-            return Outlook(made_progress=True)
-        reconciled = has_spoken and self._reconciler.reconcile(poll.started, is_all)
-        if self.is_stop_requested:
-            self.stop_claiming()
-        may_start = poll.due or poll.has_startable or poll.has_requests
-        if (may_start or self._store.folder_trouble) and self._fitness.check():
-            return Outlook(made_progress=True)
-        claimed = self._claims.claim_and_start(poll)
-        if not claimed:
-            self._reports.send_progress()
-        if poll.stale_flags:
-            self._store.reset_flags(poll.stale_flags)
-        if poll.is_watch_due and not claimed and self.watch.take_turn(poll.context):
-            return Outlook(made_progress=True)
-        return self._outlook(poll, made_progress=reported or reconciled or claimed)
+            self._check_in()
+            self._find_keeper()
+            self.renew_leases()
+
+            self._upload_offline_journal()
+            reported = self._reports.send_results()
+
+            had_keeper, reads_all_runs = self._keeper.is_connected, self._reconciler.needs_all_runs
+            poll = self._poll(invoked_at, reads_all_runs)
+            self._hear_keeper_first(poll, had_keeper)
+            self._refresh_offline_copy(poll)
+            reconciled = had_keeper and self._reconciler.reconcile(poll.started, reads_all_runs)
+
+            self._obey_stop_request()
+            self._check_state_folder(poll)
+            claimed = self._claims.claim_and_start(poll)
+
+            self._report_running_jobs(is_busy=claimed)
+            self._reset_stale_flags(poll)
+            self._watch_fleet(poll, is_busy=claimed)
+        except _StartAgainError:
+            return RoundResult(made_progress=True)
+        return self._result_of(poll, made_progress=reported or reconciled or claimed)
 
     @property
     def patience(self) -> float | None:
@@ -133,14 +127,6 @@ class Rounds:
 
     def renew_leases(self) -> None:
         self._leases.renew()
-
-    def find_keeper(self) -> None:
-        keeper = self._keeper
-        # Files that a keeper showed us and that were none of ours need no second look.
-        if not keeper.is_connected and (
-            keeper.load or (not keeper.generation and self._folder.run_ids(""))
-        ):
-            keeper.connect()
 
     def listen_for_changes(self) -> bool:
         """True if that has only now begun, so that a change may have been missed."""
@@ -161,7 +147,25 @@ class Rounds:
                 self._keeper.begin_connecting()
             close_dead_wise_runs(self._database, self._store)
         self._check_in_at = time.monotonic() + CHECK_IN_SECONDS
-        self._reconciler.doubt_all()
+        self._reconciler.recheck_all_runs()
+
+    def _find_keeper(self) -> None:
+        """Connects to the keeper if it has runs of ours, or the state folder shows that it may."""
+        keeper = self._keeper
+        # Once a keeper has listed its records, any files that are left are another database's.
+        if not keeper.is_connected and (
+            keeper.load or (not keeper.generation and self._folder.run_ids(""))
+        ):
+            keeper.connect()
+
+    def _upload_offline_journal(self) -> None:
+        try:
+            self._offline.upload()
+        except OSError:
+            # Results may be what has filled the state folder, so they must still get out.
+            if self._reports.send_results() and self._keeper.catch_up():
+                raise _StartAgainError from None
+            raise
 
     def _poll(self, invoked_at: float | None, with_launched: bool) -> Poll:
         asked_at = uptime()
@@ -178,21 +182,55 @@ class Rounds:
             if self.node_id == node_id:
                 raise other_machine_error(self._node.name)
             return self._poll(invoked_at, with_launched)  # It was deleted and registered again.
-        # This errs on the early side, so a wait for a tick never ends before the tick. An answer
-        # that was long on its way says little about the time.
-        if uptime() - asked_at < 1 or not self._handover.clock_offset:
-            self._handover.clock_offset = poll.clock - uptime()
-        # And this on the late side, so a slow answer never makes an old request seem ours.
+        handover = self._handover
+        handover.clock_offset = updated_clock_offset(handover.clock_offset, poll.clock, asked_at)
+        # When this process began, by the database's clock. A slow reply makes that look later than
+        # it was, so a stop request that was meant for an earlier agent never counts as ours.
         began_at = poll.context.now.timestamp() - (asked_at - self._began_at)
         self.is_stop_requested = (poll.stop_requested_at or 0) > began_at
         return poll
 
-    def _outlook(self, poll: Poll, made_progress: bool) -> Outlook:
+    def _hear_keeper_first(self, poll: Poll, had_keeper: bool) -> None:
+        """Started runs are judged only by a poll that was made after the keeper listed its records.
+
+        A run that the keeper lacks is then known not to have started, and no tick is skipped for
+        overlap with a run that is dead.
+        """
+        if poll.started and not had_keeper:
+            self._keeper.connect()
+            raise _StartAgainError
+
+    def _refresh_offline_copy(self, poll: Poll) -> None:
+        if self._offline.refresh_if_changed(poll.offline_stamp):
+            raise _StartAgainError
+
+    def _obey_stop_request(self) -> None:
+        if self.is_stop_requested:
+            self.stop_claiming()
+
+    def _check_state_folder(self, poll: Poll) -> None:
+        may_start = poll.due or poll.has_startable or poll.has_requests
+        if (may_start or self._store.folder_trouble) and self._folder_check.check():
+            raise _StartAgainError
+
+    def _report_running_jobs(self, is_busy: bool) -> None:
+        if not is_busy:  # Starting jobs comes first.
+            self._reports.send_progress()
+
+    def _reset_stale_flags(self, poll: Poll) -> None:
+        if poll.stale_flags:
+            self._store.reset_flags(poll.stale_flags)
+
+    def _watch_fleet(self, poll: Poll, is_busy: bool) -> None:
+        if poll.is_watch_due and not is_busy and self.watch.take_turn(poll.context):
+            raise _StartAgainError
+
+    def _result_of(self, poll: Poll, made_progress: bool) -> RoundResult:
         # Whatever the poll_interval, or a takeover would be late.
         next_watch_at = uptime() + 1 if poll.has_suspects or poll.has_leases else None
         # The poll does not show a job that the database had lost, or given up for lost.
         has_jobs = self._keeper.has_live_jobs and not self._only_exec
-        return Outlook(
+        return RoundResult(
             made_progress=made_progress,
             is_blocked=bool(
                 poll.due or poll.has_startable or poll.has_requests or self._keeper.unreported

@@ -31,8 +31,8 @@ def _belongs(words: list[str], run: wise.OpenRun) -> bool:
         program, *arguments = split(run.full_command)
         # A script comes after its interpreter.
         return any(
-            os.path.basename(word) == os.path.basename(program) and words[place + 1 :] == arguments
-            for place, word in enumerate(words[:3])
+            os.path.basename(word) == os.path.basename(program) and words[index + 1 :] == arguments
+            for index, word in enumerate(words[:3])
         )
     return False
 

@@ -81,7 +81,7 @@ class Delivery:
         return time.monotonic() + seconds < self.began_at + LAST_START_SECONDS
 
 
-class Dispatch:
+class ParallelDeliveries:
     def __init__(self) -> None:
         self._going: list[Delivery] = []
         self._ended: SimpleQueue[Delivery] = SimpleQueue()
@@ -110,7 +110,7 @@ class Dispatch:
 
 
 def send_to_each(channels: list[Channel], message: Message) -> Iterator[Delivery]:
-    dispatch = Dispatch()
+    deliveries = ParallelDeliveries()
     for channel in channels:
-        dispatch.start(Delivery(channel, [message]))
-    return dispatch.as_they_end()
+        deliveries.start(Delivery(channel, [message]))
+    return deliveries.as_they_end()

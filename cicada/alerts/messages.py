@@ -70,8 +70,8 @@ def is_wanted(channel: Channel, alert: Alert) -> bool:
     return wants(alert["causes"]) and not has_heard and not alert.get("is_history")
 
 
-def in_batches(
-    alerts: list[Alert], fits: Callable[[list[Alert]], bool] = lambda _batch: True
+def in_digests(
+    alerts: list[Alert], fits: Callable[[list[Alert]], bool] = lambda _digest: True
 ) -> Iterator[list[Alert]]:
     """In order. Each batch makes one message. `fits` says whether the channel has room for it."""
     is_flood = len(alerts) > MOST_SENT_SINGLY

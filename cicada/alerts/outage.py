@@ -8,7 +8,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from cicada.alerts.notes import Notes
+from cicada.alerts.files import AlertFiles
 
 FIRST_WAIT_SECONDS = 180
 SECONDS_BETWEEN_NODES = 1800
@@ -18,19 +18,19 @@ LONGEST_GAP_SECONDS = 600
 RECOVERY_PATIENCE_SECONDS = 86400
 
 
-class Outage:
+class OutageTracker:
     """The agent's side. Its methods return the outage when a courier should see to it."""
 
-    def __init__(self, notes: Notes, database: Mapping[str, str]) -> None:
+    def __init__(self, files: AlertFiles, database: Mapping[str, str]) -> None:
         # It goes in the alert's subject, to tell fleets whose nodes have the same names apart.
         self._mark = "".join(
             f"{database.get(key)} " for key in ("service", "host", "port", "dbname")
         )
-        self._notes = notes
-        self._outage = notes.read("outage")
-        self._standing = notes.read("standing")
+        self._files = files
+        self._outage = files.read("outage")
+        self._standing = files.read("standing")
 
-    def note_failure(self, cause: str) -> dict[str, Any] | None:
+    def record_failure(self, cause: str) -> dict[str, Any] | None:
         now, outage = time.time(), self._outage
         is_stale = "tried_at" not in outage and now - outage.get("last", 0) > LONGEST_GAP_SECONDS
         if is_stale or "ended" in outage:
@@ -40,9 +40,11 @@ class Outage:
         due_at = max(outage["since"] + wait, self._standing.get("muted_until") or 0)
         return self._keep(is_due=now >= due_at)
 
-    def note_success(self, place: int | None, muted_until: float | None) -> dict[str, Any] | None:
-        standing = {"place": place, "muted_until": muted_until}
-        if standing != self._standing and self._notes.write("standing", standing):
+    def record_success(
+        self, sender_order: int | None, muted_until: float | None
+    ) -> dict[str, Any] | None:
+        standing = {"place": sender_order, "muted_until": muted_until}
+        if standing != self._standing and self._files.write("standing", standing):
             self._standing = standing
         outage, now = self._outage, time.time()
         if not outage:
@@ -50,12 +52,12 @@ class Outage:
         if "ended" not in outage:
             # A courier that has only just left may have yet to say whom it told.
             outage.update(ended=now, is_just_tried=now < outage.pop("tried_at", 0) + RETRY_SECONDS)
-        is_owed = outage.pop("is_just_tried", False) or self._notes.read("told")
+        is_owed = outage.pop("is_just_tried", False) or self._files.read("told")
         if is_owed and now < outage["ended"] + RECOVERY_PATIENCE_SECONDS:
             return self._keep(is_due=True)
         self._outage = {}
-        self._notes.remove("outage")
-        self._notes.remove("told")
+        self._files.remove("outage")
+        self._files.remove("told")
         return None
 
     def _keep(self, is_due: bool) -> dict[str, Any] | None:
@@ -63,5 +65,5 @@ class Outage:
         is_due = is_due and now >= outage.get("tried_at", 0) + RETRY_SECONDS
         if is_due:
             outage["tried_at"] = now
-        self._notes.write("outage", outage)
+        self._files.write("outage", outage)
         return outage if is_due else None

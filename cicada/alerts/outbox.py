@@ -3,18 +3,18 @@
 from typing import Any
 
 from cicada.alerts.channels import Channel, channels_of, what_is_missing
-from cicada.alerts.notes import Notes
+from cicada.alerts.files import AlertFiles
 from cicada.store.connection.database import Database
 from cicada.store.queries import alerts
 from cicada.store.queries.alerts import Turn
 
 # A lease on a channel, with the alerts that the channel has yet to see.
-Parcel = dict[str, Any]
+AlertBatch = dict[str, Any]
 
 
-class Post:
+class Outbox:
     def __init__(self, folder: str, settings: dict[str, Any], slack: dict[str, Any]) -> None:
-        self.notes = Notes(folder)
+        self.files = AlertFiles(folder)
         self.channels: dict[str, Channel] = {
             each.key: each for each in channels_of(settings, slack) if not what_is_missing(each)
         }
@@ -25,27 +25,27 @@ class Post:
 
     def keep_receipt(self, receipt: dict[str, Any]) -> bool:
         """On disk, so that nothing is sent again if the database is away. False if it is not."""
-        is_written = self.notes.write(f"receipt-{receipt['lease']}", receipt)
+        is_written = self.files.write(f"receipt-{receipt['lease']}", receipt)
         self._unwritten += [] if is_written else [receipt]
         return is_written
 
     def take_turn(
         self, database: Database, node: int | None, may_lease: bool = True
-    ) -> tuple[Turn, list[Parcel]]:
-        names = self.notes.names("receipt-")
+    ) -> tuple[Turn, list[AlertBatch]]:
+        names = self.files.names("receipt-")
         turn = alerts.take_turn(
             database,
             node if self.outage_channels else None,
             {key: channel.label for key, channel in self.channels.items()},
-            [*filter(None, map(self.notes.read, names)), *self._unwritten],
+            [*filter(None, map(self.files.read, names)), *self._unwritten],
             may_lease,
         )
         self._unwritten.clear()
         for name in names:
-            self.notes.remove(name)
-        return turn, [self._parcel(database, lease) for lease in turn.leases]
+            self.files.remove(name)
+        return turn, [self._batch(database, lease) for lease in turn.leases]
 
-    def _parcel(self, database: Database, lease: dict[str, Any]) -> Parcel:
+    def _batch(self, database: Database, lease: dict[str, Any]) -> AlertBatch:
         key = lease["channel_key"]
         is_ping = self.channels[key].kind == "ping"
         return lease | {"alerts": [] if is_ping else alerts.unsent(database, key)}

@@ -1,10 +1,8 @@
 """The values of the `alerts` section. It is imported only for a file that has them."""
 
 import re
-from typing import Any
 
-from cicada.config.document import LineError, Value
-from cicada.config.sections import read_list, read_mapping, read_text
+from cicada.config.document import Value, read_list, read_text
 from cicada.core.errors import BadInputError
 
 EVENTS = (
@@ -21,17 +19,6 @@ def read_urls(value: Value) -> list[str]:
     return urls
 
 
-def read_routes(value: Value) -> list[dict[str, Any]]:
-    if value.items is None:
-        raise BadInputError("must be a list, such as [{tags: [billing], urls: [...]}]")
-    readers = {"urls": read_urls, "tags": _names, "schedules": _names, "events": _events}
-    routes = [read_mapping(each, readers, "alerts.routes") for each in value.items]
-    for item, route in zip(value.items, routes, strict=True):
-        if not route.get("urls"):
-            raise LineError(item.line, "this route needs urls")
-    return routes
-
-
 def _names(value: Value) -> list[str]:
     names = read_list(value)
     if not (names and all(names)):
@@ -44,3 +31,6 @@ def _events(value: Value) -> list[str]:
     if not set(events) <= set(EVENTS):
         raise BadInputError(f"must be among {', '.join(EVENTS)}. Recoveries follow their events")
     return events
+
+
+ROUTE_READERS = {"urls": read_urls, "tags": _names, "schedules": _names, "events": _events}

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import yaml
 
-from cicada.core.errors import ConfigError
+from cicada.core.errors import BadInputError, ConfigError
 
 MAX_BYTES = 256 * 1024
 MAX_VALUES = 10_000
@@ -60,6 +60,20 @@ def read_document(path: str, limits: Limits = CONFIG_LIMITS) -> Value:
     except yaml.reader.ReaderError as error:
         line = text.partition(chr(error.character))[0].count("\n") + 1
         raise LineError(line, "remove the control character") from None
+
+
+def read_text(value: Value) -> str:
+    if value.text is None:
+        raise BadInputError("must be one value. Quote it if it starts with [ or {")
+    if "\0" in value.text:
+        raise BadInputError("can't hold a NUL character")
+    return value.text
+
+
+def read_list(value: Value) -> list[str]:
+    """Either [a, b] or a,b."""
+    items = read_text(value).split(",") if value.items is None else map(read_text, value.items)
+    return [item.strip() for item in items]
 
 
 def unknown_key(name: str, value: Value) -> str:

@@ -5,7 +5,14 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from cicada.config import libpq
-from cicada.config.document import LineError, Value, read_document, unknown_key
+from cicada.config.document import (
+    LineError,
+    Value,
+    read_document,
+    read_list,
+    read_text,
+    unknown_key,
+)
 from cicada.core.errors import BadInputError, ConfigError
 from cicada.core.time.durations import parse_duration
 
@@ -37,20 +44,6 @@ def parse_node_name(text: str) -> str:
     if not (0 < len(name) <= 255 and name.isprintable()):
         raise BadInputError("must be 1 to 255 printable characters")
     return name
-
-
-def read_text(value: Value) -> str:
-    if value.text is None:
-        raise BadInputError("must be one value. Quote it if it starts with [ or {")
-    if "\0" in value.text:
-        raise BadInputError("can't hold a NUL character")
-    return value.text
-
-
-def read_list(value: Value) -> list[str]:
-    """Either [a, b] or a,b."""
-    items = read_text(value).split(",") if value.items is None else map(read_text, value.items)
-    return [item.strip() for item in items]
 
 
 def _comma_separated(value: Value) -> str:
@@ -111,9 +104,15 @@ def _alert_urls(value: Value) -> list[str]:
 
 
 def _alert_routes(value: Value) -> list[dict[str, Any]]:
-    from cicada.config.alerts import read_routes
+    from cicada.config.alerts import ROUTE_READERS
 
-    return read_routes(value)
+    if value.items is None:
+        raise BadInputError("must be a list, such as [{tags: [billing], urls: [...]}]")
+    routes = [read_mapping(each, ROUTE_READERS, "alerts.routes") for each in value.items]
+    for item, route in zip(value.items, routes, strict=True):
+        if not route.get("urls"):
+            raise LineError(item.line, "this route needs urls")
+    return routes
 
 
 def _environments(mapping: Value) -> dict[str, Any]:

@@ -9,8 +9,8 @@ import sys
 import time
 from collections.abc import Callable
 
-from cicada.alerts.outage import Outage
-from cicada.alerts.outbox import Post
+from cicada.alerts.outage import OutageTracker
+from cicada.alerts.outbox import Outbox
 from cicada.config import Config
 from cicada.core.errors import DatabaseError
 from cicada.engine.events import Log
@@ -32,14 +32,14 @@ class AlertDuty:
         folder: NodeFolder,
         database: Database,
         log: Log,
-        on_courier: Callable[[int], None] = lambda _pid: None,
+        on_sender: Callable[[int], None] = lambda _pid: None,
     ) -> None:
-        self._on_courier = on_courier
+        self._on_sender = on_sender
         self._database = database
         self._log = log
-        self._post = Post(folder.path, config.alerts, config.slack)
-        self._outage = Outage(self._post.notes, config.database)
-        self._errand = {
+        self._outbox = Outbox(folder.path, config.alerts, config.slack)
+        self._outage = OutageTracker(self._outbox.files, config.database)
+        self._request = {
             "folder": folder.path,
             "name": config.node.name,
             "database": config.database,
@@ -60,29 +60,30 @@ class AlertDuty:
         """After each round."""
         self._may_have_news |= is_busy
         gap = BUSY_TURN_SECONDS if is_busy else 0 if self._may_have_news else TURN_SECONDS
-        if not self._post.channels or time.monotonic() < self._turn_at + gap:
+        if not self._outbox.channels or time.monotonic() < self._turn_at + gap:
             return
         self._turn_at, self._may_have_news = time.monotonic(), False
         try:
-            turn, parcels = self._post.take_turn(self._database, node)
+            turn, batches = self._outbox.take_turn(self._database, node)
         except (DatabaseError, OSError) as error:
             self._complain(error)  # No trouble with alerts may stop the jobs.
             return
         self._behind_since = (self._behind_since or self._turn_at) if turn.has_more else None
-        if parcels:
-            self._send_courier(node=node, parcels=parcels)
-        if outage := self._outage.note_success(turn.place, turn.muted_until):
-            self._send_courier(outage=outage)
+        if batches:
+            # The key is fixed: across an upgrade, an old agent starts the new release's sender.
+            self._start_sender(node=node, parcels=batches)
+        if outage := self._outage.record_success(turn.place, turn.muted_until):
+            self._start_sender(outage=outage)
 
-    def note_outage(self, cause: str) -> None:
-        if self._post.outage_channels and (outage := self._outage.note_failure(cause)):
-            self._send_courier(outage=outage)
+    def record_outage(self, cause: str) -> None:
+        if self._outbox.outage_channels and (outage := self._outage.record_failure(cause)):
+            self._start_sender(outage=outage)
 
-    def _send_courier(self, **errand: object) -> None:
+    def _start_sender(self, **request: object) -> None:
         try:
             # In memory: it holds secrets, and a pipe would make us wait for its reader.
-            with open(memory_file("errand"), "w+b") as file:
-                file.write(json.dumps(self._errand | errand).encode())
+            with open(memory_file("alerts"), "w+b") as file:
+                file.write(json.dumps(self._request | request).encode())
                 file.seek(0)
                 pid = spawn_in_session(
                     [sys.executable, "-P", "-Xutf8", "-m", "cicada.alerts.sender"],
@@ -94,7 +95,7 @@ class AlertDuty:
                         (os.POSIX_SPAWN_DUP2, 1, 2),
                     ],
                 )
-            self._on_courier(pid)
+            self._on_sender(pid)
         except OSError as error:
             self._complain(error)
 

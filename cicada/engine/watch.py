@@ -12,12 +12,12 @@ from cicada.system.folder import NodeFolder
 OUTAGE_MEMORY_SECONDS = 90
 
 
-class Watch:
+class FleetWatch:
     def __init__(self, store: AgentStore, folder: NodeFolder) -> None:
         self._store = store
         self._outage_path = f"{folder.path}/outage"
 
-    def note_outage(self) -> None:
+    def record_outage(self) -> None:
         """On disk, because the agent that finds the database again may be a later one."""
         with suppress(OSError), open(self._outage_path, "w", encoding="ascii"):
             os.utime(self._outage_path)

@@ -38,7 +38,7 @@ def read_limit(path: str) -> float | None:
     return None
 
 
-class GuardPost:
+class GuardStarter:
     """The keeper's side: it sees to it that a guard is awake."""
 
     def __init__(self, folder: NodeFolder) -> None:
@@ -46,7 +46,7 @@ class GuardPost:
         self._lock: ProcessLock | None = None
         self._look_at = 0.0
 
-    def keep_manned(self) -> None:
+    def ensure_running(self) -> None:
         if uptime() < self._look_at:
             return
         self._look_at = uptime() + 0.5

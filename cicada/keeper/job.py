@@ -42,7 +42,7 @@ class Job:
     def secret_variables(self) -> SecretVariables:
         return self.record.ticket.get("secret_variables") or {}
 
-    def note(self, **changes: Any) -> None:
+    def update_record(self, **changes: Any) -> None:
         """Change the record. If the disk refuses, it lives in memory until `save` works."""
         self.record = self.record._replace(**changes)
         try:
@@ -93,7 +93,7 @@ class Job:
             self._spool(data)
         elif self.record.output_failure != WITHHELD:
             self._spool(f"\ncicada: {WITHHELD}, so the rest of its output is dropped.\n".encode())
-            self.note(output_failure=WITHHELD)
+            self.update_record(output_failure=WITHHELD)
 
     def end_output(self) -> None:
         if self._redactor:
@@ -108,7 +108,7 @@ class Job:
                 self.output_size += len(part)
         except OSError as error:
             if not self.record.output_failure:
-                self.note(output_failure=error.strerror)
+                self.update_record(output_failure=error.strerror)
 
     def sample_memory(self, now: float) -> None:
         if now >= self._sample_at and self.record.pid and self.outcome is None:
@@ -155,7 +155,7 @@ class Job:
         survivors = [list(each) for each in self._tree.survivors]
         is_time_to_name = is_overdue or now >= stopped_at + NAME_SURVIVORS_AFTER_SECONDS
         if survivors and is_time_to_name and not self._are_named(survivors):
-            self.note(survivors=survivors)
+            self.update_record(survivors=survivors)
         return any_left
 
     def _are_named(self, survivors: list[list[Any]]) -> bool:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
-from cicada.keeper.guard import GuardPost, read_limit
+from cicada.keeper.guard import GuardStarter, read_limit
 from cicada.keeper.job import Job
 from cicada.keeper.launch import Launch, Surroundings
 from cicada.keeper.pipes import Pipes
@@ -36,15 +36,15 @@ class Jobs:
         self.grown: set[str] = set()
         self._folder = folder
         self._pipes = pipes
-        self._guard = GuardPost(folder)
+        self._guard = GuardStarter(folder)
         self._children: dict[int, Job] = {}
-        self._unnoted: dict[int, Job] = {}
+        self._pids_to_record: dict[int, Job] = {}
         self._burst_file = BurstFile(folder.burst)
         self._in_burst_file: list[Job] = []
         self._adopted: dict[str, Job] = {}
         self._stopping: dict[str, Job] = {}
         self._sync_at: dict[str, float] = {}
-        self._pressed_at = 0.0
+        self._signalled_at = 0.0
 
     @property
     def are_settled(self) -> bool:
@@ -79,15 +79,15 @@ class Jobs:
             self._end(job, {"exit_code": error.code, "failure": str(error)})
             return
         self._children[pid] = job
-        self._unnoted[pid] = job
+        self._pids_to_record[pid] = job
 
-    def note_pids(self) -> None:
+    def record_pids(self) -> None:
         """Apart from `start`, since reading about a process waits for its exec to finish."""
-        for pid, job in self._unnoted.items():
+        for pid, job in self._pids_to_record.items():
             process = processes.describe(pid)
-            job.note(pid=pid, pid_started=process and process.started)
+            job.update_record(pid=pid, pid_started=process and process.started)
             self.changed.add(job.run_id)
-        self._unnoted.clear()
+        self._pids_to_record.clear()
         in_burst = self._in_burst_file
         if in_burst and all(job.is_saved or job.run_id not in self.all for job in in_burst):
             in_burst.clear()
@@ -124,14 +124,14 @@ class Jobs:
 
     def stop(self, run_ids: list[str], cause: str) -> None:
         self.reap()  # A job that has already ended keeps its own result.
-        self.note_pids()
+        self.record_pids()
         for run_id in run_ids:
             job = self.live.get(run_id)
             if job and not job.record.stop_cause:
-                job.note(stop_cause=cause, stopped_at=uptime())
+                job.update_record(stop_cause=cause, stopped_at=uptime())
                 self._stopping[run_id] = job
                 self.changed.add(run_id)
-        self._press_stops()
+        self._signal_stopping()
 
     def renew(self, run_ids: list[str], lease_ends: float) -> None:
         now = uptime()
@@ -157,7 +157,7 @@ class Jobs:
             if not pid:
                 break
             if job := self._children.pop(pid, None):
-                self._unnoted.pop(pid, None)
+                self._pids_to_record.pop(pid, None)
                 own_peak = own_peak or processes.peak_memory(os.getpid()) or 0
                 self._main_ended(job, _outcome(job, status, usage, own_peak))
 
@@ -171,12 +171,12 @@ class Jobs:
             ]:
                 self.stop(overdue, cause)
         is_only_waiting = all(job.record.survivors for job in self._stopping.values())
-        if not is_only_waiting or now >= self._pressed_at + SURVIVOR_LOOK_SECONDS:
-            self._press_stops()
+        if not is_only_waiting or now >= self._signalled_at + SURVIVOR_LOOK_SECONDS:
+            self._signal_stopping()
         if any(job.limit for job in self.live.values()):
             with suppress(OSError):
-                self._guard.keep_manned()
-        if not self._unnoted:  # Not in a burst of starts.
+                self._guard.ensure_running()
+        if not self._pids_to_record:  # Not in a burst of starts.
             for job in self.live.values():
                 job.sample_memory(now)
         self._sync_results(now)
@@ -184,7 +184,7 @@ class Jobs:
     def _prepare(self, job: Job, lease_ends: float | None) -> None:
         try:
             # The record comes first: a run with no record is known never to have started.
-            if len(self._unnoted) >= BURST_JOBS:
+            if len(self._pids_to_record) >= BURST_JOBS:
                 job.is_saved = False
                 self._in_burst_file.append(job)
                 self._burst_file.add(job.record)
@@ -193,7 +193,7 @@ class Jobs:
             job.pipe = self._pipes.create(job.run_id, partial(self._keep_output, job))
             job.set_limit(lease_ends)
             if job.limit:
-                self._guard.keep_manned()
+                self._guard.ensure_running()
         except OSError as error:
             job.is_saved = False
             raise SpawnError(error, f"Not started: state folder {self._folder.path}") from error
@@ -224,7 +224,7 @@ class Jobs:
                 leaders = [each for each in table.marked(job.run_id) if each.session == each.pid]
                 if leaders:
                     main = min(leaders, key=lambda each: (each.started, each.pid))
-                    job.note(pid=main.pid, pid_started=main.started)
+                    job.update_record(pid=main.pid, pid_started=main.started)
 
     def _watch_adopted(self) -> None:
         for job in [job for job in self._adopted.values() if not job.has_main_process()]:
@@ -238,7 +238,7 @@ class Jobs:
         if was_killed and job.limit and now >= job.limit and (cause := job.reason_to_stop(now)):
             # The guard was first. If no keeper saw it end, it may as well have ended by itself.
             if "exit_code" in outcome:
-                job.note(stop_cause=cause, stopped_at=now)
+                job.update_record(stop_cause=cause, stopped_at=now)
             self._stopping[job.run_id] = job
         if job.run_id in self._stopping:
             # No overlap: a stopped run keeps its slot until its whole tree is dead.
@@ -246,9 +246,9 @@ class Jobs:
         else:
             self._end(job, outcome)
 
-    def _press_stops(self) -> None:
+    def _signal_stopping(self) -> None:
         if self._stopping:
-            table, self._pressed_at = processes.ProcessTable(), uptime()
+            table, self._signalled_at = processes.ProcessTable(), uptime()
             for job in list(self._stopping.values()):
                 named = job.record.survivors
                 if not job.signal_tree(table) and job.outcome is not None:
@@ -263,7 +263,7 @@ class Jobs:
             job.pipe.sink = None
         job.end_output()
         now = uptime()
-        job.note(**{"has_ended": True, "ended_at": now, **outcome})
+        job.update_record(**{"has_ended": True, "ended_at": now, **outcome})
         if job.record.is_leased or job.record.timeout:
             with suppress(OSError):
                 remove(self._folder.limit(job.run_id))

@@ -130,7 +130,7 @@ class Keeper:
         while self._launches and uptime() < until:
             self._jobs.start(*self._launches.popleft())
         if not self._is_in_burst():
-            self._jobs.note_pids()
+            self._jobs.record_pids()
         if not self._launches:
             self._pipes.watch_new()
 

@@ -17,7 +17,7 @@ SET_ASIDE_AT_ONCE = 64
 # What the keeper needs beside one for each pipe.
 OTHER_DESCRIPTORS = 16
 _READING = os.O_RDONLY | os.O_NONBLOCK
-_SHELF_KIND = socket.SOCK_STREAM | socket.SOCK_NONBLOCK
+_ASIDE_SOCKET_KIND = socket.SOCK_STREAM | socket.SOCK_NONBLOCK
 
 
 class Pipe:
@@ -42,7 +42,7 @@ class Pipes:
         self._open: dict[int, Pipe] = {}
         self._new: list[Pipe] = []
         self._aside: set[Pipe] = set()
-        self._shelf: tuple[socket.socket, socket.socket] | None = None
+        self._aside_sockets: tuple[socket.socket, socket.socket] | None = None
 
     def __len__(self) -> int:
         return len(self._open) + len(self._new) + len(self._aside)
@@ -66,9 +66,9 @@ class Pipes:
     def watch_new(self) -> None:
         for pipe in [*self._new, *self._aside]:
             self.drain(pipe)
-        for end in self._shelf or ():
+        for end in self._aside_sockets or ():
             end.close()
-        self._shelf = None
+        self._aside_sockets = None
 
     def reopen(self, run_id: str, sink: Sink | None) -> Pipe:
         """Take over a pipe from an earlier keeper."""
@@ -91,8 +91,8 @@ class Pipes:
 
     def _set_new_aside(self) -> None:
         try:
-            self._shelf = self._shelf or socket.socketpair(type=_SHELF_KIND)
-            socket.send_fds(self._shelf[0], [b"."], [pipe.descriptor for pipe in self._new])
+            self._aside_sockets = self._aside_sockets or socket.socketpair(type=_ASIDE_SOCKET_KIND)
+            socket.send_fds(self._aside_sockets[0], [b"."], [pipe.descriptor for pipe in self._new])
         except OSError:
             return  # The shelf is full, which only makes the burst slower.
         for pipe in self._new:

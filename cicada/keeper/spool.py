@@ -22,7 +22,7 @@ def append_output(path: str, size: int, data: bytes) -> None:
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
     try:
         rest = memoryview(data)
-        for position, length in _places(size, size + len(data)):
+        for position, length in _file_ranges(size, size + len(data)):
             done = 0
             while done < length:
                 done += os.pwrite(descriptor, rest[done:length], position + done)
@@ -63,13 +63,13 @@ def _size(descriptor: int) -> int:
 
 
 def _read(descriptor: int, start: int, end: int) -> bytes:
-    return b"".join(os.pread(descriptor, length, at) for at, length in _places(start, end))
+    return b"".join(os.pread(descriptor, length, at) for at, length in _file_ranges(start, end))
 
 
-def _places(start: int, end: int) -> Iterator[tuple[int, int]]:
+def _file_ranges(start: int, end: int) -> Iterator[tuple[int, int]]:
     """The positions and lengths in the file that hold this stretch of output."""
     while start < end:
-        place = start if start < HEAD_BYTES else HEAD_BYTES + (start - HEAD_BYTES) % _RING_BYTES
-        length = min(end - start, HEAD_BYTES + _RING_BYTES - place)
-        yield _COUNT_BYTES + place, length
+        position = start if start < HEAD_BYTES else HEAD_BYTES + (start - HEAD_BYTES) % _RING_BYTES
+        length = min(end - start, HEAD_BYTES + _RING_BYTES - position)
+        yield _COUNT_BYTES + position, length
         start += length

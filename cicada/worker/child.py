@@ -13,7 +13,7 @@ from cicada.core.errors import CicadaError, PreemptedError
 from cicada.worker.loading import Application
 from cicada.worker.restart import die_with_parent
 from cicada.worker.runners.capture import is_captured
-from cicada.worker.runners.deadlines import Board
+from cicada.worker.runners.deadlines import SharedDeadlines
 from cicada.worker.runners.runner import Runner
 from cicada.worker.task import PREEMPTED, OutputHandler
 
@@ -27,22 +27,24 @@ class _Tee:
         self._pid = os.getpid()
 
     def write(self, text: str) -> int:
-        if text and (holder := self._runner.holder) and os.getpid() == self._pid:
-            holder.write(text)
+        if text and (control := self._runner.control) and os.getpid() == self._pid:
+            control.write(text)
         return self._stream.write(text)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
 
 
-def _serve(application: Application, line: int, board: int, seat: int) -> None:
+def _serve(application: Application, connection: int, deadlines: int, index: int) -> None:
     # For when the guard dies with the worker.
     die_with_parent()
     faulthandler.enable()
-    for descriptor in (line, board):
+    for descriptor in (connection, deadlines):
         os.set_inheritable(descriptor, False)
     logging.root.setLevel(logging.INFO)
-    runner = Runner(application.load(), socket.socket(fileno=line), Board(board), seat)
+    runner = Runner(
+        application.load(), socket.socket(fileno=connection), SharedDeadlines(deadlines), index
+    )
     pid = os.getpid()
 
     def interrupt(number: int, _frame: object) -> None:
@@ -50,12 +52,12 @@ def _serve(application: Application, line: int, board: int, seat: int) -> None:
             signal.signal(number, signal.SIG_DFL)
             signal.raise_signal(number)
         # Any other is for the whole service, and the worker lets its tasks finish.
-        elif runner.holder and runner.holder.is_preempted():
+        elif runner.control and runner.control.is_preempted():
             raise PreemptedError(PREEMPTED)
 
     signal.signal(signal.SIGTERM, interrupt)
     # The process is the task's alone, so what its threads log is its output too.
-    from_threads = OutputHandler(lambda text: runner.holder and runner.holder.write(text))
+    from_threads = OutputHandler(lambda text: runner.control and runner.control.write(text))
     from_threads.addFilter(lambda _: not is_captured())
     logging.root.addHandler(from_threads)
     for name in ("stdout", "stderr"):
@@ -66,8 +68,8 @@ def _serve(application: Application, line: int, board: int, seat: int) -> None:
 
 
 if __name__ == "__main__":
-    _application, *_seating = json.loads(sys.argv[1])
+    _application, *_arguments = json.loads(sys.argv[1])
     try:
-        _serve(Application(*_application), *_seating)
+        _serve(Application(*_application), *_arguments)
     except CicadaError as error:
         sys.exit(str(error))

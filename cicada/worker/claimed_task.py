@@ -3,7 +3,7 @@
 import math
 from datetime import UTC, datetime
 
-from cicada.agent.leases import local_end
+from cicada.engine.leases import local_end
 from cicada.engine.results import fitted_detail, verdict_on_stop, with_survivors
 from cicada.keeper.secrets import Redactor
 from cicada.keeper.spool import HEAD_BYTES, TAIL_BYTES
@@ -14,7 +14,7 @@ from cicada.worker.secrets import new_redactor
 from cicada.worker.task import Outcome
 
 
-class Holding:
+class ClaimedTask:
     """Its moments are uptimes."""
 
     def __init__(self, task: StartedTask, read_at: float, lease: float) -> None:
@@ -37,7 +37,7 @@ class Holding:
     def timeout_at(self) -> float:
         return self.began_at + self.task.timeout if self.task.timeout else math.inf
 
-    def note_limits(self, now: float) -> None:
+    def stop_if_past_limit(self, now: float) -> None:
         if now >= min(self.timeout_at, self.lease_end):
             self.stop("timed_out" if self.timeout_at <= self.lease_end else "lease", now)
 
@@ -95,7 +95,7 @@ class Holding:
         )
 
 
-def send_results(store: WorkerStore, ended: list[Holding], clock_offset: float) -> list[str]:
+def send_results(store: WorkerStore, ended: list[ClaimedTask], clock_offset: float) -> list[str]:
     """Returns the runs to send again."""
     waits = {
         each.task.run_id: each.outcome.again_after
@@ -106,7 +106,7 @@ def send_results(store: WorkerStore, ended: list[Holding], clock_offset: float) 
     return store.finish([each.result(clock_offset) for each in ended], chunks, waits)
 
 
-def send_output(store: WorkerStore, going: list[Holding]) -> None:
+def send_output(store: WorkerStore, going: list[ClaimedTask]) -> None:
     sizes = {each: each.output_bytes for each in going if each.output_bytes > each.sent_bytes}
     if sizes:
         chunks = [chunk for each in sizes for chunk in each.chunks(each.sent_bytes)]

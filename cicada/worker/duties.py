@@ -11,7 +11,7 @@ from cicada.worker.loop import Loop
 
 
 class Duties:
-    def __init__(self, config: Config, loop: Loop, on_courier: Callable[[int], None]) -> None:
+    def __init__(self, config: Config, loop: Loop, on_sender: Callable[[int], None]) -> None:
         self._loop = loop
         self._trouble: object = None
         self._retention = self._alerts = self._folder = None
@@ -23,7 +23,7 @@ class Duties:
             # For receipts that could not be handed in at once.
             self._folder = TemporaryDirectory(prefix="cicada-worker-", ignore_cleanup_errors=True)
             folder = NodeFolder(self._folder.name)
-            self._alerts = AlertDuty(config, folder, loop.database, self._log, on_courier)
+            self._alerts = AlertDuty(config, folder, loop.database, self._log, on_sender)
 
     def work(self) -> None:
         if self._loop.is_in_trouble:
@@ -40,4 +40,4 @@ class Duties:
     def _log(self, event: str, /, **facts: object) -> None:
         if facts != self._trouble:
             self._trouble = facts
-            self._loop.scribe.log(logging.ERROR, "%s: %s", event, facts.get("cause"))
+            self._loop.queued_log.log(logging.ERROR, "%s: %s", event, facts.get("cause"))

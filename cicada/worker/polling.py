@@ -7,17 +7,17 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from uuid import uuid4
 
-from cicada.agent.leases import local_end
-from cicada.agent.loop import DATABASE_SETTINGS
 from cicada.core.errors import BadInputError, DatabaseUnavailableError, PreemptedError
 from cicada.core.schedule.values import read_names
+from cicada.engine.database import DATABASE_SETTINGS
+from cicada.engine.leases import renewed_end
 from cicada.store.connection.database import Database
 from cicada.store.queries.workers import WorkerStore
 from cicada.system.clock import uptime
-from cicada.worker.claimed_task import Holding, send_output, send_results
+from cicada.worker.claimed_task import ClaimedTask, send_output, send_results
 from cicada.worker.rounds import CLAIMS_A_ROUND, claim, new_worker_name
 from cicada.worker.runners.runner import task_of
-from cicada.worker.task import PREEMPTED, Holder, Outcome, Task
+from cicada.worker.task import PREEMPTED, Outcome, Task, TaskControl
 
 # Lends a connection on which each statement commits itself.
 Borrow = Callable[[], AbstractContextManager[Database]]
@@ -34,13 +34,13 @@ def poll(
     names = _names(types)
     if not names:
         raise BadInputError("Name at least one type of task.")
-    any_tags, holder = _names(tags), str(uuid4())
+    any_tags, holder_id = _names(tags), str(uuid4())
     name = _name_for(os.getpid(), names, any_tags)
 
     @contextmanager
     def open_store() -> Iterator[WorkerStore]:
         with borrow() as database, database.local_settings(DATABASE_SETTINGS):
-            store = WorkerStore(database, name, holder, any_tags, lease)
+            store = WorkerStore(database, name, holder_id, any_tags, lease)
             store.check_in(list(names))
             yield store
 
@@ -49,14 +49,14 @@ def poll(
         while True:
             reading = store.poll(list(names), CLAIMS_A_ROUND)
             clock_offset = reading.clock - uptime()
-            claimed = claim(store, reading)
+            claim_count = claim(store, reading)
             if reading.is_watch_due:
                 store.watch(saw_outage=False)
             handled, read_at = store.start(list(names), room=1), uptime()
             for started in store.started_tasks() if handled else ():
-                holding = Holding(started, read_at, lease)
-                return task_of(started, _Poller(open_store, holding, lease, clock_offset))
-            if not (claimed or handled):
+                claimed = ClaimedTask(started, read_at, lease)
+                return task_of(started, _PolledControl(open_store, claimed, lease, clock_offset))
+            if not (claim_count or handled):
                 return None
 
 
@@ -69,35 +69,35 @@ def _name_for(*_what_it_serves: object) -> str:
     return new_worker_name()
 
 
-class _Poller(Holder):
+class _PolledControl(TaskControl):
     def __init__(
         self,
         open_store: Callable[[], AbstractContextManager[WorkerStore]],
-        holding: Holding,
+        claimed: ClaimedTask,
         lease: float,
         clock_offset: float,
     ) -> None:
-        super().__init__(holding.write)
+        super().__init__(claimed.write)
         self._open_store = open_store
-        self._holding = holding
+        self._claimed = claimed
         self._lease = lease
         self._clock_offset = clock_offset
 
     def is_preempted(self) -> bool:
-        holding = self._holding
-        return bool(holding.stop_cause) or uptime() >= min(holding.lease_end, holding.timeout_at)
+        claimed = self._claimed
+        return bool(claimed.stop_cause) or uptime() >= min(claimed.lease_end, claimed.timeout_at)
 
     def heartbeat(self) -> None:
         with self._open_store() as store:
             if is_ours := self._keep(store):
-                send_output(store, [self._holding])
+                send_output(store, [self._claimed])
         if not is_ours:
             raise PreemptedError(PREEMPTED)
 
     def settle(self, outcome: Outcome) -> None:
         with self._open_store() as store:
             # The last try may have been logged, though its answer was lost.
-            is_repeat = self._holding.outcome == outcome
+            is_repeat = self._claimed.outcome == outcome
             if is_ours := is_repeat or self._keep(store):
                 self._end(store, outcome)
         if not is_ours:
@@ -105,17 +105,17 @@ class _Poller(Holder):
 
     def _keep(self, store: WorkerStore) -> bool:
         """Renews its lease. If it is to stop, ends its run instead."""
-        holding, run_id, now = self._holding, self._holding.task.run_id, uptime()
-        if holding.lease_end < math.inf and not store.engine.renew([run_id]):
-            holding.lease_end = local_end(now + self._lease, self._lease)
-        cause = store.stop_cause_of(run_id) or ("timed_out" if now >= holding.timeout_at else None)
+        claimed, run_id, now = self._claimed, self._claimed.task.run_id, uptime()
+        if claimed.lease_end < math.inf and not store.engine.renew([run_id]):
+            claimed.lease_end = renewed_end(now, self._lease)
+        cause = store.stop_cause_of(run_id) or ("timed_out" if now >= claimed.timeout_at else None)
         if cause:
-            holding.stop(cause, now)
+            claimed.stop(cause, now)
             if cause != "lease":
                 self._end(store, None)
         return cause is None
 
     def _end(self, store: WorkerStore, outcome: Outcome | None) -> None:
-        self._holding.end(outcome, uptime())
-        if send_results(store, [self._holding], self._clock_offset):
+        self._claimed.end(outcome, uptime())
+        if send_results(store, [self._claimed], self._clock_offset):
             raise DatabaseUnavailableError("Somebody has locked the run's row. Try again.")

@@ -20,7 +20,7 @@ from cicada.system.signals import RESTART_SIGNALS, SIGNALS, STOP_SIGNALS
 from cicada.worker.duties import Duties
 from cicada.worker.loading import Application
 from cicada.worker.loop import Loop
-from cicada.worker.restart import ABORT_SIGNAL, Copies
+from cicada.worker.restart import ABORT_SIGNAL, DrainingWorkers
 from cicada.worker.router import logger
 
 TRIAL_SECONDS = 60
@@ -36,33 +36,33 @@ def run_worker(
     log_file: str | None,
 ) -> None:
     pid = os.getpid()
-    orders = _Orders([application, list(config.source), list(schedule_files)], log_file)
+    requests = _SignalRequests([application, list(config.source), list(schedule_files)], log_file)
     try:
-        with orders.while_loading():
+        with requests.while_loading():
             files = read_files(schedule_files) if schedule_files else None
             router = application.load()
-        os.chdir(orders.folder)
+        os.chdir(requests.folder)
         _set_up_logging(log_file)
         loop = Loop(router, config, concurrency, tags, application)
-        orders.listen(loop)
+        requests.listen(loop)
         loop.prepare(lambda database: files and apply_files(database, files, config.defaults))
-        with closing(Duties(config, loop, orders.copies.reap_later)) as duties:
-            loop.run(lambda: orders.carry_out(loop, duties))
+        with closing(Duties(config, loop, requests.draining.reap_later)) as duties:
+            loop.run(lambda: requests.carry_out(loop, duties))
     except _StoppedWhileLoading:
-        orders.listen(None)
+        requests.listen(None)
         return
     except Exception:
         if os.getpid() != pid:
             traceback.print_exc()
             os._exit(1)
-        orders.listen(None)
+        requests.listen(None)
         raise
     finally:
         # Even if the new code has failed to start: the old tasks would die with this process.
-        orders.copies.wait()
+        requests.draining.wait()
         signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
     # An orderly exit would wait for a blocked log, and in a copy for locks that nobody will free.
-    if os.getpid() != pid or not loop.scribe.finish(0):
+    if os.getpid() != pid or not loop.queued_log.finish(0):
         os._exit(0)
 
 
@@ -70,11 +70,11 @@ class _StoppedWhileLoading(BaseException):
     """Ends the import of the application, which may catch any `Exception`."""
 
 
-class _Orders:
+class _SignalRequests:
     """What signals ask for. A restart is carried out between rounds."""
 
     def __init__(self, trial_arguments: list[object], log_file: str | None) -> None:
-        self.copies = Copies()
+        self.draining = DrainingWorkers()
         self.folder = os.getcwd()
         self._environment = dict(os.environ)
         self._trial_arguments = trial_arguments
@@ -103,7 +103,7 @@ class _Orders:
 
     def carry_out(self, loop: Loop, duties: Duties) -> None:
         duties.work()
-        self.copies.reap()
+        self.draining.reap()
         if loop.is_stopping or self._is_on_trial:
             return
         if self._wants_restart:
@@ -119,7 +119,7 @@ class _Orders:
             is_abort = self._wants_stop or number == ABORT_SIGNAL
             self._wants_stop = True
             if is_abort:
-                self.copies.abort()
+                self.draining.abort()
             if loop:
                 loop.stop(is_abort)
             elif self._is_loading:
@@ -130,7 +130,7 @@ class _Orders:
             if loop:
                 loop.wake()
         elif loop and self._log_file:  # The handler reopens it as it writes.
-            loop.scribe.log(logging.INFO, "Log reopened")
+            loop.queued_log.log(logging.INFO, "Log reopened")
 
     def _try_new_code(self, loop: Loop) -> None:
         arguments = json.dumps([*self._trial_arguments, loop.is_in_trouble])
@@ -158,28 +158,28 @@ class _Orders:
         loop.wake()
 
     def _restart(self, loop: Loop) -> None:
-        loop.scribe.log(logging.INFO, "Restarting")
+        loop.queued_log.log(logging.INFO, "Restarting")
         # A thread that is writing at the fork would leave the copy's stream locked.
-        loop.scribe.finish(0.2)
+        loop.queued_log.finish(0.2)
         # Held back until the new code has its handlers.
         signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
         try:
-            is_copy = self.copies.fork(loop.process_ids)
+            is_draining = self.draining.fork(loop.process_ids)
         except OSError as error:
             _refuse(loop, str(error))
         else:
-            if not is_copy:
+            if not is_draining:
                 # One that came just now is for the new code.
                 if self._wants_stop or self._wants_restart:
                     signal.raise_signal(signal.SIGTERM if self._wants_stop else signal.SIGHUP)
-                self.copies.run_new_code(self._environment)
-            loop.go_on_as_copy()
-        loop.scribe.start()
+                self.draining.run_new_code(self._environment)
+            loop.drain_after_fork()
+        loop.queued_log.start()
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
 
 
 def _refuse(loop: Loop, cause: str) -> None:
-    loop.scribe.log(logging.ERROR, "Restart refused: %s", cause)
+    loop.queued_log.log(logging.ERROR, "Restart refused: %s", cause)
 
 
 def _set_up_logging(path: str | None) -> None:

@@ -33,20 +33,20 @@ def status_of_sibling(pid: int) -> int | None:
     return os.waitstatus_to_exitcode(int(fields[49])) if fields[0] == b"Z" else None
 
 
-class Copies:
+class DrainingWorkers:
     """Those that earlier restarts have left, each with the processes that it looks after."""
 
     def __init__(self) -> None:
-        self._charges: dict[int, list[int]] = dict(json.loads(os.environ.pop(_VARIABLE, "[]")))
+        self._children: dict[int, list[int]] = dict(json.loads(os.environ.pop(_VARIABLE, "[]")))
         self._orphans: list[int] = []
 
-    def fork(self, charges: list[int]) -> bool:
+    def fork(self, children: list[int]) -> bool:
         """True in the copy."""
         parent = os.getpid()
-        if copy := os.fork():
-            self._charges[copy] = [*charges, *self._orphans]
+        if draining := os.fork():
+            self._children[draining] = [*children, *self._orphans]
             return False
-        self._charges, self._orphans = {}, []
+        self._children, self._orphans = {}, []
         # The tasks die with the parent. Their ticks must then be rerun, not logged as failed.
         die_with_parent()
         if os.getppid() != parent:
@@ -54,24 +54,24 @@ class Copies:
         return True
 
     def run_new_code(self, environment: dict[str, str]) -> NoReturn:
-        environment = environment | {_VARIABLE: json.dumps(list(self._charges.items()))}
+        environment = environment | {_VARIABLE: json.dumps(list(self._children.items()))}
         os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
 
     def abort(self) -> None:
-        for copy in list(self._charges):
+        for draining in list(self._children):
             with suppress(ProcessLookupError):
-                os.kill(copy, ABORT_SIGNAL)
+                os.kill(draining, ABORT_SIGNAL)
 
     def reap_later(self, pid: int) -> None:
         self._orphans.append(pid)
 
     def reap(self) -> None:
-        for copy in list(filter(_is_reaped, self._charges)):
-            self._orphans += self._charges.pop(copy)
+        for draining in list(filter(_is_reaped, self._children)):
+            self._orphans += self._children.pop(draining)
         self._orphans = [pid for pid in self._orphans if not _is_reaped(pid)]
 
     def wait(self) -> None:
-        while self._charges:
+        while self._children:
             time.sleep(0.02)
             self.reap()
 

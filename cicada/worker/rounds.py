@@ -8,10 +8,12 @@ import secrets
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
-from cicada.agent.leases import RENEWALS_A_LEASE, local_end
 from cicada.config import NodeConfig
 from cicada.config.loading import short_host_name
 from cicada.core.plan import plan_ticks
+from cicada.engine.database import updated_clock_offset
+from cicada.engine.leases import next_renewal_at, renewed_end
+from cicada.engine.pacing import CHECK_IN_SECONDS, LOCK_RETRY_SECONDS
 from cicada.engine.results import running_detail
 from cicada.engine.watch import OUTAGE_MEMORY_SECONDS, account_for_deserted
 from cicada.store.connection.database import Database
@@ -19,17 +21,14 @@ from cicada.store.queries.agent import Progress
 from cicada.store.queries.workers import WorkerPoll, WorkerStore
 from cicada.store.schema import check_schema
 from cicada.system.clock import uptime
-from cicada.worker.claimed_task import Holding, send_output, send_results
+from cicada.worker.claimed_task import ClaimedTask, send_output, send_results
+from cicada.worker.queued_log import QueuedLog
 from cicada.worker.router import Router
-from cicada.worker.runners.pool import Pool
-from cicada.worker.scribe import Scribe
+from cicada.worker.runners.group import RunnerGroup
 
 CLAIMS_A_ROUND = 500
-CHECK_IN_SECONDS = 20
 ACCOUNT_SECONDS = 30
 OUTPUT_SECONDS = 0.5
-# What is due but locked is tried again this soon.
-BLOCKED_SECONDS = 0.1
 RESULT_BYTES_A_ROUND = 8 * 2**20
 
 
@@ -55,54 +54,53 @@ class Rounds:
         tags: Sequence[str] | None,
         node: NodeConfig,
         database: Database,
-        pool: Pool,
-        scribe: Scribe,
+        runners: RunnerGroup,
+        queued_log: QueuedLog,
     ) -> None:
-        self._scribe = scribe
+        self._queued_log = queued_log
         self._router = router
         self._node = node
         self._database = database
-        self._pool = pool
+        self._runners = runners
         self._store = WorkerStore(database, name, name, tags, node.lease)
         self._types: list[str] = []
         self._connection = 0
-        self._pass_over = 0
+        self._poll_offset = 0
         # A start whose answer was lost may have gone through.
-        self._has_doubt = False
+        self._may_have_started = False
         self._clock_offset = 0.0
         self._check_in_at = self._renew_at = self._output_at = self._account_at = 0.0
         self.outage_at = -math.inf
 
-    def play(self, is_stopping: bool) -> float:
+    def do_round(self, is_stopping: bool) -> float:
         """Returns the uptime at which the next is due."""
-        pool, store = self._pool, self._store
+        runners, store = self._runners, self._store
         self._check_in(is_stopping)
         self._renew()
         self._report()
         asked_at = uptime()
-        poll = store.poll(self._types, CLAIMS_A_ROUND, self._pass_over)
-        if uptime() - asked_at < 1 or not self._clock_offset:
-            self._clock_offset = poll.clock - uptime()
-        for holding in [*pool.going, *pool.queue] if poll.stops else ():
-            if cause := poll.stops.get(holding.task.run_id):
-                holding.stop(cause, uptime())
-        claimed = claim(store, poll)
-        has_more = self._step_aside(len(poll.due), claimed)
+        poll = store.poll(self._types, CLAIMS_A_ROUND, self._poll_offset)
+        self._clock_offset = updated_clock_offset(self._clock_offset, poll.clock, asked_at)
+        for claimed in [*runners.going, *runners.queue] if poll.stops else ():
+            if cause := poll.stops.get(claimed.task.run_id):
+                claimed.stop(cause, uptime())
+        claim_count = claim(store, poll)
+        has_more = self._move_poll_offset(len(poll.due), claim_count)
         started = self._start()
-        if not (started or has_more or pool.queue):
-            pool.batch = 0
+        if not (started or has_more or runners.queue):
+            runners.batch = 0
         has_news = self._look_after_fleet(poll)
-        if has_more or has_news or ((claimed or started) and pool.room):
+        if has_more or has_news or ((claim_count or started) and runners.room):
             return 0.0
         next_due_at = poll.next_due_at - self._clock_offset if poll.next_due_at else math.inf
-        is_blocked = poll.due or pool.ended or pool.unwanted or pool.queue
+        is_blocked = poll.due or runners.ended or runners.to_put_back or runners.queue
         # The watch needs a turn each second, or it takes the gap for an outage.
-        pause = BLOCKED_SECONDS if is_blocked else min(self._node.poll_interval, 1.0)
-        return min(uptime() + pause, next_due_at, self._renew_at if pool.going else math.inf)
+        pause = LOCK_RETRY_SECONDS if is_blocked else min(self._node.poll_interval, 1.0)
+        return min(uptime() + pause, next_due_at, self._renew_at if runners.going else math.inf)
 
     @property
     def is_settled(self) -> bool:
-        return not (self._pool.held or self._has_doubt)
+        return not (self._runners.held or self._may_have_started)
 
     def leave(self) -> None:
         self._store.check_in([])
@@ -123,54 +121,58 @@ class Rounds:
         sent_at, lease = uptime(), self._node.lease
         if sent_at < self._renew_at:
             return
-        leased = {each.task.run_id: each for each in self._pool.held if each.lease_end < math.inf}
+        leased = {
+            each.task.run_id: each for each in self._runners.held if each.lease_end < math.inf
+        }
         if leased:
             for run_id in leased.keys() - self._store.engine.renew(list(leased)):
-                leased[run_id].lease_end = local_end(sent_at + lease, lease)
-            self._pool.tend()
+                leased[run_id].lease_end = renewed_end(sent_at, lease)
+            self._runners.tend()
         # Those with no lease may show as lost, if we were silent. Survivors are named in the log.
-        going = self._pool.going
+        going = self._runners.going
         if others := [each for each in going if each.survivors or each.task.run_id not in leased]:
             self._store.engine.confirm({each.task.run_id: self._progress(each) for each in others})
-        self._renew_at = sent_at + lease / RENEWALS_A_LEASE
+        self._renew_at = next_renewal_at(sent_at, lease)
 
     def _report(self) -> None:
-        pool = self._pool
-        pool.is_hungry = False
-        if unwanted := [each.task.run_id for each in pool.unwanted]:
-            gone = set(unwanted).difference(self._store.put_back(unwanted))
-            pool.unwanted = [each for each in pool.unwanted if each.task.run_id not in gone]
-        if ended := _first_results(pool.ended):
+        runners = self._runners
+        runners.wants_tasks = False
+        if to_put_back := [each.task.run_id for each in runners.to_put_back]:
+            gone = set(to_put_back).difference(self._store.put_back(to_put_back))
+            runners.to_put_back = [
+                each for each in runners.to_put_back if each.task.run_id not in gone
+            ]
+        if ended := _first_results(runners.ended):
             put_off = send_results(self._store, ended, self._clock_offset)
             logged = {each for each in ended if each.task.run_id not in put_off}
-            pool.ended = [each for each in pool.ended if each not in logged]
-            for holding in filter(logged.__contains__, ended):
-                _log_end(self._scribe, holding)
+            runners.ended = [each for each in runners.ended if each not in logged]
+            for claimed in filter(logged.__contains__, ended):
+                _log_end(self._queued_log, claimed)
         if uptime() >= self._output_at:
-            send_output(self._store, pool.going)
+            send_output(self._store, runners.going)
             self._output_at = uptime() + OUTPUT_SECONDS
 
-    def _step_aside(self, due: int, claimed: int) -> bool:
+    def _move_poll_offset(self, due: int, claim_count: int) -> bool:
         """Workers that read the same part of a burst waste their plans. True if more is due."""
-        had_stepped, is_full = self._pass_over > 0, due == CLAIMS_A_ROUND
+        had_offset, is_full = self._poll_offset > 0, due == CLAIMS_A_ROUND
         if not is_full:
-            self._pass_over = 0
-        elif claimed < due / 2:
-            self._pass_over = CLAIMS_A_ROUND * random.randrange(8)
-        return claimed > 0 if is_full else had_stepped
+            self._poll_offset = 0
+        elif claim_count < due / 2:
+            self._poll_offset = CLAIMS_A_ROUND * random.randrange(8)
+        return claim_count > 0 if is_full else had_offset
 
     def _start(self) -> int:
-        pool, started = self._pool, 0
-        had_doubt, room = self._has_doubt, pool.room
-        spare = max(0, pool.batch - len(pool.queue))
-        if self._types and (room or spare > pool.batch / 2):
-            self._has_doubt = True
+        runners, started = self._runners, 0
+        may_have_started, room = self._may_have_started, runners.room
+        spare = max(0, runners.batch - len(runners.queue))
+        if self._types and (room or spare > runners.batch / 2):
+            self._may_have_started = True
             started = self._store.start(self._types, room, spare)
-        if started or had_doubt:
+        if started or may_have_started:
             read_at = uptime()
-            tasks = self._store.started_tasks(each.task.run_id for each in pool.held)
-            pool.add([Holding(task, read_at, self._node.lease) for task in tasks])
-        self._has_doubt = False
+            tasks = self._store.started_tasks(each.task.run_id for each in runners.held)
+            runners.add([ClaimedTask(task, read_at, self._node.lease) for task in tasks])
+        self._may_have_started = False
         return started
 
     def _look_after_fleet(self, poll: WorkerPoll) -> bool:
@@ -180,29 +182,29 @@ class Rounds:
         saw_outage = uptime() < self.outage_at + OUTAGE_MEMORY_SECONDS
         return poll.is_watch_due and self._store.watch(saw_outage)
 
-    def _progress(self, holding: Holding) -> Progress:
-        start = datetime.fromtimestamp(holding.began_at + self._clock_offset, UTC)
-        seconds = self._pool.dead_by(holding) - holding.began_at
+    def _progress(self, claimed: ClaimedTask) -> Progress:
+        start = datetime.fromtimestamp(claimed.began_at + self._clock_offset, UTC)
+        seconds = self._runners.dead_by(claimed) - claimed.began_at
         dead_by = start + timedelta(seconds=seconds) if seconds < math.inf else None
-        detail = running_detail(holding.stop_cause, holding.task.timeout, holding.survivors)
+        detail = running_detail(claimed.stop_cause, claimed.task.timeout, claimed.survivors)
         return Progress(start, dead_by, detail)
 
 
-def _first_results(ended: list[Holding]) -> list[Holding]:
+def _first_results(ended: list[ClaimedTask]) -> list[ClaimedTask]:
     """As many as make a statement of modest size."""
     size = 0
-    for count, holding in enumerate(ended):
-        size += min(holding.output_bytes, 2**20)
+    for count, claimed in enumerate(ended):
+        size += min(claimed.output_bytes, 2**20)
         if size > RESULT_BYTES_A_ROUND:
             return ended[:count]
     return list(ended)
 
 
-def _log_end(scribe: Scribe, holding: Holding) -> None:
-    task, outcome = holding.task, holding.outcome
+def _log_end(queued_log: QueuedLog, claimed: ClaimedTask) -> None:
+    task, outcome = claimed.task, claimed.outcome
     assert outcome is not None
     is_usual = outcome.status == "succeeded" or outcome.again_after is not None
-    scribe.log(
+    queued_log.log(
         logging.INFO if is_usual else logging.WARNING,
         "Run %s of %r %s%s",
         task.run_id,

@@ -33,7 +33,7 @@ def failure(error: BaseException | str) -> Outcome:
     return Outcome("failed", 1, redacted(detail)[:255])
 
 
-class Holder:
+class TaskControl:
     """Whoever holds a task's run. This one has no worker and no database behind it."""
 
     def __init__(self, write: Callable[[str], object]) -> None:
@@ -79,30 +79,30 @@ class Task:
     scheduled_for: datetime | None
     attempt: int
     data: Any = field(repr=False)
-    _holder: Holder = field(repr=False)
+    _control: TaskControl = field(repr=False)
     outcome: Outcome | None = field(default=None, repr=False)
 
     @property
     def is_stopping(self) -> bool:
         """Its worker is waiting to stop. A long task may `release` its tick."""
-        return self._holder.is_stopping()
+        return self._control.is_stopping()
 
     @property
     def is_preempted(self) -> bool:
         """It was aborted, timed out or lost its lease, and should return."""
-        return self._holder.is_preempted()
+        return self._control.is_preempted()
 
     @property
     def log(self) -> logging.Logger:
         """Writes to this run's output alone, from any thread and at any level."""
         logger = logging.Logger("cicada.task")  # noqa: LOG001 - a registered one is never freed
-        logger.addHandler(OutputHandler(self._holder.write))
+        logger.addHandler(OutputHandler(self._control.write))
         return logger
 
     def heartbeat(self) -> None:
         """Raises PreemptedError if the task is no longer ours. Renews a polled task's lease."""
         self._require_open()
-        self._holder.heartbeat()
+        self._control.heartbeat()
 
     def finish(self) -> None:
         self._settle(SUCCESS)
@@ -110,7 +110,7 @@ class Task:
     def fail(self, error: BaseException | str) -> None:
         """The schedule's `retries` apply."""
         self._require_open()
-        self._holder.write(
+        self._control.write(
             f"{error}\n" if isinstance(error, str) else "".join(format_exception(error))
         )
         self._settle(failure(error))
@@ -127,7 +127,7 @@ class Task:
 
     def _settle(self, outcome: Outcome) -> None:
         self._require_open()
-        self._holder.settle(outcome)
+        self._control.settle(outcome)
         self.outcome = outcome
 
     def _require_open(self) -> None:

@@ -7,7 +7,7 @@ from uuid import uuid4
 from cicada.core.schedule.fields import read_field
 from cicada.worker.router import Handler, Router, call
 from cicada.worker.runners.capture import logging_to
-from cicada.worker.task import SUCCESS, Holder, Task
+from cicada.worker.task import SUCCESS, Task, TaskControl
 
 
 class TaskResult(NamedTuple):
@@ -18,7 +18,7 @@ class TaskResult(NamedTuple):
     output: str
 
 
-class _TestHolder(Holder):
+class _TestControl(TaskControl):
     stops = False
 
     def is_stopping(self) -> bool:
@@ -38,12 +38,12 @@ def call_task(
     """Calls a handler, or a router's handler for that type. What it raises is raised here."""
     handler = target.handler_for(task_type) if isinstance(target, Router) else target
     lines: list[str] = []
-    holder = _TestHolder(lines.append)
-    holder.stops = is_stopping
+    control = _TestControl(lines.append)
+    control.stops = is_stopping
     tick = scheduled_for or datetime.now(UTC).replace(microsecond=0)
     stored = read_field("data", data, UTC)
-    task = Task(str(uuid4()), schedule_id, task_type, tick, attempt, stored, holder)
-    with logging_to(holder.write):
+    task = Task(str(uuid4()), schedule_id, task_type, tick, attempt, stored, control)
+    with logging_to(control.write):
         call(handler, task)
     outcome = task.outcome or SUCCESS
     status = outcome.status if outcome.again_after is None else "handed_back"

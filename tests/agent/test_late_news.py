@@ -51,8 +51,8 @@ def test_a_deleted_nodes_overdue_ticks_are_accounted_for_by_its_pool(fleet, node
     gone = fleet.node("gone")
     fleet.sql("UPDATE servers SET tags = '{all}'")
     minute = fleet.now().replace(second=0, microsecond=0) - timedelta(minutes=10)
-    place = {"server_id": None, "server_tags": ["all"], "run_on": "all"}
-    node.add("job", interval_mask="* * * * *", is_enabled=1, last_run_date=minute, **place)
+    targets = {"server_id": None, "server_tags": ["all"], "run_on": "all"}
+    node.add("job", interval_mask="* * * * *", is_enabled=1, last_run_date=minute, **targets)
     fleet.backdate("job", minute - timedelta(minutes=29))
     fleet.sql("DELETE FROM servers WHERE server_id = %s", gone.server_id)
     node.run_pass()

@@ -130,7 +130,7 @@ class Offline(Online):
         for module in (offline, offline_starts):
             monkeypatch.setattr(module, "uptime", self.uptime)
         monkeypatch.setattr(offline, "read_clock_offset", lambda _: 0)
-        self.copy = offline.Offline(self.store, self, self, node.folder)
+        self.copy = offline.OfflineState(self.store, self, self, node.folder)
         self.copy.refresh()
         self.starts = offline_starts.OfflineStarts(self.copy, self, self)
 

@@ -4,8 +4,8 @@ import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from cicada.alerts.notes import Notes
-from cicada.alerts.outbox import Post
+from cicada.alerts.files import AlertFiles
+from cicada.alerts.outbox import Outbox
 from cicada.store.connection.database import Database
 from tests.operations.setup.test_roles import logins  # noqa: F401
 from tests.support.endpoints import OK, Endpoint, mail_server
@@ -114,18 +114,18 @@ def test_one_of_fifty_gets_to_send_and_a_dead_one_is_replaced(fleet, node, endpo
 
     def take_turn(number):
         with Database(fleet.settings) as database:
-            post = Post(str(tmp_path / str(number)), {}, endpoint.slack())
-            return post.take_turn(database, number)[1]
+            outbox = Outbox(str(tmp_path / str(number)), {}, endpoint.slack())
+            return outbox.take_turn(database, number)[1]
 
     for _ in range(2):
         with ThreadPoolExecutor(10) as pool:
-            parcels = [parcel for each in pool.map(take_turn, range(50)) for parcel in each]
-        assert [len(parcel["alerts"]) for parcel in parcels] == [1]
+            batches = [batch for each in pool.map(take_turn, range(50)) for batch in each]
+        assert [len(batch["alerts"]) for batch in batches] == [1]
         fleet.sql("UPDATE alert_channels SET free_at = now()")
     fleet.sql("SELECT cicada_tidy_alerts()")
-    assert sorted(place for (place,) in fleet.sql("SELECT place FROM alert_senders")) == [
-        *range(50)
-    ]
+    assert sorted(
+        sender_order for (sender_order,) in fleet.sql("SELECT place FROM alert_senders")
+    ) == [*range(50)]
 
 
 def test_a_hanging_endpoint_holds_up_no_pass_job_or_other_channel(fleet, node, endpoint):
@@ -152,7 +152,7 @@ def test_a_resident_agent_hands_in_receipts_and_pings(fleet, node, endpoint):
 
 def test_an_outage_is_told_by_the_node_itself_and_so_is_its_end(fleet, node, endpoint):
     configure(node, slack=endpoint.slack(), db_cicada=fleet.settings | {"dbname": "absent"})
-    Notes(node.folder.path).write("outage", {"since": time.time() - 181, "last": time.time()})
+    AlertFiles(node.folder.path).write("outage", {"since": time.time() - 181, "last": time.time()})
     finish(node.start(), 1)
     wait_for_couriers(fleet)
     configure(node, db_cicada=fleet.settings)

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from cicada.alerts import delivery, outage
 from cicada.alerts.channels import channels_of
-from cicada.alerts.messages import Message, compose, in_batches
-from cicada.alerts.notes import Notes
+from cicada.alerts.files import AlertFiles
+from cicada.alerts.messages import Message, compose, in_digests
 from cicada.config import load_config
 from cicada.core.errors import ConfigError
 
@@ -68,12 +68,12 @@ def test_a_title_is_one_line_and_output_has_no_controls(name, output):
 @given(st.lists(st.sampled_from(["missed", "invalid"]), max_size=80))
 def test_batches_keep_every_alert_in_order(events):
     alerts = [alert(event=event, alert_id=number) for number, event in enumerate(events)]
-    assert [each for batch in in_batches(alerts) for each in batch] == alerts
+    assert [each for digest in in_digests(alerts) for each in digest] == alerts
 
 
 def test_a_flood_becomes_digests_that_name_everything():
     alerts = [alert(schedule_id=f"job{number}") for number in range(60)]
-    bodies = [compose(batch, None).body for batch in in_batches(alerts)]
+    bodies = [compose(digest, None).body for digest in in_digests(alerts)]
     assert len(bodies) == 3
     assert all(f"job{number} is invalid" in "".join(bodies) for number in range(60))
 
@@ -86,18 +86,19 @@ def test_a_delivery_that_hangs_is_abandoned(endpoint, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("place", "muted_until", "first_minute"), [(0, None, 3), (1, None, 33), (0, 6000 + 1200, 20)]
+    ("sender_order", "muted_until", "first_minute"),
+    [(0, None, 3), (1, None, 33), (0, 6000 + 1200, 20)],
 )
 def test_a_node_waits_its_turn_to_tell_of_an_outage(
-    tmp_path, monkeypatch, place, muted_until, first_minute
+    tmp_path, monkeypatch, sender_order, muted_until, first_minute
 ):
-    notes = Notes(str(tmp_path))
-    outage.Outage(notes, {}).note_success(place, muted_until)
+    files = AlertFiles(str(tmp_path))
+    outage.OutageTracker(files, {}).record_success(sender_order, muted_until)
 
     def is_due(minute):
         with monkeypatch.context() as patch:
             patch.setattr(outage.time, "time", lambda: 6000 + 60 * minute)
-            return outage.Outage(notes, {}).note_failure("down")
+            return outage.OutageTracker(files, {}).record_failure("down")
 
     assert next(filter(is_due, range(60))) == first_minute
 
@@ -105,7 +106,7 @@ def test_a_node_waits_its_turn_to_tell_of_an_outage(
 def test_an_outages_subject_tells_databases_apart(tmp_path):
     marks = set()
     for name in ("production", "staging"):
-        notes = Notes(str(tmp_path / name))
-        outage.Outage(notes, {"host": "db", "dbname": name}).note_failure("down")
-        marks.add(notes.read("outage")["mark"])
+        files = AlertFiles(str(tmp_path / name))
+        outage.OutageTracker(files, {"host": "db", "dbname": name}).record_failure("down")
+        marks.add(files.read("outage")["mark"])
     assert len(marks) == 2

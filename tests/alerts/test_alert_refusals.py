@@ -11,7 +11,7 @@ from apprise import URLBase
 from cicada.alerts import transports
 from cicada.alerts.channels import channels_of
 from cicada.alerts.delivery import Delivery
-from cicada.alerts.messages import Message, compose, in_batches
+from cicada.alerts.messages import Message, compose, in_digests
 from tests.alerts.test_alert_delivery import configure, run_again, wait_for_couriers
 from tests.alerts.test_alert_parts import alert
 from tests.operations.setup.test_restore import back_up, restore
@@ -62,8 +62,8 @@ def test_an_alert_fits_its_service(posted, url, field, most, filler):
 def test_digests_fit_and_name_everything_if_there_is_room(posted, url, field, most):
     channel, names = channel_for(url), [f"job{n:02}{'x' * 90}" for n in range(25)]
     alerts = [alert(schedule_id=name) for name in names]
-    for batch in in_batches(alerts, lambda b: transports.has_room_for(channel, compose(b, None))):
-        transports.send(channel, compose(batch, None))
+    for digest in in_digests(alerts, lambda b: transports.has_room_for(channel, compose(b, None))):
+        transports.send(channel, compose(digest, None))
     texts = [each[field] for each in posted]
     assert len(texts) <= 5
     assert max(map(len, texts)) <= most

@@ -7,10 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from math import inf
 
 from cicada.agent.launch.keeper_link import KeeperLink
-from cicada.agent.loop import DATABASE_SETTINGS, LOCK_RETRY_SECONDS
 from cicada.agent.round import Rounds
 from cicada.core.errors import DatabaseUnavailableError
+from cicada.engine.database import DATABASE_SETTINGS, LOCK_SECONDS
 from cicada.engine.events import say_nothing
+from cicada.engine.pacing import LOCK_RETRY_SECONDS
 from cicada.keeper.launch import Surroundings
 from cicada.keeper.record import Record
 from cicada.node.state import open_node_folder
@@ -62,36 +63,39 @@ class SimulatedNode:
         self.failures = 0
         self._poll_interval = config.poll_interval
         self._database = Database(
-            settings, statement_seconds=15, lock_seconds=1, local_settings=DATABASE_SETTINGS
+            settings,
+            statement_seconds=15,
+            lock_seconds=LOCK_SECONDS,
+            local_settings=DATABASE_SETTINGS,
         )
         self._rounds = Rounds(
             config, folder, self._database, self.keeper, SURROUNDINGS, False, say_nothing
         )
-        self._rounds.settle_in(None, "UTC")
+        self._rounds.use_surroundings(None, "UTC")
 
-    def play_pass(self):
+    def do_pass(self):
         """As `Agent.run` does. The jobs end when the agent would first rest, so each run is both
         confirmed and finished."""
         invoked_at = uptime()
         with self._database:
             while uptime() < invoked_at + PATIENCE_SECONDS:
                 try:
-                    outlook = self._rounds.play(invoked_at)
-                    if outlook.made_progress:
+                    result = self._rounds.do_round(invoked_at)
+                    if result.made_progress:
                         continue
-                    if not (outlook.has_work or outlook.is_blocked):
+                    if not (result.has_work or result.is_blocked):
                         return
                     if self._rounds.listen_for_changes() or self.keeper.end_jobs():
                         continue
-                    self._rest(outlook)
+                    self._rest(result)
                 except DatabaseUnavailableError:
                     self.failures += 1
                     time.sleep(LOCK_RETRY_SECONDS)
         raise TimeoutError("a node's pass did not end")
 
-    def _rest(self, outlook):
-        seconds = LOCK_RETRY_SECONDS if outlook.is_blocked else self._poll_interval
-        time.sleep(max(0, min(seconds, (outlook.next_due_at or inf) - uptime())))
+    def _rest(self, result):
+        seconds = LOCK_RETRY_SECONDS if result.is_blocked else self._poll_interval
+        time.sleep(max(0, min(seconds, (result.next_due_at or inf) - uptime())))
 
 
 def wake_together(configs, settings, barrier):
@@ -102,7 +106,7 @@ def wake_together(configs, settings, barrier):
 
     def wake(node):
         minute.wait()
-        node.play_pass()
+        node.do_pass()
 
     with ThreadPoolExecutor(len(nodes)) as threads:
         passes = threads.map(wake, nodes)

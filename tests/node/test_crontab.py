@@ -8,10 +8,10 @@ from types import SimpleNamespace
 
 import pytest
 
+import cicada.node.crontab
 from cicada.config import user_config_path
 from cicada.config.loading import short_host_name
 from cicada.core.errors import BadInputError, CicadaError, ConfigError
-from cicada.node import crontab as crontab_module
 from cicada.node.crontab import agent_line, install_line
 
 BIN = os.path.dirname(sys.executable)
@@ -74,8 +74,8 @@ def test_the_variables_that_make_the_node_are_carried(tmp_path, monkeypatch):
 @pytest.mark.parametrize("word", ["a b", "50%", "it's", r"a\%b\\c", "$HOME;`x`", "é#1", "\\"])
 def test_any_word_survives_cron_and_the_shell(word, escapable, tmp_path, monkeypatch):
     printer = write(tmp_path / "printer", 'printf "%s\\n" "$CICADA_NODE" "$3"')
-    monkeypatch.setattr(crontab_module, "_interpreter", lambda: "/bin/sh")
-    monkeypatch.setattr(crontab_module, "_script", lambda: printer)
+    monkeypatch.setattr(cicada.node.crontab, "_interpreter", lambda: "/bin/sh")
+    monkeypatch.setattr(cicada.node.crontab, "_script", lambda: printer)
     command = agent_line(f"/{word}", {"CICADA_NODE": word}).removeprefix("* * * * * ")
     assert "%" not in re.sub(r"\\.", "", command)
     command = re.sub(rf"\\([{escapable}])", r"\1", command)

@@ -14,7 +14,7 @@ import cicada
 router = cicada.Router()
 
 
-def note(name, text):
+def record(name, text):
     with open(name, "a") as file:
         file.write(f"{text}\n")
 
@@ -33,7 +33,7 @@ async def later(task):
 
 @router.task("count")
 def count(task):
-    note("counted", task.schedule_id)
+    record("counted", task.schedule_id)
 
 
 @router.task("raise")
@@ -61,13 +61,13 @@ def stuck(task):
     if task.attempt == 1:
         libc = ctypes.PyDLL(None)
         libc.signal(15, 1)
-        note("pids", os.getpid())
+        record("pids", os.getpid())
         libc.sleep(600)
 
 
 @router.task("gated")
 def gated(task):
-    note("pids", os.getpid())
+    record("pids", os.getpid())
     try:
         while not Path("open").exists():
             if task.is_stopping and task.data:
@@ -93,4 +93,4 @@ def shell(task):
 
 @router.on_error
 def heard(error, task):
-    note("errors", f"{task and task.schedule_id} {type(error).__name__}")
+    record("errors", f"{task and task.schedule_id} {type(error).__name__}")

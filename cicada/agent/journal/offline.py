@@ -10,7 +10,7 @@ from datetime import datetime
 from typing import Any
 
 from cicada.agent.journal.offline_files import Entry, OfflineFiles
-from cicada.agent.journal.offline_upload import Ticking, upload_entries
+from cicada.agent.journal.offline_upload import TickSource, upload_entries
 from cicada.agent.journal.true_time import read_clock_offset, with_true_times
 from cicada.agent.launch.handover import Handover
 from cicada.agent.launch.keeper_link import KeeperLink
@@ -24,7 +24,7 @@ from cicada.system.folder import NodeFolder
 UPLOAD_PART = 500
 
 
-class Offline:
+class OfflineState:
     def __init__(
         self, store: AgentStore, keeper: KeeperLink, handover: Handover, folder: NodeFolder
     ) -> None:
@@ -40,7 +40,7 @@ class Offline:
         self._handover = handover
         self._files = OfflineFiles(folder)
         self._journal = self._files.read_journal()
-        self._take_up(self._files.read_copy())
+        self._load_copy(self._files.read_copy())
 
     @property
     def is_guessing_time(self) -> bool:
@@ -80,7 +80,7 @@ class Offline:
         runs = (entry["run"] for entry in self._journal if self._name_of(entry) == schedule_id)
         return any(run and run["boot_id"] == boot_id() for run in runs)
 
-    def note(self, entries: list[Entry]) -> None:
+    def add_to_journal(self, entries: list[Entry]) -> None:
         self._files.append_to_journal(entries)
         self._journal += entries
         self._pass_ticks_of(entries)
@@ -97,7 +97,7 @@ class Offline:
                 journal.append(entry | {"guessed_due": 0, "last_tick": None, "skips": []})
         self._files.write_journal(journal)
         self._journal = journal
-        self._take_up(self.copy)
+        self._load_copy(self.copy)
 
     def refresh_if_changed(self, stamp: str | None) -> bool:
         """True if it has let go of a schedule."""
@@ -135,13 +135,13 @@ class Offline:
             # With no room for it, no copy is safe where an old one is not, and work can go on.
             self._files.write_copy({})
             copy["stamp"] = ""
-        self._take_up(copy)
+        self._load_copy(copy)
         return bool(dropped) and self._store.release_offline(dropped)
 
     def give_up(self) -> None:
         """Another machine is the node now."""
         self._files.write_copy({})
-        self._take_up({})
+        self._load_copy({})
 
     def upload(self) -> None:
         if not self._own_entries():
@@ -185,14 +185,14 @@ class Offline:
         uploaded = []
         for schedule_id, own in by_schedule.items():
             part, due = own[:UPLOAD_PART], stored.get(schedule_id)
-            ticking = due and Ticking(*due, copy["zone"])
+            source = due and TickSource(*due, copy["zone"])
             if copied := self.schedules.get(self._name_of(part[0])):
-                ticking = Ticking(*copied, self.copy["zone"])
-            if upload_entries(self._store, schedule_id, part, due and due[1], ticking, records):
+                source = TickSource(*copied, self.copy["zone"])
+            if upload_entries(self._store, schedule_id, part, due and due[1], source, records):
                 uploaded += part
         return uploaded
 
-    def _take_up(self, copy: dict[str, Any]) -> None:
+    def _load_copy(self, copy: dict[str, Any]) -> None:
         self.copy = copy
         self.schedules = {
             due[0].schedule_id: due for due in map(load_due, copy.get("readings", ()))

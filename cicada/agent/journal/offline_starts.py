@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from math import inf
 from typing import Any, NamedTuple
 
-from cicada.agent.journal.offline import Offline
+from cicada.agent.journal.offline import OfflineState
 from cicada.agent.journal.offline_files import Entry
 from cicada.agent.launch.handover import Handover
 from cicada.agent.launch.keeper_link import KeeperLink
@@ -21,7 +21,7 @@ TURN_SECONDS = 0.1
 STEP_SECONDS = 0.25
 
 
-class Waiting(NamedTuple):
+class WaitingTick(NamedTuple):
     """A tick that is due and has yet to start: what a waiting run is to the database."""
 
     # When it was found to be due. Its plan is made as of then, so that it never becomes late.
@@ -33,7 +33,7 @@ class Waiting(NamedTuple):
 class OfflineStarts:
     """Does on the node what the database's claim and start do, by the same rules."""
 
-    def __init__(self, offline: Offline, keeper: KeeperLink, handover: Handover) -> None:
+    def __init__(self, offline: OfflineState, keeper: KeeperLink, handover: Handover) -> None:
         self._offline = offline
         self._keeper = keeper
         self._handover = handover
@@ -41,7 +41,7 @@ class OfflineStarts:
         self._looks: dict[Cursor, tuple[float, int]] = {}
         self._offset_of_looks = 0.0
         # By the seed and revision of each cursor, so that a round with the database forgets them.
-        self._waiting: dict[tuple[str | None, int], Waiting] = {}
+        self._waiting: dict[tuple[str | None, int], WaitingTick] = {}
         self._chains_of_runs: dict[str, datetime | None] = {}
 
     @property
@@ -79,7 +79,7 @@ class OfflineStarts:
             plan = _skipping(plan) if is_skipped else _after_wait(schedule, cursor, plan, context)
             if plan.policy == "allow" and plan.due_at and plan.due_at <= context.now:
                 # No tick is skipped for overlap, so the next has been waiting since it came due.
-                self._waiting[cursor.seed, cursor.revision] = Waiting(plan.due_at, None)
+                self._waiting[cursor.seed, cursor.revision] = WaitingTick(plan.due_at, None)
             run = _run_of(schedule, cursor, plan.tick) if plan.tick else None
             entries.append(self._entry(schedule, cursor, plan, run, context.now))
             if run:
@@ -87,10 +87,10 @@ class OfflineStarts:
                 going[run.run_id] = schedule.schedule_id
                 self._chains_of_runs[run.run_id] = waiting.chain
         if entries:
-            self._offline.note(entries)
+            self._offline.add_to_journal(entries)
             self._handover.launch_offline(runs, offset, self._offline.is_guessing_time)
 
-    def _line_up(self, context: PlanContext) -> list[tuple[Schedule, Cursor, Waiting]]:
+    def _line_up(self, context: PlanContext) -> list[tuple[Schedule, Cursor, WaitingTick]]:
         """All that have a tick due, in the order in which they are to start."""
         earlier, self._waiting = self._waiting, {}
         line, found = [], []
@@ -110,7 +110,7 @@ class OfflineStarts:
                     self._looks[cursor] = self._look_from(plan)
         chain = max((tick for schedule, _, tick in found if not schedule.is_async), default=None)
         for schedule, cursor, _ in found:
-            waiting = Waiting(context.now, None if schedule.is_async else chain)
+            waiting = WaitingTick(context.now, None if schedule.is_async else chain)
             line.append((schedule, cursor, waiting))
         return sorted(
             line, key=lambda each: (each[0].schedule_order, each[2].since, each[0].schedule_id)
@@ -162,7 +162,12 @@ class OfflineStarts:
         return plan.policy == "skip" and bool(is_elsewhere or self._rivals_of(schedule, going))
 
     def _waits_for(
-        self, schedule: Schedule, plan: Plan, waiting: Waiting, going: dict[str, str], new_runs: int
+        self,
+        schedule: Schedule,
+        plan: Plan,
+        waiting: WaitingTick,
+        going: dict[str, str],
+        new_runs: int,
     ) -> str | None:
         """As `cicada_waits_for`. The plan has seen to a pause, a delay and a disabled node."""
         copy = self._offline.copy

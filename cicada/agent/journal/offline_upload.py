@@ -15,7 +15,7 @@ from cicada.keeper.record import Record
 from cicada.store.queries.agent import AgentStore
 
 
-class Ticking(NamedTuple):
+class TickSource(NamedTuple):
     """What the node worked its ticks out from. The database's may have been edited since."""
 
     schedule: Schedule
@@ -34,12 +34,12 @@ def upload_entries(
     schedule_id: str,
     entries: list[Entry],
     stored: Cursor | None,
-    ticking: Ticking | None,
+    source: TickSource | None,
     records: dict[str, Record],
 ) -> bool:
     """`records` are those that the keeper has yet to report. False if it is to be tried again."""
     runs = [_run_of(entry, schedule_id, records) for entry in entries if entry["run"]]
-    if stored is None or ticking is None:
+    if stored is None or source is None:
         # It was deleted, or moved by force. Its runs are still facts.
         return store.upload(schedule_id, None, None, [], runs)
     ran = sorted(datetime.fromisoformat(run["scheduled_for"]) for run in runs)
@@ -50,39 +50,39 @@ def upload_entries(
     ]
     passing = [entry for entry in entries if entry["last_tick"]]
     skips = [
-        *_skips_around_runs(store, schedule_id, ran, stored, ticking),
-        *(_forgotten(passing[0], ran + unreported, stored, ticking) if passing else ()),
-        *_not_yet_passed(passing, stored, ticking),
+        *_skips_around_runs(store, schedule_id, ran, stored, source),
+        *(_forgotten(passing[0], ran + unreported, stored, source) if passing else ()),
+        *_not_yet_passed(passing, stored, source),
     ]
     reached = passing[-1]["last_tick"] if passing else None
     return store.upload(schedule_id, stored.revision, reached, skips, runs)
 
 
 def _skips_around_runs(
-    store: AgentStore, schedule_id: str, ran: list[datetime], stored: Cursor, ticking: Ticking
+    store: AgentStore, schedule_id: str, ran: list[datetime], stored: Cursor, source: TickSource
 ) -> list[Skip]:
     """A claim whose answer was lost may have skipped ticks that ran. This is the rest of those."""
     contested = [tick for tick in ran if tick <= (stored.last_tick or BEGINNING)]
     return [
         Skip(*stretch, skip.reason, None)
         for skip in (store.skips_over(schedule_id, contested) if contested else ())
-        for stretch in ticking.around(skip.first, skip.last, contested)
+        for stretch in source.around(skip.first, skip.last, contested)
     ]
 
 
-def _forgotten(first: Entry, ran: list[datetime], stored: Cursor, ticking: Ticking) -> list[Skip]:
+def _forgotten(first: Entry, ran: list[datetime], stored: Cursor, source: TickSource) -> list[Skip]:
     """The ticks before the journal's, if a restore or a failover has taken the cursor back."""
-    if not (stored.ticks_from and ticking.cursor.ticks_from):
+    if not (stored.ticks_from and source.cursor.ticks_from):
         return []
     passed = stored.last_tick or BEGINNING
-    since = max(passed + INSTANT, stored.ticks_from, ticking.cursor.ticks_from)
+    since = max(passed + INSTANT, stored.ticks_from, source.cursor.ticks_from)
     until = datetime.fromisoformat(first["skips"][0][0] if first["skips"] else first["last_tick"])
     is_paused = any(pause.since <= since < pause.until for pause in stored.pauses)
-    stretches = ticking.around(since, until - INSTANT, sorted({*ran, *stored.ran_early}))
+    stretches = source.around(since, until - INSTANT, sorted({*ran, *stored.ran_early}))
     return [Skip(*stretch, "paused" if is_paused else "late", None) for stretch in stretches]
 
 
-def _not_yet_passed(entries: list[Entry], stored: Cursor, ticking: Ticking) -> list[Skip]:
+def _not_yet_passed(entries: list[Entry], stored: Cursor, source: TickSource) -> list[Skip]:
     """A claim whose answer was lost, or an earlier upload, may have accounted for some skips."""
     passed = stored.last_tick or BEGINNING
     skips = []
@@ -90,7 +90,7 @@ def _not_yet_passed(entries: list[Entry], stored: Cursor, ticking: Ticking) -> l
         if skip.first > passed:
             skips.append(skip)
         elif skip.last > passed:
-            rest = ticking.around(passed + INSTANT, skip.last, [])
+            rest = source.around(passed + INSTANT, skip.last, [])
             skips += (Skip(*stretch, skip.reason, passed) for stretch in rest)
     return skips
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from cicada.agent.launch.keeper_link import KeeperLink
 from cicada.agent.launch.launches import launch_of
-from cicada.agent.leases import local_end
 from cicada.config import NodeConfig
 from cicada.engine.events import Log
+from cicada.engine.leases import local_end
 from cicada.keeper.launch import Launch, Surroundings
 from cicada.node.surroundings import end_loan, lent_surroundings
 from cicada.store.queries.agent import UnlaunchedRun
@@ -53,9 +53,9 @@ class Handover:
 
     def launch_offline(self, runs: list[UnlaunchedRun], offset: float, is_guessed: bool) -> None:
         """`offset` is the node's own idea of `clock_offset`."""
-        note = {"is_time_guessed": True} if is_guessed else {}
+        guess = {"is_time_guessed": True} if is_guessed else {}
         launches = [
-            launch._replace(clock_offset=offset, ticket=launch.ticket | note)
+            launch._replace(clock_offset=offset, ticket=launch.ticket | guess)
             for launch in (self._launch_of(run, self.surroundings, uptime()) for run in runs)
         ]
         if launches:

@@ -116,13 +116,13 @@ class KeeperLink:
             return False
         self.channel.flush()
         messages = self.channel.receive()
-        has_ended = [self._hear(message) for message in messages]
+        has_ended = [self._take_message(message) for message in messages]
         if messages:
             self._asked_at = time.monotonic() if self._pongs_owed else None
         if not self.channel.is_open:
             self.disconnect()
             return True
-        self._rouse_if_silent()
+        self._wake_if_silent()
         return any(has_ended)
 
     def ping(self) -> None:
@@ -167,7 +167,7 @@ class KeeperLink:
         self.channel.send(kind, **content)
         return True
 
-    def _hear(self, message: Message) -> bool:
+    def _take_message(self, message: Message) -> bool:
         if message["kind"] == "hello":
             self._accept_greeting(message["version"])
         elif message["kind"] == "pong":
@@ -194,7 +194,7 @@ class KeeperLink:
         self.unreported.clear()
         self.grown.clear()
 
-    def _rouse_if_silent(self) -> None:
+    def _wake_if_silent(self) -> None:
         silence = time.monotonic() - self._asked_at if self._asked_at else 0
         if silence >= KILL_AFTER_SECONDS:
             self._lock.signal_holder(signal.SIGKILL)

@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager, suppress
 from hashlib import blake2s
 
 import cicada
-from cicada.agent.lifecycle.wake_socket import Credentials, Office, Pass, Role
+from cicada.agent.lifecycle.wake_socket import AgentLock, AgentVersion, Pass, Role
 from cicada.config import Config
 from cicada.core.errors import CicadaError
 from cicada.local_db.upkeep import Upkeep
@@ -38,24 +38,26 @@ RETRY_SECONDS = 0.02
 def invoke(config: Config, role: Role = "pass") -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     own_pass = _own_pass(config) if role == "pass" else None
-    with taking_office(config, role, own_pass) as office:
-        if office:
+    with taking_agent_lock(config, role, own_pass) as agent_lock:
+        if agent_lock:
             from cicada.agent.loop import Agent  # Only the one that works pays for psycopg2.
 
-            Agent(config, office).run(own_pass)
+            Agent(config, agent_lock).run(own_pass)
 
 
 @contextmanager
-def taking_office(
+def taking_agent_lock(
     config: Config, role: Role, own_pass: Pass | None = None
-) -> Iterator[Office | None]:
+) -> Iterator[AgentLock | None]:
     """None if another agent is at work, and has promised a round."""
     _hide_inherited_descriptors()
     folder = open_node_folder(config.node)
     Upkeep(config).work_and_wait()
     with state_folder_errors(config.node), closing(ProcessLock(folder.agent_lock)) as lock:
-        office = Office(folder, lock, Credentials(_code_stamp(), _config_stamp(config), role))
-        yield office if _Caller(config, office, own_pass).get_lock_or_wake() else None
+        agent_lock = AgentLock(
+            folder, lock, AgentVersion(_code_stamp(), _config_stamp(config), role)
+        )
+        yield agent_lock if _Caller(config, agent_lock, own_pass).get_lock_or_wake() else None
 
 
 def check_config(config: Config, folder: NodeFolder) -> None:
@@ -75,11 +77,11 @@ def check_config(config: Config, folder: NodeFolder) -> None:
 
 
 class _Caller:
-    def __init__(self, config: Config, office: Office, own_pass: Pass | None) -> None:
+    def __init__(self, config: Config, agent_lock: AgentLock, own_pass: Pass | None) -> None:
         self._config = config
-        self._folder, self._lock, credentials = office
+        self._folder, self._lock, version = agent_lock
         self._greeting = {
-            **credentials._asdict(),
+            **version._asdict(),
             "version": PROTOCOL_VERSION,
             "pass": own_pass,
         }
@@ -104,7 +106,7 @@ class _Caller:
                     check_config(self._config, self._folder)
                     request = "leave"
                 elif answer["trouble"]:
-                    self._bear_with(answer["trouble"])
+                    self._wait_out(answer["trouble"])
                 else:
                     return False
             time.sleep(RETRY_SECONDS)
@@ -123,7 +125,7 @@ class _Caller:
                     return message
         return None
 
-    def _bear_with(self, trouble: str) -> None:
+    def _wait_out(self, trouble: str) -> None:
         if time.monotonic() > self._began + TROUBLE_SECONDS:
             raise CicadaError(trouble)
         time.sleep(0.5)

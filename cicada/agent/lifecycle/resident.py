@@ -8,10 +8,10 @@ import time
 from contextlib import suppress
 
 from cicada import __version__
-from cicada.agent.lifecycle.invocation import taking_office
-from cicada.agent.lifecycle.wake_socket import Office
+from cicada.agent.lifecycle.invocation import taking_agent_lock
+from cicada.agent.lifecycle.wake_socket import AgentLock
 from cicada.agent.loop import Agent
-from cicada.agent.round import Outlook
+from cicada.agent.round import RoundResult
 from cicada.config import Config
 from cicada.core.errors import CicadaError, DatabaseUnavailableError, NotThisMachineError
 from cicada.engine.log_file import AgentLog
@@ -24,39 +24,39 @@ TRIAL_SECONDS = 8
 
 def run_agent(config: Config, log: AgentLog) -> None:
     signals = _descriptor_for_signals()
-    with taking_office(config, "resident") as office:
-        if office is None:
+    with taking_agent_lock(config, "resident") as agent_lock:
+        if agent_lock is None:
             raise CicadaError(
                 "`run_agent` is already at work on this node. To restart it, send HUP."
             )
         log("started", node=config.node.name, version=__version__, pid=os.getpid())
-        _Resident(config, office, log, signals).run(None)
+        _Resident(config, agent_lock, log, signals).run(None)
         hold_signals()  # Python drops its handlers as it exits.
         log("stopped")
 
 
 class _Resident(Agent):
-    def __init__(self, config: Config, office: Office, log: AgentLog, signals: int) -> None:
-        super().__init__(config, office, log)
-        self._rounds.settle_in(None, local_zone_name())
+    def __init__(self, config: Config, agent_lock: AgentLock, log: AgentLog, signals: int) -> None:
+        super().__init__(config, agent_lock, log)
+        self._rounds.use_surroundings(None, local_zone_name())
         self._config = config
         self._log_file = log
         self._signals = signals
-        self._order_descriptors = [signals]
+        self._signal_descriptors = [signals]
         self._received = b""
         # `stop_agent` does not count, or a shutdown after it would abort the jobs.
         self._was_signalled = False
         self._is_aborting = False
         self._has_worked = False
 
-    def _has_orders(self) -> bool:
+    def _has_requests(self) -> bool:
         with suppress(BlockingIOError):
             self._received += os.read(self._signals, 256)
-        return bool(self._received) or super()._has_orders()
+        return bool(self._received) or super()._has_requests()
 
-    def _take_orders(self) -> None:
-        super()._take_orders()
-        self._has_orders()
+    def _obey_requests(self) -> None:
+        super()._obey_requests()
+        self._has_requests()
         while self._received:
             number, self._received = self._received[0], self._received[1:]
             if number in STOP_SIGNALS and self._was_signalled:
@@ -65,7 +65,7 @@ class _Resident(Agent):
             elif number in STOP_SIGNALS:
                 self._was_signalled = True
                 self._begin_stopping()
-            elif number in RESTART_SIGNALS and not self._door.is_stopping:
+            elif number in RESTART_SIGNALS and not self._wake_socket.is_stopping:
                 self._restart()
             elif number == signal.SIGUSR2:
                 self._log_file.reopen()
@@ -74,13 +74,15 @@ class _Resident(Agent):
             live = [run_id for run_id in self._keeper.records if not self._keeper.is_over(run_id)]
             self._keeper.stop(live + list(self._keeper.handed), "aborted")
 
-    def _has_reason_to_stay(self, outlook: Outlook) -> bool:
+    def _has_reason_to_stay(self, result: RoundResult) -> bool:
         self._has_worked = True
-        return not self._door.is_stopping or super()._has_reason_to_stay(outlook)
+        return not self._wake_socket.is_stopping or super()._has_reason_to_stay(result)
 
-    def _can_bear(self, error: Exception) -> bool:
-        if self._door.is_stopping and not self._keeper.has_live_jobs:
-            self._door.must_leave = True  # Results wait in the state folder for the next agent.
+    def _can_wait_out(self, error: Exception) -> bool:
+        if self._wake_socket.is_stopping and not self._keeper.has_live_jobs:
+            self._wake_socket.must_leave = (
+                True  # Results wait in the state folder for the next agent.
+            )
             return True
         if isinstance(error, NotThisMachineError):
             return False
@@ -94,7 +96,7 @@ class _Resident(Agent):
         self._log("restarting")
         self._keeper.catch_up()
         hold_signals()  # Until the new code has its handlers.
-        self._has_orders()
+        self._has_requests()
         for number in self._received:  # Those not yet acted on stay pending across the exec.
             signal.raise_signal(number)
         os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], given_environment())
@@ -105,7 +107,7 @@ class _Resident(Agent):
             return "The log file can't be opened"
         command = [sys.executable, "-P", "-m", "cicada.agent.trial", *self._config.source]
         # A new config may be what mends the connection, so a database in trouble is not asked.
-        command += ["--offline"] if self._door.trouble else []
+        command += ["--offline"] if self._wake_socket.trouble else []
         try:
             trial = subprocess.Popen(
                 command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True

@@ -22,7 +22,7 @@ class Pass(NamedTuple):
     zone: str | None
 
 
-class Credentials(NamedTuple):
+class AgentVersion(NamedTuple):
     """What an invocation would bring if it took over."""
 
     # The version's numbers, then when the code was installed.
@@ -31,18 +31,18 @@ class Credentials(NamedTuple):
     role: Role
 
 
-class Office(NamedTuple):
+class AgentLock(NamedTuple):
     """What makes a process its node's agent."""
 
     folder: NodeFolder
     lock: ProcessLock
-    credentials: Credentials
+    version: AgentVersion
 
 
-class Door:
-    def __init__(self, office: Office) -> None:
-        folder, lock, own = office
-        self.is_knocked = False
+class WakeSocket:
+    def __init__(self, agent_lock: AgentLock) -> None:
+        folder, lock, own = agent_lock
+        self.is_woken = False
         # The uptime at which the latest `exec_server_schedules` began, until a round has served it.
         self.invoked_at: float | None = None
         # The latest pass that cron, or a script, has made.
@@ -83,7 +83,7 @@ class Door:
                 caller.close()
         self._callers = [caller for caller in self._callers if caller.is_open]
 
-    def admit(self, latest: Pass) -> None:
+    def accept_pass(self, latest: Pass) -> None:
         self.invoked_at = latest.invoked_at
         if latest.surroundings and self._own.role != "resident":
             self.unattended_pass = latest
@@ -100,10 +100,10 @@ class Door:
             caller.send("leaving")
             return
         # The promise that goes with this answer: one more round, at least.
-        self.is_knocked = True
+        self.is_woken = True
         if message["pass"]:
             invoked_at, surroundings, zone = message["pass"]
-            self.admit(Pass(invoked_at, surroundings and Surroundings(*surroundings), zone))
+            self.accept_pass(Pass(invoked_at, surroundings and Surroundings(*surroundings), zone))
         caller.send(
             "awake",
             version=PROTOCOL_VERSION,

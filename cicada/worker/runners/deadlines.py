@@ -14,20 +14,21 @@ import time
 from contextlib import suppress
 from typing import Any
 
+GUARD_SCRIPT = __file__
 GUARD_SECONDS = 0.1
 _CELLS = 3
 
 
-class Board:
+class SharedDeadlines:
     def __init__(self, descriptor: int) -> None:
         self.descriptor = descriptor
         # Each is written whole. The first says whether the worker is stopping.
         self._cells: Any = memoryview(mmap.mmap(descriptor, 0)).cast("d")
 
     @classmethod
-    def create(cls, descriptor: int, seats: int) -> "Board":
+    def create(cls, descriptor: int, runner_count: int) -> "SharedDeadlines":
         """In an empty file, which it then owns."""
-        os.ftruncate(descriptor, 8 * (1 + _CELLS * seats))
+        os.ftruncate(descriptor, 8 * (1 + _CELLS * runner_count))
         return cls(descriptor)
 
     @property
@@ -37,17 +38,17 @@ class Board:
     def announce_stop(self) -> None:
         self._cells[0] = 1
 
-    def seat(self, seat: int, pid: int) -> None:
-        self.post(seat, math.inf, math.inf)
-        self._cells[1 + _CELLS * seat] = pid
+    def set_pid(self, index: int, pid: int) -> None:
+        self.set_limits(index, math.inf, math.inf)
+        self._cells[1 + _CELLS * index] = pid
 
-    def post(self, seat: int, preempted_at: float, kill_at: float) -> None:
+    def set_limits(self, index: int, preempted_at: float, kill_at: float) -> None:
         """Both are uptimes."""
-        self._cells[2 + _CELLS * seat] = preempted_at
-        self._cells[3 + _CELLS * seat] = kill_at
+        self._cells[2 + _CELLS * index] = preempted_at
+        self._cells[3 + _CELLS * index] = kill_at
 
-    def is_preempted(self, seat: int) -> bool:
-        return bool(time.clock_gettime(time.CLOCK_BOOTTIME) >= self._cells[2 + _CELLS * seat])
+    def is_preempted(self, index: int) -> bool:
+        return bool(time.clock_gettime(time.CLOCK_BOOTTIME) >= self._cells[2 + _CELLS * index])
 
     def kill_due_by(self, moment: float) -> None:
         for first in range(1, len(self._cells), _CELLS):
@@ -56,14 +57,14 @@ class Board:
                     os.killpg(pid, signal.SIGKILL)
 
 
-def _guard(board: Board) -> None:
+def _guard(deadlines: SharedDeadlines) -> None:
     for name in ("TERM", "INT", "QUIT", "HUP", "USR1", "USR2"):
         signal.signal(signal.Signals[f"SIG{name}"], signal.SIG_IGN)
     # Its input ends when the worker does.
     while not select.select([sys.stdin], [], [], GUARD_SECONDS)[0]:
-        board.kill_due_by(time.clock_gettime(time.CLOCK_BOOTTIME))
-    board.kill_due_by(math.inf)
+        deadlines.kill_due_by(time.clock_gettime(time.CLOCK_BOOTTIME))
+    deadlines.kill_due_by(math.inf)
 
 
 if __name__ == "__main__":
-    _guard(Board(int(sys.argv[1])))
+    _guard(SharedDeadlines(int(sys.argv[1])))

@@ -11,41 +11,45 @@ import time
 from contextlib import suppress
 
 from cicada.system.channel import Channel
-from cicada.worker.claimed_task import Holding
+from cicada.worker.claimed_task import ClaimedTask
 from cicada.worker.loading import Application
 from cicada.worker.restart import status_of_sibling
 from cicada.worker.router import Router
-from cicada.worker.runners.deadlines import Board
+from cicada.worker.runners.deadlines import SharedDeadlines
 from cicada.worker.runners.runner import Runner
 
 
-class Hand:
+class RunnerHandle:
     def __init__(
-        self, router: Router, application: Application | None, board: Board, seat: int
+        self,
+        router: Router,
+        application: Application | None,
+        deadlines: SharedDeadlines,
+        index: int,
     ) -> None:
         """With an application it is a process, which loads the router for itself."""
-        self.seat = seat
+        self.index = index
         self.is_ready = False
-        self.holding: Holding | None = None
-        self._board = board
+        self.claimed: ClaimedTask | None = None
+        self._deadlines = deadlines
         self._process = None
         self._parent = os.getpid()
         ours, theirs = socket.socketpair()
         self.channel = Channel(ours)
         if application is None:
-            serve = Runner(router, theirs, board, seat).serve
-            threading.Thread(target=serve, name=f"cicada-task-{seat}", daemon=True).start()
+            serve = Runner(router, theirs, deadlines, index).serve
+            threading.Thread(target=serve, name=f"cicada-task-{index}", daemon=True).start()
             return
         with theirs:
-            descriptors = [theirs.fileno(), board.descriptor]
-            arguments = json.dumps([application, *descriptors, seat])
+            descriptors = [theirs.fileno(), deadlines.descriptor]
+            arguments = json.dumps([application, *descriptors, index])
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "cicada.worker.child", arguments],
                 stdin=subprocess.DEVNULL,
                 pass_fds=descriptors,
                 start_new_session=True,
             )
-        board.seat(seat, self._process.pid)
+        deadlines.set_pid(index, self._process.pid)
 
     @property
     def pid(self) -> int | None:
@@ -68,7 +72,7 @@ class Hand:
         """Ends whatever its tasks have left running too. Returns its exit status."""
         self.channel.close()
         self.send_signal(signal.SIGKILL)
-        self._board.seat(self.seat, 0)
+        self._deadlines.set_pid(self.index, 0)
         if self._process and os.getpid() != self._parent:
             while (status := status_of_sibling(self._process.pid)) is None:
                 time.sleep(0.005)

@@ -11,11 +11,11 @@ from cicada.store.queries.workers import StartedTask
 from cicada.system.clock import uptime
 from cicada.worker.router import Router, call
 from cicada.worker.runners.capture import logging_to
-from cicada.worker.runners.deadlines import Board
-from cicada.worker.task import SUCCESS, Holder, Outcome, Task, failure
+from cicada.worker.runners.deadlines import SharedDeadlines
+from cicada.worker.task import SUCCESS, Outcome, Task, TaskControl, failure
 
 
-def task_of(started: StartedTask, holder: Holder) -> Task:
+def task_of(started: StartedTask, control: TaskControl) -> Task:
     tick = datetime.fromisoformat(started.scheduled_for) if started.scheduled_for else None
     return Task(
         started.run_id,
@@ -24,56 +24,58 @@ def task_of(started: StartedTask, holder: Holder) -> Task:
         tick,
         started.attempt,
         started.data,
-        holder,
+        control,
     )
 
 
 class Runner:
-    def __init__(self, router: Router, line: socket.socket, board: Board, seat: int) -> None:
+    def __init__(
+        self, router: Router, connection: socket.socket, deadlines: SharedDeadlines, index: int
+    ) -> None:
         self._router = router
-        self._line = line
+        self._connection = connection
         self._sending = threading.RLock()
-        self.board = board
-        self.seat = seat
+        self.deadlines = deadlines
+        self.index = index
         # While a handler runs.
-        self.holder: Holder | None = None
+        self.control: TaskControl | None = None
 
     def serve(self) -> None:
         """Until the worker hangs up."""
-        with self._line, self._line.makefile("rb") as orders, suppress(ConnectionError):
+        with self._connection, self._connection.makefile("rb") as lines, suppress(ConnectionError):
             self.send(kind="ready")
-            for order in orders:
-                started = StartedTask(*json.loads(order)["task"])
+            for line in lines:
+                started = StartedTask(*json.loads(line)["task"])
                 began_at = uptime()
                 outcome = self._run(started)
                 self.send(kind="ended", outcome=outcome, began_at=began_at, ended_at=uptime())
 
     def send(self, **message: object) -> None:
         with self._sending, suppress(OSError):
-            self._line.sendall(json.dumps(message).encode() + b"\n", socket.MSG_NOSIGNAL)
+            self._connection.sendall(json.dumps(message).encode() + b"\n", socket.MSG_NOSIGNAL)
 
     def _run(self, started: StartedTask) -> Outcome:
-        holder = _Seat(self, started.run_id)
-        task = task_of(started, holder)
+        control = _RunnerControl(self, started.run_id)
+        task = task_of(started, control)
         try:
-            self.holder = holder
+            self.control = control
             try:
-                with logging_to(holder.write):
+                with logging_to(control.write):
                     call(self._router.handler_for(task.task_type), task)
             finally:
-                self.holder = None
+                self.control = None
         except BaseException as error:
             if isinstance(error, SystemExit) and not error.code:
                 return task.outcome or SUCCESS
-            holder.write("".join(format_exception(error)))
+            control.write("".join(format_exception(error)))
             # The worker reports a task that it has stopped.
-            if not holder.is_preempted():
+            if not control.is_preempted():
                 self._router.report(error, task)
             return task.outcome or failure(error)
         return task.outcome or SUCCESS
 
 
-class _Seat(Holder):
+class _RunnerControl(TaskControl):
     """What the task settles takes effect when its handler returns, so that no run overlaps it."""
 
     def __init__(self, runner: Runner, run_id: str) -> None:
@@ -81,7 +83,7 @@ class _Seat(Holder):
         self._runner = runner
 
     def is_stopping(self) -> bool:
-        return self._runner.board.is_stopping
+        return self._runner.deadlines.is_stopping
 
     def is_preempted(self) -> bool:
-        return self._runner.board.is_preempted(self._runner.seat)
+        return self._runner.deadlines.is_preempted(self._runner.index)

@@ -81,7 +81,7 @@ class World:
             self._ends[run.run_id] = self.now + self.random.choice([0, 0, 0, 15])
 
     def start_agent(self):
-        self.offline = offline.Offline(self.store, self, self, self.folder)
+        self.offline = offline.OfflineState(self.store, self, self, self.folder)
         self.starts = offline_starts.OfflineStarts(self.offline, self, self)
 
     def reboot(self):

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from cicada.agent.journal.offline import Offline
+from cicada.agent.journal.offline import OfflineState
 from cicada.agent.journal.offline_files import OfflineFiles
 from cicada.system.clock import uptime
 from tests.support.fleet import kill
@@ -259,7 +259,7 @@ def test_after_a_reboot_the_node_never_takes_itself_for_later_than_its_clock(
     node, was_behind_by, correction
 ):
     OfflineFiles(node.folder).write_copy({"boot_id": "earlier", "wall_offset": was_behind_by})
-    estimate = Offline(None, None, None, node.folder).clock_offset + uptime()
+    estimate = OfflineState(None, None, None, node.folder).clock_offset + uptime()
     assert round((estimate - time.time()) / 120) * 120 == correction
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from cicada.system.folder import remove
 
 
-class Notes:
+class AlertFiles:
     def __init__(self, node_folder: str) -> None:
         self._folder = f"{node_folder}/alerts"
 
@@ -18,13 +18,13 @@ class Notes:
             return dict(json.load(file))
         return {}
 
-    def write(self, name: str, note: dict[str, Any]) -> bool:
+    def write(self, name: str, content: dict[str, Any]) -> bool:
         """False if the state folder is full, which must not stop an agent."""
         draft = f"{self._folder}/.{os.getpid()}"
         try:
             os.makedirs(self._folder, 0o700, exist_ok=True)
             with open(draft, "w", encoding="ascii") as file:
-                json.dump(note, file)
+                json.dump(content, file)
             os.replace(draft, f"{self._folder}/{name}")
         except OSError:
             with suppress(OSError):

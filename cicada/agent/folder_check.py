@@ -10,7 +10,7 @@ from cicada.system.folder import NodeFolder, remove
 PROBE_BYTES = 64 << 10
 
 
-class Fitness:
+class StateFolderCheck:
     def __init__(self, store: AgentStore, folder: NodeFolder, log: Log) -> None:
         self._store = store
         self._folder = folder

@@ -1,23 +1,14 @@
-"""Renewing the leases of runs with on_lost=rerun.
-
-No overlap: the keeper's end of a lease counts from before the renewal was sent, less a margin, and
-the database's from when it arrived. So the job is dead before any other node may take its tick.
-"""
+"""Renewing the leases of a node's jobs. `engine/leases.py` says why none overlaps another."""
 
 from cicada.agent.launch.keeper_link import KeeperLink
+from cicada.engine.leases import next_renewal_at, renewed_end, statement_patience
 from cicada.store.queries.agent import AgentStore
 from cicada.system.clock import uptime
 
-RENEWALS_A_LEASE = 6
 LEAST_PATIENCE_SECONDS = 2.0
 
 
-def local_end(database_end: float, lease: float) -> float:
-    """The margin covers clocks that run at different rates, and the time that a kill takes."""
-    return database_end - min(max(lease / 5, 0.5), 3.0)
-
-
-class Leases:
+class LeaseRenewer:
     def __init__(self, store: AgentStore, keeper: KeeperLink, lease: float) -> None:
         self._store = store
         self._keeper = keeper
@@ -29,18 +20,18 @@ class Leases:
         """An uptime."""
         if not self._held():
             return None
-        return self._renewed_at + self._lease / RENEWALS_A_LEASE
+        return next_renewal_at(self._renewed_at, self._lease)
 
     @property
     def patience(self) -> float | None:
         """A connection that hangs must leave time to renew over another."""
-        return max(self._lease / 3, LEAST_PATIENCE_SECONDS) if self._held() else None
+        return statement_patience(self._lease, LEAST_PATIENCE_SECONDS) if self._held() else None
 
     def renew(self) -> None:
         sent_at = uptime()
-        if sent_at >= self._renewed_at + self._lease / RENEWALS_A_LEASE and (held := self._held()):
+        if sent_at >= next_renewal_at(self._renewed_at, self._lease) and (held := self._held()):
             renewed = set(held).difference(self._store.renew(held))
-            self._keeper.renew(list(renewed), local_end(sent_at + self._lease, self._lease))
+            self._keeper.renew(list(renewed), renewed_end(sent_at, self._lease))
             self._renewed_at = sent_at
 
     def _held(self) -> list[str]:
