@@ -1,4 +1,4 @@
-"""From what is due to jobs in the keeper's hands."""
+"""Claiming due ticks, and getting their runs to the keeper."""
 
 import time
 
@@ -14,6 +14,8 @@ CHAIN_PATIENCE_SECONDS = 2.0
 
 
 class Claims:
+    """Claims the ticks that are due, starts the runs that may start, and hands them over."""
+
     def __init__(
         self,
         store: AgentStore,
@@ -30,7 +32,7 @@ class Claims:
         self._steps_due_since: dict[str, float] = {}
 
     def claim_and_start(self, poll: Poll) -> bool:
-        """True if anything went through."""
+        """True if any cursor was claimed or any run was started."""
         # A run whose result is not logged yet still has the slot, but is no overlap.
         unlogged = self._keeper.schedules_with_results() | self._offline.schedules_to_upload()
         due = [each for each in poll.due if each[0].schedule_id not in unlogged]
@@ -45,7 +47,7 @@ class Claims:
         return self._claim(poll, due)
 
     def hand_over(self) -> None:
-        """Whatever has its slot and is not the keeper's yet, whichever agent started it."""
+        """Gives the keeper each run that has its slot and no job, whichever agent started it."""
         read_at = uptime()
         runs = [
             run
@@ -53,8 +55,8 @@ class Claims:
             if not self._keeper.knows(run.run_id) and (run.origin == "exec" or not self._only_exec)
         ]
         runs = self._not_held_back(runs)
-        # No tick starts twice: the copy on disk passes a tick before its job starts. The copy may
-        # know its schedule by an older name.
+        # No tick starts twice: the offline copy's cursor moves past a tick before its job starts.
+        # The copy may know the schedule by an older id, so any tick's run refreshes it.
         if any(is_derived(run.run_id) or self._offline.has(run.schedule_id) for run in runs):
             self._offline.refresh()
             runs = self._not_held_back(runs)
@@ -83,9 +85,9 @@ class Claims:
         is_whole = self._is_patient_with_chain(poll)
         claimed = 0
         if poll.is_due_in_part:
-            self._keeper.listen()  # It was started at the check-in, and may be ready.
+            self._keeper.listen()  # The keeper was started at the check-in, and may be ready.
         if may_start and not self._keeper.is_connected:
-            if plans:  # Claimed while the keeper gets ready. Only a start has to wait for it.
+            if plans:  # Claim while the keeper gets ready. Only a start has to wait for the keeper.
                 claimed, _ = self._store.claim_and_start(plans, 0, is_whole)
                 plans = []
             self._keeper.connect()

@@ -1,4 +1,4 @@
-"""A node that can't record a run must not take its pool's ticks, only to fail them."""
+"""Checking the state folder: a node that can't record runs must leave its pool's ticks alone."""
 
 import os
 
@@ -11,13 +11,15 @@ PROBE_BYTES = 64 << 10
 
 
 class StateFolderCheck:
+    """Finds out whether the state folder has room for a run, and tells the database."""
+
     def __init__(self, store: AgentStore, folder: NodeFolder, log: Log) -> None:
         self._store = store
         self._folder = folder
         self._log = log
 
     def check(self) -> bool:
-        """Tells the database if the state folder has filled up, or has room again. True if so."""
+        """True if the state folder has filled up, or has room again, since the last check."""
         trouble = self._probe()
         if trouble == self._store.folder_trouble:
             return False

@@ -9,6 +9,8 @@ LEAST_PATIENCE_SECONDS = 2.0
 
 
 class LeaseRenewer:
+    """Renews the leases of running jobs in the database, and gives the keeper their new ends."""
+
     def __init__(self, store: AgentStore, keeper: KeeperLink, lease: float) -> None:
         self._store = store
         self._keeper = keeper
@@ -17,14 +19,14 @@ class LeaseRenewer:
 
     @property
     def renew_at(self) -> float | None:
-        """An uptime."""
+        """The uptime at which the next renewal is due, or None if no job has a lease."""
         if not self._held():
             return None
         return next_renewal_at(self._renewed_at, self._lease)
 
     @property
     def patience(self) -> float | None:
-        """A connection that hangs must leave time to renew over another."""
+        """How long a statement may go unanswered, or None if no job has a lease."""
         return statement_patience(self._lease, LEAST_PATIENCE_SECONDS) if self._held() else None
 
     def renew(self) -> None:

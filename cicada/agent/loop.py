@@ -20,7 +20,7 @@ from cicada.system.clock import uptime
 
 # With no job to watch, a pass gives the database this long to come back.
 OUTAGE_PATIENCE_SECONDS = 12.0
-# How long it stays for rows that somebody has locked. The next pass takes them up.
+# How long a pass stays for rows that somebody has locked, before it leaves them to the next.
 LOCK_PATIENCE_SECONDS = 3.0
 # The keeper is started this long before a tick, and let go when none is this near.
 KEEPER_LEAD_SECONDS = 2.0
@@ -29,6 +29,8 @@ BURST_REST_SECONDS = 0.4
 
 
 class Agent:
+    """Does a node's rounds, rests between them, and waits out the database's outages."""
+
     def __init__(self, config: Config, agent_lock: AgentLock, log: Log = say_nothing) -> None:
         surroundings = own_surroundings(config)
         folder, role = agent_lock.folder, agent_lock.version.role
@@ -134,7 +136,7 @@ class Agent:
         return result
 
     def _rest_during_burst(self, result: RoundResult) -> None:
-        """A new job would queue behind these anyway, and looking for one would slow them down."""
+        """While the keeper has many jobs to spawn, a round would only take the CPU from it."""
         if len(self._keeper.handed) >= BURST_JOBS and not result.has_more_due:
             self._rest(BURST_REST_SECONDS)
 
@@ -160,7 +162,7 @@ class Agent:
         if (
             not self._failures
             or self._keeper.has_live_jobs
-            # Another node would run it again if this result came late.
+            # If the result of a leased run came late, another node would run its tick again.
             or any(record.is_leased for record in self._keeper.records.values())
             or self._offline_duty.is_tick_near
         ):
@@ -172,7 +174,7 @@ class Agent:
         self._keeper.listen()
         if self._alert_duty and isinstance(error, DatabaseUnavailableError):
             self._alert_duty.record_outage(str(error))
-        # A database that answers may be of no more use than one that is away, as in a restore.
+        # A database that answers with errors, as during a restore, counts as offline too.
         is_offline = isinstance(error, CicadaError) and not isinstance(error, NotThisMachineError)
         if not (self._can_wait_out(error) or (is_offline and self._offline_duty.is_tick_near)):
             raise error
@@ -201,7 +203,7 @@ class Agent:
         return is_ready
 
     def _rest(self, seconds: float) -> None:
-        """Until the time is up, a job ends, the database announces a change, or somebody knocks."""
+        """Waits for the time to pass, a job to end, the database to notify, or a wake-up call."""
         reap_children()
         self._keeper.ping()
         until = time.monotonic() + seconds
@@ -221,7 +223,7 @@ class Agent:
             self._watch(watched, left)
 
     def _wait_for(self, descriptor: int, for_writing: bool, seconds: float) -> bool:
-        """Every wait answers the door, so that a slow database is not taken for a dead agent."""
+        """Every wait answers the wake socket, so that a waiting agent is not killed as stuck."""
         watched = {descriptor: select.POLLOUT if for_writing else select.POLLIN}
         channel = self._keeper.channel
         if channel and channel.has_unsent:

@@ -11,6 +11,8 @@ from cicada.system.clock import boot_id
 
 
 class Reconciler:
+    """Compares the database's started runs with the keeper's records, and settles differences."""
+
     def __init__(self, store: AgentStore, keeper: KeeperLink, claims: Claims) -> None:
         self._store = store
         self._keeper = keeper
@@ -19,14 +21,14 @@ class Reconciler:
 
     @property
     def needs_all_runs(self) -> bool:
-        """Otherwise those that ask for something are enough."""
+        """Whether the poll must list every started run, and not only those that need action."""
         return not self._keeper.is_connected or self._keeper.generation != self._checked_generation
 
     def recheck_all_runs(self) -> None:
         self._checked_generation = None
 
     def reconcile(self, started: list[StartedRun], is_all: bool) -> bool:
-        """`started` was read after the keeper had spoken. True if a slot may have been freed."""
+        """True if a slot may have been freed. Read `started` after the keeper lists its runs."""
         keeper = self._keeper
         self._pass_on_stops(started)
         if is_all:
@@ -55,7 +57,11 @@ class Reconciler:
             keeper.stop(run_ids, cause)
 
     def _handle_strays(self, started: list[StartedRun]) -> None:
-        """No overlap: a job dies if its tick is another's now. If it lives, it must hold a slot."""
+        """Deals with running jobs that the database no longer counts as running.
+
+        No overlap: a leased one is stopped, since its tick may be another node's by now. Any that
+        lives on is given its slot back.
+        """
         active = {run.run_id for run in started}
         strays = [record for record in self._keeper.live() if record.run_id not in active]
         if leased := [record.run_id for record in strays if record.is_leased]:

@@ -20,6 +20,8 @@ LIVE_PAUSE_SECONDS = 0.5
 
 
 class Reports:
+    """Uploads the results of ended jobs, and the progress and output of running ones."""
+
     def __init__(self, store: AgentStore, keeper: KeeperLink, folder: NodeFolder, log: Log) -> None:
         self._log = log
         self._store = store
@@ -31,7 +33,7 @@ class Reports:
         self._put_off_at: dict[str, float] = {}
 
     def send_results(self) -> bool:
-        """True if any went through."""
+        """True if any result was logged."""
         results: list[Result] = []
         chunks: list[OutputChunk] = []
         room = BATCH_BYTES
@@ -65,7 +67,7 @@ class Reports:
         return bool(logged)
 
     def send_progress(self) -> None:
-        """What concerns jobs that are still going."""
+        """Confirms that the running jobs have started, and uploads their new output."""
         if live := self._unreported(has_ended=False):
             put_off = self._store.confirm({each.run_id: _progress_of(each) for each in live})
             self._keeper.unreported -= {each.run_id for each in live}.difference(put_off)

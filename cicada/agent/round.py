@@ -1,4 +1,4 @@
-"""One round of the agent's work: report, look, put right, claim, start."""
+"""One round of the agent's work: report, poll, reconcile, claim and start, then chores."""
 
 import time
 from typing import NamedTuple
@@ -29,6 +29,8 @@ from cicada.system.processes import own_start_uptime
 
 
 class RoundResult(NamedTuple):
+    """What a round found, from which the loop decides whether to go on, rest or leave."""
+
     # Something changed, so another round should follow at once.
     made_progress: bool
     # Something is due or has ended, but somebody else has locked its rows.
@@ -46,6 +48,8 @@ class _StartAgainError(Exception):
 
 
 class Rounds:
+    """Does an agent's rounds, and holds the parts that carry out their steps."""
+
     def __init__(
         self,
         node: NodeConfig,
@@ -77,7 +81,7 @@ class Rounds:
         self._check_in_at = 0.0
         self._listening_on: int | None = None
         self._zone: str | None = None
-        # The process's, so that a restart in place does not shed a stop request.
+        # The start of the process, which `exec` keeps, so that a restart forgets no stop request.
         self._began_at = own_start_uptime()
 
     @property
@@ -85,7 +89,7 @@ class Rounds:
         return self._store.node_id
 
     def use_surroundings(self, surroundings: Surroundings | None, zone: str | None) -> None:
-        """Jobs get what the latest pass had, however long ago this agent started."""
+        """Jobs inherit from the latest pass, however long ago this agent started."""
         self._handover.surroundings = surroundings or self._handover.surroundings
         if zone != self._zone:
             self._zone, self._check_in_at = zone, 0.0
@@ -129,7 +133,7 @@ class Rounds:
         self._leases.renew()
 
     def listen_for_changes(self) -> bool:
-        """True if that has only now begun, so that a change may have been missed."""
+        """Subscribes to notifications. True if that is new, so a change may have been missed."""
         if self._listening_on == self._database.connection_count:
             return False
         self._store.listen()
@@ -181,7 +185,8 @@ class Rounds:
                 raise unregistered_error(self._node.name)
             if self.node_id == node_id:
                 raise other_machine_error(self._node.name)
-            return self._poll(invoked_at, with_launched)  # It was deleted and registered again.
+            # The node was deleted and registered again, so poll under its new id.
+            return self._poll(invoked_at, with_launched)
         handover = self._handover
         handover.clock_offset = updated_clock_offset(handover.clock_offset, poll.clock, asked_at)
         # When this process began, by the database's clock. A slow reply makes that look later than
@@ -226,7 +231,7 @@ class Rounds:
             raise _StartAgainError
 
     def _result_of(self, poll: Poll, made_progress: bool) -> RoundResult:
-        # Whatever the poll_interval, or a takeover would be late.
+        # The watch needs a turn each second whatever the poll_interval, or a takeover is late.
         next_watch_at = uptime() + 1 if poll.has_suspects or poll.has_leases else None
         # The poll does not show a job that the database had lost, or given up for lost.
         has_jobs = self._keeper.has_live_jobs and not self._only_exec

@@ -10,7 +10,7 @@ from cicada.node.state import open_node_folder
 
 
 def main(path: str, environment: str, *flags: str) -> None:
-    # By name: a restart comes in through the command line, which is above this part.
+    # A restart loads the command line too. That is a higher layer, so it is imported by name.
     for module in ("cicada.cli.main", "cicada.cli.commands", "cicada.agent.lifecycle.resident"):
         importlib.import_module(module)
     config = load_config(path or None, environment or None)

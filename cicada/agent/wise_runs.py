@@ -20,7 +20,7 @@ def close_dead_wise_runs(database: Database, store: AgentStore) -> None:
 
 
 def _belongs(words: list[str], run: wise.OpenRun) -> bool:
-    """Whether this is the process that watches the job, or the job, which may outlive that."""
+    """Whether this command line is the run's job, or the process of Wise's that watches it."""
     if "exec_schedule" in words and {run.schedule_id, f"--schedule_id={run.schedule_id}"} & {
         *words
     }:

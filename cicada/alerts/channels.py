@@ -1,4 +1,4 @@
-"""The places that a config sends alerts to, and which alerts each of them wants."""
+"""The destinations that a config sends alerts to, and which alerts each of them wants."""
 
 import json
 import re
@@ -11,11 +11,13 @@ _PASSWORD = r"(?<=//)([^/:@]*):.*(?=@)|[?&]pass(?:word)?=[^&]*"
 
 
 class Channel(NamedTuple):
+    """One destination of alerts, with the routes that say which alerts it wants."""
+
     kind: Literal["apprise", "slack", "ping"]
     # Where it is in the config. Unlike the URL, it may be shown and stored.
     label: str
     url: str
-    # It wants what any of these matches. Each may have tags, schedules, events and returncodes.
+    # The channel wants an alert that any route matches, by tags, schedules, events or returncodes.
     routes: list[dict[str, Any]]
     token: str = ""
     room: str = ""
@@ -25,7 +27,7 @@ class Channel(NamedTuple):
 
     @property
     def key(self) -> str:
-        """The same on each node that would send the same alerts to the same place."""
+        """An id that is equal on all nodes that send the same alerts to the same destination."""
         identity = [re.sub(_PASSWORD, r"\1", self.url), self.room, self.routes]
         digest = blake2s(json.dumps(identity, sort_keys=True).encode(), digest_size=8)
         return f"{self.kind}-{digest.hexdigest()}"
@@ -70,7 +72,10 @@ def channels_of(alerts: dict[str, Any], slack: dict[str, Any]) -> list[Channel]:
 
 
 def what_is_missing(channel: Channel) -> str | None:
-    """What can be told without loading Apprise. Such a node leaves the channel to the others."""
+    """What this node lacks for the channel, found without loading Apprise.
+
+    A node that lacks something leaves the channel to the other nodes.
+    """
     if channel.kind == "slack" and not (channel.token and channel.room):
         return "It needs both slack.token and slack.channel"
     if channel.kind == "apprise":

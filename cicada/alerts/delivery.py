@@ -21,13 +21,13 @@ class Delivery:
     """Messages for one channel, in order. It stops if the channel is down.
 
     Apprise does not say whether a channel is down or objects to one message. So a message that
-    fails for the second time is tried without its output, and then a short notice is tried in its
-    place. A channel that takes the notice is up, and gets the next message.
+    fails for the second time is tried without its output, and then a short notice is tried
+    instead. A channel that takes the notice is up, and gets the next message.
     """
 
     def __init__(self, channel: Channel, messages: list[Message], failures: int = 0) -> None:
         self.channel = channel
-        # How many it is done with, and the indexes of those among them that were refused.
+        # How many messages are dealt with, and the indexes of those that the channel refused.
         self.sent = 0
         self.refused: set[int] = set()
         self.error: DeliveryError | None = None
@@ -82,6 +82,8 @@ class Delivery:
 
 
 class ParallelDeliveries:
+    """Runs deliveries in a thread each, and yields them as they end."""
+
     def __init__(self) -> None:
         self._going: list[Delivery] = []
         self._ended: SimpleQueue[Delivery] = SimpleQueue()
@@ -91,7 +93,7 @@ class ParallelDeliveries:
         Thread(target=self._carry_out, args=[delivery], daemon=True).start()
 
     def as_they_end(self) -> Iterator[Delivery]:
-        """More may be started on the way. One that passes its deadline is abandoned."""
+        """Yields each delivery once it ends or passes its deadline. More may start meanwhile."""
         while self._going:
             oldest = self._going[0]
             left = oldest.began_at + DEADLINE_SECONDS - time.monotonic()

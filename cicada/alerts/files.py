@@ -9,6 +9,8 @@ from cicada.system.folder import remove
 
 
 class AlertFiles:
+    """Reads and writes the files in the node's `alerts/` folder."""
+
     def __init__(self, node_folder: str) -> None:
         self._folder = f"{node_folder}/alerts"
 

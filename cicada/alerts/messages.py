@@ -36,6 +36,8 @@ _WORDS = {
 
 
 class Message(NamedTuple):
+    """The text of one alert or one digest, for any channel."""
+
     title: str
     facts: str
     output: str = ""
@@ -48,13 +50,13 @@ class Message(NamedTuple):
         return f"{self.facts}\n\nEnd of the output:\n{self.output}" if self.output else self.facts
 
     def notice(self) -> "Message":
-        """What is sent in its place if a channel refuses it. It has none of the user's text."""
+        """What is sent instead if a channel refuses the message. It has no text of the user's."""
         what = "a recovery" if self.is_good_news else "an alert"
         title = f"Cicada has {what} that this channel refused"
         return self._replace(title=title, facts="Details: cicada list_alerts", output="")
 
     def within(self, size: int) -> "Message":
-        """With a body of at most so many bytes. The start of the output is the first to go."""
+        """The message, with its body cut to `size` bytes. The output loses its start first."""
         output = self.output.encode()[max(0, len(self.body.encode()) - size) :]
         facts = self.facts.encode()[:size]
         return self._replace(
@@ -73,7 +75,10 @@ def is_wanted(channel: Channel, alert: Alert) -> bool:
 def in_digests(
     alerts: list[Alert], fits: Callable[[list[Alert]], bool] = lambda _digest: True
 ) -> Iterator[list[Alert]]:
-    """In order. Each batch makes one message. `fits` says whether the channel has room for it."""
+    """Groups the alerts, in order, into one list for each message.
+
+    `fits` says whether the channel has room for a digest of those alerts.
+    """
     is_flood = len(alerts) > MOST_SENT_SINGLY
     for is_joined, group in groupby(alerts, lambda each: is_flood or each["event"] == "missed"):
         run = list(group)

@@ -19,7 +19,7 @@ RECOVERY_PATIENCE_SECONDS = 86400
 
 
 class OutageTracker:
-    """The agent's side. Its methods return the outage when a courier should see to it."""
+    """Follows an outage across passes. Its methods return the outage when a sender is needed."""
 
     def __init__(self, files: AlertFiles, database: Mapping[str, str]) -> None:
         # It goes in the alert's subject, to tell fleets whose nodes have the same names apart.
@@ -43,6 +43,7 @@ class OutageTracker:
     def record_success(
         self, sender_order: int | None, muted_until: float | None
     ) -> dict[str, Any] | None:
+        # The keys are those of the file, which earlier releases wrote too.
         standing = {"place": sender_order, "muted_until": muted_until}
         if standing != self._standing and self._files.write("standing", standing):
             self._standing = standing
@@ -50,7 +51,7 @@ class OutageTracker:
         if not outage:
             return None
         if "ended" not in outage:
-            # A courier that has only just left may have yet to say whom it told.
+            # A sender that has only just started may not have recorded yet whom it told.
             outage.update(ended=now, is_just_tried=now < outage.pop("tried_at", 0) + RETRY_SECONDS)
         is_owed = outage.pop("is_just_tried", False) or self._files.read("told")
         if is_owed and now < outage["ended"] + RECOVERY_PATIENCE_SECONDS:

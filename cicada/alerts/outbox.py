@@ -1,4 +1,4 @@
-"""A node's dealings with the outbox: receipts go in, and parcels come out."""
+"""A node's dealings with the outbox: receipts go in, and batches of alerts come out."""
 
 from typing import Any
 
@@ -13,6 +13,8 @@ AlertBatch = dict[str, Any]
 
 
 class Outbox:
+    """Leases this node's channels, fetches their unsent alerts, and hands in the receipts."""
+
     def __init__(self, folder: str, settings: dict[str, Any], slack: dict[str, Any]) -> None:
         self.files = AlertFiles(folder)
         self.channels: dict[str, Channel] = {
@@ -24,7 +26,7 @@ class Outbox:
         self._unwritten: list[dict[str, Any]] = []
 
     def keep_receipt(self, receipt: dict[str, Any]) -> bool:
-        """On disk, so that nothing is sent again if the database is away. False if it is not."""
+        """Saves the receipt, so that an outage repeats no alert. False if the disk is full."""
         is_written = self.files.write(f"receipt-{receipt['lease']}", receipt)
         self._unwritten += [] if is_written else [receipt]
         return is_written

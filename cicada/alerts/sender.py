@@ -31,6 +31,8 @@ OUTAGE_REMINDER_SECONDS = 6 * 3600
 
 
 class Sender:
+    """Delivers batches of alerts, or the news of an outage, and records what was delivered."""
+
     def __init__(self, request: dict[str, Any]) -> None:
         self._request = request
         self._base_url = request["alerts"].get("base_url", "").rstrip("/")
@@ -53,7 +55,7 @@ class Sender:
                     )
 
     def tell_of_outage(self, outage: dict[str, Any]) -> None:
-        # One at a time, so that a recovery does not overtake its alert.
+        # One sender at a time, so that a recovery does not overtake its alert.
         fcntl.flock(os.open(f"{self._request['folder']}/alerts", os.O_RDONLY), fcntl.LOCK_EX)
         files, is_over, now = self._outbox.files, "ended" in outage, time.time()
         told = {key: at for key, at in files.read("told").items() if key in self._outbox.channels}

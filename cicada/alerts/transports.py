@@ -32,6 +32,8 @@ _SLACK_REMEDIES = {
 
 
 class DeliveryError(CicadaError):
+    """A channel did not take a message. Its text is safe to show and to store."""
+
     def __init__(self, problem: str, wait_seconds: float = 0) -> None:
         super().__init__(problem)
         # How long the other end has asked us to stay away.
@@ -39,7 +41,7 @@ class DeliveryError(CicadaError):
 
 
 def check(channel: Channel) -> None:
-    """Sends nothing."""
+    """Raises if the channel's settings can't work. It sends nothing."""
     if missing := what_is_missing(channel):
         raise DeliveryError(missing)
     if channel.kind == "apprise":
@@ -68,12 +70,12 @@ def has_room_for(channel: Channel, message: Message) -> bool:
 
 
 def is_pager(channel: Channel) -> bool:
-    """It keeps an incident for each subject, so it takes no digests."""
+    """A pager keeps an incident for each subject, so it is sent no digests."""
     return channel.url.lower().startswith("pagerduty:")
 
 
 def without_mentions(text: str) -> str:
-    """Chat services look for these even in plain text. A zero-width space hides them."""
+    """Chat services act on @mentions even in plain text. A zero-width space disarms them."""
     return re.sub(r"<(?=[!@#]|at>|users/)|(?<![A-Za-z0-9])@(?=[\w&!*])", "\\g<0>\u200b", text)
 
 

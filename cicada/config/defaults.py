@@ -16,7 +16,7 @@ def default_readers() -> dict[str, Callable[[Value], object]]:
 
 
 def _checked(kind: Kind, value: Value) -> object:
-    """As typed, since a date's meaning depends on the zone of the schedule that takes it."""
+    """Checks a value, and returns it as typed: a date's meaning depends on the schedule's zone."""
     if value.text is None and kind not in (NAMES, VARIABLES):
         raise BadInputError("must be one value. Quote it if it starts with [ or {")
     if value.pairs is not None and kind is NAMES:

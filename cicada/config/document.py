@@ -21,6 +21,8 @@ _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
 class Limits(NamedTuple):
+    """The most bytes and values that one kind of YAML file may hold."""
+
     of_what: str
     size: int
     values: int
@@ -34,6 +36,8 @@ CONFIG_LIMITS = Limits("a config", MAX_BYTES, MAX_VALUES)
 
 
 class Value(NamedTuple):
+    """One YAML scalar, list or mapping, with the line on which it begins."""
+
     line: int
     text: str | None = None
     items: "list[Value] | None" = None
@@ -44,7 +48,7 @@ class Value(NamedTuple):
 
 
 class LineError(ConfigError):
-    """A fault on one line, of a file that the catcher names."""
+    """A fault on one line. Whoever catches it adds the name of the file."""
 
     def __init__(self, line: int, problem: str) -> None:
         super().__init__(problem)

@@ -17,7 +17,7 @@ KEYWORDS = (
 )  # fmt: skip
 
 _TLS_VERSIONS = ("TLSv1", "TLSv1.1", "TLSv1.2", "TLSv1.3")
-# libpq finds these out only as it connects, where they would pass for an outage.
+# libpq rejects a wrong choice only as it connects, where that would look like an outage.
 CHOICES = {
     "sslmode": ("disable", "allow", "prefer", "require", "verify-ca", "verify-full"),
     "sslcertmode": ("disable", "allow", "require"),
@@ -46,7 +46,7 @@ def parse_ports(text: str) -> str:
 
 
 def parse_choice(keyword: str, text: str) -> str:
-    """In the letter case that libpq wants."""
+    """The choice that the text names, in the letter case that libpq wants."""
     for choice in CHOICES[keyword]:
         if choice.lower() == text.strip().lower():
             return choice

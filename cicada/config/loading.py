@@ -12,6 +12,8 @@ _SECRET_KEYS = ("password", "sslpassword", "token", "env", "urls", "routes", "pi
 
 
 class NodeConfig(NamedTuple):
+    """The `node` section: this node's name, state folder and timings."""
+
     name: str
     state_dir: str
     poll_interval: float = 1.0
@@ -22,6 +24,8 @@ class NodeConfig(NamedTuple):
 
 
 class Config(NamedTuple):
+    """All the settings in force for this process."""
+
     path: str | None
     database: dict[str, str]
     node: NodeConfig
@@ -40,6 +44,8 @@ class Config(NamedTuple):
 
 
 class _SecretSettings(dict[str, Any]):
+    """A section whose `repr` hides its secrets, so that they stay out of tracebacks."""
+
     def __repr__(self) -> str:
         return repr({key: "***" if key in _SECRET_KEYS else self[key] for key in self})
 
@@ -72,7 +78,7 @@ def chosen_environment(named: str | None) -> str | None:
 
 
 def holds_secrets(path: str) -> bool:
-    """In any of its environments."""
+    """Whether the file has a secret, in any of its environments."""
     sections = read_sections(path)
     layers = [*sections.pop("environments", {}).values(), sections]
     return any(key in _SECRET_KEYS for layer in layers for keys in layer.values() for key in keys)

@@ -1,1 +1,1 @@
-"""What an agent and a worker share: leases, results, the fleet's watch, alerts and retention."""
+"""What an agent and a worker share: leases, pacing, results, the watch, alerts and retention."""

@@ -1,4 +1,4 @@
-"""The agent's part in alerts: it asks what there is to send, and leaves the sending to a courier.
+"""An agent's or a worker's part in alerts: it finds what to send, and starts a process to send it.
 
 It is imported only on a node whose config has a channel.
 """
@@ -26,6 +26,8 @@ PATIENCE_SECONDS = 2.0
 
 
 class AlertDuty:
+    """Takes turns at the outbox between rounds, and starts a sender when there is work for one."""
+
     def __init__(
         self,
         config: Config,
@@ -57,7 +59,7 @@ class AlertDuty:
         return since is not None and time.monotonic() < since + PATIENCE_SECONDS
 
     def work(self, node: int | None, is_busy: bool) -> None:
-        """After each round."""
+        """Call this after each round. It takes a turn at the outbox if one is due."""
         self._may_have_news |= is_busy
         gap = BUSY_TURN_SECONDS if is_busy else 0 if self._may_have_news else TURN_SECONDS
         if not self._outbox.channels or time.monotonic() < self._turn_at + gap:
@@ -81,7 +83,7 @@ class AlertDuty:
 
     def _start_sender(self, **request: object) -> None:
         try:
-            # In memory: it holds secrets, and a pipe would make us wait for its reader.
+            # The request holds secrets, so its file is in memory. A pipe could make us wait.
             with open(memory_file("alerts"), "w+b") as file:
                 file.write(json.dumps(self._request | request).encode())
                 file.seek(0)
@@ -90,7 +92,7 @@ class AlertDuty:
                     os.environ,
                     file_actions=[
                         (os.POSIX_SPAWN_DUP2, file.fileno(), 0),
-                        # Cron waits until whoever holds its pipe has gone.
+                        # The sender must not inherit our output: cron waits until that is closed.
                         (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0),
                         (os.POSIX_SPAWN_DUP2, 1, 2),
                     ],

@@ -4,8 +4,10 @@ from typing import Protocol
 
 
 class Log(Protocol):
+    """A function that records one event, with its facts."""
+
     def __call__(self, event: str, /, **facts: object) -> None: ...
 
 
 def say_nothing(event: str, /, **facts: object) -> None:
-    """Cron mails whatever a pass prints."""
+    """The log of a pass, which stays silent because cron mails whatever it prints."""

@@ -24,6 +24,8 @@ _LEVELS = {
 
 
 class AgentLog:
+    """Writes events to a file or to stderr, and drops them while the reader is stalled."""
+
     def __init__(self, path: str | None, as_json: bool) -> None:
         self._path = path
         self._as_json = as_json
@@ -42,7 +44,7 @@ class AgentLog:
             return
         gap = self._line("lines_dropped", {"count": self._dropped}) if self._dropped else ""
         self._dropped = 0
-        with suppress(OSError):  # Nor must a full disk.
+        with suppress(OSError):  # A full disk must not stop the jobs either.
             os.write(self._descriptor, (gap + self._line(event, facts)).encode(errors="replace"))
 
     def reopen(self) -> bool:

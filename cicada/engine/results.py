@@ -23,7 +23,7 @@ def start_time_of(record: Record) -> datetime:
 
 
 def dead_by(record: Record) -> datetime | None:
-    """When its timeout has surely ended it, with room for clocks and a slow kill."""
+    """When the run's timeout has surely ended it, with room for clocks and a slow kill."""
     if record.timeout is None or record.survivors:
         return None
     return start_time_of(record) + timedelta(seconds=record.timeout * 1.001 + record.kill_after + 5)
@@ -102,6 +102,6 @@ def _verdict(record: Record, last_output: bytes) -> tuple[str, int, str | None]:
 
 
 def fitted_detail(text: str) -> str:
-    """Its end, as the column can hold it in any encoding."""
+    """The end of the text, cut so that `error_detail` can hold it in any database encoding."""
     data = text.replace("\0", "\ufffd").encode(errors="replace")
     return data[-DETAIL_BYTES:].decode(errors="ignore")

@@ -1,4 +1,4 @@
-"""Deleting old history in the time between an agent's other work."""
+"""Deleting old history in the time between an agent's or a worker's rounds."""
 
 from collections.abc import Mapping
 
@@ -16,6 +16,8 @@ CLEAR_SECONDS = 0.2
 
 
 class RetentionDuty:
+    """Deletes old history in short batches, and keeps clear of ticks that are about to start."""
+
     def __init__(
         self, database: Database, seconds: Mapping[str, float], log: Log = say_nothing
     ) -> None:
@@ -25,7 +27,7 @@ class RetentionDuty:
         self._turn_at = uptime()
 
     def work(self, next_due_at: float | None) -> bool:
-        """At most one batch, so that a round comes between any two. True if there may be more."""
+        """Deletes at most one batch, so that rounds go on. True if there may be more to delete."""
         now = uptime()
         if now < self._turn_at or 0 < (next_due_at or 0) < now + CLEAR_SECONDS:
             return False

@@ -13,17 +13,19 @@ OUTAGE_MEMORY_SECONDS = 90
 
 
 class FleetWatch:
+    """An agent's turns at the watch, which closes expired leases and marks silent nodes' runs."""
+
     def __init__(self, store: AgentStore, folder: NodeFolder) -> None:
         self._store = store
         self._outage_path = f"{folder.path}/outage"
 
     def record_outage(self) -> None:
-        """On disk, because the agent that finds the database again may be a later one."""
+        """Records the outage on disk, since it may be a later agent that reaches the database."""
         with suppress(OSError), open(self._outage_path, "w", encoding="ascii"):
             os.utime(self._outage_path)
 
     def take_turn(self, context: PlanContext) -> bool:
-        """True if it found something that the last poll did not show."""
+        """True if the watch found something that the last poll did not show."""
         has_news, does_chores = self._store.watch(self._saw_outage())
         if does_chores:
             account_for_deserted(self._store, context)

@@ -24,7 +24,7 @@ _UPTIME = struct.Struct("!d")
 
 
 def write_limit(path: str, limit: float) -> None:
-    """In place, so that a renewal needs no room on the disk."""
+    """Overwrites the file's bytes, so that a renewal needs no room on the disk."""
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
     try:
         os.pwrite(descriptor, _UPTIME.pack(limit), 0)
@@ -39,7 +39,7 @@ def read_limit(path: str) -> float | None:
 
 
 class GuardStarter:
-    """The keeper's side: it sees to it that a guard is awake."""
+    """Used by the keeper to start a guard if there is none, and to wake one that is stopped."""
 
     def __init__(self, folder: NodeFolder) -> None:
         self._folder = folder
@@ -71,7 +71,8 @@ def guard(folder: NodeFolder) -> None:
         now = uptime()
         overdue = []
         for run_id in [each for each in limits.keys() - dead if limits[each] <= now]:
-            # Only a renewal changes it, and only to later. An empty file is still being written.
+            # A limit only ever moves later, so its file is read again only once it has passed. An
+            # empty file is still being written.
             limit = read_limit(folder.limit(run_id))
             limits[run_id] = limit or 0.0
             if limit is None and not has_keeper:
@@ -79,14 +80,14 @@ def guard(folder: NodeFolder) -> None:
             elif limit is not None and limit <= now:
                 overdue.append(run_id)
         if overdue:
-            # A keeper bears a run's mark while it spawns, and every job is its child.
+            # Spare the keeper: it bears a run's mark while it spawns, and every job is its child.
             table = ProcessTable(spared=keeper.holder())
             for run_id in overdue:
                 killed, refused = _kill(folder, run_id, table)
                 if refused and not killed:
-                    # What we may not signal can still start something that we may.
+                    # A process that we may not signal can still start one that we may.
                     limits[run_id] = now + SURVIVOR_LOOK_SECONDS
-                # A keeper that was frozen as it spawned may yet start one.
+                # A keeper that was frozen as it spawned may yet start the job.
                 elif not (killed or has_keeper):
                     dead.add(run_id)
         time.sleep(LOOK_SECONDS)
@@ -98,7 +99,7 @@ def _kill(folder: NodeFolder, run_id: str, table: ProcessTable) -> tuple[int, in
     with suppress(FileNotFoundError):
         record = read_record(folder.record(run_id))
         if record and record.has_ended:
-            return 0, 0  # What it left behind is left alone.
+            return 0, 0  # Processes that outlive an ended run are left alone.
         if record and record.boot_id == boot_id() and record.pid and record.pid_started:
             known.append((record.pid, record.pid_started))
     killed = refused = 0

@@ -21,6 +21,8 @@ WITHHELD = "The job outlived its keeper, and its secrets are no longer known"
 
 
 class Job:
+    """One run of a command on this node, from its spawn until its result is forgotten."""
+
     def __init__(self, folder: NodeFolder, record: Record) -> None:
         self.record = record
         self.run_id = record.run_id
@@ -78,7 +80,7 @@ class Job:
             self._redactor = Redactor(replacements_for(secret, variables.items()))
 
     def recover_secrets(self, table: processes.ProcessTable) -> None:
-        """They are never written to disk, so a new keeper reads them from the job's processes."""
+        """Secrets are never written to disk, so a new keeper reads them from the job's /proc."""
         record, secret = self.record, self.secret_variables
         known = [(record.pid, record.pid_started or 0)] if record.pid else []
         tree = table.tree(self.run_id, known)
@@ -159,5 +161,5 @@ class Job:
         return any_left
 
     def _are_named(self, survivors: list[list[Any]]) -> bool:
-        """A script's children come and go, so the record stands while its first survivor lives."""
+        """Whether the first recorded survivor lives. The others change too often to follow."""
         return bool(self.record.survivors and self.record.survivors[0] in survivors)

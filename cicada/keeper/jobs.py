@@ -28,6 +28,8 @@ MEMORY_MARGIN_BYTES = 1 << 20
 
 
 class Jobs:
+    """All the jobs that the keeper has, running or with a result that is not logged yet."""
+
     def __init__(self, folder: NodeFolder, pipes: Pipes) -> None:
         self.all: dict[str, Job] = {}
         self.live: dict[str, Job] = {}
@@ -82,7 +84,7 @@ class Jobs:
         self._pids_to_record[pid] = job
 
     def record_pids(self) -> None:
-        """Apart from `start`, since reading about a process waits for its exec to finish."""
+        """This is no part of `start`, since reading /proc waits for a job to finish its exec."""
         for pid, job in self._pids_to_record.items():
             process = processes.describe(pid)
             job.update_record(pid=pid, pid_started=process and process.started)
@@ -114,7 +116,7 @@ class Jobs:
                 self._adopt(job, has_pipe=run_id in piped)
                 piped.discard(run_id)
         for run_id in set(self._folder.run_ids(".out")) - self.all.keys():
-            remove(self._folder.spool(run_id))  # A power cut took its record.
+            remove(self._folder.spool(run_id))  # A power cut has lost this output's record.
         for run_id in set(self._folder.run_ids(".limit")) - self.live.keys():
             remove(self._folder.limit(run_id))
         for run_id in piped:
@@ -136,13 +138,14 @@ class Jobs:
     def renew(self, run_ids: list[str], lease_ends: float) -> None:
         now = uptime()
         for job in filter(None, map(self.live.get, run_ids)):
-            # Past its limit the guard may have begun to kill it. If the write fails, so it will.
+            # A job past its limit is not renewed, since the guard may have begun to kill it. If the
+            # new limit can't be written, the guard kills the job at the old one.
             if job.limit and now < job.limit < lease_ends:
                 with suppress(OSError):
                     job.set_limit(lease_ends)
 
     def forget(self, run_ids: list[str]) -> None:
-        """Their results are in the database."""
+        """Removes the files of these runs, whose results are now in the database."""
         for run_id in run_ids:
             if run_id in self.all and run_id not in self.live:
                 self.all.pop(run_id).forget()
@@ -162,7 +165,7 @@ class Jobs:
                 self._main_ended(job, _outcome(job, status, usage, own_peak))
 
     def tend(self) -> None:
-        """The checks that no event announces."""
+        """Does the periodic checks: adopted jobs, limits, stops, the guard, memory and syncs."""
         self._watch_adopted()
         now = uptime()
         for cause in ("timed_out", "lease"):
@@ -236,7 +239,8 @@ class Jobs:
         now = uptime()
         was_killed = outcome.get("exit_code", -signal.SIGKILL) == -signal.SIGKILL
         if was_killed and job.limit and now >= job.limit and (cause := job.reason_to_stop(now)):
-            # The guard was first. If no keeper saw it end, it may as well have ended by itself.
+            # The guard has killed the job. But with no exit code, the job may equally have ended by
+            # itself, so no cause is recorded.
             if "exit_code" in outcome:
                 job.update_record(stop_cause=cause, stopped_at=now)
             self._stopping[job.run_id] = job

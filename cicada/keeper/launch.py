@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 
 class Surroundings(NamedTuple):
-    """What a job inherits from whoever asked for it, since the keeper may be older than they."""
+    """What a job inherits from whoever asked for it, in preference to the keeper's own state."""
 
     environment: dict[str, str]
     directory: str
@@ -13,6 +13,8 @@ class Surroundings(NamedTuple):
 
 
 class Launch(NamedTuple):
+    """All that the keeper needs in order to start one job."""
+
     run_id: str
     # The agent's description of the run, which the keeper stores with the result. It reads only
     # `secret_variables`. That is no field of its own, because a keeper from before an upgrade may
@@ -27,7 +29,7 @@ class Launch(NamedTuple):
     # The uptime by which the job must be dead unless its lease is renewed.
     lease_ends: float | None = None
     stdin: str | None = None
-    # In place of that of the surroundings.
+    # The working folder, if it is not that of the surroundings.
     directory: str | None = None
     # The user id, the group id, then the other groups. Such a job inherits no variables.
     account: list[int] | None = None

@@ -22,6 +22,8 @@ BURST_NEWS_SECONDS = 1.0
 
 
 class Keeper:
+    """Waits for an agent's messages, jobs' output and jobs' exits, and tells the agent the news."""
+
     def __init__(self, folder: NodeFolder, lock: ProcessLock) -> None:
         self._folder = folder
         self._lock = lock

@@ -14,13 +14,15 @@ Sink = Callable[[bytes], None]
 
 
 SET_ASIDE_AT_ONCE = 64
-# What the keeper needs beside one for each pipe.
+# The descriptors that the keeper needs, beside one for each pipe.
 OTHER_DESCRIPTORS = 16
 _READING = os.O_RDONLY | os.O_NONBLOCK
 _ASIDE_SOCKET_KIND = socket.SOCK_STREAM | socket.SOCK_NONBLOCK
 
 
 class Pipe:
+    """One job's named pipe, and the function that takes what is read from it."""
+
     def __init__(self, path: str, sink: Sink | None) -> None:
         self.path = path
         # Without a sink, what is read is dropped.
@@ -30,8 +32,9 @@ class Pipe:
 
 
 class Pipes:
-    """Each spawn copies and then closes all our descriptors, so n starts in a row would cost n².
+    """Creates and reads the pipes of all jobs.
 
+    Each spawn copies and then closes all our descriptors, so n starts in a row would cost n².
     In a burst, new pipes are therefore set aside: sent to a socket of our own and never received,
     which keeps them and their contents alive outside our table until `watch_new` opens them again.
     """
@@ -49,12 +52,12 @@ class Pipes:
 
     @property
     def capacity(self) -> int:
-        """How many jobs may run. A child that has outlived its run still takes a place."""
+        """How many jobs may run. A child that outlives its run keeps a pipe open, and counts."""
         lingering = sum(pipe.sink is None for pipe in self._open.values())
         return resource.getrlimit(resource.RLIMIT_NOFILE)[1] - OTHER_DESCRIPTORS - lingering
 
     def create(self, run_id: str, sink: Sink) -> Pipe:
-        """It is not read until `watch_new` or `drain`."""
+        """The new pipe is not read until `watch_new` or `drain`."""
         if len(self._new) == SET_ASIDE_AT_ONCE:
             self._set_new_aside()
         pipe = Pipe(self._folder.pipe(run_id), sink)
@@ -94,7 +97,7 @@ class Pipes:
             self._aside_sockets = self._aside_sockets or socket.socketpair(type=_ASIDE_SOCKET_KIND)
             socket.send_fds(self._aside_sockets[0], [b"."], [pipe.descriptor for pipe in self._new])
         except OSError:
-            return  # The shelf is full, which only makes the burst slower.
+            return  # The socket is full, which only makes the burst slower.
         for pipe in self._new:
             os.close(pipe.descriptor)
             pipe.descriptor = -1

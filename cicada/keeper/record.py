@@ -15,6 +15,8 @@ RECORD_VERSION = 1
 
 
 class Record(NamedTuple):
+    """The facts of one run on this node: how it started, and how it has ended so far."""
+
     run_id: str
     ticket: dict[str, Any]
     boot_id: str
@@ -37,7 +39,7 @@ class Record(NamedTuple):
     cpu_seconds: float | None = None
     max_rss_bytes: int | None = None
     output_failure: str | None = None
-    # The fields of each `Survivor` that keeps a stopped run going, or that last did.
+    # The fields of each `Survivor` that has kept a stopped run going, as they were last seen.
     survivors: list[Any] | None = None
 
 

@@ -7,13 +7,13 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 SHORTEST_SECRET = 8
 SHORTEST_IN_ENV_FILE = 20
 _SECRET_WORDS = ("PASS", "SECRET", "TOKEN", "KEY", "CREDENTIAL")
-# A shorter end of a secret says little, and ordinary output would often be taken for one.
+# A shorter tail of a secret is not hidden: it reveals little, and ordinary output often matches.
 _SHORTEST_REMAINDER = 4
 
 # For each variable with a secret, whether that is its whole value or only a URL's password in it.
 # It holds no secret itself, so it may be stored.
 SecretVariables = dict[str, bool]
-# Each secret as it may be printed, and what stands in its place.
+# Each secret as it may be printed, and the text that replaces it.
 Replacements = dict[bytes, bytes]
 
 
@@ -39,14 +39,14 @@ def replacements_for(secret: SecretVariables, variables: Iterable[tuple[str, str
         if name in secret:
             whole = [value.strip()] if secret[name] else []
             for text in filter(None, [*whole, *_url_passwords(value)]):
-                # As it is, as `set -x` quotes it, and as a traceback does.
+                # The secret as it is, as `set -x` quotes it, and as a traceback quotes it.
                 for form in (text, text.replace("'", "'\\''"), repr(text)[1:-1]):
                     replacements.setdefault(os.fsencode(form), os.fsencode(f"${{{name}}}"))
     return replacements
 
 
 def _url_passwords(value: str) -> list[str]:
-    """As they are written, and as a program decodes them."""
+    """The passwords of the URLs in this value, both as written and percent-decoded."""
     if "://" not in value:
         return []
     from urllib.parse import unquote

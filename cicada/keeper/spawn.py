@@ -1,4 +1,4 @@
-"""Starting a job's process, with nothing of the keeper's own about it."""
+"""Starting a job's process, so that it inherits none of the keeper's own state."""
 
 import errno
 import os
@@ -19,6 +19,8 @@ _HARD_FILE_LIMIT = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
 
 
 class SpawnError(Exception):
+    """A job could not be started. `code` becomes its run's return code."""
+
     def __init__(self, error: OSError, subject: str | None = None) -> None:
         self.code = error.errno or errno.EIO
         reason = error.strerror or str(error)
@@ -47,7 +49,7 @@ def spawn(launch: Launch, surroundings: Surroundings, pipe_path: str) -> int:
 
 @contextmanager
 def _standard_input(text: str) -> Iterator[str]:
-    """A path to open it by. It is a file in memory, so nobody has to feed it or clear it away."""
+    """Yields the path of a file with this text. It is in memory, so it needs no clearing away."""
     with open(memory_file("stdin"), "w", encoding="utf-8", newline="") as file:
         file.write(text)
         file.flush()
@@ -104,7 +106,7 @@ def _spawn_as_ourselves(
 
 
 def _become_job(launch: Launch, surroundings: Surroundings) -> None:
-    """In a forked child. `subprocess` would enter the folder before it changed user."""
+    """Runs in a forked child. `subprocess` won't do: it enters the folder before changing user."""
     for signal_number in _ALL_SIGNALS:
         signal.signal(signal_number, signal.SIG_DFL)
     environment = launch.variables
@@ -131,7 +133,7 @@ def _become_job(launch: Launch, surroundings: Surroundings) -> None:
 
 
 def _enter_inherited(surroundings: Surroundings) -> None:
-    """A job that asks for no folder does not fail because its agent's has been deleted."""
+    """A job that asks for no folder does not fail because its agent's folder was deleted."""
     for directory in (surroundings.directory, surroundings.environment.get("HOME", "/")):
         with suppress(OSError):  # Failing both, it starts where the keeper is, in the root.
             os.chdir(directory)

@@ -10,7 +10,7 @@ HEAD_BYTES = 256 * 1024
 TAIL_BYTES = 768 * 1024
 MAX_WRITE_BYTES = 64 * 1024
 
-# The spare room takes a write in progress, so that it never tears what a reader may trust.
+# The ring has room for one write beyond the tail, so a write never spoils what a reader reads.
 _RING_BYTES = TAIL_BYTES + MAX_WRITE_BYTES
 _COUNT_BYTES = 8
 

@@ -50,7 +50,7 @@ class StoppedTree:
                 pid for pid in processes.children_of(process.pid) if not table.shows(pid)
             )
         hidden = sorted((pid for pid in self._hidden if not table.shows(pid)), reverse=True)
-        # One that has just gone counts too: it may have forked as it went, so look once more.
+        # A process that has just gone counts too: it may have forked as it went, so look again.
         any_left = bool(seen)
         self.survivors = []
         for pid in [*seen, *hidden]:
@@ -61,7 +61,7 @@ class StoppedTree:
                 self._hidden.discard(pid)  # Its number may be another's by the next look.
                 continue
             except PermissionError:
-                # A group is named only for want of a process.
+                # A process group is named only if no single process can be.
                 if pid > 0 or not self.survivors:
                     started = seen[pid].started if pid in seen else None
                     self.survivors.append(Survivor(pid, started, _description(pid)))
@@ -71,7 +71,7 @@ class StoppedTree:
 
 
 def _description(pid: int) -> str:
-    """With its name but not its arguments, which may hold secrets."""
+    """Describes a process by its name, and not by its arguments, which may hold secrets."""
     if pid < 0:
         return f"process group {-pid}"
     identity = processes.name_and_user(pid)

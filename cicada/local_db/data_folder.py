@@ -37,7 +37,7 @@ def change_owner(data: str, account: pwd.struct_passwd) -> None:
 
 
 def run_on_data(command: list[str], data: str, log_path: str, stdin: str = "") -> None:
-    """Its output, and that of a server that it leaves behind, goes to the log."""
+    """Runs a program as the data's owner. Its output, and any server's, goes to the log."""
     # PostgreSQL refuses to run as root, and the user it runs as can't enter a private folder
     # such as /root. An inherited descriptor leads it in without loosening any permission.
     descriptor = os.open(data, os.O_RDONLY | os.O_DIRECTORY)

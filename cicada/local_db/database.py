@@ -106,7 +106,7 @@ class LocalDatabase(DatabaseFolder):
         return server is not None
 
     def _take_over(self) -> None:
-        # First, so that a server goes on if no account can be made.
+        # Get the account first, so that a running server is left alone if none can be made.
         account = server_account(self.account_name())
         self._shut_down("fast")
         # PostgreSQL notices a killed server's last sessions only if they are its own user's.
@@ -203,7 +203,7 @@ class LocalDatabase(DatabaseFolder):
                     return
 
     def _server(self) -> psutil.Process | None:
-        """After a crash or a reboot, the pid on file may be any other process's."""
+        """The running server, if any. After a crash, the pid on file may be another process's."""
         try:
             process = psutil.Process(int(self._first_line("postmaster.pid")))
             is_candidate = (

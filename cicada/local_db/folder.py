@@ -41,7 +41,7 @@ class DatabaseFolder:
         return True
 
     def account_name(self) -> str:
-        """Who runs it for root. A choice is kept on file, since cron sees no shell's variables."""
+        """The account that runs the server for root. It is on file, so that cron finds it too."""
         try:
             with open(self.account_file, "rb") as file:
                 return os.fsdecode(file.read()).strip() or DEFAULT_NAME
@@ -58,7 +58,7 @@ class DatabaseFolder:
         return os.path.exists(self.log_path) and os.path.getsize(self.log_path) > MOST_LOG_BYTES
 
     def trim_log(self) -> None:
-        """Moves the end of a full log to a second file. The server appends, so it needs no word."""
+        """Moves the end of a full log to a second file. The server needs no signal for that."""
         if not self.is_log_full():
             return
         with open(self.log_path, "r+b") as log:

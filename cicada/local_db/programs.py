@@ -32,7 +32,7 @@ def find_programs(version: int | None = None) -> str:
 
 
 def program_environment() -> dict[str, str]:
-    """Nothing of the caller's, whose PG* variables are meant for some other database."""
+    """A bare environment, since the caller's PG* variables are meant for some other database."""
     environment = {"PATH": os.defpath, "LC_ALL": "C"}
     if "LD_LIBRARY_PATH" in os.environ:
         environment["LD_LIBRARY_PATH"] = os.environ["LD_LIBRARY_PATH"]

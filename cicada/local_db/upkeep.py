@@ -37,7 +37,7 @@ def embedded_folder(config: Config) -> "DatabaseFolder | None":
 
 
 class Upkeep:
-    """Looks at the database, and leaves any work to a child, so that no loop is held up."""
+    """Checks the private database, and has a child start or mend it, so no loop is held up."""
 
     def __init__(self, config: Config) -> None:
         self._folder = embedded_folder(config)

@@ -25,6 +25,8 @@ _PATIENCE_SECONDS = 30
 
 
 class _Node(NamedTuple):
+    """What tells the node that one crontab line runs from the node of another line."""
+
     name: str
     environment: str
     database: tuple[str, ...] | None  # None where the line's config does not tell.
@@ -73,7 +75,7 @@ def has_line_for(config: Config, crontab: str | None = None) -> bool:
 
 
 def starts_an_agent(command: str) -> bool:
-    """For any node, and in either way."""
+    """Whether the command is `exec_server_schedules` or `run_agent`, for any node."""
     return "cicada" in command and _runs_agent(_split(command), (_COMMAND, "run_agent"))
 
 

@@ -31,7 +31,7 @@ def make_state_dir(node: NodeConfig) -> str:
 
 
 def node_folder_of(node: NodeConfig) -> NodeFolder:
-    """Where it is or would be."""
+    """The node's folder, whether or not it exists yet."""
     # Several nodes may share one state folder, and a node's name may hold any character.
     name = re.sub(r"[^\w.-]", lambda match: f"%{ord(match[0]):X}%", node.name, flags=re.ASCII)
     return NodeFolder(os.path.join(node.state_dir, f"node-{name}"))
@@ -54,7 +54,7 @@ def open_node_folder(node: NodeConfig) -> NodeFolder:
 
 
 def machine_key(folder: NodeFolder) -> str:
-    """Differs between machines that were cloned or share a home folder, and between users."""
+    """A key that differs between users, and between machines that are clones or share a home."""
     path = f"{folder.path}/identity"
     if not os.path.exists(path):
         _create_once(path, os.urandom(16).hex())

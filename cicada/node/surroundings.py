@@ -19,7 +19,7 @@ _WITHHELD = (
 
 
 def own_surroundings(config: Config) -> Surroundings:
-    # With no password in the config, this variable is ours and not meant for jobs.
+    # With no password in the config, PGPASSWORD is Cicada's own, and not meant for jobs.
     withheld = _WITHHELD if "password" in config.database else (*_WITHHELD, "PGPASSWORD")
     umask = os.umask(0o077)
     os.umask(umask)
@@ -34,14 +34,14 @@ def own_surroundings(config: Config) -> Surroundings:
 
 
 def given_environment() -> dict[str, str]:
-    """As this process was given it. With no locale, Python adds LC_CTYPE to `os.environ`."""
+    """The environment that this process began with. Python may add LC_CTYPE to `os.environ`."""
     with open("/proc/self/environ", encoding="utf-8", errors="surrogateescape", newline="") as file:
         pairs = (entry.partition("=") for entry in file.read().split("\0"))
         return {key: value for key, is_pair, value in pairs if key and is_pair}
 
 
 def lend_surroundings(config: Config, folder: NodeFolder, run_id: str) -> None:
-    """Leave ours for whichever agent starts this run."""
+    """Saves this process's surroundings for whichever agent starts this run."""
     descriptor = os.open(_loan_path(folder, run_id), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     with open(descriptor, "w", encoding="ascii") as file:
         json.dump(own_surroundings(config)._asdict(), file)

@@ -10,6 +10,8 @@ Message = dict[str, Any]
 
 
 class Channel:
+    """One end of a socket, which buffers the JSON messages that go each way."""
+
     def __init__(self, connection: socket.socket) -> None:
         connection.setblocking(False)
         self._connection = connection

@@ -9,6 +9,8 @@ LISTEN_BACKLOG = 128
 
 
 class NodeFolder:
+    """The paths and the sockets in one node's part of the state folder."""
+
     def __init__(self, path: str) -> None:
         self.path = path
         self.runs = f"{path}/runs"
@@ -65,7 +67,7 @@ class NodeFolder:
 
     @contextmanager
     def _socket_address(self, role: str) -> Iterator[str]:
-        # An address holds 107 bytes. Through a descriptor it fits, however deep the folder is.
+        # A socket's address is at most 107 bytes. A path through a descriptor always fits.
         descriptor = os.open(self.path, os.O_PATH)
         try:
             yield f"/proc/self/fd/{descriptor}/{role}.sock"

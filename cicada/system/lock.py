@@ -9,7 +9,7 @@ _FLOCK = struct.Struct("hhqqi4x")  # struct flock: type, whence, start, length, 
 
 
 def lock_folder(path: str) -> bool:
-    """Held until we exit. It names no holder, but deleting a file does not undo it."""
+    """Locks a folder until we exit. Unlike a `ProcessLock`, it survives the deletion of files."""
     try:
         fcntl.flock(os.open(path, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError as error:
@@ -18,6 +18,8 @@ def lock_folder(path: str) -> bool:
 
 
 class ProcessLock:
+    """A POSIX lock on a file, which follows the path if the file is deleted and made again."""
+
     def __init__(self, path: str) -> None:
         self._path = path
         self._descriptor = self._open()

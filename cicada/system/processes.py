@@ -16,6 +16,8 @@ _LOCKS_LINE = b"\nMax file locks"
 
 
 class Process(NamedTuple):
+    """One process, as /proc/PID/stat describes it."""
+
     pid: int
     # Clock ticks since boot. With the pid it names one process, though pids are reused.
     started: int
@@ -35,7 +37,7 @@ def describe(pid: int) -> Process | None:
 
 
 def is_alive(pid: int, started: int | None) -> bool:
-    """Of a run's main process."""
+    """Whether a run's main process still lives."""
     process = describe(pid)
     if process is None:
         return is_hidden_leader(pid)
@@ -51,7 +53,7 @@ def is_hidden_leader(pid: int) -> bool:
 
 
 def children_of(pid: int) -> list[int]:
-    """Those of its first thread, with any that /proc hides."""
+    """The children of the process's first thread, including any that /proc hides."""
     return [int(each) for each in _read(pid, f"task/{pid}/children").split()]
 
 
@@ -64,13 +66,13 @@ def name_and_user(pid: int) -> tuple[str, int] | None:
 
 
 def variables_of(pid: int) -> list[tuple[str, str]]:
-    """Those that its program began with."""
+    """The environment variables that the process's program began with."""
     entries = (os.fsdecode(each).partition("=") for each in _read(pid, "environ").split(b"\0"))
     return [(name, value) for name, _, value in entries]
 
 
 def set_mark(run_id: str | None) -> None:
-    """For the next child of ours."""
+    """Marks this process with the run's mark, or with none, for the next child to inherit."""
     if resource.getrlimit(_RLIMIT_LOCKS)[1] == resource.RLIM_INFINITY:
         soft_limit = _mark_of(run_id) if run_id else resource.RLIM_INFINITY
         resource.setrlimit(_RLIMIT_LOCKS, (soft_limit, resource.RLIM_INFINITY))
@@ -113,7 +115,7 @@ class ProcessTable:
         return pid in self._shown
 
     def marked(self, run_id: str) -> list[Process]:
-        """Those that inherited the run's id or its mark, wherever they have gone since."""
+        """The processes that inherited the run's id or its mark, wherever they have gone since."""
         return self._marked.get(run_id, []) + self._marked.get(str(_mark_of(run_id)), [])
 
     def tree(self, run_id: str, known: Iterable[tuple[int, int]]) -> list[Process]:

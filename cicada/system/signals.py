@@ -8,5 +8,5 @@ SIGNALS = {*STOP_SIGNALS, *RESTART_SIGNALS, signal.SIGUSR2}
 
 
 def hold_signals() -> None:
-    """While there are no handlers, any of them would kill the process. Held, they wait."""
+    """Blocks these signals, so that they wait for a handler and do not kill the process."""
     signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)

@@ -19,7 +19,7 @@ from cicada.worker.task import PREEMPTED, OutputHandler
 
 
 class _Tee:
-    """What a task prints goes to its output as well."""
+    """Stands in for stdout or stderr, and copies what a task prints to its run's output."""
 
     def __init__(self, stream: TextIO, runner: Runner) -> None:
         self._stream = stream
@@ -36,7 +36,7 @@ class _Tee:
 
 
 def _serve(application: Application, connection: int, deadlines: int, index: int) -> None:
-    # For when the guard dies with the worker.
+    # If the worker and its guard die together, nothing else would stop this process's task.
     die_with_parent()
     faulthandler.enable()
     for descriptor in (connection, deadlines):
@@ -48,10 +48,11 @@ def _serve(application: Application, connection: int, deadlines: int, index: int
     pid = os.getpid()
 
     def interrupt(number: int, _frame: object) -> None:
-        if os.getpid() != pid:  # A task's own fork.
+        if os.getpid() != pid:  # This is a process that the task has forked.
             signal.signal(number, signal.SIG_DFL)
             signal.raise_signal(number)
-        # Any other is for the whole service, and the worker lets its tasks finish.
+        # A SIGTERM for a task that is not preempted was sent to the whole service. It is ignored,
+        # since a stopping worker lets its tasks finish.
         elif runner.control and runner.control.is_preempted():
             raise PreemptedError(PREEMPTED)
 

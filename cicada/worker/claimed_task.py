@@ -1,4 +1,4 @@
-"""A run in a worker's hands, from its start until its result is logged."""
+"""A task that a worker has claimed, from its start until its result is logged."""
 
 import math
 from datetime import UTC, datetime
@@ -15,7 +15,7 @@ from cicada.worker.task import Outcome
 
 
 class ClaimedTask:
-    """Its moments are uptimes."""
+    """The worker's state of one task: its limits, output and outcome. Its times are uptimes."""
 
     def __init__(self, task: StartedTask, read_at: float, lease: float) -> None:
         self.task = task
@@ -27,7 +27,7 @@ class ClaimedTask:
         self.stopped_at = math.inf
         self.outcome: Outcome | None = None
         self.output_bytes = self.sent_bytes = 0
-        # The processes that keep it going after a stop, or that last did.
+        # The processes that outlived a stop and can't be signalled, as they were last seen.
         self.survivors: list[Survivor] = []
         self._redactor: Redactor | None = None
         self._head = bytearray()
@@ -46,7 +46,7 @@ class ClaimedTask:
             self.stop_cause, self.stopped_at = cause, now
 
     def end(self, outcome: Outcome | None, now: float) -> None:
-        """Once it has been stopped, its own outcome does not count."""
+        """If the task was stopped, the cause of the stop replaces the outcome that it gave."""
         verdict = verdict_on_stop(self.stop_cause, self.task.timeout)
         self.outcome, self.ended_at = Outcome(*verdict) if verdict else outcome, now
         if self.outcome and self.survivors:
@@ -96,7 +96,7 @@ class ClaimedTask:
 
 
 def send_results(store: WorkerStore, ended: list[ClaimedTask], clock_offset: float) -> list[str]:
-    """Returns the runs to send again."""
+    """Returns the ids of the runs whose rows were locked, which must be sent again."""
     waits = {
         each.task.run_id: each.outcome.again_after
         for each in ended

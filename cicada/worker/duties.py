@@ -11,6 +11,8 @@ from cicada.worker.loop import Loop
 
 
 class Duties:
+    """Sends alerts and deletes old history between a worker's rounds."""
+
     def __init__(self, config: Config, loop: Loop, on_sender: Callable[[int], None]) -> None:
         self._loop = loop
         self._trouble: object = None
@@ -20,7 +22,7 @@ class Duties:
         if config.alerts or config.slack.get("token"):
             from cicada.engine.alert_duty import AlertDuty
 
-            # For receipts that could not be handed in at once.
+            # The sender keeps its receipts here if the database can't take them at once.
             self._folder = TemporaryDirectory(prefix="cicada-worker-", ignore_cleanup_errors=True)
             folder = NodeFolder(self._folder.name)
             self._alerts = AlertDuty(config, folder, loop.database, self._log, on_sender)

@@ -53,7 +53,7 @@ class Worker:
             return True
         loop, thread = self._running
         loop.stop(abort)
-        # A handler or a hook would be waiting for itself.
+        # If a handler or a hook has called this, a wait for the worker would never end.
         if not threading.current_thread().name.startswith(("cicada-task", "cicada-hooks")):
             thread.join(timeout)
         return not thread.is_alive()

@@ -12,6 +12,8 @@ from cicada.worker.router import Router
 
 
 class Application(NamedTuple):
+    """Where the user's router is, in a form that can be passed to another process."""
+
     # MODULE:ROUTER
     target: str
     folders: list[str]

@@ -42,6 +42,8 @@ def require_handlers(router: Router) -> None:
 
 
 class Loop:
+    """Does a worker's rounds, and serves its runners whenever it waits."""
+
     def __init__(
         self,
         router: Router,
@@ -129,7 +131,7 @@ class Loop:
             self._wake_writer.send(b".")
 
     def drain_after_fork(self) -> None:
-        """After a fork, which copies no thread: see the running tasks out, and take no more."""
+        """Lets the running tasks finish, and takes no more. A fork has no threads, so make them."""
         self._hooks = ThreadPoolExecutor(1, "cicada-hooks")
         for _ in range(len(self._errors_for_hooks)):
             self._hooks.submit(self._call_hooks)

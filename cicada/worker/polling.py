@@ -70,6 +70,8 @@ def _name_for(*_what_it_serves: object) -> str:
 
 
 class _PolledControl(TaskControl):
+    """Controls a task from `poll`, whose heartbeats and result go straight to the database."""
+
     def __init__(
         self,
         open_store: Callable[[], AbstractContextManager[WorkerStore]],
@@ -104,7 +106,7 @@ class _PolledControl(TaskControl):
             raise PreemptedError(PREEMPTED)
 
     def _keep(self, store: WorkerStore) -> bool:
-        """Renews its lease. If it is to stop, ends its run instead."""
+        """Renews the task's lease. If the task is to stop, ends its run instead and gives False."""
         claimed, run_id, now = self._claimed, self._claimed.task.run_id, uptime()
         if claimed.lease_end < math.inf and not store.engine.renew([run_id]):
             claimed.lease_end = renewed_end(now, self._lease)

@@ -58,10 +58,11 @@ def run_worker(
         requests.listen(None)
         raise
     finally:
-        # Even if the new code has failed to start: the old tasks would die with this process.
+        # Wait even if the new code has failed to start, or the old tasks would die with us.
         requests.draining.wait()
         signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
-    # An orderly exit would wait for a blocked log, and in a copy for locks that nobody will free.
+    # An orderly exit would wait for a blocked log. In a draining worker it would also wait for
+    # locks whose threads the fork left behind.
     if os.getpid() != pid or not loop.queued_log.finish(0):
         os._exit(0)
 
@@ -129,7 +130,7 @@ class _SignalRequests:
             self._wants_restart = True
             if loop:
                 loop.wake()
-        elif loop and self._log_file:  # The handler reopens it as it writes.
+        elif loop and self._log_file:  # The handler reopens the file as it writes this line.
             loop.queued_log.log(logging.INFO, "Log reopened")
 
     def _try_new_code(self, loop: Loop) -> None:
@@ -159,9 +160,9 @@ class _SignalRequests:
 
     def _restart(self, loop: Loop) -> None:
         loop.queued_log.log(logging.INFO, "Restarting")
-        # A thread that is writing at the fork would leave the copy's stream locked.
+        # A thread that is writing at the fork would leave the stream locked in the child.
         loop.queued_log.finish(0.2)
-        # Held back until the new code has its handlers.
+        # Signals wait until the new code has installed its handlers.
         signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
         try:
             is_draining = self.draining.fork(loop.process_ids)
@@ -169,7 +170,7 @@ class _SignalRequests:
             _refuse(loop, str(error))
         else:
             if not is_draining:
-                # One that came just now is for the new code.
+                # A signal that came just now is raised again, for the new code to obey.
                 if self._wants_stop or self._wants_restart:
                     signal.raise_signal(signal.SIGTERM if self._wants_stop else signal.SIGHUP)
                 self.draining.run_new_code(self._environment)

@@ -1,7 +1,7 @@
-"""Restarting in place. A forked copy sees the running tasks out, and this process runs new code.
+"""Restarting by `exec`. First the worker forks a draining worker, which lets the running tasks end.
 
-The tasks' processes stay children of this process, and so does the copy. None of them is reaped
-until the copy has gone, so their pids stay their own for as long as it may signal them.
+The tasks' processes stay children of this process, and so does the draining worker. None of them is
+reaped until the draining worker has gone, so no pid is reused for as long as it may signal them.
 """
 
 import ctypes
@@ -13,7 +13,8 @@ import time
 from contextlib import suppress
 from typing import NoReturn
 
-# Not a stop signal: those may reach the copy directly as well, and would be counted twice.
+# Tells a draining worker to abort. A stop signal won't do: one may reach it directly as well, and
+# would then be counted twice.
 ABORT_SIGNAL = signal.SIGRTMIN
 _VARIABLE = "CICADA_WORKER_COPIES"
 _PR_SET_PDEATHSIG = 1
@@ -34,14 +35,14 @@ def status_of_sibling(pid: int) -> int | None:
 
 
 class DrainingWorkers:
-    """Those that earlier restarts have left, each with the processes that it looks after."""
+    """The old workers that restarts have left, each with the processes that it looks after."""
 
     def __init__(self) -> None:
         self._children: dict[int, list[int]] = dict(json.loads(os.environ.pop(_VARIABLE, "[]")))
         self._orphans: list[int] = []
 
     def fork(self, children: list[int]) -> bool:
-        """True in the copy."""
+        """Forks a draining worker to look after these processes. True in the draining worker."""
         parent = os.getpid()
         if draining := os.fork():
             self._children[draining] = [*children, *self._orphans]

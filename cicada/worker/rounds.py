@@ -1,4 +1,4 @@
-"""One round of a worker's dealings with the database: report, look, claim, start."""
+"""One round of a worker's dealings with the database: report, poll, claim, start."""
 
 import logging
 import math
@@ -37,7 +37,7 @@ def new_worker_name() -> str:
 
 
 def claim(store: WorkerStore, poll: WorkerPoll) -> int:
-    """How many cursors and requests it dealt with."""
+    """Plans and claims what is due. Returns how many cursors and requests it dealt with."""
     if poll.stale_flags:
         store.engine.reset_flags(poll.stale_flags)
     if not (poll.due or poll.has_requests):
@@ -47,6 +47,8 @@ def claim(store: WorkerStore, poll: WorkerPoll) -> int:
 
 
 class Rounds:
+    """Does a worker's rounds, and remembers when each periodic step is next due."""
+
     def __init__(
         self,
         name: str,
@@ -73,7 +75,7 @@ class Rounds:
         self.outage_at = -math.inf
 
     def do_round(self, is_stopping: bool) -> float:
-        """Returns the uptime at which the next is due."""
+        """Returns the uptime at which the next round is due."""
         runners, store = self._runners, self._store
         self._check_in(is_stopping)
         self._renew()
@@ -128,7 +130,8 @@ class Rounds:
             for run_id in leased.keys() - self._store.engine.renew(list(leased)):
                 leased[run_id].lease_end = renewed_end(sent_at, lease)
             self._runners.tend()
-        # Those with no lease may show as lost, if we were silent. Survivors are named in the log.
+        # Confirm the tasks that have no lease, since they show as lost if we were silent. Confirm
+        # those with survivors too, so that the log names the survivors.
         going = self._runners.going
         if others := [each for each in going if each.survivors or each.task.run_id not in leased]:
             self._store.engine.confirm({each.task.run_id: self._progress(each) for each in others})
@@ -153,7 +156,10 @@ class Rounds:
             self._output_at = uptime() + OUTPUT_SECONDS
 
     def _move_poll_offset(self, due: int, claim_count: int) -> bool:
-        """Workers that read the same part of a burst waste their plans. True if more is due."""
+        """Moves to another part of a burst if other workers won most of this part's claims.
+
+        Returns True if more is due.
+        """
         had_offset, is_full = self._poll_offset > 0, due == CLAIMS_A_ROUND
         if not is_full:
             self._poll_offset = 0
@@ -191,7 +197,7 @@ class Rounds:
 
 
 def _first_results(ended: list[ClaimedTask]) -> list[ClaimedTask]:
-    """As many as make a statement of modest size."""
+    """As many of the results as fit in one statement of modest size."""
     size = 0
     for count, claimed in enumerate(ended):
         size += min(claimed.output_bytes, 2**20)

@@ -23,11 +23,13 @@ logger = logging.getLogger("cicada.worker")
 
 
 class Router:
+    """An application's task handlers, its declared schedules and its error hooks."""
+
     def __init__(self) -> None:
         self._by_name: dict[str, Handler] = {}
         self._by_pattern: dict[re.Pattern[str], Handler] = {}
         self._hooks: list[ErrorHook] = []
-        # The fields of those declared by `every` and `cron`, by id.
+        # The fields of the schedules declared by `every` and `cron`, by id.
         self.schedules: dict[str, dict[str, object]] = {}
 
     def task(self, task_type: str | re.Pattern[str]) -> Callable[[_H], _H]:
@@ -71,7 +73,7 @@ class Router:
         return declare
 
     def on_error(self, hook: _E) -> _E:
-        """`hook(error, task)` hears of failed tasks, and with no task of the worker's errors."""
+        """`hook(error, task)` is called when a task fails. For a worker's error, `task` is None."""
         self._hooks.append(hook)
         return hook
 
@@ -104,7 +106,7 @@ class Router:
 
 
 def call(function: Callable[..., Any], *arguments: object) -> None:
-    """To its end, whether it is `async def` or not."""
+    """Calls the function and waits for it to end, whether it is `async def` or not."""
     if isawaitable(result := function(*arguments)):
         from cicada.worker.runners.event_loop import run_to_end
 

@@ -18,10 +18,12 @@ PREEMPTED = "The task was aborted, timed out or lost its lease, so its result do
 
 
 class Outcome(NamedTuple):
+    """How a task ended, as its run is to be logged."""
+
     status: str
     returncode: int
     detail: str | None = None
-    # Seconds, if its tick is handed back.
+    # If the tick is handed back, the seconds until it may run again.
     again_after: float | None = None
 
 
@@ -34,7 +36,7 @@ def failure(error: BaseException | str) -> Outcome:
 
 
 class TaskControl:
-    """Whoever holds a task's run. This one has no worker and no database behind it."""
+    """A task's link to whatever runs it. This base class has no worker or database behind it."""
 
     def __init__(self, write: Callable[[str], object]) -> None:
         self.write = write
@@ -54,6 +56,8 @@ class TaskControl:
 
 
 class OutputHandler(logging.Handler):
+    """A logging handler that writes to a run's output."""
+
     def __init__(self, write: Callable[[str], object]) -> None:
         super().__init__()
         self.setFormatter(logging.Formatter("%(levelname)s %(message)s"))

@@ -11,14 +11,18 @@ from cicada.worker.task import SUCCESS, Task, TaskControl
 
 
 class TaskResult(NamedTuple):
+    """What `call_task` returns: how the task ended, and what it logged."""
+
     # succeeded, failed (by `task.fail`) or handed_back.
     status: str
-    # Seconds, if it was handed back.
+    # If the tick was handed back, the seconds until it would run again.
     again_after: float | None
     output: str
 
 
 class _TestControl(TaskControl):
+    """Controls a task in `call_task`, where the test says whether the worker is stopping."""
+
     stops = False
 
     def is_stopping(self) -> bool:

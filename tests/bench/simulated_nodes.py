@@ -1,4 +1,4 @@
-"""Many nodes in one process. Each is a thread that plays the agent's real rounds on a connection
+"""Many nodes in one process. Each is a thread that does the agent's real rounds on a connection
 of its own. Only the keeper is a stand-in, so no job is spawned."""
 
 import threading
@@ -99,7 +99,7 @@ class SimulatedNode:
 
 
 def wake_together(configs, settings, barrier):
-    """Plays a pass of each node, from when all are at the barrier. Returns the schedules whose
+    """Does a pass of each node, from when all are at the barrier. Returns the schedules whose
     jobs were started, the failed tries to reach the database, and this process's CPU seconds."""
     nodes = [SimulatedNode(config, settings) for config in configs]
     minute = threading.Event()

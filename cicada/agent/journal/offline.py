@@ -1,7 +1,8 @@
 """The node's copy of its `run_offline` schedules, and the journal of what it did with them.
 
-No tick starts twice: the copy or the journal has passed a tick before its job starts, the journal
-is uploaded before anything is claimed, and no other node gets the schedule until this one lets go.
+No tick starts twice, for three reasons. A tick is written to the copy or the journal before its job
+starts. The journal is uploaded before anything is claimed. And no other node gets the schedule
+until this one has released it.
 """
 
 import time
@@ -25,15 +26,17 @@ UPLOAD_PART = 500
 
 
 class OfflineState:
+    """The copy and the journal as they stand in memory, kept in step with disk and database."""
+
     def __init__(
         self, store: AgentStore, keeper: KeeperLink, handover: Handover, folder: NodeFolder
     ) -> None:
         self.copy: dict[str, Any] = {}
-        # With each cursor as far as either the copy or the journal has come.
+        # The copied schedules. Each cursor is at the later of the copy's and the journal's tick.
         self.schedules: dict[str, Due] = {}
-        # Their ids, by the seeds of their cursors.
+        # The ids of those schedules, by the seeds of their cursors, which a rename keeps.
         self._names: dict[str | None, str] = {}
-        # The latest time that the journal takes to have come, by a clock that may have been wrong.
+        # The latest due time of any entry that was written by a clock which may have been wrong.
         self.guessed_until = 0.0
         self._store = store
         self._keeper = keeper
@@ -44,15 +47,16 @@ class OfflineState:
 
     @property
     def is_guessing_time(self) -> bool:
-        """After a reboot only the wall clock can tell, until the database is back."""
+        """After a reboot the node has only its wall clock, until the database is back."""
         return bool(self.copy["boot_id"] != boot_id())
 
     @property
     def clock_offset(self) -> float:
-        """From the uptime to the database's time."""
+        """What to add to the uptime to get the database's time."""
         if not self.is_guessing_time:
             return float(self.copy["clock_offset"])
-        # A slow clock may have been set right since, and too late costs less than too early.
+        # Correct for a wall clock that was fast, but not for one that was slow. It may have been
+        # set right since, and a late start costs less than an early one.
         return min(float(self.copy["wall_offset"]), 0.0) + time.time() - uptime()
 
     def has(self, schedule_id: str) -> bool:
@@ -62,12 +66,15 @@ class OfflineState:
         return set(map(self._name_of, self._own_entries()))
 
     def live_runs(self) -> dict[str, str]:
-        """The present id of the schedule of each run that is going. The keeper has the first."""
+        """The present schedule id of each running job. The keeper knows only the original id."""
         renamed = self.copy.get("renamed_runs", {})
         return {run: renamed.get(run, name) for run, name in self._keeper.live_runs().items()}
 
     def schedules_held_back(self) -> set[str]:
-        """No overlap: the database may have given a run its slot before the node began another."""
+        """The schedules whose runs must not be handed over yet.
+
+        No overlap: the database may have given a run its slot before the node began one offline.
+        """
         if not (self.schedules or self._journal):
             return set()
         return self.schedules_to_upload() | {
@@ -86,7 +93,7 @@ class OfflineState:
         self._pass_ticks_of(entries)
 
     def take_back_after(self, now: float) -> None:
-        """An entry whose tick is not due after all passes no tick, except the one that it ran."""
+        """Undoes the entries that a fast clock made early. A tick that did run stays recorded."""
         if self.guessed_until <= now:
             return
         journal = []
@@ -100,7 +107,7 @@ class OfflineState:
         self._load_copy(self.copy)
 
     def refresh_if_changed(self, stamp: str | None) -> bool:
-        """True if it has let go of a schedule."""
+        """True if the node has released a schedule, so that another node may now have it."""
         is_current = stamp == self.copy.get("stamp") and self.copy.get("boot_id") in (
             None,
             boot_id(),
@@ -132,14 +139,15 @@ class OfflineState:
         try:
             self._files.write_copy(copy)
         except OSError:
-            # With no room for it, no copy is safe where an old one is not, and work can go on.
+            # The disk has no room for the new copy. An outdated copy could start a tick twice, so
+            # remove it, and go on without one.
             self._files.write_copy({})
             copy["stamp"] = ""
         self._load_copy(copy)
         return bool(dropped) and self._store.release_offline(dropped)
 
     def give_up(self) -> None:
-        """Another machine is the node now."""
+        """Drops the copy, because another machine is the node now."""
         self._files.write_copy({})
         self._load_copy({})
 
@@ -156,7 +164,9 @@ class OfflineState:
             uploaded += part
             entries = _without(entries, part)
         if uploaded:
-            self.refresh()  # First, or a crash here would leave no trace of these ticks.
+            # Write the copy before trimming the journal, or a crash would lose these ticks from
+            # both.
+            self.refresh()
             self._journal = _without(self._journal, uploaded)
             self._files.write_journal(self._journal)
             self.guessed_until = _latest_guess(self._journal)

@@ -12,6 +12,8 @@ DISK_RETRY_SECONDS = 2.0
 
 
 class OfflineDuty:
+    """Decides how long to wait for the database before a tick is started without it."""
+
     def __init__(self, starts: OfflineStarts, may_claim: bool) -> None:
         self.may_claim = may_claim
         # Why ticks can't start, if they can't.
@@ -27,18 +29,18 @@ class OfflineDuty:
         self._answered_at = time.monotonic()
 
     def work(self) -> float:
-        """Returns the seconds until it is needed again."""
+        """Starts the ticks that are due. Returns the seconds until it should be called again."""
         if self._until_tick() <= 0:
             try:
                 self._starts.start_what_is_due()
-            except OSError as error:  # A tick that can't be noted on disk does not start.
+            except OSError as error:  # A tick that can't be journaled does not start.
                 self.trouble = f"Offline runs can't use the state folder: {error}."
                 return DISK_RETRY_SECONDS
             self.trouble = None
         return max(0.0, self._until_tick())
 
     def allow_wait(self, is_connecting: bool, has_failed: bool) -> float:
-        """How long the database may be waited for. A statement is given up for a tick."""
+        """How long to wait for the database. Raises to abandon a statement if a tick is due."""
         silence = time.monotonic() - self._answered_at
         patience = 0 if is_connecting and has_failed else PATIENCE_SECONDS
         if silence < patience:

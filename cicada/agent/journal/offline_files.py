@@ -16,7 +16,7 @@ Entry = dict[str, Any]
 
 
 class OfflineFiles:
-    """Each write is on the disk before it returns."""
+    """Reads and writes the copy and the journal. Each write is on the disk before it returns."""
 
     def __init__(self, folder: NodeFolder) -> None:
         self._folder = folder
@@ -42,7 +42,7 @@ class OfflineFiles:
         entries = []
         with suppress(FileNotFoundError), open(self._journal_path, "rb") as file:
             for line in file:
-                with suppress(ValueError):  # A torn entry's job never started.
+                with suppress(ValueError):  # If an entry is half written, its job never started.
                     entries.append(json.loads(line))
         return entries
 

@@ -246,7 +246,7 @@ def _skipping(plan: Plan) -> Plan:
 
 def _after_wait(schedule: Schedule, cursor: Cursor, plan: Plan, context: PlanContext) -> Plan:
     """Adds the ticks that came due while the plan's own tick waited. They found it waiting, so they
-    are skipped for overlap. With `replace`, the newest of them runs in its place."""
+    are skipped for overlap. With `replace`, the newest of them runs instead."""
     if plan.policy in ("allow", "wait") or plan.holds_back:
         return plan
     never_late = schedule._replace(catch_up="latest")

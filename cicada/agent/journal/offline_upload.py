@@ -16,7 +16,7 @@ from cicada.store.queries.agent import AgentStore
 
 
 class TickSource(NamedTuple):
-    """What the node worked its ticks out from. The database's may have been edited since."""
+    """What the node worked its ticks out from. The stored schedule may have been edited since."""
 
     schedule: Schedule
     cursor: Cursor
@@ -37,10 +37,10 @@ def upload_entries(
     source: TickSource | None,
     records: dict[str, Record],
 ) -> bool:
-    """`records` are those that the keeper has yet to report. False if it is to be tried again."""
+    """False if the upload must be tried again. `records` are the keeper's unreported runs."""
     runs = [_run_of(entry, schedule_id, records) for entry in entries if entry["run"]]
     if stored is None or source is None:
-        # It was deleted, or moved by force. Its runs are still facts.
+        # The schedule was deleted, or moved by force. Its runs still happened, so log them.
         return store.upload(schedule_id, None, None, [], runs)
     ran = sorted(datetime.fromisoformat(run["scheduled_for"]) for run in runs)
     unreported = [
@@ -61,7 +61,10 @@ def upload_entries(
 def _skips_around_runs(
     store: AgentStore, schedule_id: str, ran: list[datetime], stored: Cursor, source: TickSource
 ) -> list[Skip]:
-    """A claim whose answer was lost may have skipped ticks that ran. This is the rest of those."""
+    """What remains of the stored skips once the ticks that ran offline are taken out of them.
+
+    A claim whose answer was lost may have recorded those ticks as skipped.
+    """
     contested = [tick for tick in ran if tick <= (stored.last_tick or BEGINNING)]
     return [
         Skip(*stretch, skip.reason, None)
@@ -71,7 +74,7 @@ def _skips_around_runs(
 
 
 def _forgotten(first: Entry, ran: list[datetime], stored: Cursor, source: TickSource) -> list[Skip]:
-    """The ticks before the journal's, if a restore or a failover has taken the cursor back."""
+    """Skips for the ticks before the journal's first, if a restore has moved the cursor back."""
     if not (stored.ticks_from and source.cursor.ticks_from):
         return []
     passed = stored.last_tick or BEGINNING
@@ -83,7 +86,7 @@ def _forgotten(first: Entry, ran: list[datetime], stored: Cursor, source: TickSo
 
 
 def _not_yet_passed(entries: list[Entry], stored: Cursor, source: TickSource) -> list[Skip]:
-    """A claim whose answer was lost, or an earlier upload, may have accounted for some skips."""
+    """The journal's skips after the stored cursor. A claim or an upload has logged the others."""
     passed = stored.last_tick or BEGINNING
     skips = []
     for skip in (load_skip(each) for entry in entries for each in entry["skips"]):

@@ -7,7 +7,8 @@ from cicada.system.clock import boot_id, uptime
 
 
 def read_clock_offset(store: AgentStore) -> float:
-    """From the uptime to the database's time. A slow answer errs early, so it takes the better."""
+    """What to add to the uptime to get the database's time."""
+    # A slow reply makes the database's clock look earlier than it is, so keep the latest reading.
     return max(store.clock() - uptime() for _ in range(2))
 
 
@@ -24,7 +25,8 @@ def with_true_times(records: list[Record], keeper: KeeperLink, store: AgentStore
     def put_right(record: Record) -> Record:
         if record.boot_id == boot_id():
             return record._replace(clock_offset=offset)
-        # An earlier boot is only known to be past. Its runs keep their order and their lengths.
+        # All that is known of an earlier boot is that it is over. So move its runs back together,
+        # keeping their order and their lengths, until none ends in the future.
         latest = now - last_uptimes[record.boot_id]
         return record._replace(clock_offset=min(record.clock_offset, latest))
 

@@ -18,6 +18,8 @@ PART = 50
 
 
 class Handover:
+    """Turns runs into launches, and sends those to the keeper."""
+
     def __init__(
         self,
         node: NodeConfig,
@@ -52,7 +54,7 @@ class Handover:
             keeper.start(part, self.surroundings)
 
     def launch_offline(self, runs: list[UnlaunchedRun], offset: float, is_guessed: bool) -> None:
-        """`offset` is the node's own idea of `clock_offset`."""
+        """`offset` is the node's estimate of `clock_offset`, made without the database."""
         guess = {"is_time_guessed": True} if is_guessed else {}
         launches = [
             launch._replace(clock_offset=offset, ticket=launch.ticket | guess)

@@ -21,6 +21,8 @@ _HARMLESS_VARIABLES = ("PATH", "TZ", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE")
 
 
 class SettingError(Exception):
+    """A job's user, folder or variables can't be had on this node, so its run fails."""
+
     def __init__(self, returncode: int, message: str) -> None:
         super().__init__(message)
         self.returncode = returncode
@@ -29,7 +31,8 @@ class SettingError(Exception):
 def with_setting(
     launch: Launch, schedule: Schedule, node: NodeConfig, surroundings: Surroundings
 ) -> Launch:
-    # Read again, because SQL may have written anything and an adhoc run is not checked before.
+    # Validate the fields again: plain SQL may have written anything, and nothing else checks them
+    # before an adhoc run.
     given: dict[str, Any] = {
         name: read_field(name, value, UTC)
         for name in _FIELDS
@@ -94,7 +97,10 @@ def _from_home(path: str, home: str) -> str:
 
 @contextmanager
 def _with_rights_for(path: str, account: list[int] | None) -> Iterator[None]:
-    """Root reads for another user only what that user can't have put there or linked to."""
+    """Takes on the job's user while the file is opened, unless only root can change its path.
+
+    Otherwise that user could plant a link, and have root read a private file for them.
+    """
     if account is None or _is_roots_alone(path):
         yield
         return

@@ -17,25 +17,28 @@ from cicada.system.folder import NodeFolder
 from cicada.system.lock import ProcessLock
 from cicada.system.portable import spawn_in_session
 
-# A stopped keeper is woken. One that still says nothing is killed, which costs its jobs' exit
-# codes, so it gets long enough for a machine that is swapping.
+# A silent keeper gets SIGCONT, in case it was stopped, and later SIGKILL. Killing it loses its
+# jobs' exit codes, so that wait is long enough for a machine that is swapping.
 WAKE_AFTER_SECONDS = 1.0
 KILL_AFTER_SECONDS = 30.0
 MOST_STARTS = 5
 
 
 class KeeperLink:
+    """Starts and talks to the keeper, and holds the latest record of each of its runs."""
+
     def __init__(self, folder: NodeFolder, environment: dict[str, str], wait: Wait) -> None:
         self.fleet_id = ""
         self.records: dict[str, Record] = {}
-        # Sent on this connection, with no record heard of yet, and the schedule of each.
+        # The schedule id of each run that was sent on this connection and has no record yet.
         self.handed: dict[str, str] = {}
         # Runs whose record, or whose output, the database has yet to hear of.
         self.unreported: set[str] = set()
         self.grown: set[str] = set()
-        # How many jobs it has descriptors for. Until it says, any start is worth asking it about.
+        # How many jobs the keeper has descriptors for. It is 1 until the keeper has said, so that a
+        # run which could start makes the agent connect.
         self._capacity = 1
-        # Counts connections. What was read from the database before one says nothing about it.
+        # Counts the connections. The records of each are compared with the database afresh.
         self.generation = 0
         self.channel: Channel | None = None
         self._folder = folder
@@ -52,7 +55,7 @@ class KeeperLink:
 
     @property
     def load(self) -> int:
-        """How many runs it has whose results are not in the database."""
+        """How many runs the keeper has whose results are not in the database."""
         return len(self.records) + len(self.handed)
 
     @property
@@ -77,7 +80,7 @@ class KeeperLink:
         return {each.ticket["schedule_id"] for each in self.records.values() if each.has_ended}
 
     def is_over(self, run_id: str) -> bool:
-        """Whether it has ended, or is being stopped."""
+        """Whether the run has ended, or is being stopped."""
         record = self.records.get(run_id)
         return record is not None and (record.has_ended or record.stop_cause is not None)
 
@@ -95,7 +98,7 @@ class KeeperLink:
                 self.listen()
             if self._is_greeted:
                 return
-            time.sleep(0.05 * 2**attempt)  # The one before may be on its way in or out.
+            time.sleep(0.05 * 2**attempt)  # Another keeper may be starting or exiting.
         if self._lock.holder():
             self._lock.signal_holder(signal.SIGKILL)  # It has no socket, so it serves nobody.
         raise CicadaError(f"The keeper does not start. See {self._folder.keeper_log}")
@@ -130,7 +133,7 @@ class KeeperLink:
             self._send_ping()
 
     def catch_up(self) -> bool:
-        """Hear all that it has to say. False if it has gone, or serves another agent now."""
+        """Waits for all the keeper's news. False if it has gone, or serves another agent now."""
         self._send_ping()
         while self.channel and self._pongs_owed:
             self._wait(self.channel.fileno(), False, WAKE_AFTER_SECONDS)
@@ -212,7 +215,7 @@ class KeeperLink:
                 self._environment,
                 file_actions=[
                     (os.POSIX_SPAWN_DUP2, theirs.fileno(), 0),
-                    # None of ours: cron waits until whoever holds its pipe has gone.
+                    # The keeper must not inherit our output: cron waits until that is closed.
                     (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_RDWR, 0),
                     (os.POSIX_SPAWN_OPEN, 2, self._folder.keeper_log, log_flags, 0o600),
                 ],
@@ -221,7 +224,7 @@ class KeeperLink:
 
 
 def reap_children() -> None:
-    """Keepers that have left, and orphans if we are a container's first process."""
+    """Reaps keepers that have exited, and orphans too if we are a container's first process."""
     with suppress(ChildProcessError):
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass

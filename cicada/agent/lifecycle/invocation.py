@@ -28,9 +28,9 @@ from cicada.system.folder import NodeFolder
 from cicada.system.lock import ProcessLock
 from cicada.system.processes import own_start_uptime
 
-# With neither an answer nor the lock by then, the holder is taken to be stuck.
+# If the lock's holder neither answers nor lets go in this time, it is stuck, and is killed.
 ANSWER_SECONDS = 10.0
-# How long the agent at work may go on telling of trouble before we pass that on.
+# How long the agent at work may keep reporting trouble before this invocation fails with it.
 TROUBLE_SECONDS = 12.0
 RETRY_SECONDS = 0.02
 
@@ -40,7 +40,8 @@ def invoke(config: Config, role: Role = "pass") -> None:
     own_pass = _own_pass(config) if role == "pass" else None
     with taking_agent_lock(config, role, own_pass) as agent_lock:
         if agent_lock:
-            from cicada.agent.loop import Agent  # Only the one that works pays for psycopg2.
+            # Imported late, so that an invocation which only wakes the agent loads no psycopg2.
+            from cicada.agent.loop import Agent
 
             Agent(config, agent_lock).run(own_pass)
 
@@ -49,7 +50,7 @@ def invoke(config: Config, role: Role = "pass") -> None:
 def taking_agent_lock(
     config: Config, role: Role, own_pass: Pass | None = None
 ) -> Iterator[AgentLock | None]:
-    """None if another agent is at work, and has promised a round."""
+    """Holds the agent's lock. Yields None if another agent has it, and has promised a round."""
     _hide_inherited_descriptors()
     folder = open_node_folder(config.node)
     Upkeep(config).work_and_wait()
@@ -61,7 +62,7 @@ def taking_agent_lock(
 
 
 def check_config(config: Config, folder: NodeFolder) -> None:
-    """A config that does not work must not displace one that does."""
+    """Raises unless an agent could work with this config, so that it displaces none that does."""
     from cicada.store.connection.database import Database
     from cicada.store.queries.servers import registration_of
     from cicada.store.schema import check_schema
@@ -77,6 +78,8 @@ def check_config(config: Config, folder: NodeFolder) -> None:
 
 
 class _Caller:
+    """An invocation that tries for the agent's lock, and meanwhile talks to its holder."""
+
     def __init__(self, config: Config, agent_lock: AgentLock, own_pass: Pass | None) -> None:
         self._config = config
         self._folder, self._lock, version = agent_lock
@@ -152,8 +155,8 @@ def _config_stamp(config: Config) -> str:
 
 
 def _hide_inherited_descriptors() -> None:
-    """Otherwise the keeper and every job would hold them, such as a lock taken by `flock`."""
+    """Keeps what we inherited, such as the lock of `flock`, from the keeper and every job."""
     for descriptor in map(int, os.listdir("/proc/self/fd")):
         if descriptor > 2:
-            with suppress(OSError):  # The listing's own is closed by now.
+            with suppress(OSError):  # The descriptor of the listing itself is closed by now.
                 os.set_inheritable(descriptor, False)

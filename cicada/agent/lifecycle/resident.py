@@ -36,6 +36,8 @@ def run_agent(config: Config, log: AgentLog) -> None:
 
 
 class _Resident(Agent):
+    """The agent of `run_agent`, which stays when idle and obeys signals."""
+
     def __init__(self, config: Config, agent_lock: AgentLock, log: AgentLog, signals: int) -> None:
         super().__init__(config, agent_lock, log)
         self._rounds.use_surroundings(None, local_zone_name())
@@ -44,7 +46,8 @@ class _Resident(Agent):
         self._signals = signals
         self._signal_descriptors = [signals]
         self._received = b""
-        # `stop_agent` does not count, or a shutdown after it would abort the jobs.
+        # A second stop signal aborts the jobs. `stop_agent` does not count as the first, or an
+        # ordinary shutdown after it would abort them.
         self._was_signalled = False
         self._is_aborting = False
         self._has_worked = False
@@ -70,7 +73,7 @@ class _Resident(Agent):
             elif number == signal.SIGUSR2:
                 self._log_file.reopen()
         if self._is_aborting:
-            # Straight to the keeper, so that it works without the database too.
+            # The abort goes straight to the keeper, so that it works without the database too.
             live = [run_id for run_id in self._keeper.records if not self._keeper.is_over(run_id)]
             self._keeper.stop(live + list(self._keeper.handed), "aborted")
 
@@ -89,15 +92,15 @@ class _Resident(Agent):
         return self._has_worked or isinstance(error, DatabaseUnavailableError)
 
     def _restart(self) -> None:
-        """In place, so that a supervisor sees one process. The jobs are the keeper's, and go on."""
+        """Restarts by `exec`, so that a supervisor sees one process. The keeper's jobs go on."""
         if complaint := self._trial():
             self._log("restart_refused", cause=complaint)
             return
         self._log("restarting")
         self._keeper.catch_up()
-        hold_signals()  # Until the new code has its handlers.
+        hold_signals()  # Signals wait until the new code has installed its handlers.
         self._has_requests()
-        for number in self._received:  # Those not yet acted on stay pending across the exec.
+        for number in self._received:  # Unhandled signals stay pending across the exec.
             signal.raise_signal(number)
         os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], given_environment())
 
@@ -121,7 +124,7 @@ class _Resident(Agent):
         return None
 
     def _wait_for_trial(self, trial: subprocess.Popen[str]) -> str:
-        """A slow trial must not cost the jobs their leases."""
+        """Returns the trial's stderr. Leases are renewed meanwhile, in case the trial is slow."""
         deadline = time.monotonic() + TRIAL_SECONDS
         while time.monotonic() < deadline:
             with suppress(subprocess.TimeoutExpired):
@@ -135,7 +138,7 @@ class _Resident(Agent):
 
 
 def _descriptor_for_signals() -> int:
-    """Each signal arrives there as a byte, to be acted on between rounds."""
+    """A pipe on which each signal arrives as a byte, to be acted on between rounds."""
     reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
     for number in SIGNALS:

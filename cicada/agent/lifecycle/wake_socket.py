@@ -13,17 +13,18 @@ Role = Literal["exec", "pass", "resident"]
 
 
 class Pass(NamedTuple):
-    """What an `exec_server_schedules` brings, whether it is the agent or only wakes it."""
+    """One call of `exec_server_schedules`, whether it becomes the agent or only wakes it."""
 
-    # An uptime.
+    # The uptime at which its process started.
     invoked_at: float
-    # Neither, from a terminal: a person's variables, folder and zone are not the node's.
+    # Both are None for a call from a terminal, since a person's variables, folder and zone are not
+    # the node's.
     surroundings: Surroundings | None
     zone: str | None
 
 
 class AgentVersion(NamedTuple):
-    """What an invocation would bring if it took over."""
+    """An invocation's code, config and role, which decide whether it replaces the agent."""
 
     # The version's numbers, then when the code was installed.
     code: list[int]
@@ -32,7 +33,7 @@ class AgentVersion(NamedTuple):
 
 
 class AgentLock(NamedTuple):
-    """What makes a process its node's agent."""
+    """The lock that makes a process its node's agent, with the folder and the holder's version."""
 
     folder: NodeFolder
     lock: ProcessLock
@@ -40,6 +41,8 @@ class AgentLock(NamedTuple):
 
 
 class WakeSocket:
+    """Answers later invocations, and remembers what they have asked of the agent."""
+
     def __init__(self, agent_lock: AgentLock) -> None:
         folder, lock, own = agent_lock
         self.is_woken = False
@@ -48,7 +51,7 @@ class WakeSocket:
         # The latest pass that cron, or a script, has made.
         self.unattended_pass: Pass | None = None
         self.must_leave = False
-        # It claims no more, so anybody who would may take over.
+        # The agent claims no more, so a pass or a `run_agent` may take over from it.
         self.is_stopping = False
         # Why the agent can't work, for callers to pass on.
         self.trouble: str | None = None
@@ -99,7 +102,7 @@ class WakeSocket:
         if self.must_leave:
             caller.send("leaving")
             return
-        # The promise that goes with this answer: one more round, at least.
+        # The answer "awake" promises the caller that the agent does at least one more round.
         self.is_woken = True
         if message["pass"]:
             invoked_at, surroundings, zone = message["pass"]

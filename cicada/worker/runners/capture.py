@@ -11,6 +11,8 @@ _write: ContextVar[Callable[[str], object] | None] = ContextVar("cicada_output",
 
 
 class _CurrentOutput(OutputHandler):
+    """Writes each record to the output of the task that logged it, if a task did."""
+
     def __init__(self) -> None:
         super().__init__(lambda text: (write := _write.get()) and write(text))
 
@@ -18,7 +20,8 @@ class _CurrentOutput(OutputHandler):
         if _write.get():
             super().emit(record)
         elif (fallback := logging.lastResort) and record.levelno >= fallback.level:
-            # Our presence must not silence an application that has set up no logging.
+            # With this handler on the root, `logging` no longer falls back to stderr. Do that for
+            # it, so that an application which has set up no logging is not silenced.
             logger: logging.Logger | None = logging.getLogger(record.name)
             while logger and logger.handlers in ([], [self]):
                 logger = logger.parent

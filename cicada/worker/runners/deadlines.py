@@ -1,4 +1,4 @@
-"""Shared memory in which a worker posts each runner's deadline, and the guard that enforces them.
+"""Shared memory that holds each runner's deadlines, and the guard that enforces them.
 
 No overlap: the guard is a process of its own, so a task dies by its lease even if its worker is
 frozen and the task is stuck in C. It is run as a script, and imports nothing of ours.
@@ -20,14 +20,16 @@ _CELLS = 3
 
 
 class SharedDeadlines:
+    """For each runner: its pid, when its task is preempted, and when it must be killed."""
+
     def __init__(self, descriptor: int) -> None:
         self.descriptor = descriptor
-        # Each is written whole. The first says whether the worker is stopping.
+        # A cell is written whole, so no lock is needed. The first says if the worker is stopping.
         self._cells: Any = memoryview(mmap.mmap(descriptor, 0)).cast("d")
 
     @classmethod
     def create(cls, descriptor: int, runner_count: int) -> "SharedDeadlines":
-        """In an empty file, which it then owns."""
+        """Sizes this empty file for so many runners, and maps it."""
         os.ftruncate(descriptor, 8 * (1 + _CELLS * runner_count))
         return cls(descriptor)
 
@@ -43,7 +45,7 @@ class SharedDeadlines:
         self._cells[1 + _CELLS * index] = pid
 
     def set_limits(self, index: int, preempted_at: float, kill_at: float) -> None:
-        """Both are uptimes."""
+        """Both limits are uptimes."""
         self._cells[2 + _CELLS * index] = preempted_at
         self._cells[3 + _CELLS * index] = kill_at
 
@@ -60,7 +62,7 @@ class SharedDeadlines:
 def _guard(deadlines: SharedDeadlines) -> None:
     for name in ("TERM", "INT", "QUIT", "HUP", "USR1", "USR2"):
         signal.signal(signal.Signals[f"SIG{name}"], signal.SIG_IGN)
-    # Its input ends when the worker does.
+    # The guard's standard input ends when the worker exits.
     while not select.select([sys.stdin], [], [], GUARD_SECONDS)[0]:
         deadlines.kill_due_by(time.clock_gettime(time.CLOCK_BOOTTIME))
     deadlines.kill_due_by(math.inf)

@@ -31,11 +31,13 @@ EXIT_SECONDS = 2.0
 QUICK_SECONDS = 0.01
 BATCH_SECONDS = 0.2
 LARGEST_BATCH = 500
-# One that has waited this long for a runner goes back to the other workers.
+# A task that has waited this long for a runner goes back to the other workers.
 PUT_BACK_SECONDS = 0.5
 
 
 class RunnerGroup:
+    """A worker's runners, and each task that it holds until the result is logged."""
+
     def __init__(
         self,
         router: Router,
@@ -84,7 +86,7 @@ class RunnerGroup:
         return [each.pid for each in (*self._runners.values(), self._guard) if each and each.pid]
 
     def dead_by(self, claimed: ClaimedTask) -> float:
-        """When its timeout has surely ended it, with room for a slow kill."""
+        """When the task's timeout has surely ended it, with room for a slow kill."""
         is_killable = self._application and not claimed.survivors
         return claimed.timeout_at + self._kill_after + 5 if is_killable else math.inf
 
@@ -131,7 +133,7 @@ class RunnerGroup:
             self._spawn()
 
     def close(self) -> None:
-        # A process that is hung up on exits by itself, and so runs its exit handlers.
+        # A runner whose socket is closed exits by itself, and so runs its exit handlers.
         for runner in self._runners.values():
             runner.channel.close()
         deadline = uptime() + (EXIT_SECONDS if self._application else 0)

@@ -20,6 +20,8 @@ from cicada.worker.runners.runner import Runner
 
 
 class RunnerHandle:
+    """Starts one runner, and holds its socket and the task that it is running."""
+
     def __init__(
         self,
         router: Router,
@@ -27,7 +29,7 @@ class RunnerHandle:
         deadlines: SharedDeadlines,
         index: int,
     ) -> None:
-        """With an application it is a process, which loads the router for itself."""
+        """With an application the runner is a process, which loads the router for itself."""
         self.index = index
         self.is_ready = False
         self.claimed: ClaimedTask | None = None
@@ -57,7 +59,7 @@ class RunnerHandle:
 
     @property
     def has_exited(self) -> bool:
-        """It is left unreaped, so that its pid stays its own while the guard knows of it."""
+        """The process is left unreaped, so that its pid is not reused while the guard has it."""
         if self._process and os.getpid() != self._parent:
             return status_of_sibling(self._process.pid) is not None
         flags = os.WEXITED | os.WNOHANG | os.WNOWAIT
@@ -69,7 +71,7 @@ class RunnerHandle:
                 os.killpg(self._process.pid, number)
 
     def close(self) -> int:
-        """Ends whatever its tasks have left running too. Returns its exit status."""
+        """Kills the runner, and whatever its tasks have left running. Returns its exit status."""
         self.channel.close()
         self.send_signal(signal.SIGKILL)
         self._deadlines.set_pid(self.index, 0)

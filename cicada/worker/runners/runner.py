@@ -29,6 +29,8 @@ def task_of(started: StartedTask, control: TaskControl) -> Task:
 
 
 class Runner:
+    """Receives tasks on a socket, calls their handlers, and sends back output and outcomes."""
+
     def __init__(
         self, router: Router, connection: socket.socket, deadlines: SharedDeadlines, index: int
     ) -> None:
@@ -37,11 +39,11 @@ class Runner:
         self._sending = threading.RLock()
         self.deadlines = deadlines
         self.index = index
-        # While a handler runs.
+        # The control of the task whose handler is running, if one is.
         self.control: TaskControl | None = None
 
     def serve(self) -> None:
-        """Until the worker hangs up."""
+        """Runs tasks until the worker closes the socket."""
         with self._connection, self._connection.makefile("rb") as lines, suppress(ConnectionError):
             self.send(kind="ready")
             for line in lines:
@@ -76,7 +78,7 @@ class Runner:
 
 
 class _RunnerControl(TaskControl):
-    """What the task settles takes effect when its handler returns, so that no run overlaps it."""
+    """Controls a task in a runner. Its outcome counts once its handler returns: no run overlaps."""
 
     def __init__(self, runner: Runner, run_id: str) -> None:
         super().__init__(lambda text: runner.send(kind="output", run_id=run_id, text=text))

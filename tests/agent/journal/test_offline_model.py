@@ -1,6 +1,6 @@
 """The offline journal under seeded reboots, clock steps and crashes, against a real database.
 
-Time is virtual, and a stand-in for the keeper notes each start.
+Time is virtual, and a stand-in for the keeper records each start.
 """
 
 from collections import Counter

@@ -1,4 +1,4 @@
-"""`run_agent`: its place on the node, its signals and its log."""
+"""`run_agent`: how it takes over the node, its signals and its log."""
 
 import fcntl
 import json
