@@ -7,7 +7,7 @@
 # make bench      measures speed beside its baselines
 # make chaos      runs a fleet under faults, as root, and counts broken promises
 # make lock       rewrites requirements.lock from pyproject.toml
-# make schema     rewrites setup/schema.sql from the migrations
+# make schema     rewrites the files that are made from the SQL and the declared fields
 # make clean      removes what the others built
 
 # Unless one is asked for, a venv keeps the interpreter that made it.
@@ -52,9 +52,11 @@ lock: venv/pyvenv.cfg
 	venv/bin/uv pip compile pyproject.toml --quiet --all-extras --universal --python-version=3.11 \
 		--no-annotate --custom-compile-command='make lock' --output-file=requirements.lock $(args)
 
-schema: all
+schema: dev
 	venv/bin/python -m cicada.store.schema > setup/schema.sql
 	venv/bin/python -m cicada.formats.yaml_schema > setup/schedules.schema.json
+	venv/bin/python -m cicada.formats.python_types > cicada/core/schedule/given_fields.py
+	venv/bin/python -m tests.test_docs
 
 clean:
 	rm -rf venv build dist .hypothesis .*_cache

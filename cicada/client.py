@@ -26,7 +26,7 @@ from cicada.operations.schedules.edits import RefusedScheduleError
 from cicada.operations.schedules.selection import Selector, read_tags
 from cicada.store.connection.caller_transaction import CallerTransaction
 from cicada.store.connection.database import Database
-from cicada.store.connection.pool import Pool
+from cicada.store.connection.pool import ConnectionPool
 from cicada.store.queries import edits
 from cicada.store.queries import schedules as stored
 from cicada.store.schema import check_schema
@@ -73,7 +73,7 @@ class Client:
     def __init__(self, config: Config, actor: str | None = None) -> None:
         self._actor = actor or this_person()
         self.config = config
-        self._pool = Pool(config.database, self._actor)
+        self._pool = ConnectionPool(config.database, self._actor)
         self._joined: Connection | None = None
         with self._pool.borrow() as database:
             check_schema(database)

@@ -23,7 +23,7 @@ def _checked(kind: Kind, value: Value) -> object:
         raise BadInputError("must be a list, such as [a, b]")
     typed = _plain(value)
     try:
-        # With no `now`, dates in words are refused: every pass would load the library for them.
+        # With no `now`, dates in words are refused: their meaning would change each day.
         kind.read(typed, UTC, None)
         if kind is MASK:
             kind_of(str(typed))

@@ -20,7 +20,7 @@ _LABEL = re.compile(r"#[ \t]*(Ansible|Puppet)(?: Name)?:(.*)", re.IGNORECASE)
 _WHOLE_FILE = re.compile(r"#.*\b(?:(ansible) managed|managed by (ansible|puppet))", re.IGNORECASE)
 
 
-class Job(NamedTuple):
+class CrontabEntry(NamedTuple):
     line_number: int
     mask: str
     # Only a system file names one.
@@ -35,7 +35,7 @@ class Job(NamedTuple):
 
 
 class Crontab(NamedTuple):
-    jobs: list[Job]
+    entries: list[CrontabEntry]
     # The cause, by line number.
     problems: dict[int, str]
 
@@ -58,8 +58,10 @@ def parse_crontab(text: str, *, is_system: bool) -> Crontab:
             elif found := _SETTING.fullmatch(line):
                 variables = _with_setting(variables, found[1], found[2])
             else:
-                job = Job(number, *_read_job(line, is_system), variables, manager, label)
-                crontab.jobs.append(job._replace(manager=manager or file_manager))
+                entry = CrontabEntry(
+                    number, *_read_entry(line, is_system), variables, manager, label
+                )
+                crontab.entries.append(entry._replace(manager=manager or file_manager))
                 manager = label = None
         except BadInputError as error:
             crontab.problems[number] = str(error)
@@ -112,7 +114,7 @@ def _with_setting(variables: dict[str, str], name: str, value: str) -> dict[str,
     return variables | (read_variables({name.strip("'\""): value}) or {})
 
 
-def _read_job(line: str, is_system: bool) -> tuple[str, str | None, str, str | None]:
+def _read_entry(line: str, is_system: bool) -> tuple[str, str | None, str, str | None]:
     if line[0] not in "0123456789*@":
         # Not quoted, since it may be a mistyped secret.
         raise BadInputError("it is no job, NAME=VALUE or comment. A job begins with its minute.")

@@ -10,41 +10,43 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from cicada.core.schedule.fields import read_field
-from cicada.formats.crontab import Job
+from cicada.formats.crontab import CrontabEntry
 
 _CRONS_VARIABLES = {"SHELL": "/bin/sh", "PATH": "/usr/bin:/bin"}
 # Words that tell nothing about a job, with the arguments that go with them.
 _PREAMBLE = re.compile(r"(?:(?:cd|test|\[) [^&|;]*+(?:&&|\|\||;) *|\w+=\S* +)*+")
 
 
-class Entry(NamedTuple):
+class ImportedEntry(NamedTuple):
     schedule_id: str
     user: str
-    job: Job
+    line: CrontabEntry
 
 
-def entries_of(jobs: Iterable[Job], node: str, owner: str, file_name: str) -> list[Entry]:
+def entries_of(
+    lines: Iterable[CrontabEntry], node: str, owner: str, file_name: str
+) -> list[ImportedEntry]:
     """`file_name` is a system file's: two of them may hold the same line, or the same name."""
     entries = []
     seen: Counter[str] = Counter()
-    for job in jobs:
-        user = job.user or owner
-        schedule_id = _id_of(job, node, user, file_name)
+    for line in lines:
+        user = line.user or owner
+        schedule_id = _id_of(line, node, user, file_name)
         seen[schedule_id] += 1
         repeat = f".{seen[schedule_id]}" if seen[schedule_id] > 1 else ""
-        entries.append(Entry(schedule_id + repeat, user, job))
+        entries.append(ImportedEntry(schedule_id + repeat, user, line))
     return entries
 
 
-def fields_of(entry: Entry, *, use_cron_tz: bool) -> dict[str, Any]:
+def fields_of(entry: ImportedEntry, *, use_cron_tz: bool) -> dict[str, Any]:
     """The fields that the crontab decides. Raises BadInputError."""
-    job = entry.job
+    line = entry.line
     # Cron does not let a crontab set LOGNAME.
-    variables = _CRONS_VARIABLES | {k: v for k, v in job.variables.items() if k != "LOGNAME"}
+    variables = _CRONS_VARIABLES | {k: v for k, v in line.variables.items() if k != "LOGNAME"}
     given = {
-        "interval_mask": job.mask,
-        "exec_command": job.command,
-        "stdin": job.stdin,
+        "interval_mask": line.mask,
+        "exec_command": line.command,
+        "stdin": line.stdin,
         "shell": variables["SHELL"] or _CRONS_VARIABLES["SHELL"],
         "env": variables,
         "run_as": entry.user,
@@ -54,11 +56,11 @@ def fields_of(entry: Entry, *, use_cron_tz: bool) -> dict[str, Any]:
     return {name: read_field(name, value, UTC) for name, value in given.items()}
 
 
-def mail_routes(entries: Iterable[Entry]) -> list[dict[str, list[str]]]:
+def mail_routes(entries: Iterable[ImportedEntry]) -> list[dict[str, list[str]]]:
     ids_by_url = defaultdict(list)
-    for schedule_id, user, job in entries:
-        if recipients := job.variables.get("MAILTO", "").replace(",", " ").split():
-            sender = _address(job.variables.get("MAILFROM") or user)
+    for schedule_id, user, line in entries:
+        if recipients := line.variables.get("MAILTO", "").replace(",", " ").split():
+            sender = _address(line.variables.get("MAILFROM") or user)
             # In `to=`, Apprise drops root@localhost if it is beside an address with a dot.
             path = "/".join(quote(_address(each), safe="@") for each in recipients)
             url = f"mailto://localhost/{path}?from={quote(sender, safe='@')}"
@@ -70,15 +72,15 @@ def _address(name: str) -> str:
     return name if "@" in name else f"{name}@localhost"
 
 
-def _id_of(job: Job, node: str, user: str, file_name: str) -> str:
+def _id_of(line: CrontabEntry, node: str, user: str, file_name: str) -> str:
     prefix = re.sub(r"[\s,]", "_", f"{node[:120]}.{user[:40]}.")
-    label = _slug(job.label or "", 70)
-    if label and not file_name and label == (job.label or "").lower().replace(" ", "-"):
+    label = _slug(line.label or "", 70)
+    if label and not file_name and label == (line.label or "").lower().replace(" ", "-"):
         return prefix + label
     # A line with a name keeps its id when it is edited.
-    identity = [job.label] if label else [job.mask, job.command, job.stdin]
+    identity = [line.label] if label else [line.mask, line.command, line.stdin]
     digest = hashlib.sha256(ascii([node, user, file_name, *identity]).encode()).hexdigest()
-    return f"{prefix}{label or _slug(_gist(job.command), 30) or 'job'}-{digest[:6]}"
+    return f"{prefix}{label or _slug(_gist(line.command), 30) or 'job'}-{digest[:6]}"
 
 
 def _gist(command: str) -> str:

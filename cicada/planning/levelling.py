@@ -145,8 +145,8 @@ class _Search:
 
     def _covers(self, number: int, minute: int) -> bool:
         piece = self._pieces[number]
-        place = (minute - self.shifts[number]) % piece.period
-        return any(first <= place < end for first, end, _ in piece.blocks)
+        offset = (minute - self.shifts[number]) % piece.period
+        return any(first <= offset < end for first, end, _ in piece.blocks)
 
     def _take(self, number: int) -> None:
         _add(self.loads, self._pieces[number], self.shifts[number], -1)
@@ -159,7 +159,7 @@ class _Search:
     def _cheapest(self, piece: Piece) -> int:
         period, folded = piece.period, self._pressures()
         if period < MINUTES:
-            folded = [sum(folded[place::period]) for place in range(period)]
+            folded = [sum(folded[offset::period]) for offset in range(period)]
         folded *= 2
         top = max(load for _, _, load in piece.blocks)
         rises = [

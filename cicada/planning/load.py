@@ -23,7 +23,7 @@ ASSUMED_SECONDS = 300
 LONGEST_RUN = 7 * DAY
 
 
-class Job(NamedTuple):
+class Workload(NamedTuple):
     """A schedule's coming runs."""
 
     schedule: Schedule
@@ -74,42 +74,44 @@ class Outlook:
             )
         return self._pools[tags]
 
-    def jobs(self, schedules: Iterable[Schedule]) -> list[Job]:
+    def workloads(self, schedules: Iterable[Schedule]) -> list[Workload]:
         """Of the enabled ones. Upstreams that are not among them are taken never to run."""
         enabled = {each.schedule_id: each for each in schedules if each.is_enabled}
-        jobs = {name: self._job(each) for name, each in enabled.items()}
+        workloads = {name: self._workload(each) for name, each in enabled.items()}
         upstreams = {name: each.run_after for name, each in enabled.items() if each.run_after}
         try:
             order = list(TopologicalSorter(upstreams).static_order())
         except CycleError:
             order = []
         for name in order:
-            if name in upstreams and all(other in jobs for other in upstreams[name]):
-                jobs[name] = self._following(jobs[name], [jobs[each] for each in upstreams[name]])
-        return list(jobs.values())
+            if name in upstreams and all(other in workloads for other in upstreams[name]):
+                workloads[name] = self._following(
+                    workloads[name], [workloads[each] for each in upstreams[name]]
+                )
+        return list(workloads.values())
 
-    def jobs_by_node(self, jobs: Iterable[Job]) -> dict[int, list[Job]]:
-        by_node: dict[int, list[Job]] = {server_id: [] for server_id in self.servers}
-        for job in jobs:
-            for server_id in self.nodes_of(job.schedule):
-                by_node[server_id].append(job)
+    def workloads_by_node(self, workloads: Iterable[Workload]) -> dict[int, list[Workload]]:
+        by_node: dict[int, list[Workload]] = {server_id: [] for server_id in self.servers}
+        for workload in workloads:
+            for server_id in self.nodes_of(workload.schedule):
+                by_node[server_id].append(workload)
         return by_node
 
-    def curves(self, jobs: Iterable[Job], server_ids: Iterable[int]) -> dict[int, Curve]:
+    def curves(self, workloads: Iterable[Workload], server_ids: Iterable[int]) -> dict[int, Curve]:
         curves = {server_id: Curve([0] * MINUTES, [0] * MINUTES) for server_id in server_ids}
-        by_place = defaultdict(list)
-        for job in jobs:
-            nodes = self.nodes_of(job.schedule)
-            by_place[nodes, 1 if job.schedule.run_on == "all" else len(nodes)].append(job)
-        for (nodes, sharers), placed in by_place.items():
+        by_nodes = defaultdict(list)
+        for workload in workloads:
+            nodes = self.nodes_of(workload.schedule)
+            by_nodes[nodes, 1 if workload.schedule.run_on == "all" else len(nodes)].append(workload)
+        for (nodes, sharers), sharing in by_nodes.items():
             if wanted := curves.keys() & nodes:
-                added = _curve(placed, self.start)
+                added = _curve(sharing, self.start)
                 for server_id in wanted:
                     for total, part in zip(curves[server_id], added, strict=True):
                         total[:] = [a + b / sharers for a, b in zip(total, part, strict=True)]
         return curves
 
-    def _job(self, schedule: Schedule) -> Job:
+    def _workload(self, schedule: Schedule) -> Workload:
         measured = self._measured.get(schedule.schedule_id)
         seconds = measured.seconds if measured else ASSUMED_SECONDS
         if schedule.timeout and schedule.timeout > timedelta(0):
@@ -127,13 +129,13 @@ class Outlook:
         )
         starts = self._unpaused(schedule, _later(ticks, delay))
         memory_bytes = measured.memory_bytes if measured else 0
-        return Job(schedule, starts, seconds, memory_bytes, measured is not None)
+        return Workload(schedule, starts, seconds, memory_bytes, measured is not None)
 
-    def _following(self, job: Job, upstreams: list[Job]) -> Job:
+    def _following(self, workload: Workload, upstreams: list[Workload]) -> Workload:
         """A dependant runs as often as its rarest upstream, once that has ended."""
         last = min(upstreams, key=lambda each: (len(each.starts), -each.seconds))
         starts = _later(last.starts, round(last.seconds / MINUTE) * MINUTE)
-        return job._replace(starts=self._unpaused(job.schedule, starts))
+        return workload._replace(starts=self._unpaused(workload.schedule, starts))
 
     def _unpaused(self, schedule: Schedule, starts: Sequence[int]) -> Sequence[int]:
         if not schedule.is_paused(self.now):
@@ -148,16 +150,18 @@ def _later(starts: Sequence[int], seconds: int) -> Sequence[int]:
     return tuple(start + seconds for start in starts) if seconds else starts
 
 
-def _curve(jobs: Iterable[Job], start: int) -> Curve:
+def _curve(workloads: Iterable[Workload], start: int) -> Curve:
     """Jobs that fill the same minutes are added at once, as a fleet has few patterns."""
     alike: dict[tuple[Sequence[int], int, int], list[int]] = defaultdict(list)
     chains = defaultdict(list)
-    for job in jobs:
-        if not job.schedule.is_async:
-            chains[job.starts].append(job)
-        elif job.starts:
-            may_pile_up = job.schedule.overlap == "allow" and job.is_measured
-            alike[_pattern(job, job.seconds, 0 if may_pile_up else 1)].append(job.memory_bytes)
+    for workload in workloads:
+        if not workload.schedule.is_async:
+            chains[workload.starts].append(workload)
+        elif workload.starts:
+            may_pile_up = workload.schedule.overlap == "allow" and workload.is_measured
+            alike[_pattern(workload, workload.seconds, 0 if may_pile_up else 1)].append(
+                workload.memory_bytes
+            )
     for steps in chains.values():
         pattern = _pattern(steps[0], sum(step.seconds for step in steps), len(steps))
         alike[pattern].append(max(step.memory_bytes for step in steps))
@@ -171,8 +175,10 @@ def _curve(jobs: Iterable[Job], start: int) -> Curve:
     return Curve(list(accumulate(running[:-1])), list(accumulate(memory[:-1])))
 
 
-def _pattern(job: Job, seconds: float, most_at_once: int) -> tuple[Sequence[int], int, int]:
-    starts, unit = job.starts, MINUTE
+def _pattern(
+    workload: Workload, seconds: float, most_at_once: int
+) -> tuple[Sequence[int], int, int]:
+    starts, unit = workload.starts, MINUTE
     if isinstance(starts, range):
         unit = min(unit, starts.step)
         starts = _later(starts, -(starts.start % MINUTE))

@@ -9,7 +9,7 @@ from cicada.core.errors import BadInputError
 from cicada.core.schedule.fields import Schedule
 from cicada.core.time.zones import zone_of
 from cicada.planning.levelling import Piece, level, load_of, piece_of
-from cicada.planning.load import MINUTES, Job, Outlook
+from cicada.planning.load import MINUTES, Outlook, Workload
 from cicada.planning.shifts import (
     cron_fields_of,
     minutes_between,
@@ -31,16 +31,20 @@ class NodeShifts(NamedTuple):
     left_alone: dict[str, list[str]]
 
 
-def plan_shifts(
-    outlook: Outlook, server_id: int, jobs: Sequence[Job], blocklist: Container[str], seed: int
+def choose_shifts(
+    outlook: Outlook,
+    server_id: int,
+    workloads: Sequence[Workload],
+    blocklist: Container[str],
+    seed: int,
 ) -> NodeShifts:
     """A shift lasts, so a cron mask counts as if it were due every day."""
     now = outlook.now
     background = [0.0] * MINUTES
     forms, pieces, present = {}, [], []
     left_alone: dict[str, list[str]] = {}
-    for job in jobs:
-        schedule = job.schedule
+    for workload in workloads:
+        schedule = workload.schedule
         try:
             zone = zone_of(schedule.zone_name(outlook.servers[server_id].timezone))
         except BadInputError:
@@ -60,12 +64,12 @@ def plan_shifts(
             forms[schedule.schedule_id] = form
             period = form.step if len(form.fields.hours) == 24 else MINUTES
             starts = [minute + to_utc for minute in minutes_of_day(form.fields)]
-            pieces.append(piece_of(starts, _minutes(job), period, form.shifts))
+            pieces.append(piece_of(starts, _minutes(workload), period, form.shifts))
             present.append(shift)
             continue
         left_alone.setdefault(reason or "their mask", []).append(schedule.schedule_id)
         sharers = 1 if schedule.run_on == "all" else len(outlook.nodes_of(schedule))
-        loads = load_of([0] * MINUTES, [_fixed_piece(job, to_utc, outlook.start)], [0])
+        loads = load_of([0] * MINUTES, [_fixed_piece(workload, to_utc, outlook.start)], [0])
         background = [a + b / sharers for a, b in zip(background, loads, strict=True)]
 
     fixed = list(map(round, background))
@@ -96,17 +100,17 @@ def _why_fixed(schedule: Schedule, blocklist: Container[str], now: datetime) -> 
     return next((reason for reason, applies in reasons.items() if applies), None)
 
 
-def _minutes(job: Job) -> int:
-    return max(ceil(job.seconds / MINUTE), 1)
+def _minutes(workload: Workload) -> int:
+    return max(ceil(workload.seconds / MINUTE), 1)
 
 
-def _fixed_piece(job: Job, to_utc: int, day_start: int) -> Piece:
-    if fields := cron_fields_of(job.schedule.mask):
+def _fixed_piece(workload: Workload, to_utc: int, day_start: int) -> Piece:
+    if fields := cron_fields_of(workload.schedule.mask):
         starts = {minute + to_utc for minute in minutes_of_day(fields)}
     else:
-        ticks = job.starts
+        ticks = workload.starts
         if isinstance(ticks, range):
             ticks = ticks[:: max(MINUTE // ticks.step, 1)]
         starts = {tick // MINUTE for tick in ticks if tick >= day_start}
     # One that is due every minute has no runs side by side, and no peak.
-    return piece_of(starts, 1 if len(starts) >= MINUTES else _minutes(job), MINUTES, _UNMOVED)
+    return piece_of(starts, 1 if len(starts) >= MINUTES else _minutes(workload), MINUTES, _UNMOVED)

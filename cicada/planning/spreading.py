@@ -4,11 +4,11 @@ from bisect import bisect_left, insort
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-# A move must close a gap by this part of the mean load, or of the mean parcel if that is less.
+# A move must close a gap by this part of the mean load, or of the mean group if that is less.
 LEAST_GAIN = 0.02
 
 
-class Parcel(NamedTuple):
+class MoveGroup(NamedTuple):
     """Schedules that move together."""
 
     seconds: float
@@ -16,42 +16,42 @@ class Parcel(NamedTuple):
     server_id: int
 
 
-def spread(parcels: Sequence[Parcel], staying: Mapping[int, float]) -> dict[int, list[Parcel]]:
+def spread(groups: Sequence[MoveGroup], staying: Mapping[int, float]) -> dict[int, list[MoveGroup]]:
     """`staying` has each target node, with the load there that is not to move."""
-    hands: dict[int, list[Parcel]] = {server_id: [] for server_id in sorted(staying)}
-    loads = {server_id: staying[server_id] for server_id in hands}
+    by_node: dict[int, list[MoveGroup]] = {server_id: [] for server_id in sorted(staying)}
+    loads = {server_id: staying[server_id] for server_id in by_node}
 
-    def give(server_id: int, parcel: Parcel) -> None:
-        insort(hands[server_id], parcel)
-        loads[server_id] += parcel.seconds
+    def give(server_id: int, group: MoveGroup) -> None:
+        insort(by_node[server_id], group)
+        loads[server_id] += group.seconds
 
-    def move(parcel: Parcel, source: int, target: int) -> None:
-        del hands[source][bisect_left(hands[source], parcel)]
-        loads[source] -= parcel.seconds
-        give(target, parcel)
+    def move(group: MoveGroup, source: int, target: int) -> None:
+        del by_node[source][bisect_left(by_node[source], group)]
+        loads[source] -= group.seconds
+        give(target, group)
 
-    for parcel in sorted(parcels, key=lambda each: (each.server_id not in hands, -each.seconds)):
-        is_home = parcel.server_id in hands
-        give(parcel.server_id if is_home else min(loads, key=loads.__getitem__), parcel)
+    for group in sorted(groups, key=lambda each: (each.server_id not in by_node, -each.seconds)):
+        is_home = group.server_id in by_node
+        give(group.server_id if is_home else min(loads, key=loads.__getitem__), group)
 
-    least_gain = LEAST_GAIN * sum(each.seconds for each in parcels) / max(len(parcels), len(hands))
+    least_gain = LEAST_GAIN * sum(each.seconds for each in groups) / max(len(groups), len(by_node))
     while True:
         light, *others = sorted(loads, key=loads.__getitem__)
         for heavy in reversed(others):
             gap = loads[heavy] - loads[light]
-            if trade := _best_trade(hands[heavy], hands[light], gap, least_gain):
+            if trade := _best_trade(by_node[heavy], by_node[light], gap, least_gain):
                 given, returned = trade
                 move(given, heavy, light)
                 if returned:
                     move(returned, light, heavy)
                 break
         else:
-            return hands
+            return by_node
 
 
 def _best_trade(
-    heavy: list[Parcel], light: list[Parcel], gap: float, least_gain: float
-) -> tuple[Parcel, Parcel | None] | None:
+    heavy: list[MoveGroup], light: list[MoveGroup], gap: float, least_gain: float
+) -> tuple[MoveGroup, MoveGroup | None] | None:
     """The move that leaves the two most even, or if no move helps, the swap."""
     if gap <= 2 * least_gain:
         return None

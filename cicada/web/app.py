@@ -24,7 +24,7 @@ from cicada.core.errors import (
 )
 from cicada.operations.access.delegated import StaleError
 from cicada.operations.access.tokens import NotAllowedError, NotSignedInError
-from cicada.store.connection.pool import Pool
+from cicada.store.connection.pool import ConnectionPool
 from cicada.web import api, buttons, editor, metrics, overview, pages, sign_in
 from cicada.web.access import signed_in
 from cicada.web.guard import Guard
@@ -47,7 +47,7 @@ _FOR_PROGRAMS = ("/api/v1", "/metrics", "/healthz")
 
 
 def create_app(config: Config) -> FastAPI:
-    pool = Pool(config.database)
+    pool = ConnectionPool(config.database)
 
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[None]:

@@ -12,6 +12,7 @@ from fastapi import APIRouter, Request, Response
 from cicada.core.errors import BadInputError, CicadaError
 from cicada.core.schedule.fields import FIELDS, ONE_RUN_FIELDS, SETTABLE_FIELDS, Schedule
 from cicada.core.schedule.kinds import COMMAND, FLAG, INPUT, VARIABLES
+from cicada.core.schedule.traits import SECTIONS
 from cicada.operations.access.delegated import Delegate, StaleError
 from cicada.operations.schedules import changes, reports
 from cicada.operations.schedules.changes import ConflictError
@@ -21,17 +22,11 @@ from cicada.web.pages import nodes_by_id
 from cicada.web.rendering import as_text, go_to, page, schedule_link
 
 EDITABLE = [name for name in SETTABLE_FIELDS if name not in ONE_RUN_FIELDS]
-# The first three begin open. A field that is not named here goes under More.
+_IN_FORM_ORDER = sorted(EDITABLE, key=lambda name: FIELDS[name].position)
+# The first three begin open.
 _SECTIONS = {
-    "What": "schedule_description exec_command parameters tags is_enabled",
-    "When": "interval_mask timezone run_after",
-    "Where": "server_id server_tags run_on",
-    "Late, slow and failed runs": "timeout retries retry_wait overlap catch_up on_lost run_offline",
-    "Environment": "env stdin env_file working_dir shell run_as",
-    "Dates and order": "first_run_date last_run_date first_run_at delay schedule_order is_async",
-    "A task for a Python worker": "task_type data",
+    title: [name for name in _IN_FORM_ORDER if FIELDS[name].section == title] for title in SECTIONS
 }
-_SECTIONS["More"] = " ".join(n for n in EDITABLE if n not in " ".join(_SECTIONS.values()).split())
 _HINTS = {"env": "One NAME=VALUE a line. *** keeps the value that a name has."}
 _LISTED_CONFLICTS = 10
 
@@ -130,7 +125,7 @@ def _form_page(
         draft=draft,
         new_id=new_id,
         sections={
-            title: [_control(name, texts[name], message) for name in names.split() if name in texts]
+            title: [_control(name, texts[name], message) for name in names if name in texts]
             for title, names in _SECTIONS.items()
         },
         digests={name: _digest(text) for name, text in draft.texts.items()},

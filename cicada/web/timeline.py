@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from cicada.core.errors import CicadaError
 from cicada.operations.health.activity import MINUTE, Activity, Expected, Lane, expected_jobs
-from cicada.store.connection.pool import Pool
+from cicada.store.connection.pool import ConnectionPool
 from cicada.store.queries.servers import Server
 
 # On each side of the present.
@@ -24,7 +24,7 @@ USABLE_SECONDS = 900
 class Forecaster:
     """A large fleet's forecast takes seconds, so it is made apart and kept. No page waits long."""
 
-    def __init__(self, pool: Pool) -> None:
+    def __init__(self, pool: ConnectionPool) -> None:
         self._pool = pool
         self._lock = Lock()
         self._renewal = Thread()

@@ -111,8 +111,8 @@ def test_too_many_lines_are_refused():
 
 def test_lines_that_a_tool_manages_are_known():
     text = "# Puppet Name: a\nX=1\n@daily a\n@daily b\n#Ansible: off\n#@daily c\n@daily d\n"
-    assert [each.job.manager for each in entries(text)] == ["Puppet", None, None]
-    assert entries("# Ansible managed\n@daily a\n@daily b")[1].job.manager == "Ansible"
+    assert [each.line.manager for each in entries(text)] == ["Puppet", None, None]
+    assert entries("# Ansible managed\n@daily a\n@daily b")[1].line.manager == "Ansible"
 
 
 def test_each_mailto_gets_a_route():
@@ -126,8 +126,8 @@ PIECES = ["@daily x", "* * * * * ", "A=", "\n", "\r\n", "\r", *"%\\\"'# \t\f\ufe
 
 @given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join))
 def test_marks_hide_every_job_and_come_off_exactly(text):
-    jobs = parse_crontab(text, is_system=False).jobs
-    taken = {each.job.line_number: each.schedule_id for each in entries_of(jobs, "n", "u", "")}
+    jobs = parse_crontab(text, is_system=False).entries
+    taken = {each.line.line_number: each.schedule_id for each in entries_of(jobs, "n", "u", "")}
     marked = with_marks(text, taken)
-    assert parse_crontab(marked, is_system=False).jobs == []
+    assert parse_crontab(marked, is_system=False).entries == []
     assert (marks_in(marked), without_marks(marked)) == (taken, text)

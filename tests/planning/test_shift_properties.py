@@ -14,7 +14,7 @@ from cicada.core.schedule.fields import Schedule
 from cicada.core.timing import timing_from
 from cicada.planning.levelling import level, load_of, piece_of
 from cicada.planning.shifts import hand_over, minutes_between, shiftable
-from cicada.planning.spreading import Parcel, spread
+from cicada.planning.spreading import MoveGroup, spread
 from tests.support.wise import REQUIREMENT, peer_python
 
 MASKS = [
@@ -148,11 +148,11 @@ def test_levelling_finds_the_lowest_peak_of_a_small_node(jobs):
     st.sets(st.integers(1, 4), min_size=1),
 )
 def test_spreading_is_even_and_then_moves_nothing(drawn, targets):
-    parcels = [Parcel(seconds, (str(n),), home) for n, (seconds, home) in enumerate(drawn)]
+    groups = [MoveGroup(seconds, (str(n),), home) for n, (seconds, home) in enumerate(drawn)]
     staying = dict.fromkeys(targets, 0)
-    hands = spread(parcels, staying)
-    assert sorted(parcel for hand in hands.values() for parcel in hand) == sorted(parcels)
-    loads = [sum(parcel.seconds for parcel in hand) for hand in hands.values()]
-    assert max(loads) - min(loads) <= 1.05 * max(parcel.seconds for parcel in parcels)
-    settled = {node: [p._replace(server_id=node) for p in hand] for node, hand in hands.items()}
-    assert spread([parcel for hand in settled.values() for parcel in hand], staying) == settled
+    by_node = spread(groups, staying)
+    assert sorted(group for hand in by_node.values() for group in hand) == sorted(groups)
+    loads = [sum(group.seconds for group in hand) for hand in by_node.values()]
+    assert max(loads) - min(loads) <= 1.05 * max(group.seconds for group in groups)
+    settled = {node: [p._replace(server_id=node) for p in hand] for node, hand in by_node.items()}
+    assert spread([group for hand in settled.values() for group in hand], staying) == settled

@@ -7,14 +7,14 @@ from difflib import get_close_matches
 
 from cicada.core.masks.english import (
     DAY_GROUPS,
-    LIST_SEPARATOR,
-    UNIT_NAMES,
-    duration_named,
     read_english,
 )
 from cicada.core.time.english_words import (
+    LIST_SEPARATOR,
+    UNIT_NAMES,
     WEEKDAYS,
     clock_of,
+    duration_named,
     listed,
     readings_of_time,
     weekday_named,

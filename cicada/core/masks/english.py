@@ -4,20 +4,15 @@ import re
 from datetime import time, timedelta
 from typing import NamedTuple
 
-from cicada.core.errors import BadInputError
-from cicada.core.time.durations import parse_duration
-from cicada.core.time.english_words import WEEKDAYS, time_named, weekday_named
+from cicada.core.time.english_words import (
+    LIST_SEPARATOR,
+    WEEKDAYS,
+    duration_named,
+    time_named,
+    weekday_named,
+)
 
-UNIT_NAMES = {
-    "ms": ("millisecond", "msec"),
-    "s": ("second", "sec"),
-    "m": ("minute", "min"),
-    "h": ("hour", "hr"),
-    "d": ("day",),
-    "w": ("week",),
-}
 DAY_GROUPS = {"day": range(7), "weekday": range(1, 6), "weekend": (6, 0)}
-LIST_SEPARATOR = r" ?, ?(?:and )?| and | ?& ?"
 
 _SECOND = timedelta(seconds=1)
 
@@ -37,16 +32,6 @@ def read_english(text: str) -> Interval | str | None:
     if parts := re.fullmatch(r"every (.+?) at (.+)", text):
         return _cron_mask(parts[1], parts[2])
     return _interval(text.removeprefix("every ")) if text.startswith("every ") else None
-
-
-def duration_named(text: str) -> timedelta | None:
-    """Reads what `parse_duration` does, and units in words: `1 hour and 30 minutes`."""
-    units = {name: unit for unit, names in UNIT_NAMES.items() for name in names}
-    short = re.sub(r"[a-z]+", lambda word: units.get(word[0].removesuffix("s"), word[0]), text)
-    try:
-        return parse_duration(re.sub(rf"(?<=[a-z])(?:{LIST_SEPARATOR})(?=\d)", " ", short))
-    except BadInputError:
-        return None
 
 
 def _interval(text: str) -> Interval | None:

@@ -1,4 +1,7 @@
-"""The types that Python callers may give for a schedule's fields. Text is read as by the CLI."""
+"""The types that Python callers may give for a schedule's fields. Text is read as by the CLI.
+
+`make schema` writes this file from `fields.py`: edit that.
+"""
 
 from collections.abc import Mapping, Sequence
 from datetime import date, datetime, timedelta
@@ -12,7 +15,7 @@ Names = Sequence[str]
 
 
 class Fields(TypedDict, total=False):
-    """None puts a field back to its default."""
+    """The keywords that set a schedule's fields. None puts a field back to its default."""
 
     schedule_description: str | None
     server_id: int
@@ -53,4 +56,6 @@ class Fields(TypedDict, total=False):
 
 
 class NewSchedule(Fields, total=False):
+    """The fields of a schedule, together with its id."""
+
     schedule_id: str

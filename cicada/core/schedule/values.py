@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 
 from cicada.core.errors import BadInputError
 from cicada.core.time.durations import LONGEST_DURATION, parse_duration
-from cicada.core.time.instants import is_unset_date, parse_instant
+from cicada.core.time.instants import is_unset_date, is_written_in_digits, parse_instant
 
 _FLAG_WORDS = {"0": 0, "false": 0, "no": 0, "1": 1, "true": 1, "yes": 1}
 _LARGEST_INTEGER = 2**31 - 1
@@ -140,7 +140,11 @@ def read_instant(
     """With `now`, also words such as `tomorrow 6:00`."""
     if is_unset_date(str(value)):
         raise BadInputError(f"{quoted(value)} is not in the years 1001 to 9998.")
-    return parse_instant(str(value), zone, end_of_day=end_of_day, now=now)
+    if now is None or is_written_in_digits(str(value)):
+        return parse_instant(str(value), zone, end_of_day=end_of_day)
+    from cicada.core.time.relative_dates import parse_relative  # A pass never needs it.
+
+    return parse_relative(str(value).strip(), zone, now, end_of_day=end_of_day)
 
 
 def read_date(

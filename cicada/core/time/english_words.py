@@ -1,14 +1,36 @@
-"""The English for times of day and weekdays, which masks and dates share."""
+"""The English for durations, times of day and weekdays, which masks and dates share."""
 
 import re
 from collections.abc import Iterable
-from datetime import time
+from datetime import time, timedelta
+
+from cicada.core.errors import BadInputError
+from cicada.core.time.durations import parse_duration
 
 # In cron's order.
 WEEKDAYS = ("sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday")
+UNIT_NAMES = {
+    "ms": ("millisecond", "msec"),
+    "s": ("second", "sec"),
+    "m": ("minute", "min"),
+    "h": ("hour", "hr"),
+    "d": ("day",),
+    "w": ("week",),
+}
+LIST_SEPARATOR = r" ?, ?(?:and )?| and | ?& ?"
 
 _NAMED_TIMES = {"midnight": time(0), "noon": time(12), "midday": time(12)}
 _CLOCK = r"(?a)(\d\d?)(?:[:.](\d\d)(?::(\d\d))?)? ?(?:([ap])\.?m\.?)?"
+
+
+def duration_named(text: str) -> timedelta | None:
+    """Reads what `parse_duration` does, and units in words: `1 hour and 30 minutes`."""
+    units = {name: unit for unit, names in UNIT_NAMES.items() for name in names}
+    short = re.sub(r"[a-z]+", lambda word: units.get(word[0].removesuffix("s"), word[0]), text)
+    try:
+        return parse_duration(re.sub(rf"(?<=[a-z])(?:{LIST_SEPARATOR})(?=\d)", " ", short))
+    except BadInputError:
+        return None
 
 
 def weekday_named(word: str) -> int | None:

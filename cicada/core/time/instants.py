@@ -37,20 +37,22 @@ def is_unset_date(text: str) -> bool:
     return parts is not None and not 1000 < int(parts["year"]) < 9999
 
 
-def parse_instant(
-    text: str, zone: tzinfo, *, end_of_day: bool = False, now: datetime | None = None
-) -> datetime:
+def is_written_in_digits(text: str) -> bool:
+    """Whether the text has the form that `parse_instant` reads, even if there is no such date."""
+    return _parts_of(text) is not None
+
+
+def _parts_of(text: str) -> re.Match[str] | None:
+    text = text.strip()
+    return re.fullmatch(_INSTANT, text) if len(text) <= LONGEST_TEXT else None
+
+
+def parse_instant(text: str, zone: tzinfo, *, end_of_day: bool = False) -> datetime:
     """The instant in UTC. Text with no offset is read in the zone.
 
-    A bare date is that day's start, or with `end_of_day` its last microsecond. Given `now`, it
-    also reads English, such as `tomorrow 6:00`.
+    A bare date is that day's start, or with `end_of_day` its last microsecond.
     """
-    text = text.strip()
-    parts = re.fullmatch(_INSTANT, text) if len(text) <= LONGEST_TEXT else None
-    if parts is None and now is not None:
-        from cicada.core.time.relative_dates import parse_relative
-
-        return parse_relative(text, zone, now, end_of_day=end_of_day)
+    text, parts = text.strip(), _parts_of(text)
     if parts is None:
         raise BadInputError(why_unreadable(text))
     try:

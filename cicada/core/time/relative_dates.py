@@ -1,23 +1,27 @@
 """Dates in English: `tomorrow 6:00`, `in 2 hours`, `31 January 2027`.
 
-Dateparser makes a date of nearly anything, so it is given only whole phrases of known shapes. It
-finds the day. The time of day and the zone are applied here, by the rules for any other date.
+Only whole phrases of known shapes are read, so nothing is guessed. Once the day is found, the time
+of day and the zone are applied by the rules for any other date.
 """
 
 import re
+from calendar import monthrange
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
 from cicada.core.errors import BadInputError
-from cicada.core.masks.english import duration_named
 from cicada.core.time.english_words import (
     WEEKDAYS,
     clock_of,
+    duration_named,
     listed,
     readings_of_time,
     weekday_named,
 )
 from cicada.core.time.instants import LONGEST_TEXT, parse_instant, why_unreadable
 
+_DAYS_FROM_TODAY = {"yesterday": -1, "today": 0, "tomorrow": 1}
+_MONTHS_FROM_TODAY = {"last month": -1, "this month": 0, "next month": 1}
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = (
     "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
@@ -25,7 +29,7 @@ _MONTH = (
 _DAY_NUMBER = r"\d\d?(?:st|nd|rd|th)?"
 _DAYS_AWAY = r"\d{1,5} (?:day|week|month|year)s?"
 _DAY = (
-    rf"today|tomorrow|yesterday|in {_DAYS_AWAY}|{_DAYS_AWAY} ago"
+    rf"today|tomorrow|yesterday|(?:last|this|next) month|in {_DAYS_AWAY}|{_DAYS_AWAY} ago"
     rf"|(?:{_DAY_NUMBER} {_MONTH}|{_MONTH} {_DAY_NUMBER}),? [1-9]\d{{3}}"
     r"|(?:last |next |this )?(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*"
 )
@@ -114,17 +118,27 @@ def _day_of_week(text: str, weekday: int, today: date, *, today_counts: bool) ->
 
 
 def _day_named(text: str, today: date) -> date | None:
-    import dateparser
+    """The day for a phrase of `_DAY` that names no weekday. None if there is no such day."""
+    if text in _DAYS_FROM_TODAY:
+        return today + timedelta(days=_DAYS_FROM_TODAY[text])
+    if text in _MONTHS_FROM_TODAY:
+        return _away_from(today, _MONTHS_FROM_TODAY[text], "month")
+    numbers = [int(digits) for digits in re.findall(r"\d+", text)]
+    try:
+        if re.search(_DAYS_AWAY, text):
+            return _away_from(today, -numbers[0] if text.endswith(" ago") else numbers[0], text)
+        if numbers and (month := re.search(_MONTH, text)):
+            return date(numbers[1], _MONTHS.index(month[0][:3]) + 1, numbers[0])
+    except (ValueError, OverflowError):
+        pass
+    return None
 
-    # Naming a zone keeps the library from looking up the machine's.
-    found = dateparser.parse(
-        text,
-        languages=["en"],
-        settings={
-            "RELATIVE_BASE": datetime.combine(today, time(12)),
-            "TIMEZONE": "UTC",
-            "STRICT_PARSING": True,
-            "PARSERS": ["relative-time", "absolute-time"],
-        },
-    )
-    return found.date() if found else None
+
+def _away_from(today: date, count: int, unit_text: str) -> date:
+    """A step of months that lands past the end of a shorter month stops at its last day."""
+    if "day" in unit_text or "week" in unit_text:
+        return today + timedelta(days=count * (7 if "week" in unit_text else 1))
+    months = count * (12 if "year" in unit_text else 1)
+    year, month_index = divmod(today.year * 12 + today.month - 1 + months, 12)
+    month = month_index + 1
+    return date(year, month, min(today.day, monthrange(year, month)[1]))

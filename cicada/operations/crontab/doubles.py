@@ -6,7 +6,7 @@ from contextlib import suppress
 from cicada.config import NodeConfig
 from cicada.core.errors import BadInputError, CicadaError
 from cicada.core.schedule.fields import Schedule
-from cicada.formats.crontab_schedules import Entry
+from cicada.formats.crontab_schedules import ImportedEntry
 from cicada.operations.crontab.importing import read_jobs
 from cicada.operations.crontab.sources import own_user, readable_crontabs
 from cicada.operations.nodes.servers import node_id
@@ -26,7 +26,7 @@ def check_no_doubles(database: Database, node: NodeConfig) -> str:
 
 def find_doubles(database: Database, node: NodeConfig) -> list[str]:
     """Imported schedules wherever they now are, and this node's that have a line's command."""
-    lines: list[tuple[str, Entry]] = []
+    lines: list[tuple[str, ImportedEntry]] = []
     for source, text in readable_crontabs().items():
         with suppress(BadInputError):
             lines += [(source.name, each) for each in read_jobs(source, text, node).entries]

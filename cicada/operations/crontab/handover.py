@@ -63,7 +63,7 @@ def take_over(
 ) -> None:
     if found := obstacles(database, config, server_id, steps):
         raise CicadaError(f"Nothing was taken over. {' '.join(found)}")
-    ids_by_line = {entry.job.line_number: entry.schedule_id for entry in reading.entries}
+    ids_by_line = {entry.line.line_number: entry.schedule_id for entry in reading.entries}
     marked = with_marks(reading.text, ids_by_line)
     # The slow part comes first, while it changes nothing that runs.
     make_schedules(database, server_id, steps, enable=False)
@@ -98,7 +98,7 @@ def plan_give_back(database: Database, reading: Reading) -> list[tuple[int, str,
 
 def _ids_to_give_back(reading: Reading) -> dict[int, str]:
     """By line number. A line that cron has already, as after --enable, is its alone afterwards."""
-    live = {entry.job.line_number: entry.schedule_id for entry in reading.entries}
+    live = {entry.line.line_number: entry.schedule_id for entry in reading.entries}
     return dict(sorted((live | marks_in(reading.text)).items()))
 
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from cicada.config import NodeConfig
 from cicada.core.errors import BadInputError
 from cicada.core.schedule.fields import Schedule
-from cicada.formats.crontab import Job, parse_crontab
-from cicada.formats.crontab_schedules import Entry, entries_of, fields_of
+from cicada.formats.crontab import CrontabEntry, parse_crontab
+from cicada.formats.crontab_schedules import ImportedEntry, entries_of, fields_of
 from cicada.node.crontab import starts_an_agent
 from cicada.operations.crontab.sources import Source, own_user
 from cicada.operations.schedules.editing import upsert_schedule
@@ -26,13 +26,13 @@ _AS_UNDER_CRON = {"overlap": "allow", "run_offline": 1, "tags": ("crontab",)}
 class Reading(NamedTuple):
     source: Source
     text: str
-    entries: list[Entry]
-    agent_lines: list[Job]
+    entries: list[ImportedEntry]
+    agent_lines: list[CrontabEntry]
     problems: dict[int, str]
 
 
 class Step(NamedTuple):
-    entry: Entry
+    entry: ImportedEntry
     fields: dict[str, Any]
     stored: Schedule | None
 
@@ -66,7 +66,7 @@ def checked_steps(reading: Reading, node: NodeConfig, *, use_cron_tz: bool) -> l
         try:
             fields = fields_of(entry, use_cron_tz=use_cron_tz)
         except BadInputError as error:
-            problems[entry.job.line_number] = str(error)
+            problems[entry.line.line_number] = str(error)
             continue
         if entry.user == own_user() and not _is_allowed(entry.user, node):
             # The agent is this user already, and needs no leave to be so.

@@ -14,21 +14,21 @@ _NEVER_INHERITED = {"SHELL", "PATH", "HOME", "LOGNAME", "MAILTO", "MAILFROM", "C
 def notes_on(reading: Reading, steps: list[Step], *, use_cron_tz: bool) -> Iterator[str]:
     for job in reading.agent_lines:
         yield f"Line {job.line_number} is Cicada's own, and is left out."
-    if zoned := [step for step in steps if step.entry.job.variables.get("CRON_TZ")]:
+    if zoned := [step for step in steps if step.entry.line.variables.get("CRON_TZ")]:
         yield f"{_lines(zoned)}: " + (
             "CRON_TZ is the zone of the times, as in cronie."
             if use_cron_tz
             else "CRON_TZ does not change the times, as in Debian's cron. For cronie's reading "
             "(Red Hat, Amazon Linux), add --use_cron_tz."
         )
-    settings = (each for step in steps for each in step.entry.job.variables.items())
+    settings = (each for step in steps for each in step.entry.line.variables.items())
     if padded := sorted({name for name, value in settings if value.endswith((" ", "\t"))}):
         yield (
             f"The quoted blanks at the end of {named(padded)} are kept, as cron's manual says. "
             "Debian's daemon drops them."
         )
     for manager in ("Ansible", "Puppet"):
-        if managed := [step for step in steps if step.entry.job.manager == manager]:
+        if managed := [step for step in steps if step.entry.line.manager == manager]:
             yield (
                 f"{_lines(managed)}: {manager} would put this back after a take-over, and it "
                 f"would run twice. Remove it from {manager} too."
@@ -39,10 +39,10 @@ def notes_on(reading: Reading, steps: list[Step], *, use_cron_tz: bool) -> Itera
     exposed = [
         step
         for step in steps
-        if step.entry.user == own_user() and agents_own - step.entry.job.variables.keys()
+        if step.entry.user == own_user() and agents_own - step.entry.line.variables.keys()
     ]
     if exposed:
-        names = sorted(agents_own - exposed[0].entry.job.variables.keys())
+        names = sorted(agents_own - exposed[0].entry.line.variables.keys())
         yield (
             f"{_lines(exposed)}: the job would inherit {named(names)} from the agent. To avoid "
             "that, move Cicada's line above the setting."
@@ -55,5 +55,5 @@ def notes_on(reading: Reading, steps: list[Step], *, use_cron_tz: bool) -> Itera
 
 
 def _lines(steps: list[Step]) -> str:
-    numbers = [str(step.entry.job.line_number) for step in steps]
+    numbers = [str(step.entry.line.line_number) for step in steps]
     return f"Line{'s' if len(numbers) > 1 else ''} {named(numbers)}"

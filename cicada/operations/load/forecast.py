@@ -10,7 +10,7 @@ from typing import NamedTuple
 from cicada.core.time.timeline import DAY
 from cicada.operations.load.load_change import read_outlook
 from cicada.operations.nodes.servers import get_server
-from cicada.planning.load import Curve, Job
+from cicada.planning.load import Curve, Workload
 from cicada.planning.ticks import instant_of
 from cicada.store.connection.database import Database
 from cicada.store.queries import load
@@ -54,8 +54,8 @@ def forecast(
     if server_id is not None:
         get_server(database, server_id)
     outlook = read_outlook(database)
-    jobs = outlook.jobs(load.timings(database))
-    by_node = outlook.jobs_by_node(jobs)
+    jobs = outlook.workloads(load.timings(database))
+    by_node = outlook.workloads_by_node(jobs)
     curves = outlook.curves(jobs, by_node if server_id is None else [server_id])
     forecasts = []
     for node, curve in curves.items():
@@ -83,7 +83,7 @@ def _between(starts: Sequence[int], first: float, end: float) -> Sequence[int]:
     return starts[bisect_left(starts, first) : bisect_left(starts, end)]
 
 
-def _coming(job: Job, start: int) -> ComingRun:
+def _coming(job: Workload, start: int) -> ComingRun:
     return ComingRun(
         instant_of(start),
         job.schedule.schedule_id,
@@ -93,7 +93,7 @@ def _coming(job: Job, start: int) -> ComingRun:
     )
 
 
-def _overrun(job: Job) -> Overrun | None:
+def _overrun(job: Workload) -> Overrun | None:
     if not job.is_measured or len(job.starts) < 2:
         return None
     starts = job.starts[:2] if isinstance(job.starts, range) else job.starts

@@ -47,9 +47,11 @@ def change_in(
     places = {outlook.nodes_of(each) for each in changed}
     affected = {server_id for nodes in places for server_id in nodes}
     others = [each for each in stored if each.schedule_id not in changed_ids]
-    old_jobs, new_jobs = outlook.jobs([*others, *before]), outlook.jobs([*others, *after])
+    old_jobs, new_jobs = outlook.workloads([*others, *before]), outlook.workloads([*others, *after])
     old, new = outlook.curves(old_jobs, affected), outlook.curves(new_jobs, affected)
-    guessed = outlook.jobs_by_node(job for job in new_jobs if job.starts and not job.is_measured)
+    guessed = outlook.workloads_by_node(
+        job for job in new_jobs if job.starts and not job.is_measured
+    )
     return [
         NodeChange(
             server_id,

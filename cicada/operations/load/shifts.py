@@ -12,7 +12,7 @@ from cicada.operations.schedules.editing import get_schedule, require_schedules
 from cicada.operations.wording import named
 from cicada.planning.load import MINUTES, Outlook
 from cicada.planning.shifts import hand_over, is_seamless
-from cicada.planning.smart import NodeShifts, plan_shifts
+from cicada.planning.smart import NodeShifts, choose_shifts
 from cicada.store.connection.database import Database
 from cicada.store.queries import edits, load, runs, servers, shifts
 
@@ -39,8 +39,8 @@ def optimise(
     outlook, stored = read_outlook(database), load.timings(database)
     blocked = _blocked_ids(database)
     plans = [
-        plan_shifts(outlook, node, jobs, blocked, seed)
-        for node, jobs in outlook.jobs_by_node(outlook.jobs(stored)).items()
+        choose_shifts(outlook, node, jobs, blocked, seed)
+        for node, jobs in outlook.workloads_by_node(outlook.workloads(stored)).items()
         if jobs and server_id in (None, node)
     ]
     masks = {name: mask for plan in plans for name, mask in plan.masks.items()}

@@ -12,7 +12,7 @@ from cicada.operations.load.shifts import clear_shifts
 from cicada.operations.nodes.servers import get_server
 from cicada.operations.wording import named
 from cicada.planning.load import ASSUMED_SECONDS
-from cicada.planning.spreading import Parcel, spread
+from cicada.planning.spreading import MoveGroup, spread
 from cicada.store.connection.database import Database
 from cicada.store.queries import controls, edits, load, shifts
 from cicada.store.queries.servers import Server
@@ -113,7 +113,7 @@ def _new_homes(
         elif each.server_id in staying:
             staying[each.server_id] += weigh(each)
     parcels = [
-        Parcel(sum(map(weigh, group)), tuple(each.schedule_id for each in group), server_id)
+        MoveGroup(sum(map(weigh, group)), tuple(each.schedule_id for each in group), server_id)
         for (server_id, _), group in together.items()
     ]
     # Those with the fewer nodes to choose from go first, and the rest even them out.

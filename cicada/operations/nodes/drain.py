@@ -9,7 +9,8 @@ from cicada.core.errors import CicadaError
 from cicada.operations.nodes.servers import update_server
 from cicada.operations.wording import counted, named, release_command
 from cicada.store.connection.database import Database
-from cicada.store.queries import holds, runs, schedules, servers, status
+from cicada.store.queries import runs, schedules, servers, status
+from cicada.store.queries.offline import offline_holds
 from cicada.store.queries.runs import ActiveRun
 from cicada.store.queries.servers import Server
 
@@ -42,7 +43,7 @@ def stop_claims(database: Database, server_id: int) -> Drain:
         server,
         [schedule.schedule_id for schedule in own],
         deserted_by(database, server),
-        [hold.schedule_id for hold in holds.offline_holds(database, server_id=server_id)],
+        [hold.schedule_id for hold in offline_holds(database, server_id=server_id)],
         runs.clock(database),
     )
 
@@ -93,7 +94,7 @@ def _awaited(database: Database, drain: Drain) -> Awaited:
     # In this order: a node uploads what it began offline before its copy counts as current.
     offline = [
         hold.schedule_id
-        for hold in holds.offline_holds(database, server_id=server.server_id)
+        for hold in offline_holds(database, server_id=server.server_id)
         if not (server.is_wise or (is_heard and hold.is_copy_current))
     ]
     return Awaited(runs.active_runs(database, server_id=server.server_id, is_started=True), offline)

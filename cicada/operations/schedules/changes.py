@@ -5,24 +5,20 @@ from typing import NamedTuple
 
 from cicada.core.errors import BadInputError, CicadaError, NotFoundError
 from cicada.core.plan import backlog_of
-from cicada.core.schedule.fields import FIELDS, Schedule
+from cicada.core.schedule.fields import FIELDS, fields_with
+from cicada.core.schedule.traits import STATUS
 from cicada.core.schedule.validation import problems_of
 from cicada.operations.nodes.servers import delete_server, get_server
 from cicada.operations.schedules.editing import MOST_TICKS_UNASKED, delete_schedule, get_schedule
 from cicada.operations.wording import named
 from cicada.store.connection.database import Database
+from cicada.store.field_sql import defaults_in_history
 from cicada.store.queries import changes, runs, schedules
 from cicada.store.queries.changes import Change
 from cicada.store.queries.schedules import StoredSchedule
 
-# How the history spells the defaults that Python spells otherwise.
-_DEFAULTS = Schedule._field_defaults | {
-    "first_run_date": "1000-01-01T00:00:00+00:00",
-    "last_run_date": "9999-12-31T00:00:00+00:00",
-    "delay": "00:00:00",
-    "retry_wait": "00:05:00",
-}
-_UNREMARKABLE = {"auto_update_time", "is_running"}
+_DEFAULTS = defaults_in_history()
+_UNREMARKABLE = set(fields_with(STATUS))
 
 
 class ConflictError(CicadaError):

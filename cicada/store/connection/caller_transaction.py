@@ -30,16 +30,16 @@ class CallerTransaction(Database):
             raise BadInputError(
                 "The connection is in autocommit mode, with no transaction to join."
             )
-        (settings,) = self._send(statement("joined.enter"))
+        (settings,) = self._send(statement("caller_transaction.enter"))
         self._in_transaction = True
         try:
             if not settings["actor"]:  # A name that the application has set stands.
                 self.rows("changes.name_actor", actor=self._actor)
             yield
-            self._send(statement("joined.leave"), settings)
+            self._send(statement("caller_transaction.leave"), settings)
         except BaseException:
             with suppress(DatabaseError):  # The first error says more.
-                self._send(statement("joined.undo"))
+                self._send(statement("caller_transaction.undo"))
             raise
         finally:
             self._in_transaction = False

@@ -10,7 +10,7 @@ from cicada.store.connection.database import Database
 MOST_IDLE = 4
 
 
-class Pool:
+class ConnectionPool:
     """It takes no lock, since a fork would copy one that another thread holds."""
 
     def __init__(self, settings: dict[str, str], actor: str | None = None) -> None:

@@ -17,7 +17,7 @@ class Upgrade(NamedTuple):
     after: int
     rights: Mended
     replaced_routines: bool = False
-    kept_routines: tuple[routines.Kept, ...] = ()
+    kept_routines: tuple[routines.KeptRoutine, ...] = ()
     advanced_sequences: tuple[str, ...] = ()
 
 

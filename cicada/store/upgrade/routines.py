@@ -14,7 +14,7 @@ from cicada.store.connection.statements import read_sql
 _TOKEN = re.compile(r"""--[^\n]*|/\*.*?\*/|'[^']*'|"[^"]*"|(\$\w*\$).*?\1|;""", re.DOTALL)
 
 
-class Kept(NamedTuple):
+class KeptRoutine(NamedTuple):
     """A retired routine that can't be dropped yet."""
 
     kind: str
@@ -48,9 +48,9 @@ def replace(database: Database, migrations: str) -> None:
     database.execute(read_sql("upgrade/replace_routines.sql"))
 
 
-def drop_retired(database: Database) -> tuple[Kept, ...]:
+def drop_retired(database: Database) -> tuple[KeptRoutine, ...]:
     database.execute(read_sql("upgrade/drop_retired.sql"))
-    return tuple(Kept(**row) for row in database.rows("upgrade.kept_routines"))
+    return tuple(KeptRoutine(**row) for row in database.rows("upgrade.kept_routines"))
 
 
 def statements_in(script: str) -> list[str]:

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cicada.core.errors import BadInputError
-from cicada.core.time.instants import parse_instant
+from cicada.core.schedule.values import read_instant
 
 BERLIN = ZoneInfo("Europe/Berlin")
 # A Saturday, still Friday in UTC. The clocks go forward on the Sunday.
@@ -37,15 +37,33 @@ NOW = datetime(2027, 3, 27, 0, 30, tzinfo=BERLIN)
     ],
 )
 def test_spellings(text, local):
-    instant = parse_instant(text, BERLIN, now=NOW)
+    instant = read_instant(text, BERLIN, now=NOW)
     assert instant == datetime.fromisoformat(local).replace(tzinfo=BERLIN)
     assert instant.tzinfo is UTC
 
 
+@pytest.mark.parametrize(
+    ("text", "day"),
+    [
+        ("in 1 month", "2028-02-29"),
+        ("in 13 months", "2029-02-28"),
+        ("next month", "2028-02-29"),
+        ("2 months ago", "2027-11-30"),
+        ("a year ago", "2027-01-31"),
+        ("in 2 weeks", "2028-02-14"),
+        ("sept 1st 2028", "2028-09-01"),
+        ("29 February, 2028", "2028-02-29"),
+    ],
+)
+def test_steps_follow_the_calendar(text, day):
+    now = datetime(2028, 1, 31, tzinfo=UTC)
+    assert read_instant(text, UTC, now) == datetime.fromisoformat(day).replace(tzinfo=UTC)
+
+
 def test_only_a_whole_day_has_an_end():
-    end = parse_instant("today", BERLIN, end_of_day=True, now=NOW)
+    end = read_instant("today", BERLIN, end_of_day=True, now=NOW)
     assert end == datetime(2027, 3, 27, 23, 59, 59, 999_999, BERLIN)
-    assert parse_instant("now", BERLIN, end_of_day=True, now=NOW) == NOW
+    assert read_instant("now", BERLIN, end_of_day=True, now=NOW) == NOW
 
 
 @pytest.mark.parametrize(
@@ -64,10 +82,10 @@ def test_only_a_whole_day_has_an_end():
 )
 def test_nothing_is_guessed(text, advice):
     with pytest.raises(BadInputError, match=advice):
-        parse_instant(text, BERLIN, now=NOW)
+        read_instant(text, BERLIN, now=NOW)
 
 
 @given(st.integers(0, 10**6))
 def test_minutes_are_elapsed_time(minutes):
-    later = parse_instant(f"in {minutes} minutes", BERLIN, now=NOW)
+    later = read_instant(f"in {minutes} minutes", BERLIN, now=NOW)
     assert later - NOW == timedelta(minutes=minutes)

@@ -8,9 +8,9 @@ from cicada.core.schedule.fields import Schedule
 from cicada.operations.health.explain.case import Case, Finding
 from cicada.operations.runs.waits import reason_for_wait
 from cicada.operations.wording import command_line, counted, release_command
-from cicada.store.queries import history, holds, runs
+from cicada.store.queries import history, lost_runs, runs
 from cicada.store.queries.history import Skipped
-from cicada.store.queries.holds import LostRun
+from cicada.store.queries.lost_runs import LostRun
 from cicada.store.queries.runs import ActiveRun
 
 # Enough to reach past the other nodes' runs of a schedule with run_on=all.
@@ -131,7 +131,7 @@ def active_finding(case: Case, tick: datetime, run: ActiveRun) -> Finding:
     evidence = (f"Run {run.run_id} (attempt {run.attempt}) waits for {node}.",)
     finding = Finding("waiting", text, None, evidence, run.server_id)
     is_behind = run.waits_for in ("chain", "overlap", "earlier_tick")
-    lost = holds.lost_run_ahead(case.database, case.schedule_id, run.server_id, tick)
+    lost = lost_runs.lost_run_ahead(case.database, case.schedule_id, run.server_id, tick)
     if lost and is_behind:
         text = f"is waiting to run {which}: it is {_behind(case, lost)}"
         return finding._replace(text=text, advice=_revive_or_release(case, lost))
@@ -185,7 +185,7 @@ def skipped_finding(case: Case, tick: datetime, skip: Skipped) -> Finding:
     if case.is_tick(tick):
         period = dict.fromkeys(("from", "to"), tick.isoformat())
         advice = f"To run it now: {case.command('backfill_schedule', **period)}"
-    lost = holds.lost_run_ahead(case.database, case.schedule_id, skip.slot, tick)
+    lost = lost_runs.lost_run_ahead(case.database, case.schedule_id, skip.slot, tick)
     if lost and skip.reason in ("overlap", "holder_silent") and not evidence:
         cause = f"an earlier tick still waits {_behind(case, lost)}"
         advice = "\n".join(filter(None, [_revive_or_release(case, lost), advice]))

@@ -10,7 +10,7 @@ from cicada.core.timing import INSTANT, Timing, timing_from
 from cicada.operations.health.explain.case import Case, Finding
 from cicada.operations.health.explain.records import pause_in_words
 from cicada.operations.wording import command_line, pool_name
-from cicada.store.queries import history, holds, wise
+from cicada.store.queries import history, offline, wise
 from cicada.store.queries.history import Slot
 
 _UNCLAIMED = ("waiting", "node_silent")
@@ -89,7 +89,7 @@ def unless_offline(case: Case, finding: Finding, tick: datetime) -> Finding:
         return finding
     is_retimed = any(old.since <= tick for slot in case.slots for old in slot.cursor.superseded)
     is_due_to_edit = finding.verdict in _EDITS or is_retimed
-    for hold in holds.offline_holds(case.database, schedule_id=case.schedule_id):
+    for hold in offline.offline_holds(case.database, schedule_id=case.schedule_id):
         is_open = hold.last_tick is None or hold.last_tick < tick
         is_unseen = is_due_to_edit and not hold.is_copy_current
         if is_open and (is_unseen or finding.verdict in _UNCLAIMED):
