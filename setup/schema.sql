@@ -5507,7 +5507,8 @@ END $$;
 DO $$ BEGIN PERFORM cicada_grant(); END $$;
 
 -- record_routines
--- Going back to an earlier text forgets the later ones, so that their programs ask for them again.
+-- Record which routines are installed. Going back to an earlier text forgets the later digests, so
+-- that the newer programs ask for `init_db` again.
 UPDATE cicada_schema SET
     version = 16,
     release = '0.2.0',

@@ -17,21 +17,25 @@ class OldTiming(NamedTuple):
 
 
 class Pause(NamedTuple):
+    """A period in which a schedule was paused."""
+
     since: datetime
-    # Not included.
+    # The first instant that is no longer paused.
     until: datetime
 
 
 class Cursor(NamedTuple):
+    """How far one slot of a schedule has come through its ticks, as `schedule_cursors` has it."""
+
     slot: int = 0
     revision: int = 0
     # When the present timing came into force. None while the schedule is disabled.
     ticks_from: datetime | None = None
-    # The minute in which it was created or enabled.
+    # The minute in which the schedule was created or enabled, whose tick it still gets.
     grace_minute: datetime | None = None
     last_tick: datetime | None = None
     superseded: tuple[OldTiming, ...] = ()
-    # Those that have ended, and that the cursor may not have passed yet.
+    # The pauses that have ended, and that the cursor may not have passed yet.
     pauses: tuple[Pause, ...] = ()
     # Set if a node keeps a copy of the schedule, to run it offline.
     seed: str | None = None
@@ -42,7 +46,10 @@ class Cursor(NamedTuple):
     inherited_tick: datetime | None = None
 
     def run_id_of(self, tick: datetime) -> str | None:
-        """The same online and offline, so that a tick that both have taken is still one run."""
+        """The id of this tick's run, if the schedule may run offline.
+
+        It is the same online and offline, so a tick that was taken both ways is still one run.
+        """
         if self.seed is None:
             return None
         from uuid import UUID, uuid5
@@ -51,12 +58,12 @@ class Cursor(NamedTuple):
 
 
 def is_derived(run_id: str) -> bool:
-    """Whether `run_id_of` made it. No other id is a UUID of version 5."""
+    """Whether `run_id_of` made this id. No other run id is a UUID of version 5."""
     return run_id[14:15] == "5"
 
 
 def load_cursor(row: Mapping[str, Any]) -> Cursor:
-    """From the database's JSON."""
+    """The cursor that the database's JSON describes."""
     return Cursor(
         row["slot"],
         row["revision"],

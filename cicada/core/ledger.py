@@ -9,16 +9,18 @@ from cicada.core.timing import BEGINNING, INSTANT, Stretch
 
 
 class Skip(NamedTuple):
+    """A range of consecutive ticks that did not run, all for one reason."""
+
     first: datetime
     last: datetime
     tick_count: int
     reason: str
-    # The tick just before, so that a row for the same reason can grow.
+    # The tick just before the range. If it was skipped for the same reason, its row is extended.
     previous: datetime | None
 
 
 class Ledger:
-    """Takes ticks in order, and never one that is already accounted for."""
+    """Collects one plan's skips. It takes ticks in order, and never one a second time."""
 
     def __init__(self, last_tick: datetime | None, ran_early: Sequence[datetime]) -> None:
         self.last_tick = last_tick
@@ -45,7 +47,7 @@ class Ledger:
         self.tick = self.last_tick = tick
 
     def _before(self, tick: datetime) -> datetime | None:
-        """A tick of an earlier timing is not a neighbour, nor is one beyond an early run."""
+        """The tick before this one, unless that is of an earlier timing or has run early."""
         last, early = self.last_tick, self._ran_early
         if last and last >= self._start and bisect(early, last) == bisect(early, tick):
             return last

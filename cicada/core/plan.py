@@ -21,11 +21,13 @@ from cicada.core.timing import (
 )
 
 LATEST_START = timedelta(minutes=5)
-# The cause may be on the node, such as a missing zone file, and be mended with no edit.
+# An invalid schedule is checked again this often. The cause may be on the node, such as a missing
+# zone file, and so be mended without any edit.
 RECHECK_INVALID_AFTER = timedelta(minutes=5)
 # Ticks that can't run are written down this often, however close together they are.
 ACCOUNT_EVERY = timedelta(seconds=30)
-# An agent that cron started stays for a tick this near. An interval's may fall between two passes.
+# An agent that cron started stays for a tick that is this many seconds away. An interval gets
+# longer, since its ticks may fall between two passes of cron.
 STAY_SECONDS = {"cron": 10, "reboot": 10, "interval": 75}
 
 
@@ -38,11 +40,16 @@ class PlanContext(NamedTuple):
     # The minute in which `exec_server_schedules` was invoked, if that is why we are looking.
     invoked_minute: datetime | None = None
     booted_at: datetime | None = None
-    # We are not in its pool, which has no live node. Ticks that could still run are left for one.
+    # The schedule's pool has no live node, and a node outside the pool is recording its skips.
+    # Ticks that could still run are left for a member that comes back.
     is_deserted: bool = False
 
 
 class Plan(NamedTuple):
+    """What to do about a schedule's due ticks: which runs, which are skipped, and when to look
+    again.
+    """
+
     skips: Sequence[Skip] = ()
     tick: datetime | None = None
     tick_before: datetime | None = None
@@ -51,7 +58,9 @@ class Plan(NamedTuple):
     last_tick: datetime | None = None
     next_tick: datetime | None = None
     due_at: datetime | None = None
+    # How long before `due_at` an agent that cron started should stay for it.
     stay_seconds: int = 0
+    # With catch_up=all, the next tick stays on the cursor while this one waits to start.
     holds_back: bool = False
     uses_grace: bool = False
     keeps_grace: bool = False
@@ -60,7 +69,7 @@ class Plan(NamedTuple):
 
 
 def plan_ticks(schedule: Schedule, cursor: Cursor, context: PlanContext) -> Plan:
-    """At most one tick runs. A backlog takes one plan for each."""
+    """Decides about the due ticks. At most one runs, so a backlog takes a plan for each tick."""
     try:
         return _Planner(schedule, cursor, context).plan()
     except Exception as error:
@@ -85,6 +94,8 @@ def backlog_of(schedule: Schedule, cursor: Cursor, context: PlanContext) -> int:
 
 
 class _Planner:
+    """Works out one plan, and holds what its steps share."""
+
     def __init__(self, schedule: Schedule, cursor: Cursor, context: PlanContext) -> None:
         self._schedule = schedule
         self._cursor = cursor
@@ -133,7 +144,8 @@ class _Planner:
             stay_seconds=0 if self._hindrance else STAY_SECONDS.get(self._kind, 0),
             holds_back=takes_each,
             uses_grace=uses_grace,
-            # Longer than the minute, since an invocation may take a while to reach the database.
+            # The grace lasts longer than its minute, since an invocation may take a while to reach
+            # the database.
             keeps_grace=grace is not None
             and not uses_grace
             and self._context.now < grace + timedelta(minutes=2),
@@ -169,7 +181,8 @@ class _Planner:
         """When the very first tick starts, if the schedule says so and it is yet to come."""
         start, since = self._schedule.first_run_at, self._cursor.ticks_from
         has_ticked = self._ledger.last_tick or self._cursor.ran_early
-        # One long past, as in an old definition, must not use up a tick that is yet to come.
+        # A first_run_at that is long past, as in an old definition, must not use up a tick that is
+        # yet to come.
         if not (start and since) or start < since - LATEST_START or has_ticked:
             return None
         return max(start, since)
@@ -220,7 +233,10 @@ class _Planner:
                 ledger.skip(due, late)
 
     def _due(self, timing: Timing) -> list[tuple[Stretch, bool]]:
-        """The ticks whose time has come, cut where pauses begin and end. True: within one."""
+        """The ticks whose time has come, cut where pauses begin and end.
+
+        Each stretch comes with whether it lies within a pause.
+        """
         stretches = []
         position, horizon = self._ledger.position, self._context.now - self._delay
         while (first := timing.first_from(position)) and first <= horizon:
@@ -249,7 +265,8 @@ class _Planner:
                 start = first_start
             if self._hindrance:
                 start = max(start, now + ACCOUNT_EVERY)
-        # A hindrance that an edit ends marks the cursor itself. These two end without one.
+        # An edit that ends a hindrance makes the cursor due by itself. These two hindrances can end
+        # without any edit, so the plan must say when to look again.
         recheck_at = now + RECHECK_INVALID_AFTER if self._problem else None
         resume_at = self._schedule.paused_until if self._hindrance == "paused" else None
         return min(filter(None, [start, recheck_at, resume_at]), default=None)

@@ -5,16 +5,18 @@ from typing import NamedTuple
 
 STATUSES = ("running", "succeeded", "failed", "aborted", "timed_out", "lost")
 
-# The first two are Wise's, and people's queries look for them.
+# The first two values are those of Wise's Cicada, and people's queries look for them.
 ABORTED_RETURNCODE = -15
 ABORTED_DETAIL = "Cicada abort_running"
 UNKNOWN_RETURNCODE = 999
 
 
 class Run(NamedTuple):
+    """One attempt at a schedule's command or task: a row of `schedule_log`."""
+
     schedule_log_id: str
     auto_update_time: datetime
-    # A task has a worker instead.
+    # None for a task, which has a worker instead.
     server_id: int | None
     schedule_id: str
     full_command: str
@@ -33,7 +35,7 @@ class Run(NamedTuple):
 
     @property
     def exit_status(self) -> int:
-        """As a shell would give it. It is 0 only on success."""
+        """The exit status as a shell would give it, which is 0 only on success."""
         code = self.returncode
         if self.status == "succeeded":
             return 0

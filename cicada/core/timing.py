@@ -24,6 +24,8 @@ class Stretch(NamedTuple):
 
 
 class Timing(NamedTuple):
+    """A mask's ticks, limited to the dates between which the schedule runs."""
+
     ticks: Ticks
     start: datetime = BEGINNING
     end: datetime = END_OF_TIME
@@ -56,7 +58,7 @@ class Timing(NamedTuple):
         return Stretch(first, last, 1 if last == first else self.ticks.count(first, last))
 
     def around(self, start: datetime, end: datetime, holes: Sequence[datetime]) -> list[Stretch]:
-        """The same, without those at the instants in `holes`, which are in order."""
+        """Like `between`, but without the ticks at the instants in `holes`, which are in order."""
         stretches = []
         for hole in holes[bisect_left(holes, start) : bisect_right(holes, end)]:
             stretches.append(self.between(start, hole - INSTANT))
@@ -82,7 +84,7 @@ def timing_from(
     last_run_date: datetime | None = None,
     since: datetime | None = None,
 ) -> Timing:
-    """`since` is when it came into force, which only a mask with `first at` depends on."""
+    """`since` is when the timing came into force. Only a mask with `first at` depends on it."""
     ticks = ticks_of(mask, zone_of(zone), first_run_date, since)
     return Timing(ticks, first_run_date or BEGINNING, last_run_date or END_OF_TIME)
 

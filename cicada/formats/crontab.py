@@ -21,13 +21,15 @@ _WHOLE_FILE = re.compile(r"#.*\b(?:(ansible) managed|managed by (ansible|puppet)
 
 
 class CrontabEntry(NamedTuple):
+    """A line of a crontab that runs a command, with what the lines above it set for it."""
+
     line_number: int
     mask: str
-    # Only a system file names one.
+    # Only a system crontab names the user.
     user: str | None
     command: str
     stdin: str | None
-    # Those set above it.
+    # The variables that are set above this line.
     variables: Mapping[str, str]
     # "Ansible" or "Puppet", and the name that it gave the line.
     manager: str | None
@@ -35,6 +37,8 @@ class CrontabEntry(NamedTuple):
 
 
 class Crontab(NamedTuple):
+    """A crontab's entries, and the lines that could not be read."""
+
     entries: list[CrontabEntry]
     # The cause, by line number.
     problems: dict[int, str]
@@ -54,7 +58,7 @@ def parse_crontab(text: str, *, is_system: bool) -> Crontab:
             elif not line.strip():
                 continue
             elif line.startswith("#"):
-                manager = label = None  # The name was that of a job that is commented out.
+                manager = label = None  # That label was for an entry that is commented out.
             elif found := _SETTING.fullmatch(line):
                 variables = _with_setting(variables, found[1], found[2])
             else:
@@ -83,7 +87,7 @@ def marks_in(text: str) -> dict[int, str]:
 
 
 def without_marks(text: str, live_ids: frozenset[str] = frozenset()) -> str:
-    """A job that was put back meanwhile, or was taken twice, ends up with one line."""
+    """Restores the marked lines. An entry that was put back, or taken twice, ends up with one."""
     marks = marks_in(text)
     last_lines = {schedule_id: number for number, schedule_id in marks.items()}
     kept = []
@@ -116,8 +120,8 @@ def _with_setting(variables: dict[str, str], name: str, value: str) -> dict[str,
 
 def _read_entry(line: str, is_system: bool) -> tuple[str, str | None, str, str | None]:
     if line[0] not in "0123456789*@":
-        # Not quoted, since it may be a mistyped secret.
-        raise BadInputError("it is no job, NAME=VALUE or comment. A job begins with its minute.")
+        # The line is not quoted in the message, since it may be a mistyped secret.
+        raise BadInputError("it is not a job, NAME=VALUE or comment. A job begins with its minute.")
     width = 1 if line[0] == "@" else 5
     *words, rest = re.split(r"[ \t]+", line, maxsplit=width + is_system)
     command, stdin = _split_at_percent(rest)
@@ -126,7 +130,7 @@ def _read_entry(line: str, is_system: bool) -> tuple[str, str | None, str, str |
         raise BadInputError(f"a job needs five time fields or an @name{user}, and a command.")
     mask = " ".join(words[:width]).lower()
     if mask != "@reboot":
-        parse_cron(mask)  # Alone, the next line would also take plain English.
+        parse_cron(mask)  # The check below would also accept plain English.
         ticks_of(mask, UTC)
     if is_system and not re.fullmatch(r"\w[\w.@-]*\$?", words[-1]):
         raise BadInputError("a user's name must follow the time. Is it a file for --system?")

@@ -1,4 +1,4 @@
-"""The schedules that behave as a crontab's jobs do, and the routes that stand in for its mail."""
+"""The schedules that behave as a crontab's entries do, and the routes that replace its mail."""
 
 import hashlib
 import os
@@ -13,11 +13,13 @@ from cicada.core.schedule.fields import read_field
 from cicada.formats.crontab import CrontabEntry
 
 _CRONS_VARIABLES = {"SHELL": "/bin/sh", "PATH": "/usr/bin:/bin"}
-# Words that tell nothing about a job, with the arguments that go with them.
+# Leading words that tell nothing about a command, with the arguments that go with them.
 _PREAMBLE = re.compile(r"(?:(?:cd|test|\[) [^&|;]*+(?:&&|\|\||;) *|\w+=\S* +)*+")
 
 
 class ImportedEntry(NamedTuple):
+    """A crontab's entry, with the id and the user of the schedule that replaces it."""
+
     schedule_id: str
     user: str
     line: CrontabEntry
@@ -26,7 +28,9 @@ class ImportedEntry(NamedTuple):
 def entries_of(
     lines: Iterable[CrontabEntry], node: str, owner: str, file_name: str
 ) -> list[ImportedEntry]:
-    """`file_name` is a system file's: two of them may hold the same line, or the same name."""
+    """Gives each entry its id. `file_name` is that of a system crontab, and goes into the ids,
+    since two such files may hold the same line or the same label.
+    """
     entries = []
     seen: Counter[str] = Counter()
     for line in lines:
@@ -77,7 +81,7 @@ def _id_of(line: CrontabEntry, node: str, user: str, file_name: str) -> str:
     label = _slug(line.label or "", 70)
     if label and not file_name and label == (line.label or "").lower().replace(" ", "-"):
         return prefix + label
-    # A line with a name keeps its id when it is edited.
+    # An entry with a label keeps its id when its line is edited.
     identity = [line.label] if label else [line.mask, line.command, line.stdin]
     digest = hashlib.sha256(ascii([node, user, file_name, *identity]).encode()).hexdigest()
     return f"{prefix}{label or _slug(_gist(line.command), 30) or 'job'}-{digest[:6]}"

@@ -20,6 +20,8 @@ _WORDS_FOR_A_NODE = ("server", "node", "host", "hostname")
 
 
 class Entry(NamedTuple):
+    """One schedule as a YAML file has it, with the lines that errors point to."""
+
     schedule_id: str
     fields: dict[str, object]
     path: str
@@ -27,7 +29,9 @@ class Entry(NamedTuple):
     lines: dict[str, int]
 
     def fault(self, problem: str) -> BadInputError:
-        """At the line of the field that the problem begins by naming, or else of the id."""
+        """An error at the line of the field that the problem names first, or else at that of the
+        id.
+        """
         line = self.lines.get(problem.partition(":")[0], self.line)
         return BadInputError(f"{self.path}, line {line}, in {self.schedule_id[:60]!r}: {problem}")
 
@@ -89,7 +93,7 @@ def _why_not_a_key(name: str, value: Value) -> str:
     if name == "schedule_id":
         return "the id is the key above its fields. Remove schedule_id"
     if name in FIELDS:
-        return f"{name} is a schedule's passing state, which no file sets. Remove it"
+        return f"{name} is a request about one run, which a file can't make. Remove it"
     if name in _WORDS_FOR_A_NODE:
         return f"unknown key {name}. Write server_id, which also takes a host name"
     (nearest,) = get_close_matches(name[:40], FILE_FIELDS, n=1, cutoff=0)

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from cicada.config.document import LineError, Value
 from cicada.core.schedule.fields import ONE_RUN_FIELDS, SETTABLE_FIELDS
-from cicada.core.schedule.kinds import NAMES, PATH, VARIABLES, Kind
+from cicada.core.schedule.kinds import DATA, NAMES, PATH, VARIABLES, Kind
 from cicada.core.schedule.traits import Field
 from cicada.core.time.durations import format_duration
 
@@ -19,7 +19,7 @@ _JSON_LITERAL = re.compile(r"true|false|null|-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([
 
 
 def is_json(kind: Kind) -> bool:
-    return kind.name == "JSON"
+    return kind is DATA
 
 
 def is_nothing(value: Value) -> bool:

@@ -1,1 +1,1 @@
-"""Forecasts of load, and plans that lower it. Pure: no clock and no I/O."""
+"""Forecasts of load, and the shifts and moves that lower it. Pure: no clock and no I/O."""

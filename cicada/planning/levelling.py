@@ -18,7 +18,7 @@ MOST_ROUNDS = 200
 ROUNDS_PER_PIECE = 12
 SWEEPS = 4
 MOST_TAKEN_OUT = 6
-# Further below the peak than this, loads are all alike to a float's sum.
+# A load that is further below the peak than this is too small to change a sum of floats.
 _DEPTH = 60
 _PRESSURES = [BASE**-below for below in range(_DEPTH + 1)]
 
@@ -75,13 +75,15 @@ def level(
 
 
 class _Search:
+    """The search for better shifts, with the shifts and the loads that it has reached."""
+
     def __init__(self, fixed: Sequence[int], pieces: Sequence[Piece], random: Random) -> None:
         self._pieces = pieces
         self._random = random
         self._floor = max(*fixed, ceil((sum(fixed) + sum(p.area for p in pieces)) / MINUTES))
         self.loads = list(fixed)
         self.shifts = [0] * len(pieces)
-        # Those with least room to move go first.
+        # The pieces with the least room to move are placed first.
         self._order = sorted(
             range(len(pieces)), key=lambda n: (len(pieces[n].shifts), -pieces[n].area)
         )
@@ -100,7 +102,7 @@ class _Search:
             if max(self.loads) <= self._floor:
                 break
             self._shake()
-            # An equal one is taken too, so that the search drifts across a plateau.
+            # An equally good state is taken too, so that the search can cross a plateau.
             if (state := self._state())[0] <= best[0]:
                 best = state
         _, self.loads, self.shifts = best

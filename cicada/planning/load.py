@@ -17,14 +17,14 @@ from cicada.store.queries.load import Measured
 from cicada.store.queries.servers import Server
 
 MINUTES = DAY // MINUTE
-# For a schedule that has no finished run.
+# How long a run is taken to last, for a schedule that has no finished run.
 ASSUMED_SECONDS = 300
 # How far back a run may have begun and still be counted.
 LONGEST_RUN = 7 * DAY
 
 
 class Workload(NamedTuple):
-    """A schedule's coming runs."""
+    """A schedule's coming runs, with the time and the memory that each is expected to take."""
 
     schedule: Schedule
     # When they come due, as Unix times. The first may be past, as its run may still be going.
@@ -35,7 +35,7 @@ class Workload(NamedTuple):
 
 
 class Curve(NamedTuple):
-    """A value for each minute. A pool's job counts on each of its nodes as a fraction."""
+    """A node's load in each minute. A pool's job counts on each of its nodes as a fraction."""
 
     jobs: list[float]
     memory_bytes: list[float]
@@ -50,7 +50,7 @@ class Curve(NamedTuple):
 
 
 class Outlook:
-    """The day that begins with the minute of `now`."""
+    """Forecasts the fleet's load for the 24 hours that begin with the minute of `now`."""
 
     def __init__(
         self, servers: Iterable[Server], measured: Mapping[str, Measured], now: datetime
@@ -75,7 +75,7 @@ class Outlook:
         return self._pools[tags]
 
     def workloads(self, schedules: Iterable[Schedule]) -> list[Workload]:
-        """Of the enabled ones. Upstreams that are not among them are taken never to run."""
+        """One for each enabled schedule. An upstream that is not given is taken never to run."""
         enabled = {each.schedule_id: each for each in schedules if each.is_enabled}
         workloads = {name: self._workload(each) for name, each in enabled.items()}
         upstreams = {name: each.run_after for name, each in enabled.items() if each.run_after}
@@ -151,7 +151,7 @@ def _later(starts: Sequence[int], seconds: int) -> Sequence[int]:
 
 
 def _curve(workloads: Iterable[Workload], start: int) -> Curve:
-    """Jobs that fill the same minutes are added at once, as a fleet has few patterns."""
+    """Workloads that fill the same minutes are added together, since a fleet has few patterns."""
     alike: dict[tuple[Sequence[int], int, int], list[int]] = defaultdict(list)
     chains = defaultdict(list)
     for workload in workloads:
@@ -189,7 +189,10 @@ def _pattern(
 def _changes(
     starts: Sequence[int], seconds: int, most_at_once: int, day_start: int
 ) -> list[tuple[int, int]]:
-    """The minutes at which the number of runs changes, and by how much. 0 means no limit."""
+    """The minutes at which the number of runs changes, and by how much.
+
+    A `most_at_once` of 0 means no limit.
+    """
     changes: dict[int, int] = defaultdict(int)
     for first, end, count in _spans(starts, seconds, most_at_once):
         changes[min(max((first - day_start) // MINUTE, 0), MINUTES)] += count

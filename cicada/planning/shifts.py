@@ -38,7 +38,9 @@ class Shiftable(NamedTuple):
 
     @property
     def shifts(self) -> range:
-        """In minutes. A tick keeps its part of the hour. A day's only tick keeps its day."""
+        """The possible shifts in minutes. A tick stays in its part of the hour, and a day's only
+        tick stays in its day.
+        """
         minute, hours = min(self.fields.minutes), self.fields.hours
         if self.step < 60 or len(hours) == 24 or set(hours) == {23}:
             return range(-minute, self.step - minute)
@@ -46,7 +48,7 @@ class Shiftable(NamedTuple):
         return range(60 if may_change_hour else 60 - minute)
 
     def shifted(self, minutes: int) -> str | None:
-        """In the plain syntax that croniter reads alike. None for no shift."""
+        """The shifted mask, in a syntax that croniter reads as we do. None for no shift."""
         if minutes == 0:
             return None
         carry, first = divmod(min(self.fields.minutes) + minutes, 60)

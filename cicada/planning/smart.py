@@ -22,6 +22,8 @@ _UNMOVED = range(1)
 
 
 class NodeShifts(NamedTuple):
+    """The shifts chosen for one node, and the peak load before and after them."""
+
     server_id: int
     load_before: int
     load_after: int
@@ -38,7 +40,7 @@ def choose_shifts(
     blocklist: Container[str],
     seed: int,
 ) -> NodeShifts:
-    """A shift lasts, so a cron mask counts as if it were due every day."""
+    """Chooses a node's shifts. A shift lasts, so a cron mask counts as if it were due every day."""
     now = outlook.now
     background = [0.0] * MINUTES
     forms, pieces, present = {}, [], []
@@ -58,7 +60,7 @@ def choose_shifts(
         form, shift = shiftable(base, zone, now.year), minutes_between(base, schedule.mask)
         reason = _why_fixed(schedule, blocklist, now)
         if outlook.servers[server_id].is_wise:
-            # It reads only the mask, so nothing could keep a period to one run.
+            # Wise's agent reads only the mask, so a shift could give a period two runs.
             reason = "Wise's agent"
         if form and shift is not None and not reason:
             forms[schedule.schedule_id] = form
@@ -112,5 +114,5 @@ def _fixed_piece(workload: Workload, to_utc: int, day_start: int) -> Piece:
         if isinstance(ticks, range):
             ticks = ticks[:: max(MINUTE // ticks.step, 1)]
         starts = {tick // MINUTE for tick in ticks if tick >= day_start}
-    # One that is due every minute has no runs side by side, and no peak.
+    # A schedule that is due every minute never has runs side by side, so it makes no peak.
     return piece_of(starts, 1 if len(starts) >= MINUTES else _minutes(workload), MINUTES, _UNMOVED)

@@ -4,7 +4,8 @@ from bisect import bisect_left, insort
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-# A move must close a gap by this part of the mean load, or of the mean group if that is less.
+# A move must narrow the gap between two nodes by this fraction of the mean load, or of the mean
+# group's load if that is less.
 LEAST_GAIN = 0.02
 
 
@@ -17,7 +18,7 @@ class MoveGroup(NamedTuple):
 
 
 def spread(groups: Sequence[MoveGroup], staying: Mapping[int, float]) -> dict[int, list[MoveGroup]]:
-    """`staying` has each target node, with the load there that is not to move."""
+    """The groups that each node ends up with. `staying` has each node's load that may not move."""
     by_node: dict[int, list[MoveGroup]] = {server_id: [] for server_id in sorted(staying)}
     loads = {server_id: staying[server_id] for server_id in by_node}
 
@@ -52,7 +53,7 @@ def spread(groups: Sequence[MoveGroup], staying: Mapping[int, float]) -> dict[in
 def _best_trade(
     heavy: list[MoveGroup], light: list[MoveGroup], gap: float, least_gain: float
 ) -> tuple[MoveGroup, MoveGroup | None] | None:
-    """The move that leaves the two most even, or if no move helps, the swap."""
+    """The move that leaves two nodes most even, or the best swap if no move helps."""
     if gap <= 2 * least_gain:
         return None
     best, best_gain = None, least_gain

@@ -65,7 +65,7 @@ def _cron_ticks(mask: str, zone: tzinfo, start: int, end: int) -> tuple[int, ...
 
 @lru_cache(maxsize=1024)
 def _steady_offset(zone: tzinfo, start: int, end: int) -> int | None:
-    """None if the clocks change in the window, or so shortly before that time is repeating."""
+    """The zone's offset, or None if the clocks change in the window or just before it."""
     seconds = [*range(start - 3 * HOUR, end, DAY), end]
     offset, *others = {datetime.fromtimestamp(second, zone).utcoffset() for second in seconds}
     return None if others or offset is None else int(offset.total_seconds())

@@ -1,4 +1,4 @@
-"""For English that is no mask: why not, and the nearest forms that are."""
+"""Advice on English that can't be read as a mask: why not, and the nearest forms that can."""
 
 import re
 from collections.abc import Iterator
@@ -44,7 +44,7 @@ _SYNONYMS = {
 
 
 def advice_for(text: str) -> str:
-    """The text is in lower case, with single spaces. The caller introduces the result."""
+    """The text is in lower case, with single spaces. The caller names the mask in its message."""
     cause, forms = _diagnosis(text)
     return f"{cause}. Write {listed(map(repr, forms or _EXAMPLES), 'or')}."
 

@@ -13,6 +13,8 @@ from cicada.core.time.timeline import DAY, HOUR, LAST_SECOND, date_at, midnight_
 
 
 class CronCalendar:
+    """Finds and counts the wall times that match a cron mask's fields."""
+
     def __init__(self, fields: CronFields) -> None:
         self._fields = fields
         self._times_of_day = sorted(

@@ -24,6 +24,8 @@ _FIVE_FIELDS = "five fields (minute, hour, day, month, weekday)"
 
 
 class CronFields(NamedTuple):
+    """A cron mask, read into the values that each of its fields allows."""
+
     minutes: frozenset[int]
     hours: frozenset[int]
     days: frozenset[int]
@@ -35,6 +37,8 @@ class CronFields(NamedTuple):
 
 
 class _Field(NamedTuple):
+    """The name and the range of one of cron's five fields."""
+
     label: str
     lowest: int
     highest: int
@@ -61,7 +65,7 @@ _WEEKDAY = _Field("weekday", lowest=0, highest=7, cycle=7, names=_WEEKDAY_NAMES)
 
 
 def parse_cron(mask: str) -> CronFields:
-    """Raises InvalidScheduleError with the cause and the remedy, for the caller to introduce."""
+    """Raises InvalidScheduleError with the cause and the remedy. The caller names the mask."""
     minute, hour, day, month, weekday = _five_fields(mask)
     weekday_terms = weekday.split(",")
     # Debian's cron looks only at a field's first character: `*/2` is a star, and `1-31` is not.

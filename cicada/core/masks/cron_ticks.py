@@ -26,7 +26,8 @@ from cicada.core.time.timeline import (
     second_until,
 )
 
-# Cron takes a change this large for a correction of the clock, which fixed times follow too.
+# Cron takes a change this large for a correction of the clock, and then even masks with fixed times
+# follow the clock.
 _CORRECTION = 3 * HOUR
 
 # These years have every layout of the calendar, and come after every zone's one-off changes.
@@ -39,7 +40,8 @@ class _Stretch(NamedTuple):
     start: int
     end: int
     offset: int
-    # Only the one second that ends a gap has this: the wall time that it makes up for.
+    # How many seconds of wall time a clock change skipped. Only the one second that ends such a gap
+    # has any.
     skipped: int = 0
 
     @property
@@ -51,6 +53,8 @@ class _Stretch(NamedTuple):
 
 
 class CronTicks:
+    """The ticks of one cron mask in one zone."""
+
     def __init__(self, fields: CronFields, zone: tzinfo) -> None:
         """Raises InvalidScheduleError for a mask that is never due."""
         self._calendar = CronCalendar(fields)

@@ -18,6 +18,8 @@ _SECOND = timedelta(seconds=1)
 
 
 class Interval(NamedTuple):
+    """A mask that is due every so many seconds, perhaps from a time of day."""
+
     seconds: int
     first_at: time | None = None
 
@@ -55,7 +57,7 @@ def _cron_mask(days_text: str, times_text: str) -> str | None:
     times = {moment for moment in readings if moment}
     minutes, hours = {moment.minute for moment in times}, {moment.hour for moment in times}
     if len(minutes) * len(hours) != len(times):
-        return None  # Cron pairs each of its minutes with each of its hours.
+        return None  # One cron mask can't say this, as it pairs each minute with each hour.
     weekdays = set().union(*groups)
     weekday_field = "*" if len(weekdays) == len(WEEKDAYS) else _field(weekdays)
     return f"{_field(minutes)} {_field(hours)} * * {weekday_field}"

@@ -8,6 +8,8 @@ UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class IntervalTicks:
+    """The ticks of an interval, which form an even grid in time."""
+
     def __init__(self, seconds: int, anchor: datetime, *, starts_at_anchor: bool = False) -> None:
         """The grid through the anchor, which is rounded up to a whole second."""
         second = second_from(anchor)

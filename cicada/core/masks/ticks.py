@@ -31,6 +31,8 @@ class Ticks(Hashable, Protocol):
 
 
 class _NoTicks:
+    """The ticks of `@manual` and `@reboot`, which no calendar gives any."""
+
     def first_from(self, instant: datetime) -> None:
         return None
 
@@ -58,7 +60,8 @@ def ticks_of(
         return _NO_TICKS if meaning in _KINDS_WITHOUT_TICKS else _cron_ticks(mask, meaning, zone)
     if meaning.first_at is None:
         return IntervalTicks(meaning.seconds, origin or UNIX_EPOCH)
-    # In UTC, as the two passes of a repeated hour would be one key to the cache.
+    # The instant is passed in UTC. In local time, both occurrences of a repeated hour would be the
+    # same key to the cache.
     return _ticks_from_time_of_day(meaning, zone, (origin or since or UNIX_EPOCH).astimezone(UTC))
 
 

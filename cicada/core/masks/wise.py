@@ -22,9 +22,9 @@ _NTH_WEEKDAY = re.compile(r"\w+#[1-5]|l[0-7]")
 
 
 def shared_mask(mask: str) -> str:
-    """One that fires for both agents when `mask` does for Wise's: itself, if it can be.
+    """A mask that both agents fire just when Wise's agent fires this one: itself, if possible.
 
-    Raises InvalidScheduleError with the reason why there is none.
+    Raises InvalidScheduleError with the reason if there is none.
     """
     if re.fullmatch(r"@\w+", mask):
         parse_cron(mask)
@@ -93,7 +93,7 @@ def _weekday_numbers(field: str) -> set[int]:
 
 
 def _check_day_comes(day: str, month: str) -> None:
-    """Its agent fails on one that never does, even with `L` or a weekday as the alternative."""
+    """Wise's agent fails on a day that never comes, even with `L` or a weekday beside it."""
     numbered = "1" if day in ("l", "?") else day.replace("l", "31")
     try:
         ticks_of(f"0 0 {numbered} {month} *", UTC)
@@ -102,7 +102,7 @@ def _check_day_comes(day: str, month: str) -> None:
 
 
 def _check_seconds_and_years(fields: list[str], minutes: frozenset[int]) -> None:
-    """Its agent fires if the first match after the last minute's start is this minute's start."""
+    """Wise's agent fires if the first match after the last minute's start is this minute's."""
     if fields[1:] not in ([], ["*"]):
         raise InvalidScheduleError("it names years. Use first_run_date and last_run_date for that.")
     seconds = parse_cron(f"{fields[0]} * * * *").minutes if fields else {0}

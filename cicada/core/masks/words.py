@@ -62,7 +62,9 @@ def _described(minute_field: str, hour_field: str) -> str:
 
 
 def _plain_field(values: list[int], cycle: int, *, may_step: bool = True) -> str:
-    """The library takes a step at its word, so it gets only those that divide their cycle."""
+    """A field for cron_descriptor, which describes any step as even. So it is given a step only if
+    that divides the field's cycle.
+    """
     if len(values) == cycle:
         return "*"
     step = cycle // len(values)
@@ -72,7 +74,7 @@ def _plain_field(values: list[int], cycle: int, *, may_step: bool = True) -> str
 
 
 def _days(fields: CronFields) -> str:
-    """Not left to the library, which does not tell "day or weekday" from "day and weekday"."""
+    """The days in words. cron_descriptor does not tell "day or weekday" from "day and weekday"."""
     any_day, any_weekday = len(fields.days - {LAST}) == 31, len(fields.weekdays) == 7
     if (any_day and any_weekday) or (fields.day_or_weekday and (any_day or any_weekday)):
         return "every day" if len(fields.minutes) * len(fields.hours) <= _MOST_TIMES_LISTED else ""

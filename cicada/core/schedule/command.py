@@ -13,7 +13,7 @@ _BALANCED = re.compile(rf"(?:{_WORD}|[ \t\r\n]++)*+")
 
 
 def split_words(text: str | None) -> list[str]:
-    """As `shlex` splits."""
+    """The words of a command line, as `shlex` would split it."""
     if not text:
         return []
     if len(text) > LONGEST_COMMAND:
@@ -21,7 +21,8 @@ def split_words(text: str | None) -> list[str]:
             f"it has {len(text)} characters. The limit is {LONGEST_COMMAND}."
         )
     if "\\" not in text and _BALANCED.fullmatch(text):
-        # The same words as below. With a thousand jobs due, shlex would delay the last by 50 ms.
+        # This shortcut gives the same words as shlex does below. With a thousand jobs due, shlex
+        # would delay the last by 50 ms.
         return ["".join(filter(None, _QUOTED.split(word))) for word in _WORDS.findall(text)]
     try:
         return shlex.split(text)

@@ -304,7 +304,7 @@ class Schedule(NamedTuple):
         return self.smart_interval_mask or self.interval_mask or "@manual"
 
     def zone_name(self, server_zone: str | None) -> str | None:
-        """A pool has no one zone of its own, so there the default is UTC."""
+        """The zone of its mask. A pool's nodes may differ, so for a pool it is UTC by default."""
         return self.timezone or (None if self.server_tags else server_zone)
 
     def is_paused(self, now: datetime) -> bool:
@@ -329,7 +329,7 @@ class Schedule(NamedTuple):
 FIELDS: dict[str, Field] = {
     name: annotation.__metadata__[0] for name, annotation in Schedule.__annotations__.items()
 }
-# All that a person may give besides the id.
+# The fields that a person may set, besides the id.
 SETTABLE_FIELDS = {
     name: field for name, field in FIELDS.items() if field.is_settable and name != "schedule_id"
 }
@@ -350,7 +350,7 @@ def default_of(name: str, is_task: bool) -> Any:
 
 
 def load_schedule(row: Mapping[str, Any]) -> Schedule:
-    """From the database's JSON. Columns that a later release has added are passed over."""
+    """A schedule from the database's JSON. Columns that a later release added are passed over."""
     values = {name: value for name, value in row.items() if value is not None and name in FIELDS}
     for name in _LOADERS.keys() & values.keys():
         values[name] = _LOADERS[name](values[name])

@@ -54,7 +54,7 @@ def shell_need_in_words(schedule: Schedule) -> str | None:
 
 
 def new_shell_needs(before: Schedule, after: Schedule) -> dict[str, str]:
-    """Those that an edit brings about. Setting what is stored already brings none."""
+    """The `shell_needs` that an edit brings about. Setting a stored value again brings none."""
     needs = shell_needs(after)
     for name in shell_needs(before) if needs else ():
         if getattr(after, name) == getattr(before, name):
@@ -82,7 +82,7 @@ def _syntax_of_each(words: list[str]) -> Iterator[str | None]:
 
 
 def _operator_in(word: str, following: str) -> str | None:
-    """One in the middle of a word is left alone, since URLs and patterns have them there."""
+    """The shell operator in a word. One in the middle is ignored, since URLs have those."""
     may_be_program = following[:1] not in ("", "-")
     found = _OPERATOR_AT_START.match(word) or (may_be_program and _OPERATOR_AT_END.search(word))
     return found[0] if found else None

@@ -14,7 +14,7 @@ BEYOND_LIMITS = f"it is nested over {DEEPEST_DATA} deep, or has a number over 1e
 
 
 def read_data(value: object) -> Any:
-    """JSON text, or the value itself."""
+    """Reads a task's data, given as JSON text or as the value itself."""
     try:
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         if len(text) > LONGEST_DATA:

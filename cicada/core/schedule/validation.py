@@ -43,7 +43,9 @@ def _check_mask(schedule: Schedule, zone: str | None) -> None:
     if schedule.interval_mask:
         ticks_of(schedule.interval_mask, zone_of(zone))
     elif not schedule.run_after:
-        raise BadInputError("it needs one, or run_after. To run only on request, write @manual.")
+        raise BadInputError(
+            "a schedule needs a mask, or run_after. To run only on request, write @manual."
+        )
 
 
 def _check_shifted_mask(schedule: Schedule, zone: str | None) -> None:
@@ -66,13 +68,13 @@ def _check_following(schedule: Schedule) -> None:
         raise BadInputError("it can't go with first_run_at or overlap=replace, which need a mask.")
     if schedule.catch_up == "all" and len(schedule.run_after) > 1:
         raise BadInputError(
-            "with catch_up=all it takes one schedule, whose every tick is followed."
+            "with catch_up=all it may name only one schedule, since every tick of it is followed."
         )
 
 
 def _check_target(schedule: Schedule, _zone: str | None) -> None:
     if (schedule.server_id is None) == (schedule.server_tags is None):
-        raise BadInputError("it needs either these or a server_id.")
+        raise BadInputError("a schedule needs either server_tags or a server_id, and not both.")
     is_for_reboot = (schedule.interval_mask or "").strip().lower() == "@reboot"
     if schedule.server_tags and is_for_reboot and schedule.run_on != "all":
         raise BadInputError("a pool does not reboot. With @reboot, use run_on=all or a server_id.")
@@ -82,7 +84,7 @@ def _check_offline(schedule: Schedule, _zone: str | None) -> None:
     if schedule.run_offline != 1:
         return
     if schedule.server_tags:
-        raise BadInputError("it needs a server_id, since a pool shares its ticks out online.")
+        raise BadInputError("it needs a server_id, since a pool needs the database to share ticks.")
     if schedule.run_after:
         raise BadInputError("it can't go with run_after, which needs the database.")
     if schedule.on_lost == "rerun":

@@ -92,7 +92,7 @@ def read_positive_duration(value: object) -> timedelta:
 
 
 def read_names(value: object) -> tuple[str, ...] | None:
-    """`a,b`, or a list."""
+    """Reads names given as `a,b`, or as a list."""
     items = value if isinstance(value, list | tuple | set | frozenset) else str(value).split(",")
     names = [text_of_at_most(255)(item).strip() for item in items]
     if any("," in name for name in names):
@@ -137,7 +137,7 @@ def read_variables(value: object) -> dict[str, str] | None:
 def read_instant(
     value: object, zone: tzinfo, now: datetime | None = None, *, end_of_day: bool = False
 ) -> datetime:
-    """With `now`, also words such as `tomorrow 6:00`."""
+    """Reads a date or a time. Given `now`, it also reads words such as `tomorrow 6:00`."""
     if is_unset_date(str(value)):
         raise BadInputError(f"{quoted(value)} is not in the years 1001 to 9998.")
     if now is None or is_written_in_digits(str(value)):
@@ -151,7 +151,7 @@ def read_date(
     value: object, zone: tzinfo, now: datetime | None = None, *, end_of_day: bool = False
 ) -> datetime | None:
     """One end of a window. None for the column's default, which leaves that end open."""
-    # The other end's default would mean "never", so it must not clear the field.
+    # The default of the other end would mean "never" at this end, so it must not clear the field.
     if is_unset_date(str(value)) and (parse_instant(str(value), UTC).year > 5000) == end_of_day:
         return None
     return read_instant(value, zone, now, end_of_day=end_of_day)

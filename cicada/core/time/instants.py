@@ -13,7 +13,8 @@ from cicada.core.time.timeline import (
     offset_at,
 )
 
-# Left for `re` to compile on first use, as most of the processes that import this parse nothing.
+# This is left for `re` to compile on first use, since most processes that import this module parse
+# nothing.
 _INSTANT = r"""(?aix)
     (?P<year>\d{4})
     (?: (?P<mark>[-/.]) | (?=\d{4}) )  # without marks, the month and the day need two digits each

@@ -46,7 +46,7 @@ def parse_relative(text: str, zone: tzinfo, now: datetime, *, end_of_day: bool =
         try:
             instant = _instant(phrase, zone, now.astimezone(UTC), end_of_day)
         except OverflowError:
-            raise BadInputError(f"{text!r} is off the calendar. Write a nearer date.") from None
+            raise BadInputError(f"{text!r} is too far away. Write a nearer date.") from None
     if instant is None:
         raise BadInputError(f"{why_unreadable(text.strip())} Or in words: {_EXAMPLES}.")
     return instant
@@ -91,7 +91,8 @@ def _on_day(
     if day is None:
         return None
     if moment is None and re.search(_DAYS_AWAY, day_text):
-        # Nobody typed this time of day, so a clock change is no reason to refuse it.
+        # The time of day is the present one and was not typed, so a clock change is no reason to
+        # refuse it.
         return datetime.combine(day, local_now.timetz()).astimezone(UTC)
     return parse_instant(f"{day} {moment or ''}", zone, end_of_day=end_of_day)
 

@@ -19,7 +19,7 @@ _LONGEST_QUOTED = 60
 
 @cache
 def zone_of(name: str | None) -> tzinfo:
-    """UTC needs no zone files, so most passes never import `zoneinfo`."""
+    """The named zone, or UTC. UTC needs no zone files, so most passes never import `zoneinfo`."""
     return UTC if name is None or name in ("UTC", "Etc/UTC") else zone_named(name)
 
 

@@ -10,6 +10,8 @@ from cicada.store.connection.statements import read_sql
 
 
 class Survey(NamedTuple):
+    """Which version of Wise's Cicada made a database, and how that database is set up."""
+
     zone: str
     postgres_version: int
     encoding: str
@@ -21,6 +23,8 @@ class Survey(NamedTuple):
 
 
 class Retyping(NamedTuple):
+    """The statement that gives one table's columns the types that we need."""
+
     table_name: str
     columns: list[str]
     statement: str
@@ -29,6 +33,8 @@ class Retyping(NamedTuple):
 
 
 class WiseSchedule(NamedTuple):
+    """The fields of a schedule that adoption checks."""
+
     schedule_id: str
     server_id: int
     interval_mask: str
@@ -38,6 +44,8 @@ class WiseSchedule(NamedTuple):
 
 
 class StuckFlag(NamedTuple):
+    """A schedule whose is_running is up, though its job has probably ended."""
+
     schedule_id: str
     # None if no run of it is open.
     running_since: datetime | None
@@ -76,7 +84,7 @@ def stuck_flags(database: Database) -> list[StuckFlag]:
 
 
 def convert(database: Database, new_masks: Mapping[str, str]) -> None:
-    """In the caller's transaction. The routines come last, so that no trigger sees any of it."""
+    """Converts the tables in the caller's transaction. Routines come last, so no trigger fires."""
     for retyping in retypings(database):
         database.execute(retyping.statement)
     database.execute(read_sql("adoption/reshape.sql"))

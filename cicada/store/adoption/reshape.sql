@@ -7,7 +7,8 @@ DO $$
 DECLARE
     step text;
 BEGIN
-    -- One version had another table of this name. Its indexes make way too.
+    -- One version of Wise's Cicada had a different table of this name. That table and its indexes
+    -- make way for ours.
     IF to_regclass('schedule_backups') IS NOT NULL AND NOT EXISTS (
         SELECT FROM pg_attribute
         WHERE attrelid = to_regclass('schedule_backups') AND attname = 'snapshot_id'
@@ -54,7 +55,7 @@ ALTER TABLE schedules
     ALTER interval_mask DROP NOT NULL,
     ALTER first_run_date SET DEFAULT '1000-01-01 00:00:00+00',
     ALTER last_run_date SET DEFAULT '9999-12-31 00:00:00+00';
--- In a zone further east, its "never" would be in the year 10000.
+-- In a zone further east, the date that Wise's Cicada uses for "never" would be in the year 10000.
 UPDATE schedules SET last_run_date = DEFAULT WHERE last_run_date > '9999-12-31 00:00:00+00';
 
 ALTER TABLE schedule_log

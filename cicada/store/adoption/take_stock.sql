@@ -5,7 +5,7 @@ UPDATE servers SET is_wise = true;
 INSERT INTO schedule_cursors (schedule_id, server_id, ticks_from)
 SELECT schedule_id, server_id, CASE WHEN is_enabled <> 0 THEN now() END FROM schedules;
 
--- Its agent raises is_running a moment after it logs the start.
+-- Wise's agent raises is_running a moment after it logs the start.
 INSERT INTO active_runs (run_id, schedule_id, origin, started_at, is_launched)
 SELECT schedule_log_id, schedule_id, 'exec', start_time, true FROM schedules s
 CROSS JOIN LATERAL (

@@ -12,7 +12,10 @@ from cicada.store.connection.statements import statement
 
 
 class CallerTransaction(Database):
-    """It never commits or closes. If one of our calls fails, the transaction can go on."""
+    """A database that works inside the application's transaction, and never commits or closes it.
+
+    If one of our calls fails, the application's transaction can go on.
+    """
 
     def __init__(self, connection: extensions.connection, actor: str) -> None:
         super().__init__({})
@@ -33,7 +36,7 @@ class CallerTransaction(Database):
         (settings,) = self._send(statement("caller_transaction.enter"))
         self._in_transaction = True
         try:
-            if not settings["actor"]:  # A name that the application has set stands.
+            if not settings["actor"]:  # If the application has named the actor, that name stays.
                 self.rows("changes.name_actor", actor=self._actor)
             yield
             self._send(statement("caller_transaction.leave"), settings)

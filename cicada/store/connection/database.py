@@ -31,7 +31,8 @@ CONNECT_SECONDS = 5.0
 CLIENT_MARGIN_SECONDS = 2.0
 
 _READ_ONLY = "25006"
-# Connection, rollback, resources, lock not available, intervention, system, read-only standby.
+# The SQLSTATEs of errors that may pass by themselves: connection, rollback, resources, lock not
+# available, operator intervention, system error, and a read-only standby.
 _PASSING_STATES = ("08", "40", "53", "55P03", "57", "58", _READ_ONLY)
 _MISSING_STATES = ("42P01", "42883")
 _CHECK_VIOLATION = "23514"
@@ -45,7 +46,10 @@ def wait_for_descriptor(descriptor: int, for_writing: bool, seconds: float) -> b
 
 
 class Database:
-    """Connects on first use, and again after a failure. Each statement commits itself."""
+    """A connection that opens on first use, and again after a failure.
+
+    Each statement commits itself.
+    """
 
     def __init__(
         self,
@@ -68,7 +72,8 @@ class Database:
         self.connection_count = 0
         # If set, an answer is given up on after this many seconds at the latest.
         self.patience: float | None = None
-        # Local to each statement's transaction: a pooler would hand session settings to others.
+        # These settings are local to each statement's transaction, since a pooler would pass a
+        # session's settings on to other clients.
         values = {
             "statement_timeout": str(int(statement_seconds * 1000)),
             "lock_timeout": str(int(lock_seconds * 1000)),
@@ -77,7 +82,8 @@ class Database:
             **(local_settings or {}),
         }
         if actor:
-            # For the history of changes. Every byte is escaped, so any name is only text.
+            # The actor is named for the history of changes. Every byte is escaped, so no name can
+            # be taken for SQL.
             escaped = "".join(f"\\x{byte:02x}" for byte in actor.encode(errors="replace"))
             values["cicada.actor"] = f"E'{escaped}'"
         self._preamble = _set_locally(values)
@@ -90,7 +96,7 @@ class Database:
 
     @property
     def descriptor(self) -> int | None:
-        """Readable when a notification has come."""
+        """The connection's socket, which becomes readable when a notification has come."""
         return self._connection.fileno() if self._connection else None
 
     @property
@@ -118,7 +124,7 @@ class Database:
 
     @contextmanager
     def local_settings(self, values: Mapping[str, str]) -> Iterator[None]:
-        """More of them, for the statements sent meanwhile."""
+        """Adds PostgreSQL settings to every statement that is sent within the block."""
         usual = self._preamble
         self._preamble += _set_locally(values)
         try:
@@ -128,7 +134,7 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """For people's commands. An agent never holds a transaction open."""
+        """One transaction for the block. It is for people's commands: an agent holds none open."""
         if self._in_transaction:
             yield
             return
@@ -148,7 +154,7 @@ class Database:
         if self._connection is None:
             return False
         try:
-            # A server's last words and the end of its connection take a read each.
+            # A server's last message and the closing of its connection take one read each.
             while wait_for_descriptor(self._connection.fileno(), False, 0):
                 self._connection.poll()
         except psycopg2.Error:
@@ -218,14 +224,14 @@ class Database:
         return connection
 
     def _put_host_last(self) -> None:
-        """The first is the one in use, or being tried."""
+        """Moves the first host, which is the one in use or being tried, to the end of the list."""
         self._hosts.append(self._hosts.pop(0))
 
     def _complete(self, connection: extensions.connection, seconds: float) -> None:
         deadline = monotonic() + seconds
         while (state := connection.poll()) != extensions.POLL_OK:
             for_writing = state == extensions.POLL_WRITE
-            # libpq takes a poll as word that the socket is ready, so ask it only when it is.
+            # libpq assumes that the socket is ready whenever it is polled, so wait until it is.
             while not self._wait(connection.fileno(), for_writing, max(0, deadline - monotonic())):
                 if monotonic() >= deadline:
                     raise TimeoutError(f"no answer in {seconds:g} s")

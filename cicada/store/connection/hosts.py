@@ -44,12 +44,13 @@ def addresses_of(host: Mapping[str, str]) -> list[str]:
     name = host.get("host", "")
     if host.get("hostaddr") or not name or name[0] in "/@":
         return [host.get("hostaddr", "")]
-    # As bytes, which spares a pass the import of the IDNA codec.
+    # The name is passed as bytes, which spares a pass the import of the IDNA codec.
     found = socket.getaddrinfo(name.encode(errors="replace"), None, type=socket.SOCK_STREAM)
     numeric = socket.NI_NUMERICHOST | socket.NI_NUMERICSERV  # This keeps an IPv6 address's scope.
     addresses = list(dict.fromkeys(socket.getnameinfo(each[4], numeric)[0] for each in found))
     if is_loopback(name):
-        # No proof is asked of `localhost`, so it must not lead anywhere else.
+        # A server at `localhost` need not prove who it is, so that name must not lead to another
+        # machine.
         addresses = list(filter(is_loopback, addresses))
         if not addresses:
             raise socket.gaierror("it does not resolve to a loopback address")

@@ -11,7 +11,7 @@ MOST_IDLE = 4
 
 
 class ConnectionPool:
-    """It takes no lock, since a fork would copy one that another thread holds."""
+    """Lends out connections. It takes no lock, as a fork would copy one that a thread holds."""
 
     def __init__(self, settings: dict[str, str], actor: str | None = None) -> None:
         self._actor = actor
@@ -38,7 +38,8 @@ class ConnectionPool:
         with suppress(IndexError):
             while True:
                 pid, database = self._idle.pop()
-                # A parent's is only dropped. psycopg2 then leaves its socket alone.
+                # A connection from the parent process is dropped but not closed, so that psycopg2
+                # leaves the parent's socket alone.
                 if pid == os.getpid():
                     return database
         return None

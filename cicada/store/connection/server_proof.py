@@ -1,10 +1,10 @@
-"""How a server must prove who it is. Whoever passes for the database gives orders to every node."""
+"""How a server must prove who it is, since a false database could run commands on every node."""
 
 import os
 import re
 from collections.abc import Mapping
 
-# Debian's and Alpine's, Red Hat's, SUSE's, and OpenSSL's usual one.
+# The system's root certificates on Debian and Alpine, Red Hat and SUSE, and OpenSSL's default.
 SYSTEM_BUNDLES = (
     "/etc/ssl/certs/ca-certificates.crt",
     "/etc/pki/tls/certs/ca-bundle.crt",
@@ -17,7 +17,8 @@ def with_proof(host: Mapping[str, str]) -> dict[str, str]:
     """One host's settings, with the proof that is demanded where the user gave no `sslmode`."""
     settings = dict(host)
     if settings.get("sslrootcert") == "system":
-        # As in libpq, which also refuses a weaker mode: anybody can get a public certificate.
+        # The system's roots call for verify-full, since anybody can get a public certificate for a
+        # name of their own. libpq refuses a weaker mode too.
         if settings.setdefault("sslmode", "verify-full") == "verify-full":
             settings["sslrootcert"] = _system_roots()
     elif _needs_proof(host):
@@ -60,7 +61,7 @@ def _is_local(host: Mapping[str, str]) -> bool:
 
 
 def is_loopback(address: str) -> bool:
-    """By its spelling alone, so that no answer from DNS can waive the proof."""
+    """Judges by the spelling alone, so that no answer from DNS can excuse a server from proof."""
     pattern = r"localhost|::1|(::ffff:)?127(\.[0-9]{1,3}){1,3}"
     return bool(re.fullmatch(pattern, address, re.IGNORECASE))
 
@@ -71,7 +72,7 @@ def _default_root() -> str | None:
 
 
 def _system_roots() -> str:
-    """psycopg2-binary's own OpenSSL looks in the folder where it was built, unless it is told."""
+    """The system's root certificates, which psycopg2-binary's own OpenSSL would not find."""
     if os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR"):
         return "system"
     return next(filter(os.path.exists, SYSTEM_BUNDLES), "system")

@@ -12,7 +12,7 @@ def read_sql(relative_path: str) -> str:
 
 
 def sql_files(folder: str) -> list[str]:
-    """The relative paths of those in a folder, in order."""
+    """The relative paths of the SQL files in a folder, in order."""
     names = sorted(os.listdir(f"{FOLDER}/{folder}"))
     return [f"{folder}/{name}" for name in names if name.endswith(".sql")]
 

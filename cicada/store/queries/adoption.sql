@@ -15,7 +15,7 @@ FROM (VALUES
 ) AS needed (name, columns)
 
 -- name: lock_tables
--- In the order in which its agents take them.
+-- Lock the tables in the order in which Wise's agents take them.
 LOCK TABLE schedules, schedule_log, servers
 
 -- name: survey
@@ -86,14 +86,14 @@ SELECT relname AS table_name, array_agg(attname ORDER BY attnum) AS columns,
 FROM changes GROUP BY relname ORDER BY relname
 
 -- name: schedules
--- By way of JSON, since older versions lack one of the columns.
+-- The schedules, read by way of JSON since older versions lack one of the columns.
 SELECT schedule_id, server_id, interval_mask,
     to_jsonb(s) ->> 'smart_interval_mask' AS smart_interval_mask,
     exec_command, parameters
 FROM schedules s ORDER BY schedule_id
 
 -- name: snapshot_masks
--- Each that a snapshot holds.
+-- Each mask that a snapshot holds.
 SELECT DISTINCT mask
 FROM schedule_backups, unnest(ARRAY[interval_mask, smart_interval_mask]) AS mask
 WHERE mask IS NOT NULL
@@ -117,7 +117,8 @@ WHERE is_running <> 0
 ORDER BY schedule_id
 
 -- name: rewrite_masks
--- In snapshots too, since a rollback applies only where the mask is still the same.
+-- Rewrite masks in the schedules and in the snapshots, since a rollback applies only where the two
+-- still agree.
 CREATE TEMPORARY TABLE new_masks ON COMMIT DROP AS
 SELECT * FROM unnest(%(old)s::text[], %(new)s::text[]) AS masks (was, becomes);
 INSERT INTO adopted_masks (schedule_id, wise_mask, mask)

@@ -23,6 +23,8 @@ Planned = tuple[Schedule, Cursor, Plan]
 
 
 class StartedRun(NamedTuple):
+    """A run that the database has as going on this node."""
+
     run_id: str
     boot_id: str
     is_launched: bool
@@ -31,6 +33,8 @@ class StartedRun(NamedTuple):
 
 
 class Poll(NamedTuple):
+    """All that an agent reads from the database for one round."""
+
     is_ours: bool
     context: PlanContext
     due: list[Due]
@@ -56,6 +60,8 @@ class Poll(NamedTuple):
 
 
 class UnlaunchedRun(NamedTuple):
+    """A run that has its slot, and that the keeper may not have been given yet."""
+
     run_id: str
     schedule_id: str
     origin: str
@@ -66,7 +72,7 @@ class UnlaunchedRun(NamedTuple):
     # The fields that say what to run and how, as they were when it started.
     schedule: Schedule
     slot: int = 0
-    # Seconds, if it has a lease.
+    # The seconds left of its lease, if it has one.
     lease_left: float | None = None
 
 
@@ -74,13 +80,15 @@ class Progress(NamedTuple):
     """What a node or a worker says of a run that is going."""
 
     start_time: datetime
-    # When it is surely over.
+    # When the run's timeout will surely have ended it.
     dead_by: datetime | None
     # Why it has not ended, though it was stopped.
     detail: str | None
 
 
 class Result(NamedTuple):
+    """How a run ended, as its node or worker reports it."""
+
     schedule_log_id: str
     schedule_id: str
     full_command: str
@@ -238,7 +246,7 @@ class AgentStore:
         self._ask("readopt", runs=as_json(runs))
 
     def watch(self, saw_outage: bool) -> tuple[bool, bool]:
-        """Whether there is news, and whether we are to do the chores."""
+        """A turn at the fleet's watch. Says whether to poll again, and whether to do the chores."""
         (row,) = self._database.rows("agent.watch", saw_outage=saw_outage)
         return bool(row["has_news"]), bool(row["does_chores"])
 

@@ -15,7 +15,8 @@ FROM cicada_check_in(
 SELECT cicada_note_folder_trouble(%(node)s, %(key)s, %(trouble)s)
 
 -- name: listen
--- Hear of changes at once. Not through a pooler, where the session is somebody else's next.
+-- Hear of changes at once. This is not used through a pooler, which gives the session to another
+-- client next.
 SELECT cicada_listen(%(node)s) WHERE pg_backend_pid() = %(backend_pid)s
 
 -- name: poll
@@ -117,7 +118,7 @@ SELECT coalesce(json_agg(reading), '[]') FROM (
 SELECT cicada_offline_copy(%(node)s)
 
 -- name: release_offline
--- Say that it no longer has a copy of these.
+-- Say that the node no longer has a copy of these schedules.
 SELECT cicada_release_offline(%(node)s, %(schedule_ids)s::varchar[])
 
 -- name: skips_over
@@ -126,7 +127,7 @@ SELECT first_tick, last_tick, tick_count, reason
 FROM cicada_skips_over(%(schedule_id)s, %(ticks)s)
 
 -- name: upload
--- Account for what it did with one schedule while it was on its own.
+-- Account for what the node did with one schedule while it was offline.
 SELECT cicada_upload(
     %(node)s, %(key)s, %(schedule_id)s, %(revision)s, %(reached)s, %(skips)s, %(runs)s
 )

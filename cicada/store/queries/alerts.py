@@ -9,6 +9,8 @@ from cicada.store.connection.database import Database
 
 
 class Turn(NamedTuple):
+    """What a node learns at its turn to send alerts."""
+
     # Each has a channel_key, a lease and the count of failures in a row.
     leases: list[dict[str, Any]]
     # Something has yet to reach the outbox.
@@ -20,6 +22,8 @@ class Turn(NamedTuple):
 
 
 class LoggedAlert(NamedTuple):
+    """An alert in the outbox, as people see it listed."""
+
     alert_id: int
     created_at: datetime
     phase: str
@@ -38,6 +42,8 @@ class LoggedAlert(NamedTuple):
 
 
 class Mute(NamedTuple):
+    """A period in which some schedules or a node raise no alerts."""
+
     mute_id: int
     schedule_ids: list[str] | None
     tags: list[str] | None
@@ -70,7 +76,7 @@ def unsent(database: Database, key: str) -> list[dict[str, Any]]:
 
 
 def note_tests(database: Database, tests: list[tuple[str, str, str | None]]) -> None:
-    """Each is a channel's key, its label and its problem."""
+    """Records tests of channels. Each test is a channel's key, its label and its problem."""
     keys, labels, problems = map(list, zip(*tests, strict=True))
     database.rows("alerts.note_tests", keys=keys, labels=labels, problems=problems)
 

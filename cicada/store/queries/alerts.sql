@@ -7,8 +7,8 @@ SELECT * FROM cicada_alert_turn(
 )
 
 -- name: unsent
--- What a channel has yet to see. One that is new gets no history, but for what nobody has been
--- told in the last day.
+-- The alerts that a channel has yet to send. A new channel gets no history, except the last day's
+-- alerts that no channel has delivered.
 SELECT coalesce(json_agg(alert ORDER BY alert_id), '[]') FROM (
     SELECT a.*,
         (a.delivered_at < c.known_since) IS TRUE
@@ -26,14 +26,14 @@ SELECT coalesce(json_agg(alert ORDER BY alert_id), '[]') FROM (
 SELECT cicada_note_channel_tests(%(keys)s::text[], %(labels)s::text[], %(problems)s::text[])
 
 -- name: failing_channels
--- Those whose last try failed, and that this config or some node still has.
+-- The channels whose last try failed, and that this config or some node still has.
 SELECT label, problem FROM alert_channels
 WHERE problem IS NOT NULL
     AND (channel_key = ANY (%(keys)s::text[]) OR seen_at > now() - interval '3 min')
 ORDER BY label
 
 -- name: latest
--- Newest first.
+-- The latest alerts, newest first.
 SELECT alert_id, created_at, phase, event, schedule_id, server_id, hostname, run_id, returncode,
     detail, since, times, delivered_at, refused_by
 FROM alerts
@@ -47,7 +47,7 @@ VALUES (%(schedule_ids)s, %(tags)s, %(server_id)s, %(muted_until)s, %(muted_by)s
 RETURNING *
 
 -- name: mutes
--- Those in force.
+-- The mutes that are in force.
 SELECT * FROM alert_mutes WHERE muted_until > now() ORDER BY mute_id
 
 -- name: unmute

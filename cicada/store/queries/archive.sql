@@ -36,7 +36,7 @@ SELECT start_time::text, schedule_log_id AS run_id,
 FROM batch ORDER BY batch.start_time DESC, schedule_log_id DESC LIMIT 1
 
 -- name: shared_columns
--- By name, so that a column that a later release adds to both tables is archived too.
+-- The columns that both logs have, so that one which a later release adds is archived too.
 SELECT quote_ident(attname) AS name FROM pg_attribute
 WHERE attrelid IN ('schedule_log'::regclass, 'schedule_log_historical'::regclass)
     AND attnum > 0 AND NOT attisdropped

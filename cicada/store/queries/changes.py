@@ -9,6 +9,8 @@ from cicada.store.connection.database import Database
 
 
 class Change(NamedTuple):
+    """One entry in the history of changes to schedules and servers."""
+
     change_id: int
     changed_at: datetime
     changed_by: str
@@ -60,7 +62,7 @@ def version_of(database: Database, schedule_id: str) -> int:
 
 
 def changed_since(database: Database, change_id: int) -> list[str] | None:
-    """None if its schedule or server does not exist. Otherwise that is now locked."""
+    """Locks the change's row, and lists the columns edited since. None if the row is gone."""
     names: list[str] | None = database.value("changes.changed_since", change_id=change_id)
     return names
 

@@ -16,7 +16,7 @@ SELECT change_id, changed_at, changed_by, database_role, schedule_id, server_id,
 FROM changes WHERE change_id = ANY (%(change_ids)s::bigint[]) ORDER BY change_id DESC
 
 -- name: version_of
--- A schedule's latest edit. Neither a run nor a request for one moves it.
+-- A schedule's latest edit. Neither a run nor a request for one counts as an edit.
 SELECT coalesce(max(change_id), 0) FROM changes
 WHERE schedule_id = %(schedule_id)s AND action <> 'requested'
 

@@ -7,6 +7,8 @@ from cicada.store.connection.database import Database
 
 
 class Selected(NamedTuple):
+    """A schedule that a control such as pause or move is about to act on."""
+
     schedule_id: str
     server_id: int | None
     timezone: str | None
@@ -26,6 +28,8 @@ class Selected(NamedTuple):
 
 
 class Aborted(NamedTuple):
+    """What an abort stopped and cancelled."""
+
     # The schedule of each run that is being stopped.
     stopped: list[str]
     # How many retries and redone ticks were waiting.

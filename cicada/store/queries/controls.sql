@@ -23,7 +23,7 @@ UPDATE schedules SET
 WHERE schedule_id = ANY (%(schedule_ids)s::varchar[])
 
 -- name: resume
--- It also clears a pause that has run out.
+-- End a pause. This also clears one that has run out.
 UPDATE schedules SET paused_at = NULL, paused_until = NULL, paused_by = NULL, pause_reason = NULL
 WHERE schedule_id = ANY (%(schedule_ids)s::varchar[]) AND paused_at IS NOT NULL
 
@@ -35,11 +35,11 @@ SELECT
 FROM active_runs WHERE schedule_id = ANY (%(schedule_ids)s::varchar[])
 
 -- name: abort
--- The flag's trigger does the work.
+-- Raise abort_running, whose trigger stops the runs.
 UPDATE schedules SET abort_running = 1 WHERE schedule_id = ANY (%(schedule_ids)s::varchar[])
 
 -- name: run_now
--- A request for each that has none waiting.
+-- Request a run of each schedule that has no request waiting.
 SELECT cicada_request(schedule_id, NULL) FROM schedules s
 WHERE schedule_id = ANY (%(schedule_ids)s::varchar[]) AND NOT EXISTS (
     SELECT FROM active_runs
@@ -61,10 +61,10 @@ WITH lowered AS (
 SELECT (SELECT count(*) FROM lowered) + (SELECT count(*) FROM withdrawn WHERE origin <> 'flag')
 
 -- name: move
--- What waits goes along. What is running finishes where it is.
+-- Move schedules. Their waiting runs go along, and a run that is going finishes where it is.
 UPDATE schedules SET server_id = %(server_id)s, server_tags = %(server_tags)s::text[]
 WHERE schedule_id = ANY (%(schedule_ids)s::varchar[])
 
 -- name: release_offline
--- A person's word that a node no longer runs these from its own copy.
+-- Record a person's word that a node no longer runs these schedules from its offline copy.
 SELECT cicada_release_offline(%(server_id)s, %(schedule_ids)s::varchar[])

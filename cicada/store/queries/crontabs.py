@@ -4,7 +4,7 @@ from cicada.store.connection.database import Database
 
 
 def set_enabled(database: Database, schedule_ids: list[str], is_enabled: int) -> list[str]:
-    """Returns those that changed."""
+    """Returns the ids of the schedules that changed."""
     rows = database.rows("crontabs.set_enabled", schedule_ids=schedule_ids, is_enabled=is_enabled)
     return [row["schedule_id"] for row in rows]
 

@@ -1,11 +1,11 @@
 -- name: set_enabled
--- Returns those that changed.
+-- Enable or disable schedules, and return those that changed.
 UPDATE schedules SET is_enabled = %(is_enabled)s
 WHERE schedule_id = ANY (%(schedule_ids)s::varchar[]) AND is_enabled <> %(is_enabled)s
 RETURNING schedule_id
 
 -- name: with_unstarted_ticks
--- Those that an agent has yet to look at, or whose tick is due or waiting.
+-- The schedules that an agent has yet to look at, or whose tick is due or waiting.
 SELECT schedule_id FROM schedule_cursors
 WHERE schedule_id = ANY (%(schedule_ids)s::varchar[]) AND ticks_from IS NOT NULL
     AND due_at <= clock_timestamp()

@@ -14,6 +14,8 @@ _Values = Mapping[str, Any]
 
 
 class Edit(NamedTuple):
+    """A change to one schedule that is yet to be written."""
+
     # None for a new schedule.
     before: Schedule | None
     after: Schedule
@@ -53,7 +55,7 @@ def hold_schedules(database: Database, schedule_ids: list[str]) -> None:
 
 
 def lock_schedules(database: Database, schedule_ids: Iterable[str]) -> dict[str, Schedule]:
-    """As they are once locked. One that appears in between is read unlocked."""
+    """Locks the schedules and reads them. One that is created in between is read without a lock."""
     schedule_ids = list(schedule_ids)
     hold_schedules(database, schedule_ids)
     return read_schedules(database, schedule_ids)
@@ -64,7 +66,7 @@ def forgo_grace(database: Database) -> None:
 
 
 def write_edits(database: Database, edits: Sequence[Edit]) -> set[str]:
-    """In a transaction. Returns the ids of the new ones that somebody else made first."""
+    """Call it in a transaction. Returns the ids of new schedules that somebody else made first."""
     new, changes = {}, {}
     gains: dict[str, dict[str, Any]] = {}
     for edit in edits:
@@ -74,11 +76,13 @@ def write_edits(database: Database, edits: Sequence[Edit]) -> set[str]:
             continue
         had, wanted = edit.before.run_after or (), values.get("run_after") or ()
         if not set(wanted) <= set(had):
-            # Dependencies go before any come, so a graph turned round is never a cycle on the way.
+            # Old dependencies are removed before new ones are added, so that reversing a chain
+            # never passes through a cycle.
             gains[edit.schedule_id] = {"run_after": wanted}
             values = values | {"run_after": [each for each in had if each in wanted]}
         if bool(edit.before.task_type) != bool(edit.after.task_type):
-            # A change of kind resets an on_lost that its own statement leaves as it was.
+            # When a command becomes a task or the reverse, the trigger resets an on_lost that the
+            # statement leaves unchanged. So it is written again afterwards.
             gains.setdefault(edit.schedule_id, {})["on_lost"] = edit.after.on_lost
         changes[edit.schedule_id] = values
     losses = {
@@ -95,7 +99,7 @@ def write_edits(database: Database, edits: Sequence[Edit]) -> set[str]:
 
 
 def refuse_unsupported_by_wise(database: Database, edits: Iterable[Edit]) -> None:
-    """These are all for nodes of Wise's. Writes nothing."""
+    """Raises if the database would refuse these edits for nodes of Wise's agent. Writes nothing."""
     if rows := [{**edit.values, "schedule_id": edit.schedule_id} for edit in edits]:
         database.rows("edits.refuse_unsupported_by_wise", rows=json.dumps(rows, default=_for_json))
 

@@ -1,15 +1,15 @@
 -- name: definitions
--- Those of the schedules that exist.
+-- The definitions of those of these schedules that exist.
 SELECT row_to_json(d) AS definition FROM schedule_definitions d
 WHERE schedule_id = ANY (%(schedule_ids)s::varchar[])
 
 -- name: adopted_masks
--- Of those of the schedules that came from Wise's Cicada.
+-- The masks that adoption rewrote for these schedules.
 SELECT schedule_id, wise_mask, mask FROM adopted_masks
 WHERE schedule_id = ANY (%(schedule_ids)s::varchar[])
 
 -- name: may_read_env
--- If not, `schedule_definitions` hides its values.
+-- Whether this role may read env. If not, `schedule_definitions` hides its values.
 SELECT has_column_privilege('schedules', 'env', 'SELECT')
 
 -- name: lock_schedules
@@ -20,8 +20,8 @@ SELECT count(*) FROM (
 ) AS locked
 
 -- name: insert_schedules
--- Returns those that nobody else has just made. A trigger keeps its first plan, which must still
--- suit its tables once they have grown by thousands of rows.
+-- Insert schedules, and return those that nobody else has just made. A trigger keeps its first
+-- query plan, which must still suit its tables once they have grown by thousands of rows.
 SET LOCAL enable_seqscan = off;
 INSERT INTO schedules (schedule_id, {columns})
 SELECT schedule_id, {values} FROM jsonb_populate_recordset(NULL::schedules, %(rows)s) AS given
@@ -36,7 +36,7 @@ FROM jsonb_populate_recordset(NULL::schedules, %(rows)s) AS given
 WHERE schedules.schedule_id = given.schedule_id
 
 -- name: plan_as_usual
--- For the rest of a transaction that has written schedules.
+-- Give the query planner its usual settings back, in a transaction that has written schedules.
 SET LOCAL enable_seqscan = DEFAULT
 
 -- name: forgo_grace
@@ -44,7 +44,8 @@ SET LOCAL enable_seqscan = DEFAULT
 SET LOCAL cicada.grace = off
 
 -- name: refuse_unsupported_by_wise
--- For a plan: the refusal that writing these to nodes of Wise's would meet.
+-- For a preview: raise the refusal that writing these schedules to nodes of Wise's agent would
+-- meet.
 SELECT cicada_refuse_for_wise(planned.schedule_id, planned.server_id, format(
     'can''t honour %%s as we would. Switch that node first, or use another', beyond
 ))

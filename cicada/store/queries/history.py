@@ -10,6 +10,8 @@ from cicada.store.queries.runs import runs_from
 
 
 class Skipped(NamedTuple):
+    """A range of ticks that one slot of a schedule skipped."""
+
     slot: int
     server_id: int | None
     first_tick: datetime
@@ -19,6 +21,8 @@ class Skipped(NamedTuple):
 
 
 class Slot(NamedTuple):
+    """A cursor of a schedule, and the node that it is for."""
+
     # None for a pool.
     server_id: int | None
     cursor: Cursor

@@ -9,6 +9,8 @@ MEASURED_RUNS = 15
 
 
 class Measured(NamedTuple):
+    """The time and the memory that a schedule's latest runs took."""
+
     seconds: float
     # 0 where no run's memory is known.
     memory_bytes: int

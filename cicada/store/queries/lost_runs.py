@@ -7,6 +7,8 @@ from cicada.store.connection.database import Database
 
 
 class LostRun(NamedTuple):
+    """A run that shows as lost, and that another run waits behind."""
+
     run_id: str
     schedule_id: str
     server_id: int

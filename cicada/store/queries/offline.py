@@ -7,6 +7,8 @@ from cicada.store.connection.database import Database
 
 
 class OfflineHold(NamedTuple):
+    """A schedule that a node may be running from its copy on disk."""
+
     schedule_id: str
     server_id: int
     last_tick: datetime | None

@@ -2,7 +2,7 @@
 
 -- name: offline_holds
 -- The schedules that nodes may be starting from copies on disk. An edit or an upload marks the
--- cursor, and its node takes the mark off only after it has renewed its copy.
+-- cursor as edited, and its node removes the mark only after it has renewed its copy.
 SELECT schedule_id, offline_on AS server_id, last_tick,
     due_at IS DISTINCT FROM cicada_edited_mark() AS is_copy_current
 FROM schedule_cursors

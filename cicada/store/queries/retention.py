@@ -17,7 +17,7 @@ _SETTING_OF_SWEEP = {
 
 
 class HistorySize(NamedTuple):
-    """Estimates, once there are many runs."""
+    """How large the history is. With many runs, the figures are estimates."""
 
     bytes: int
     runs: int
@@ -31,6 +31,6 @@ def history_size(database: Database) -> HistorySize:
 
 
 def prune(database: Database, seconds: Mapping[str, float]) -> bool:
-    """One batch. False if none was due."""
+    """Deletes one batch of old history. False if none was due."""
     ages = {sweep: seconds[name] for sweep, name in _SETTING_OF_SWEEP.items() if name in seconds}
     return bool(database.value("retention.prune", ages=json.dumps(ages)))

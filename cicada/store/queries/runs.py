@@ -9,6 +9,8 @@ from cicada.store.connection.database import Database, Row
 
 
 class ActiveRun(NamedTuple):
+    """A run that is waiting or going."""
+
     run_id: str
     schedule_id: str
     server_id: int | None
@@ -27,6 +29,8 @@ class ActiveRun(NamedTuple):
 
 
 class SkippedTicks(NamedTuple):
+    """A range of ticks that did not run, as people see it listed."""
+
     first_tick: datetime
     last_tick: datetime
     tick_count: int
@@ -91,7 +95,7 @@ def request_run(database: Database, schedule_id: str, parameters: str | None) ->
 
 
 def request_exec(database: Database, run_id: str, schedule_id: str, server_id: int) -> str | None:
-    """None, or why not: unknown, running or offline."""
+    """Enters a run on this node. Returns None, or why it can't: unknown, running or offline."""
     refusal: str | None = database.value(
         "runs.request_exec", run_id=run_id, schedule_id=schedule_id, server_id=server_id
     )

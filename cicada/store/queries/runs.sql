@@ -1,5 +1,5 @@
 -- name: list_runs
--- Newest first.
+-- Runs from the log, newest first.
 SELECT schedule_log_id, auto_update_time, server_id, schedule_id, full_command, start_time,
     end_time, returncode, error_detail, scheduled_for, attempt, status, cpu_seconds,
     max_rss_bytes, output_bytes, adhoc_parameters, worker
@@ -7,12 +7,13 @@ FROM schedule_log
 WHERE (%(run_id)s::varchar IS NULL OR schedule_log_id = %(run_id)s)
     AND (%(schedule_id)s::varchar IS NULL OR schedule_id = ANY (ARRAY[%(schedule_id)s::varchar]))
     AND (%(status)s::text IS NULL OR status = %(status)s)
-    -- No index of the log has these apart.
+    -- The log has no index of running rows, so those are found through `active_runs`.
     AND (%(status)s::text IS DISTINCT FROM 'running' OR schedule_log_id = ANY (ARRAY(
         SELECT run_id FROM active_runs
     )))
     AND (%(since)s::timestamptz IS NULL OR start_time >= %(since)s)
--- One schedule's are read from its own index, however few of the latest are its.
+-- This order makes one schedule's runs come from the index by schedule, which is quick even if that
+-- schedule seldom runs.
 ORDER BY CASE WHEN %(schedule_id)s::varchar IS NOT NULL THEN schedule_id END DESC, start_time DESC
 LIMIT %(limit)s
 
@@ -89,6 +90,6 @@ WHERE run_id = %(run_id)s AND byte_offset + length(data) > %(position)s ORDER BY
 SELECT cicada_next_attempt_id(%(run_id)s)
 
 -- name: redo
--- Enter past ticks again, but for those that are waiting or running.
+-- Enter past ticks again, except those that are waiting or running.
 SELECT cicada_redo(%(schedule_id)s, %(ticks)s::timestamptz[], %(parameters)s, %(only_node)s)
     AS run_id

@@ -11,6 +11,8 @@ from cicada.store.connection.database import Database, Row
 
 
 class LastRun(NamedTuple):
+    """A schedule's latest run. Every value is None if it has had none."""
+
     last_run_id: str | None
     last_status: str | None
     last_returncode: int | None
@@ -18,20 +20,25 @@ class LastRun(NamedTuple):
 
 
 class StoredSchedule(NamedTuple):
+    """A schedule with the state that the database keeps about it."""
+
     schedule: Schedule
     cursor: Cursor
     # The database's time as it was read, and the state of its node.
     context: PlanContext
-    # As its agent last saw it.
+    # Why it is invalid, as its agent last found.
     problem: str | None
     last_run: LastRun
-    # In its pool, if it has one. 0 too for a task that no live worker serves.
+    # How many live nodes its pool has, if it has a pool. Also 0 for a task that no live worker
+    # serves.
     live_nodes: int | None
     # The old node of a run_offline schedule, until that has seen the move.
     moving_from: int | None
 
 
 class ScheduleName(NamedTuple):
+    """A schedule in a brief listing."""
+
     server_id: int | None
     schedule_id: str
     schedule_description: str | None

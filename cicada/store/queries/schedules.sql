@@ -9,7 +9,7 @@ SELECT row_to_json(d) AS definition, v.timezone AS server_zone,
             SELECT last_tick FROM retired_cursors WHERE schedule_id = d.schedule_id
         ) END
     ) AS cursor,
-    -- An edit since the agent last looked may have mended it.
+    -- A schedule that was edited since its agent last looked may be valid by now.
     CASE WHEN c.due_at IS DISTINCT FROM cicada_edited_mark() THEN c.problem END AS problem,
     CASE WHEN d.server_tags IS NOT NULL
         THEN (SELECT count(*) FROM live_servers WHERE tags @> d.server_tags)
@@ -56,11 +56,11 @@ SELECT server_id, schedule_id, schedule_description FROM schedules ORDER BY serv
 SELECT true FROM schedules WHERE schedule_id = %(schedule_id)s FOR NO KEY UPDATE
 
 -- name: delete_schedule
--- Its log stays, and so does a run that is going.
+-- Delete a schedule. Its log stays, and so does a run that is going.
 DELETE FROM schedules WHERE schedule_id = %(schedule_id)s
 
 -- name: lock_for_deletion
--- Unlike lock_schedule, it also keeps new dependants away.
+-- Like lock_schedule, but it also stops anybody from adding a dependant.
 SELECT true FROM schedules WHERE schedule_id = %(schedule_id)s FOR UPDATE
 
 -- name: keep_existing
@@ -73,6 +73,6 @@ FOR KEY SHARE
 SELECT schedule_id FROM schedule_dependencies WHERE upstream_id = %(schedule_id)s ORDER BY 1
 
 -- name: ids_starting_with
--- For shell completion.
+-- The ids that begin with some text, for shell completion.
 SELECT schedule_id FROM schedules WHERE starts_with(schedule_id, %(prefix)s)
 ORDER BY schedule_id LIMIT %(limit)s

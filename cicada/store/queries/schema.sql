@@ -25,7 +25,8 @@ SELECT md5(string_agg(part, ' ' ORDER BY part COLLATE "C")) FROM (
 ) parts (part)
 
 -- name: record_routines
--- Going back to an earlier text forgets the later ones, so that their programs ask for them again.
+-- Record which routines are installed. Going back to an earlier text forgets the later digests, so
+-- that the newer programs ask for `init_db` again.
 UPDATE cicada_schema SET
     version = {version},
     release = '{release}',
@@ -36,5 +37,5 @@ UPDATE cicada_schema SET
 {checksum});
 
 -- name: clock
--- The time, by the only clock that counts.
+-- The time by the database's clock, which decides every tick.
 SELECT clock_timestamp()

@@ -8,6 +8,8 @@ from cicada.store.connection.database import Database
 
 
 class Server(NamedTuple):
+    """A node's row in `servers`, with what its agent last reported."""
+
     server_id: int
     auto_update_time: datetime
     hostname: str
@@ -42,6 +44,8 @@ class Machine(NamedTuple):
 
 
 class Registration(NamedTuple):
+    """Which machine holds a node."""
+
     # None until a machine takes the node.
     machine_key: str | None
 

@@ -58,7 +58,7 @@ SELECT cicada_close_lost(
 )
 
 -- name: note_boot
--- The boot in which a machine registers is not a reboot.
+-- Record the boot in which a machine registers, so that it does not count as a reboot.
 SELECT cicada_note_boot(%(server_id)s, %(boot_id)s, %(uptime)s)
 
 -- name: lock_server
@@ -66,7 +66,7 @@ SELECT cicada_note_boot(%(server_id)s, %(boot_id)s, %(uptime)s)
 SELECT true FROM servers WHERE server_id = %(server_id)s FOR UPDATE
 
 -- name: update_server
--- Only what is given, so that the rest stays as others left it.
+-- Write only the columns that are given, so that the rest stay as others left them.
 UPDATE servers SET
     is_enabled = CASE WHEN 'is_enabled' = ANY (%(given)s) THEN %(is_enabled)s ELSE is_enabled END,
     tags = CASE WHEN 'tags' = ANY (%(given)s) THEN %(tags)s::text[] ELSE tags END,
@@ -74,7 +74,8 @@ UPDATE servers SET
 WHERE server_id = %(server_id)s
 
 -- name: delete_server
--- Its log stays. What waited for it goes back to its pool, or is withdrawn.
+-- Delete a node. Its log stays. The runs that waited for it go back to their pools, or are
+-- withdrawn.
 UPDATE active_runs SET server_id = NULL, open_at = now()
 WHERE server_id = %(server_id)s AND started_at IS NULL AND pool IS NOT NULL;
 SELECT cicada_withdraw(
@@ -88,5 +89,6 @@ UPDATE agents SET stop_requested_at = clock_timestamp() WHERE server_id = %(serv
 SELECT cicada_wake(%(server_id)s)
 
 -- name: wait_for_starts
--- An agent holds this row while it starts runs, so any that it had begun to start are now visible.
+-- Wait for the starts that are under way. An agent holds this row while it starts runs, so they are
+-- all visible once this returns.
 SELECT FROM agents WHERE server_id = %(server_id)s FOR SHARE

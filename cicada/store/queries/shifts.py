@@ -22,6 +22,8 @@ class Handover(NamedTuple):
 
 
 class HeldCursor(NamedTuple):
+    """A cursor that is locked while its schedule's shift changes."""
+
     schedule_id: str
     server_zone: str | None
     # Its node is enabled, and has our agent.
@@ -30,6 +32,8 @@ class HeldCursor(NamedTuple):
 
 
 class Blocked(NamedTuple):
+    """A schedule on the blocklist, which is never shifted."""
+
     schedule_id: str
     timestamp: datetime
     reason: str | None

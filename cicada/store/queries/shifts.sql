@@ -69,7 +69,8 @@ JOIN schedules s ON (s.schedule_id, s.server_id, s.interval_mask)
 WHERE age = 2
 
 -- name: drop_latest_snapshots
--- Of one node, or of each. Backups are named too, as an adopted table may not cascade.
+-- Drop the latest snapshot of one node, or of each. Its backups are deleted explicitly, since an
+-- adopted table may not cascade.
 WITH latest AS (
     SELECT max(snapshot_id) AS snapshot_id FROM snapshots
     WHERE %(server_id)s::integer IS NULL OR server_id = %(server_id)s GROUP BY server_id
@@ -79,7 +80,7 @@ WITH latest AS (
 DELETE FROM snapshots WHERE snapshot_id IN (SELECT snapshot_id FROM latest)
 
 -- name: forget_backups
--- So that no rollback brings their shifts back.
+-- Delete these schedules' backups, so that no rollback brings their shifts back.
 DELETE FROM schedule_backups WHERE schedule_id = ANY (%(schedule_ids)s::varchar[])
 
 -- name: blocklist
@@ -87,12 +88,12 @@ DELETE FROM schedule_backups WHERE schedule_id = ANY (%(schedule_ids)s::varchar[
 SELECT schedule_id, "timestamp", reason FROM schedule_blocklist ORDER BY schedule_id
 
 -- name: block
--- Repeating it keeps the reason, unless a new one is given.
+-- Put a schedule on the blocklist. Repeating this keeps the reason, unless a new one is given.
 INSERT INTO schedule_blocklist AS b (schedule_id, reason) VALUES (%(schedule_id)s, %(reason)s)
 ON CONFLICT (schedule_id) DO UPDATE SET reason = coalesce(excluded.reason, b.reason)
 
 -- name: unblock
--- No row if it was not on the list.
+-- Take a schedule off the blocklist. No row if it was not on it.
 DELETE FROM schedule_blocklist WHERE schedule_id = %(schedule_id)s RETURNING true
 
 -- name: start_again

@@ -3,12 +3,12 @@
 SELECT pg_advisory_xact_lock(418498243705)
 
 -- name: origins
--- Of these schedules, and of all that these sources made.
+-- The origins of these schedules, and of all schedules that these sources made.
 SELECT schedule_id, source, is_named, worded_dates FROM schedule_sources
 WHERE schedule_id = ANY (%(schedule_ids)s::varchar[]) OR source = ANY (%(sources)s::text[])
 
 -- name: record_origins
--- In place of any that they had.
+-- Record the schedules' origins, in place of any that they had.
 SET LOCAL enable_seqscan = off;
 INSERT INTO schedule_sources (schedule_id, source, is_named, worded_dates)
 SELECT schedule_id, source, is_named, worded_dates
@@ -21,12 +21,12 @@ SET source = excluded.source, is_named = excluded.is_named, worded_dates = exclu
 SELECT schedule_id, array_agg(upstream_id::text) AS upstreams FROM schedule_dependencies GROUP BY 1
 
 -- name: lock_for_pruning
--- It also keeps new dependants away.
+-- Lock schedules for deletion, which also stops anybody from adding a dependant.
 SELECT count(*) FROM (
     SELECT FROM schedules WHERE schedule_id = ANY (%(schedule_ids)s::varchar[])
     ORDER BY schedule_id FOR UPDATE
 ) AS locked
 
 -- name: prune
--- Their logs stay, and so do runs that are going.
+-- Delete schedules. Their logs stay, and so do runs that are going.
 DELETE FROM schedules WHERE schedule_id = ANY (%(schedule_ids)s::varchar[])

@@ -7,6 +7,8 @@ from cicada.store.connection.database import Database
 
 
 class Token(NamedTuple):
+    """A token for the API and the pages, as it is listed: without its secret."""
+
     name: str
     role: str
     created_at: datetime

@@ -1,16 +1,16 @@
 -- name: add_token
--- No row if the name is taken.
+-- Add a token. No row if the name is taken.
 INSERT INTO tokens (name, role, token_hash, created_by, expires_at)
 VALUES (%(name)s, %(role)s, %(token_hash)s, %(by)s, now() + %(lifetime)s::interval)
 ON CONFLICT DO NOTHING RETURNING true
 
 -- name: list_tokens
--- Revoked ones too, since the history of changes names them.
+-- Every token, revoked ones too, since the history of changes names them.
 SELECT name, role, created_at, created_by, expires_at, last_used_at, revoked_at
 FROM tokens ORDER BY token_id
 
 -- name: revoke_token
--- Its sessions end with it.
+-- Revoke a token. Its sessions end with it.
 UPDATE tokens SET revoked_at = now() WHERE lower(name) = lower(%(name)s) AND revoked_at IS NULL
 RETURNING true
 
@@ -34,7 +34,7 @@ WITH found AS (
 SELECT name, role FROM found
 
 -- name: add_session
--- It also clears away those that have run out.
+-- Add a session, and clear away those that have run out.
 DELETE FROM web_sessions WHERE expires_at < now();
 INSERT INTO web_sessions (session_hash, token_id, expires_at)
 SELECT %(session_hash)s, token_id, now() + %(lifetime)s

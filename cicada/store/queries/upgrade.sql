@@ -5,7 +5,7 @@
 SELECT kind, name FROM cicada_routines
 
 -- name: names_taken
--- Those of these names that something has already.
+-- Which of these names are in use already.
 SELECT kind || ' ' || name AS name FROM unnest(%(kinds)s::text[], %(names)s::text[]) AS n (kind, name)
 WHERE CASE kind WHEN 'view' THEN to_regclass('public.' || name) IS NOT NULL ELSE EXISTS (
     SELECT FROM pg_proc WHERE pronamespace = 'public'::regnamespace AND proname = name
@@ -122,5 +122,5 @@ WHERE relnamespace = 'public'::regnamespace AND relname = ANY (%(tables)s)
     AND attname = ANY (%(columns)s::text[]) AND atttypid = ANY ('{int2, int4, int8}'::regtype[])
 
 -- name: set_sequence
--- Its next number will be the one after this.
+-- Set a sequence, so that its next number is the one after this.
 SELECT setval(%(sequence)s, %(value)s)

@@ -7,12 +7,16 @@ from cicada.store.connection.database import Database
 
 
 class OpenRun(NamedTuple):
+    """A run that Wise's agent has started, and has logged no end of."""
+
     run_id: str
     schedule_id: str
     full_command: str
 
 
 class LoggedRun(NamedTuple):
+    """A run that Wise's agent logged, found by the minute in which it began."""
+
     run_id: str
     server_id: int
     start_time: datetime

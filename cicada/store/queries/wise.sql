@@ -10,7 +10,7 @@ WHERE schedule_id = %(schedule_id)s AND cicada_is_wises(l)
 ORDER BY start_time LIMIT 1
 
 -- name: raise_adhoc_flag
--- The only request that its agent reads.
+-- Raise adhoc_execute, which is the only request that Wise's agent reads.
 UPDATE schedules SET
     adhoc_execute = 1, adhoc_parameters = coalesce(%(parameters)s, adhoc_parameters)
 WHERE schedule_id = %(schedule_id)s

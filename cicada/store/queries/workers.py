@@ -20,11 +20,13 @@ from cicada.store.queries.agent import (
 
 
 class WorkerPoll(NamedTuple):
+    """All that a worker reads from the database for one round."""
+
     context: PlanContext
     due: list[Due]
     has_requests: bool
     stale_flags: list[str]
-    # Why each of its runs that is to be stopped is.
+    # The runs that the worker is to stop, each with the cause.
     stops: dict[str, str]
     is_watch_due: bool
     # These two in seconds since the epoch, by the database's clock.
@@ -33,6 +35,8 @@ class WorkerPoll(NamedTuple):
 
 
 class StartedTask(NamedTuple):
+    """A task that has its slot, and that the worker is to give to a handler."""
+
     run_id: str
     schedule_id: str
     task_type: str
@@ -45,6 +49,8 @@ class StartedTask(NamedTuple):
 
 
 class UnservedType(NamedTuple):
+    """A task type that has schedules and no live worker."""
+
     task_type: str
     schedule_count: int
 
@@ -59,14 +65,17 @@ def is_served(database: Database, schedule: Schedule) -> bool:
 
 
 class WorkerStore:
-    """`holder` marks the runs that it starts, apart from others' under the same name."""
+    """One worker's view of the database.
+
+    `holder` marks the runs that it starts, to tell them from those of another with its name.
+    """
 
     def __init__(
         self, database: Database, name: str, holder: str, tags: Sequence[str] | None, lease: float
     ) -> None:
         self._database = database
         self._who = {"key": name, "holder": holder, "tags": tags and list(tags), "lease": lease}
-        # Claims, renewals and output are an agent's, with no node.
+        # A worker claims, renews and uploads output as an agent does, but with no node.
         self.engine = AgentStore(database, name, holder, lease, only_exec=False)
 
     def task_types(self) -> list[str]:

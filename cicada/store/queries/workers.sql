@@ -9,7 +9,8 @@ SELECT cicada_task_types()
 SELECT cicada_worker_check_in(%(key)s, %(types)s::text[], %(tags)s::text[], %(version)s)
 
 -- name: listen
--- Hear of changes at once. Not through a pooler, where the session is somebody else's next.
+-- Hear of changes at once. This is not used through a pooler, which gives the session to another
+-- client next.
 SELECT cicada_worker_listen() WHERE pg_backend_pid() = %(backend_pid)s
 
 -- name: poll
@@ -35,11 +36,11 @@ SELECT coalesce(json_agg(run ORDER BY start_order, not_before), '[]') FROM (
 ) run
 
 -- name: standing
--- No row if the run is no longer this worker's.
+-- Where one of this worker's runs stands. No row if the run is no longer its own.
 SELECT stop_cause FROM active_runs WHERE run_id = %(run_id)s AND worker = %(key)s
 
 -- name: put_back
--- Let others have these.
+-- Undo the start of these tasks, so that other workers can have them.
 SELECT cicada_put_back(%(key)s, %(run_ids)s::varchar[])
 
 -- name: finish

@@ -10,7 +10,7 @@ from cicada.store.upgrade.rights import Mended
 
 
 class Upgrade(NamedTuple):
-    """What was done."""
+    """What `init_db` did to a database."""
 
     # The schema's version, or 0 if there was none.
     before: int
@@ -43,7 +43,7 @@ def _bring_up_to_date(database: Database) -> Upgrade:
     owner = rights.require_ownership(database)
     state, held = schema.schema_state(database), rights.held(database)
     version = state["version"]
-    # First, since a migration may add rows.
+    # Sequences are advanced first, since a migration may add rows.
     advanced = sequences.advance(database)
     must_install = not schema.is_from_newer_release(state) and (
         version < schema.VERSION
@@ -51,7 +51,8 @@ def _bring_up_to_date(database: Database) -> Upgrade:
         or state["catalog_checksum"] != database.value("schema.catalog_checksum")
     )
     if must_install:
-        # What a superuser made would be its own, and some routines run as their owner.
+        # Work as the tables' owner. Routines that a superuser made would belong to the superuser,
+        # and some of them run with their owner's rights.
         with database.local_settings({"role": owner} if owner else {}):
             rights.require_create(database)
             routines.replace(database, schema.migrations_from(version + 1))

@@ -17,7 +17,7 @@ class Mended(NamedTuple):
     closed_public: bool
     closed_routines: int
     granted_roles: list[str]
-    # They had rights where the dump was made, and don't exist on this server.
+    # Roles that had rights where the dump was made, and don't exist on this server.
     missing_roles: list[str]
 
 
@@ -52,7 +52,7 @@ def held(database: Database) -> set[Right]:
 
 
 def mend(database: Database, before: set[Right]) -> Mended:
-    """Puts them right, and says how they now differ from `before`."""
+    """Puts the rights as they should be, and says how they now differ from `before`."""
     database.rows("upgrade.grant")
     after = held(database)
     remaining = {target for _, _, target in after}

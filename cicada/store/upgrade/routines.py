@@ -61,7 +61,7 @@ def statements_in(script: str) -> list[str]:
 def _installed(database: Database) -> list[tuple[str, str]]:
     if database.rows("schema.existing_tables")[0]["lists_routines"]:
         return [(row["kind"], row["name"]) for row in database.rows("upgrade.routines")]
-    # That release kept no list in the database.
+    # Release 0.1.0 kept no list of its routines in the database.
     words = read_sql("upgrade/routines_of_0_1_0.txt").split()
     return list(zip(words[::2], words[1::2], strict=True))
 

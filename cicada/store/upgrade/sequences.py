@@ -3,8 +3,8 @@
 from cicada.store import schema
 from cicada.store.connection.database import Database
 
-# Columns that hold another's numbers under a different name. The outbox may have been emptied, and
-# a channel would then pass over every alert up to its old position.
+# Columns that hold a sequence's numbers under a different name. The outbox may have been emptied,
+# and a channel would then pass over every new alert up to its old position.
 _ALSO_HELD_IN = {"alert_id": ["sent_through"]}
 
 
@@ -21,8 +21,8 @@ def advance(database: Database) -> tuple[str, ...]:
         (state,) = database.execute(f"SELECT last_value, is_called FROM {sequence}")
         if state["is_called"] and state["last_value"] >= highest:
             continue
-        # History still has the numbers of rows that were deleted. That is slow to read, so a
-        # sequence that is in order is spared it.
+        # The history still has the numbers of deleted rows. It is slow to read, so it is read only
+        # for a sequence that has been found to be behind.
         highest = max(highest, _highest(database, tables, [column]))
         if highest >= state["last_value"] + state["is_called"]:
             database.rows("upgrade.set_sequence", sequence=sequence, value=highest)

@@ -79,7 +79,7 @@ REFUSALS = {
     "line 5: unknown key host. Write server_id": START + "    host: etl-1\n",
     "line 5: unknown key.": START + "    hunter2:\n",
     "line 1: unknown key schedule.": "schedule: {}\n",
-    "line 5: adhoc_execute is a schedule's passing state": START + "    adhoc_execute: 1\n",
+    "line 5: adhoc_execute is a request about one run": START + "    adhoc_execute: 1\n",
     "line 5, in 'a': timeout: Can't read": START + "    timeout: soon\n",
     "line 5, in 'a': env: write each as": START + "    env: [hunter2]\n",
     "line 5: parameters must be one value": START + "    parameters: [a]\n",
