@@ -17,7 +17,7 @@ from psycopg2.extras import RealDictCursor
 import cicada
 from cicada.core.schedule.fields import FIELDS
 from cicada.core.schedule.given_fields import NewSchedule
-from cicada.operations.setup.database import stop_local_db
+from cicada.operations.fleet import Fleet
 from cicada.store.connection.database import Database
 from cicada.store.queries.changes import list_changes
 from tests.support.fleet import finish
@@ -190,11 +190,11 @@ def test_local_starts_the_embedded_database_and_keeps_what_it_stored():
     try:
         with cicada.connect(local=True) as client:
             client.add("a", **TASK)
-        assert stop_local_db(os.devnull)
+        assert Fleet(os.devnull).stop_local_db()
         with cicada.connect(local=True) as client:
             assert client.exists("a")
     finally:
-        stop_local_db(os.devnull)
+        Fleet(os.devnull).stop_local_db()
 
 
 def test_importing_the_package_loads_no_library():

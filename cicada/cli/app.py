@@ -2,17 +2,18 @@
 
 import inspect
 from collections.abc import Callable
-from contextlib import AbstractContextManager
-from functools import cached_property
 from typing import Annotated, Any
 
 import typer
 
 from cicada.cli import completion
-from cicada.config import Config, load_config
 from cicada.core.errors import naming
-from cicada.operations.connection import open_database
-from cicada.store.connection.database import Database
+from cicada.core.schedule.values import count_up_to
+from cicada.operations.fleet import Fleet
+
+# Of the rows that a command lists.
+DEFAULT_LIMIT = "50"
+HIGHEST_LIMIT = 1_000_000
 
 app = typer.Typer(
     name="cicada",
@@ -47,25 +48,11 @@ ScheduleId = Annotated[str, schedule_option()]
 ScheduleIds = Annotated[list[str] | None, schedule_option("This schedule. Repeat it for more.")]
 Tags = Annotated[list[str] | None, option("tag", "Those with this tag, or with all of A,B.", "TAG")]
 ShowEnv = Annotated[bool, option("show_env", "Show the values in env.")]
+Limit = Annotated[str, option("limit", f"How many. Default: {DEFAULT_LIMIT}.", "N")]
 _ConfigPath = Annotated[str | None, option("config", "The config file.", "FILE")]
 _Environment = Annotated[
     str | None, option("environment", "One of the config's environments.", "NAME")
 ]
-
-
-class Session:
-    """One command's config and database, each loaded only if it is asked for."""
-
-    def __init__(self, config_path: str | None, environment: str | None) -> None:
-        self.config_path = config_path
-        self.environment = environment
-
-    @cached_property
-    def config(self) -> Config:
-        return load_config(self.config_path, self.environment)
-
-    def database(self) -> AbstractContextManager[Database]:
-        return open_database(self.config)
 
 
 @app.callback()
@@ -73,17 +60,18 @@ def _root(
     context: typer.Context, config: _ConfigPath = None, environment: _Environment = None
 ) -> None:
     """Cron for a fleet, on PostgreSQL."""
-    context.obj = Session(config, environment)
+    context.obj = config, environment
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
-    """Make a command of a function that takes a Session and then its flags."""
+    """Make a command of a function that takes a Fleet and then its flags."""
 
     def call(
         context: typer.Context, config: str | None, environment: str | None, **flags: object
     ) -> None:
-        root = context.obj
-        function(Session(config or root.config_path, environment or root.environment), **flags)
+        root_config, root_environment = context.obj
+        with Fleet(config or root_config, environment or root_environment) as fleet:
+            function(fleet, **flags)
 
     _, *flags = inspect.signature(function).parameters.values()
     parameters = [
@@ -112,8 +100,12 @@ def set_parameters(function: Any, parameters: list[inspect.Parameter]) -> None:
 
 def read_flag_value(name: str, read: Callable[[Any], Any], text: str | None) -> Any:
     """None if the flag was not given. An error names the flag."""
-    with naming(f"--{name}"):
+    with naming(name):
         return None if text is None else read(text)
+
+
+def read_limit(text: str | None) -> Any:
+    return read_flag_value("limit", count_up_to(HIGHEST_LIMIT), text)
 
 
 def those_given(**flags: object) -> dict[str, object]:

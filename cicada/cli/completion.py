@@ -6,9 +6,8 @@ import re
 import typer
 from typer import completion
 
-from cicada.config import load_config
 from cicada.core.errors import CicadaError
-from cicada.operations.schedules.completion import schedule_ids_starting_with
+from cicada.operations.fleet import Fleet
 
 REQUEST_VARIABLE = "_CICADA_COMPLETE"
 
@@ -35,7 +34,7 @@ def schedule_ids(ctx: typer.Context, incomplete: str) -> list[str]:
         for name in ("config", "environment")
     ]
     try:
-        found = schedule_ids_starting_with(load_config(*source), incomplete)
+        found = Fleet(*source).complete_schedule_id(incomplete)
     except CicadaError:
         return []
     return [each for each in found if re.fullmatch(_PLAIN_WORD, each)]

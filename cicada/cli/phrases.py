@@ -4,15 +4,23 @@ import sys
 
 from cicada.cli.render import shown, shown_instant
 from cicada.core.masks.words import in_words
+from cicada.core.messages import COMMAND_LINE, Command
 from cicada.core.schedule.fields import Schedule
 from cicada.core.time.english_words import listed
-from cicada.operations.runs.targets import Place
-from cicada.operations.runs.waits import reason_for_wait
-from cicada.operations.schedules.reports import Summary
-from cicada.operations.wording import counted, named, pool_name
-from cicada.store.queries.runs import ActiveRun
-from cicada.store.queries.servers import Server
-from cicada.store.queries.status import Lost, Paused
+from cicada.core.wording import counted, named, pool_name
+from cicada.operations.fleet import (
+    ActiveRun,
+    Lost,
+    Paused,
+    Server,
+    Summary,
+    Target,
+    node_state,
+    reason_for_wait,
+)
+
+# The list of nodes has a column for what is running, so it needs no word for draining.
+_STATE_WORDS = {"draining": "disabled", "wise's": "Wise's"}
 
 
 def when_in_words(schedule: Schedule) -> str:
@@ -39,15 +47,12 @@ def why_it_waits(run: ActiveRun) -> str:
 
 
 def server_state(server: Server) -> str:
-    if server.is_enabled != 1:
-        return "disabled"
-    if server.is_wise:
-        return "Wise's"
-    if server.last_seen is None:
-        return "no pass yet"
-    if server.is_silent:
-        return "silent"
-    return "no disk" if server.folder_trouble else "up"
+    state = node_state(server)
+    return _STATE_WORDS.get(state, state.replace("_", " "))
+
+
+def release_command(run_id: str) -> str:
+    return COMMAND_LINE.command(Command("release_run", run_id=run_id))
 
 
 def runner_of(run: ActiveRun | Lost) -> str:
@@ -63,28 +68,28 @@ def pool_in_words(schedule: Schedule) -> str:
     return f"{which} node of {shown(pool_name(schedule.server_tags or ()))}"
 
 
-def place_notes(summary: Summary) -> list[str]:
-    notes = []
+def target_remarks(summary: Summary) -> list[str]:
+    remarks = []
     if summary.schedule.task_type:
         if summary.live_nodes == 0:
-            notes.append("No live worker serves it. Start one with: cicada run_worker")
+            remarks.append("No live worker serves it. Start one with: cicada run_worker")
     elif summary.live_nodes == 0:
-        notes.append("Its pool has no live node. See: cicada list_servers")
+        remarks.append("Its pool has no live node. See: cicada list_servers")
     elif summary.live_nodes:
-        notes.append(f"Its pool has {counted(summary.live_nodes, 'live node')}.")
+        remarks.append(f"Its pool has {counted(summary.live_nodes, 'live node')}.")
     if summary.moving_from is not None:
-        notes.append(
+        remarks.append(
             f"It stays on server {summary.moving_from} until that node has seen the move, as it "
             "may be running it offline. If the node is gone, repeat the move with --force."
         )
-    return notes
+    return remarks
 
 
-def warn_if_silent(place: Place) -> None:
-    if place.is_unserved:
+def warn_if_silent(target: Target) -> None:
+    if target.is_unserved:
         print("cicada: It has no live worker. The run waits for one.", file=sys.stderr)
-    silent = [server.hostname for server in place.servers if server.is_silent]
-    if silent and (len(silent) == len(place.servers) or not place.takes_any):
+    silent = [server.hostname for server in target.servers if server.is_silent]
+    if silent and (len(silent) == len(target.servers) or not target.takes_any):
         verb = "is" if len(silent) == 1 else "are"
         print(
             f"cicada: {shown(named(silent))} {verb} silent. The run waits for the next pass there.",

@@ -6,8 +6,8 @@ from datetime import datetime, timedelta, tzinfo
 
 from tabulate import tabulate
 
+from cicada.core.json_forms import json_value
 from cicada.core.time.durations import format_duration
-from cicada.operations.json_forms import json_value
 
 
 def print_json(value: object) -> None:

@@ -1,20 +1,58 @@
 """Errors meant for people. Each message names the cause and, where there is one, the remedy."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+
+from cicada.core.messages import COMMAND_LINE, Argument, Command, Label, Part, Switch, Wording
 
 
 class CicadaError(Exception):
-    """What was asked could not be done."""
+    """What was asked could not be done. Its `args` are the parts of its message."""
 
     exit_status = 1
+    # How `str` spells the message. A front end that hands the error on sets its own.
+    wording: Wording = COMMAND_LINE
+
+    def __init__(self, *message: Part, fields: Iterable[str] = ()) -> None:
+        super().__init__(*message)
+        named = (part.name for part in message if isinstance(part, Label | Argument))
+        # The fields or arguments that are at fault.
+        self.fields = tuple(fields) or tuple(named)
+
+    def __str__(self) -> str:
+        return self.wording.of(self.args)
+
+    @property
+    def field(self) -> str | None:
+        return next(iter(self.fields), None)
+
+    @property
+    def remedy(self) -> Switch | Command | None:
+        """The first that the message offers."""
+        return next((part for part in self.args if isinstance(part, Switch | Command)), None)
 
 
 class NotFoundError(CicadaError):
     """No such schedule, server or run."""
 
 
-class AlreadyExistsError(CicadaError):
+class NotSignedInError(CicadaError):
+    """No token or session, or one that is not in force."""
+
+
+class NotAllowedError(CicadaError):
+    """The caller's role does not allow the operation."""
+
+
+class ConflictError(CicadaError):
+    """Somebody else has changed it meanwhile."""
+
+
+class StaleError(ConflictError):
+    """The schedule is no longer at the version that the caller read."""
+
+
+class AlreadyExistsError(ConflictError):
     """A schedule has that id."""
 
 
@@ -53,9 +91,9 @@ class ConfigError(BadInputError):
 
 
 @contextmanager
-def naming(what: str) -> Iterator[None]:
-    """Says which flag or setting the bad input was for."""
+def naming(name: str, *, is_field: bool = False) -> Iterator[None]:
+    """Says which argument, or which field, the bad input was for."""
     try:
         yield
     except BadInputError as error:
-        raise BadInputError(f"{what}: {error}") from None
+        raise BadInputError(Label(name, is_field=is_field), *error.args, fields=[name]) from None

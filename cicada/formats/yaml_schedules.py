@@ -1,6 +1,6 @@
 """Files in which `schedules:` maps each id to its fields."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ import yaml
 
 from cicada.config.document import Limits, LineError, Value, read_document, unknown_key
 from cicada.core.errors import BadInputError
+from cicada.core.messages import COMMAND_LINE, Part
 from cicada.core.schedule.fields import FIELDS
 from cicada.formats.yaml_values import FILE_FIELDS, is_nothing, keyed, typed
 
@@ -28,12 +29,11 @@ class Entry(NamedTuple):
     line: int
     lines: dict[str, int]
 
-    def fault(self, problem: str) -> BadInputError:
-        """An error at the line of the field that the problem names first, or else at that of the
-        id.
-        """
-        line = self.lines.get(problem.partition(":")[0], self.line)
-        return BadInputError(f"{self.path}, line {line}, in {self.schedule_id[:60]!r}: {problem}")
+    def fault(self, *problem: Part, fields: Iterable[str] = ()) -> BadInputError:
+        """At the line of the field that the problem begins by naming, or else of the id."""
+        line = self.lines.get(COMMAND_LINE.of(problem).partition(":")[0], self.line)
+        where = f"{self.path}, line {line}, in {self.schedule_id[:60]!r}: "
+        return BadInputError(where, *problem, fields=fields)
 
 
 def read_entries(path: str) -> list[Entry]:

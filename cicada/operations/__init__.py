@@ -1,1 +1,1 @@
-"""What people can ask of a fleet. Every front end goes through these."""
+"""What people can ask of a fleet. Front ends reach it only through `fleet.Fleet`."""

@@ -1,30 +1,31 @@
-"""Searching schedules and runs a page at a time, and looking at one run."""
+"""Searching schedules, runs and changes, a page at a time."""
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
+from functools import partial
+from itertools import islice
 from typing import Generic, NamedTuple, TypeVar
 
-from cicada.core.errors import BadInputError, NotFoundError
+from cicada.core.errors import BadInputError, naming
+from cicada.core.messages import Label, any_argument
 from cicada.core.runs import STATUSES, Run
 from cicada.core.schedule.values import one_of
-from cicada.operations.schedules import changes
-from cicada.operations.schedules.reports import Summary, summary_of
+from cicada.operations.nodes.servers import get_server
+from cicada.operations.schedules.editing import require_known_schedule
+from cicada.operations.schedules.reports import Summary, problem_of, summary_of
 from cicada.operations.schedules.selection import read_tags
 from cicada.store.connection.database import Database
-from cicada.store.queries import archive, browsing, runs, schedules, status
+from cicada.store.queries import browsing, changes, runs, schedules, status
 from cicada.store.queries.changes import Change
-from cicada.store.queries.runs import ActiveRun
 
 STATES = ("failing", "running", "paused", "invalid", "enabled", "disabled")
+# For programs, unless they ask for another number.
+PAGE_LENGTH = 100
 _EVERY_ONE = 2**31
+_JUDGED_AT_ONCE = 1_000
 
 Item = TypeVar("Item")
-
-last_results = browsing.last_results
-next_up = browsing.next_up
-recent_results = browsing.recent_results
-recent_skips = runs.recent_skips
 
 
 class Page(NamedTuple, Generic[Item]):
@@ -41,31 +42,37 @@ def find_schedules(
     tags: Sequence[str] = (),
     server_id: int | None = None,
     cursor: str | None = None,
-    limit: int,
+    limit: int = PAGE_LENGTH,
     show_env: bool = False,
 ) -> Page[Summary]:
     """In the order of their ids. Each word of `search` is in the id, text, command or tags."""
     state = one_of(*STATES)(state) if state else None
+    if server_id is not None:
+        get_server(database, server_id)
     among = None
     if state == "failing":
         among = [each.schedule_id for each in status.failing(database, _EVERY_ONE).items]
-    found = browsing.find_schedules(
+    find = partial(
+        browsing.find_schedules,
         database,
         search.split(),
         state=state,
         among=among,
         tags=list(read_tags(tags) or ()) or None,
         server_id=server_id,
-        after=_read_cursor(cursor, str),
-        limit=limit + 1,
     )
+    after = _read_cursor(cursor, str)
+    if state == "invalid":
+        found = list(islice(_invalid_ids(database, find, after), limit + 1))
+    else:
+        found = find(after=after, limit=limit + 1)
     ids, next_cursor = _page(found, limit, str)
     stored = schedules.list_schedules(database, among=ids)
     stored.sort(key=lambda each: ids.index(each.schedule.schedule_id))
     return Page([summary_of(each, 1, show_env) for each in stored], next_cursor)
 
 
-def find_runs(
+def list_runs(
     database: Database,
     *,
     schedule_id: str | None = None,
@@ -73,53 +80,80 @@ def find_runs(
     status: str | None = None,
     since: datetime | timedelta | None = None,
     cursor: str | None = None,
-    limit: int,
+    limit: int = PAGE_LENGTH,
 ) -> Page[Run]:
+    """Newest first."""
+    with naming("status", is_field=True):
+        status = one_of(*STATUSES)(status) if status else None
     time, run_id = _read_cursor(cursor, _run_key) or (None, None)
     found = browsing.find_runs(
         database,
         schedule_id=schedule_id,
         server_id=server_id,
-        status=one_of(*STATUSES)(status) if status else None,
-        since=runs.clock(database) - since if isinstance(since, timedelta) else since,
+        status=status,
+        since=_instant(database, since),
         time=time,
         run_id=run_id,
         limit=limit + 1,
     )
+    if not found:
+        _require_known(database, schedule_id, server_id)
     return _page(found, limit, lambda run: f"{run.start_time.isoformat()} {run.schedule_log_id}")
 
 
-def find_changes(
+def list_changes(
     database: Database,
     *,
     schedule_id: str | None = None,
     server_id: int | None = None,
+    since: datetime | timedelta | None = None,
     cursor: str | None = None,
-    limit: int,
+    limit: int = PAGE_LENGTH,
     show_env: bool = False,
 ) -> Page[Change]:
+    """Newest first."""
+    if schedule_id is not None and server_id is not None:
+        raise BadInputError("Give either ", *any_argument("schedule_id", "server_id"), ".")
     found = changes.list_changes(
         database,
         schedule_id=schedule_id,
         server_id=server_id,
+        since=_instant(database, since),
         below=_read_cursor(cursor, int),
         limit=limit + 1,
         show_env=show_env,
     )
+    if not found:
+        _require_known(database, schedule_id, server_id)
     return _page(found, limit, lambda change: str(change.change_id))
 
 
-def get_run(database: Database, run_id: str) -> tuple[Run | None, ActiveRun | None]:
-    """Its row in the log unless it still waits, and its slot unless it has ended."""
-    # In this order, as a run leaves the first table only for the second.
-    active = runs.active_runs(database, run_id=run_id)
-    found = runs.list_runs(database, run_id=run_id) or archive.archived_runs(database, run_id)
-    if not (found or active):
-        raise NotFoundError(f"No run has the id {run_id!r}. It may have been withdrawn.")
-    return next(iter(found), None), next(iter(active), None)
+def _invalid_ids(
+    database: Database, find: Callable[..., list[str]], after: str | None
+) -> Iterator[str]:
+    """SQL can't read a mask, so the schedules are judged here, by the rule that their rows use."""
+    while ids := find(after=after, limit=_JUDGED_AT_ONCE):
+        stored = schedules.list_schedules(database, among=ids)
+        invalid = {each.schedule.schedule_id for each in stored if problem_of(each)}
+        yield from (each for each in ids if each in invalid)
+        after = ids[-1]
+
+
+def _require_known(database: Database, schedule_id: str | None, server_id: int | None) -> None:
+    """A deleted schedule or server still has its history. An id with none is a slip."""
+    if schedule_id is not None:
+        require_known_schedule(database, schedule_id)
+    if server_id is not None and not changes.list_changes(database, server_id=server_id):
+        get_server(database, server_id)
+
+
+def _instant(database: Database, since: datetime | timedelta | None) -> datetime | None:
+    return runs.clock(database) - since if isinstance(since, timedelta) else since
 
 
 def _page(found: list[Item], limit: int, key: Callable[[Item], str]) -> Page[Item]:
+    if limit < 0:
+        raise BadInputError(Label("limit"), "it can't be negative.")
     if len(found) <= limit:
         return Page(found, None)
     return Page(found[:limit], urlsafe_b64encode(key(found[limit - 1]).encode()).decode())
@@ -134,7 +168,9 @@ def _read_cursor(cursor: str | None, read: Callable[[str], Item]) -> Item | None
             return read(key)
     except ValueError:
         pass
-    raise BadInputError("cursor: it is not one that this list gave. Begin again without it.")
+    raise BadInputError(
+        Label("cursor"), "it is not one that this list gave. Begin again without it."
+    )
 
 
 def _run_key(text: str) -> tuple[datetime, str]:

@@ -1,10 +1,10 @@
-"""A connection for a person's command."""
+"""A connection for a worker as it starts. Front ends get theirs through `Fleet`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from cicada.config import Config
-from cicada.operations.access.person import this_person
+from cicada.operations.access.callers import this_person
 from cicada.store.connection.database import Database
 from cicada.store.schema import check_schema
 

@@ -1,4 +1,4 @@
-"""What each route is given: a connection, a form, and who is calling."""
+"""What each route is given: its form, and the fleet on behalf of whoever is calling."""
 
 import hmac
 from collections.abc import AsyncIterator
@@ -8,17 +8,16 @@ from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from starlette.convertors import PathConvertor, register_url_convertor
 
-from cicada.core.errors import BadInputError
-from cicada.operations.access import tokens
-from cicada.operations.access.delegated import Delegate
-from cicada.operations.access.tokens import Caller, NotAllowedError, NotSignedInError
-from cicada.store.connection.database import Database
+from cicada.core.errors import BadInputError, NotAllowedError, NotSignedInError
+from cicada.operations.fleet import Caller, Fleet
 from cicada.web.guard import SAFE_METHODS
 
 SESSION_COOKIE = "cicada_session"
 
 
 class _AnyId(PathConvertor):
+    """An id in an address, which may hold slashes and line breaks."""
+
     regex = "(?s:.+)"
 
 
@@ -40,28 +39,26 @@ async def _form(request: Request) -> dict[str, str]:
 Form = Annotated[dict[str, str], Depends(_form)]
 
 
-async def _connection(request: Request, _body: Form) -> AsyncIterator[Database]:
+async def _not_signed_in(request: Request, _body: Form) -> AsyncIterator[Fleet]:
     # Awaited in the event loop, so that requests which wait hold none of its threads.
     async with request.app.state.turns:
-        with request.app.state.pool.borrow() as database:
-            # A server that ends a connection says so first. This second look finds the end.
-            database.take_notifications()
-            yield database
+        with request.app.state.fleet.on_one_connection() as fleet:
+            yield fleet
 
 
-Connection = Annotated[Database, Depends(_connection)]
+NotSignedIn = Annotated[Fleet, Depends(_not_signed_in)]
 _Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
-def signed_in(request: Request, database: Connection, form: Form, bearer: _Bearer) -> Delegate:
+def signed_in(request: Request, fleet: NotSignedIn, form: Form, bearer: _Bearer) -> Fleet:
     if bearer:
-        request.state.caller = tokens.caller_with_token(database, bearer.credentials)
+        request.state.caller = fleet.caller_with_token(bearer.credentials)
     else:
-        request.state.caller = _caller_with_cookie(request, database, form)
-    return Delegate(database, request.state.caller)
+        request.state.caller = _caller_with_cookie(request, fleet, form)
+    return fleet.on_behalf_of(request.state.caller)
 
 
-User = Annotated[Delegate, Depends(signed_in)]
+SignedIn = Annotated[Fleet, Depends(signed_in)]
 
 
 def csrf_token(request: Request) -> str:
@@ -70,10 +67,10 @@ def csrf_token(request: Request) -> str:
     return hmac.digest(session.encode(), b"csrf", "sha256").hex()
 
 
-def _caller_with_cookie(request: Request, database: Database, form: dict[str, str]) -> Caller:
+def _caller_with_cookie(request: Request, fleet: Fleet, form: dict[str, str]) -> Caller:
     if SESSION_COOKIE not in request.cookies:
         raise NotSignedInError("Send a token, as the header Authorization: Bearer TOKEN")
-    caller = tokens.caller_with_session(database, request.cookies[SESSION_COOKIE])
+    caller = fleet.caller_with_session(request.cookies[SESSION_COOKIE])
     given = form.get("csrf") or request.headers.get("x-csrf-token", "")
     is_ours = hmac.compare_digest(given.encode(), csrf_token(request).encode())
     if request.method not in SAFE_METHODS and not is_ours:

@@ -9,15 +9,16 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from pydantic import AwareDatetime
 
 from cicada.core.errors import BadInputError
-from cicada.operations import browsing
-from cicada.operations.access.delegated import Delegate
-from cicada.operations.health import explain
-from cicada.operations.json_forms import json_value
-from cicada.operations.nodes import servers
-from cicada.operations.runs.output import OutputReader
-from cicada.operations.schedules import reports
-from cicada.operations.schedules.selection import Selector
-from cicada.web.access import User
+from cicada.core.json_forms import json_value
+from cicada.operations.fleet import (
+    MOST_TICKS_UNASKED,
+    PAGE_LENGTH,
+    STATES,
+    Fleet,
+    Selector,
+    Summary,
+)
+from cicada.web.access import SignedIn
 from cicada.web.api_models import (
     ChangeModel,
     Edits,
@@ -35,9 +36,12 @@ from cicada.web.api_models import (
     ServerModel,
     WaitingModel,
 )
+from cicada.web.wording import API
 
 Limit = Annotated[int, Query(ge=1, le=1000)]
-Commit = Annotated[bool, Query(description="Allow a backlog of over 1,000 ticks.")]
+Commit = Annotated[
+    bool, Query(description=f"Allow a backlog of over {MOST_TICKS_UNASKED:,} ticks.")
+]
 ShowEnv = Annotated[bool, Query(description="Show the values of `env`. It needs `admin`.")]
 IfMatch = Annotated[str | None, Header(description="The ETag that the schedule was read with.")]
 IfExists = Annotated[bool, Query(description="Answer 204 even if there is no such schedule.")]
@@ -53,117 +57,117 @@ def openapi(request: Request) -> Response:
 
 @router.get("/schedules", response_model=Listing[ScheduleModel])
 def list_schedules(
-    user: User,
+    fleet: SignedIn,
     q: str = "",
-    state: Annotated[str | None, Query(description=", ".join(browsing.STATES))] = None,
+    state: Annotated[str | None, Query(description=", ".join(STATES))] = None,
     tag: Annotated[list[str] | None, Query()] = None,
     server_id: Number | None = None,
     show_env: ShowEnv = False,
     cursor: str | None = None,
-    limit: Limit = 100,
+    limit: Limit = PAGE_LENGTH,
 ) -> Response:
     """In the order of their ids."""
-    found = browsing.find_schedules(
-        user.database,
+    found = fleet.find_schedules(
         search=q,
         state=state,
         tags=tag or (),
         server_id=server_id,
         cursor=cursor,
         limit=limit,
-        show_env=user.may_show_env(show_env),
+        show_env=show_env,
     )
-    return _listing(map(reports.schedule_row, found.items), found.next_cursor)
+    return _listing(map(Summary.as_row, found.items), found.next_cursor)
 
 
 @router.post("/schedules", response_model=ScheduleModel, status_code=201)
-def create_schedule(
-    request: Request, user: User, body: NewSchedule, commit: Commit = False
-) -> Response:
+def create_schedule(fleet: SignedIn, body: NewSchedule, commit: Commit = False) -> Response:
     """Needs `admin`. It starts disabled unless `is_enabled` is given."""
     given = body.model_dump(exclude_unset=True, exclude={"schedule_id"})
-    user.create(body.schedule_id, given, request.app.state.config.defaults, commit)
-    return _schedule(user, body.schedule_id, status=201)
+    fleet.create_schedule(body.schedule_id, given, commit=commit)
+    return _schedule(fleet, body.schedule_id, status=201)
 
 
 @router.get(ONE, response_model=ScheduleModel)
-def get_schedule(user: User, schedule_id: str, show_env: ShowEnv = False) -> Response:
+def get_schedule(fleet: SignedIn, schedule_id: str, show_env: ShowEnv = False) -> Response:
     """With an ETag, for `If-Match`."""
-    return _schedule(user, schedule_id, show_env=user.may_show_env(show_env))
+    return _schedule(fleet, schedule_id, show_env=show_env)
 
 
 @router.patch(ONE, response_model=ScheduleModel)
 def edit_schedule(
-    user: User, schedule_id: str, body: Edits, if_match: IfMatch = None, commit: Commit = False
+    fleet: SignedIn, schedule_id: str, body: Edits, if_match: IfMatch = None, commit: Commit = False
 ) -> Response:
     """Needs `admin`. It sets the fields given, and null clears one."""
-    user.edit(schedule_id, body.model_dump(exclude_unset=True), _version_in(if_match), commit)
-    return _schedule(user, schedule_id)
+    given = body.model_dump(exclude_unset=True)
+    fleet.edit_schedule(schedule_id, given, version=_version_in(if_match), commit=commit)
+    return _schedule(fleet, schedule_id)
 
 
 @router.delete(ONE, status_code=204)
 def delete_schedule(
-    user: User, schedule_id: str, if_match: IfMatch = None, if_exists: IfExists = False
+    fleet: SignedIn, schedule_id: str, if_match: IfMatch = None, if_exists: IfExists = False
 ) -> None:
     """Needs `admin`. Its log stays."""
-    user.delete(schedule_id, _version_in(if_match), if_exists=if_exists)
+    fleet.delete_schedule(schedule_id, version=_version_in(if_match), if_exists=if_exists)
 
 
 @router.post(f"{ONE}/run", status_code=202)
-def run_schedule(user: User, schedule_id: str, body: RunBody | None = None) -> Requested:
+def run_schedule(fleet: SignedIn, schedule_id: str, body: RunBody | None = None) -> Requested:
     """Needs `operator`, or `admin` with parameters."""
-    return Requested(run_ids=user.run(schedule_id, body.parameters if body else None))
+    request = fleet.run_schedule(schedule_id, body.parameters if body else None)
+    return Requested(run_ids=request.run_ids)
 
 
 @router.post(f"{ONE}/abort", status_code=202)
-def abort_schedule(user: User, schedule_id: str) -> dict[str, int]:
+def abort_schedule(fleet: SignedIn, schedule_id: str) -> dict[str, int]:
     """Needs `operator`. It stops what is running, and cancels retries."""
-    stopped, cancelled = user.abort(schedule_id)
+    stopped, cancelled = fleet.abort_schedules(Selector([schedule_id]))
     return {"stopped": len(stopped), "cancelled": cancelled}
 
 
 @router.post(f"{ONE}/pause", response_model=ScheduleModel)
-def pause_schedule(user: User, schedule_id: str, body: PauseBody | None = None) -> Response:
+def pause_schedule(fleet: SignedIn, schedule_id: str, body: PauseBody | None = None) -> Response:
     """Needs `operator`."""
     body = body or PauseBody(until=None, reason=None)
-    user.pause(schedule_id, body.until, body.reason)
-    return _schedule(user, schedule_id)
+    fleet.pause_schedules(Selector([schedule_id]), until=body.until, reason=body.reason)
+    return _schedule(fleet, schedule_id)
 
 
 @router.post(f"{ONE}/resume", response_model=ScheduleModel)
-def resume_schedule(user: User, schedule_id: str) -> Response:
+def resume_schedule(fleet: SignedIn, schedule_id: str) -> Response:
     """Needs `operator`."""
-    user.resume(schedule_id)
-    return _schedule(user, schedule_id)
+    fleet.resume_schedules(Selector([schedule_id]))
+    return _schedule(fleet, schedule_id)
 
 
 @router.post(f"{ONE}/move", response_model=ScheduleModel)
-def move_schedule(user: User, schedule_id: str, body: MoveBody) -> Response:
+def move_schedule(fleet: SignedIn, schedule_id: str, body: MoveBody) -> Response:
     """Needs `admin`. Give a node or a pool."""
-    user.move(Selector([schedule_id]), body.to_server_id, body.to_server_tags, commit=True)
-    return _schedule(user, schedule_id)
+    fleet.move_schedules(
+        Selector([schedule_id]), body.to_server_id, body.to_server_tags, commit=True
+    )
+    return _schedule(fleet, schedule_id)
 
 
 @router.get("/explanation")
-def explain_schedule(user: User, schedule_id: str, at: str | None = None) -> Response:
+def explain_schedule(fleet: SignedIn, schedule_id: str, at: str | None = None) -> Response:
     """Why a schedule ran at an instant, or did not."""
-    answer = explain.explain_schedule(user.database, schedule_id, at)
-    return _json(answer.as_row())
+    answer = fleet.explain_schedule(schedule_id, at)
+    return _json(answer.as_row(API))
 
 
 @router.get("/runs", response_model=Listing[RunModel])
 def list_runs(
-    user: User,
+    fleet: SignedIn,
     schedule_id: str | None = None,
     server_id: Number | None = None,
     status: str | None = None,
     since: AwareDatetime | None = None,
     cursor: str | None = None,
-    limit: Limit = 100,
+    limit: Limit = PAGE_LENGTH,
 ) -> Response:
     """Newest first."""
-    found = browsing.find_runs(
-        user.database,
+    found = fleet.list_runs(
         schedule_id=schedule_id,
         server_id=server_id,
         status=status,
@@ -175,96 +179,93 @@ def list_runs(
 
 
 @router.get("/runs/{run_id}", response_model=RunModel | WaitingModel)
-def get_run(user: User, run_id: str) -> Response:
+def get_run(fleet: SignedIn, run_id: str) -> Response:
     """Until it starts, its `status` is `waiting`."""
-    run, active = browsing.get_run(user.database, run_id)
+    run, active = fleet.get_run(run_id)
     if run is None and active:
         return _json(active._asdict() | {"status": "waiting"})
     return _json(run and run._asdict())
 
 
 @router.get("/runs/{run_id}/output", response_class=Response)
-def get_output(user: User, run_id: str) -> Response:
+def get_output(fleet: SignedIn, run_id: str) -> Response:
     """The bytes that the job has written so far."""
-    output = bytearray()
-    OutputReader(user.database, run_id, output.extend).read()
-    return Response(bytes(output), media_type="text/plain")
+    return Response(fleet.read_output(run_id), media_type="text/plain")
 
 
 @router.post("/runs/{run_id}/abort", status_code=202)
-def abort_run(user: User, run_id: str) -> dict[str, bool]:
+def abort_run(fleet: SignedIn, run_id: str) -> dict[str, bool]:
     """Needs `operator`. A run that still waits is withdrawn."""
-    return {"was_active": user.abort_run(run_id)}
+    return {"was_active": fleet.abort_run(run_id)}
 
 
 @router.post("/runs/{run_id}/retry", status_code=202)
-def retry_run(user: User, run_id: str) -> Requested:
+def retry_run(fleet: SignedIn, run_id: str) -> Requested:
     """Needs `operator`, or `admin` if the run had other parameters."""
-    return Requested(run_ids=user.retry(run_id))
+    return Requested(run_ids=fleet.retry_run(run_id).run_ids)
 
 
 @router.get("/servers", response_model=Listing[ServerModel])
-def list_servers(user: User, cursor: int = 0, limit: Limit = 100) -> Response:
+def list_servers(fleet: SignedIn, cursor: int = 0, limit: Limit = PAGE_LENGTH) -> Response:
     """In the order of their ids."""
-    found = [each for each in servers.list_servers(user.database) if each.server_id > cursor]
+    found = [each for each in fleet.list_servers() if each.server_id > cursor]
     next_cursor = str(found[limit - 1].server_id) if len(found) > limit else None
     return _listing((each._asdict() for each in found[:limit]), next_cursor)
 
 
 @router.get("/servers/{server_id}", response_model=ServerModel)
-def get_server(user: User, server_id: Number) -> Response:
+def get_server(fleet: SignedIn, server_id: Number) -> Response:
     """With its health and load."""
-    return _json(servers.get_server(user.database, server_id)._asdict())
+    return _json(fleet.get_server(server_id)._asdict())
 
 
 @router.patch("/servers/{server_id}", response_model=ServerModel)
-def update_server(user: User, server_id: Number, body: ServerBody) -> Response:
+def update_server(fleet: SignedIn, server_id: Number, body: ServerBody) -> Response:
     """Needs `admin`."""
-    return _json(user.update_server(server_id, body.model_dump(exclude_unset=True))._asdict())
+    return _json(fleet.update_server(server_id, body.model_dump(exclude_unset=True))._asdict())
 
 
 @router.post("/servers/{server_id}/drain", response_model=ServerModel, status_code=202)
-def drain_server(user: User, server_id: Number) -> Response:
+def drain_server(fleet: SignedIn, server_id: Number) -> Response:
     """Needs `admin`. It disables the node, which is drained once `running` is 0."""
-    user.drain(server_id)
-    return _json(servers.get_server(user.database, server_id)._asdict(), 202)
+    fleet.drain_server(server_id)
+    return _json(fleet.get_server(server_id)._asdict(), 202)
 
 
 @router.get("/changes", response_model=Listing[ChangeModel])
 def list_changes(
-    user: User,
+    fleet: SignedIn,
     schedule_id: str | None = None,
     server_id: Number | None = None,
     show_env: ShowEnv = False,
     cursor: str | None = None,
-    limit: Limit = 100,
+    limit: Limit = PAGE_LENGTH,
 ) -> Response:
     """Newest first."""
-    found = browsing.find_changes(
-        user.database,
+    found = fleet.list_changes(
         schedule_id=schedule_id,
         server_id=server_id,
         cursor=cursor,
         limit=limit,
-        show_env=user.may_show_env(show_env),
+        show_env=show_env,
     )
     return _listing((change._asdict() for change in found.items), found.next_cursor)
 
 
 @router.post("/changes/{change_id}/revert", response_model=ChangeModel)
 def revert_change(
-    user: User, change_id: Number, force: bool = False, commit: Commit = False
+    fleet: SignedIn, change_id: Number, force: bool = False, commit: Commit = False
 ) -> Response:
     """Needs `admin`. It answers with the change that was undone."""
-    return _json(user.revert(change_id, force, commit)._asdict())
+    return _json(fleet.revert_change(change_id, force=force, commit=commit)._asdict())
 
 
 def _schedule(
-    user: Delegate, schedule_id: str, *, status: int = 200, show_env: bool = False
+    fleet: Fleet, schedule_id: str, *, status: int = 200, show_env: bool = False
 ) -> Response:
-    version = user.version_of(schedule_id)
-    details = reports.schedule_details(user.database, schedule_id, show_env=show_env)
-    response = _json(reports.schedule_row(details.summary), status)
+    version = fleet.schedule_version(schedule_id)
+    details = fleet.show_schedule(schedule_id, show_env=show_env)
+    response = _json(details.summary.as_row(), status)
     response.headers["ETag"] = f'"{version}"'
     return response
 

@@ -7,11 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from cicada.core.runs import Run
 from cicada.core.schedule.fields import FIELDS, SETTABLE_FIELDS, Schedule
-from cicada.operations.schedules.reports import SUMMARISED, Summary
-from cicada.store.queries.changes import Change
-from cicada.store.queries.runs import ActiveRun
-from cicada.store.queries.schedules import LastRun
-from cicada.store.queries.servers import Server
+from cicada.operations.fleet import SUMMARISED, ActiveRun, Change, LastRun, Server, Summary
 
 Item = TypeVar("Item")
 # What the database can hold.
@@ -30,6 +26,10 @@ class Listing(BaseModel, Generic[Item]):
 
 class Error(BaseModel):
     error: str
+    field: str | None = Field(None, description="The field or argument that is at fault.")
+    remedy: dict[str, Any] | None = Field(
+        None, description="`repeat_with` some arguments, or an `operation` and its `arguments`."
+    )
 
 
 class RunBody(Body):

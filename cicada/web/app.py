@@ -14,22 +14,24 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from cicada import __version__
-from cicada.config import Config
 from cicada.core.errors import (
     BadInputError,
     CicadaError,
     DatabaseError,
     DatabaseUnavailableError,
+    NotAllowedError,
     NotFoundError,
+    NotSignedInError,
+    StaleError,
 )
-from cicada.operations.access.delegated import StaleError
-from cicada.operations.access.tokens import NotAllowedError, NotSignedInError
-from cicada.store.connection.pool import ConnectionPool
+from cicada.core.messages import Wording
+from cicada.operations.fleet import ANYONE, Caller, Fleet
 from cicada.web import api, buttons, editor, metrics, overview, pages, sign_in
 from cicada.web.access import signed_in
 from cicada.web.guard import Guard
 from cicada.web.rendering import page
 from cicada.web.timeline import Forecaster
+from cicada.web.wording import API, PAGES, remedy_as_json
 
 MOST_CONNECTIONS = 8
 # The first that fits. Anything else could not be done in the fleet's present state.
@@ -46,20 +48,18 @@ _STATUSES = {
 _FOR_PROGRAMS = ("/api/v1", "/metrics", "/healthz")
 
 
-def create_app(config: Config) -> FastAPI:
-    pool = ConnectionPool(config.database)
-
+def create_app(fleet: Fleet) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
         yield
-        pool.close()
+        fleet.close()
 
     # FastAPI's own pages for the API would load scripts from another host.
     app = FastAPI(title="Cicada", version=__version__, openapi_url=None, lifespan=lifespan)
-    app.state.config = config
-    app.state.pool = pool
+    # Routes get no more rights than those of the token that each request brings.
+    app.state.fleet = fleet.on_behalf_of(ANYONE)
     app.state.turns = Semaphore(MOST_CONNECTIONS)
-    app.state.forecaster = Forecaster(pool)
+    app.state.forecaster = Forecaster(fleet.on_behalf_of(Caller("forecast", "viewer")))
     app.add_middleware(Guard)
     for kind in (CicadaError, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _answer_error)
@@ -73,11 +73,11 @@ def create_app(config: Config) -> FastAPI:
 
 
 def _answer_error(request: Request, error: Exception) -> Response:
-    status, message = _explained(error)
-    path = request.url.path
-    if path.startswith(_FOR_PROGRAMS):
+    is_for_program = request.url.path.startswith(_FOR_PROGRAMS)
+    status, message = _explained(error, API if is_for_program else PAGES)
+    if is_for_program:
         challenge = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
-        return JSONResponse({"error": message}, status, challenge)
+        return JSONResponse({"error": message, **_particulars(error)}, status, challenge)
     if status == 401:
         wanted = f"{request.scope['raw_path'].decode()}?{request.url.query}".removesuffix("?")
         is_kept = request.method == "GET" and wanted != "/"
@@ -85,7 +85,24 @@ def _answer_error(request: Request, error: Exception) -> Response:
     return page(request, "error", status=status, code=status, message=message)
 
 
-def _explained(error: Exception) -> tuple[int, str]:
+def _particulars(error: Exception) -> dict[str, object]:
+    """The field at fault and the remedy, where the error has them."""
+    found: dict[str, object] = {}
+    if isinstance(error, RequestValidationError):
+        found["field"] = _sendable(str(error.errors()[0]["loc"][-1]))
+    elif isinstance(error, CicadaError) and not isinstance(error, DatabaseError):
+        if error.field:
+            found["field"] = error.field
+        if error.remedy:
+            found["remedy"] = remedy_as_json(error.remedy)
+    return found
+
+
+def _sendable(text: str) -> str:
+    return text.encode(errors="replace").decode()
+
+
+def _explained(error: Exception, wording: Wording) -> tuple[int, str]:
     if isinstance(error, HTTPException):
         is_unknown = error.status_code == 404
         return (
@@ -95,11 +112,11 @@ def _explained(error: Exception) -> tuple[int, str]:
     if isinstance(error, RequestValidationError):
         # Without the input, which FastAPI would quote and which may be a secret.
         causes = (f"{each['loc'][-1]}: {each['msg']}." for each in error.errors()[:5])
-        return 400, " ".join(causes).encode(errors="replace").decode()
+        return 400, _sendable(" ".join(causes))
     status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
     if status >= 500:
         # It names hosts and users, and can arise before anybody has signed in.
         logging.getLogger("cicada.web").error("%s", error)
         verb = "is not available" if status == 503 else "refused"
         return status, f"The database {verb}. The web server's log has the cause."
-    return status, str(error).encode(errors="replace").decode()
+    return status, _sendable(wording.of(error.args))

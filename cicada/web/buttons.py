@@ -4,11 +4,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from cicada.operations.access import tokens
-from cicada.operations.schedules.changes import subject_of
-from cicada.operations.schedules.selection import Selector
-from cicada.operations.wording import counted
-from cicada.web.access import SESSION_COOKIE, Form, User
+from cicada.core.wording import counted
+from cicada.operations.fleet import SERVER_SETTINGS, Selector, subject_of
+from cicada.web.access import SESSION_COOKIE, Form, SignedIn
 from cicada.web.api_models import Number
 from cicada.web.pages import NodeChoice, nodes_by_id
 from cicada.web.rendering import go_to, link, page, run_link, schedule_link
@@ -17,79 +15,84 @@ router = APIRouter()
 
 
 @router.post("/do/sign_out")
-def sign_out(request: Request, user: User) -> Response:
-    tokens.end_session(user.database, request.cookies.get(SESSION_COOKIE, ""))
+def sign_out(request: Request, fleet: SignedIn) -> Response:
+    fleet.end_session(request.cookies.get(SESSION_COOKIE, ""))
     response = go_to("/sign_in", "Signed out.")
     response.delete_cookie(SESSION_COOKIE)
     return response
 
 
 @router.post("/do/run")
-def run(user: User, form: Form, schedule_id: str) -> Response:
-    return _to_runs(user.run(schedule_id, form.get("parameters")), schedule_link(schedule_id))
+def run(fleet: SignedIn, form: Form, schedule_id: str) -> Response:
+    request = fleet.run_schedule(schedule_id, form.get("parameters"))
+    return _to_runs(request.run_ids, schedule_link(schedule_id))
 
 
 @router.post("/do/retry")
-def retry(user: User, run_id: str) -> Response:
-    return _to_runs(user.retry(run_id), "/runs")
+def retry(fleet: SignedIn, run_id: str) -> Response:
+    return _to_runs(fleet.retry_run(run_id).run_ids, "/runs")
 
 
 @router.post("/do/abort")
-def abort(user: User, schedule_id: str) -> Response:
-    stopped, cancelled = user.abort(schedule_id)
+def abort(fleet: SignedIn, schedule_id: str) -> Response:
+    stopped, cancelled = fleet.abort_schedules(Selector([schedule_id]))
     notice = f"Stopping {counted(len(stopped), 'run')}." if stopped else "Nothing was running."
     notice += f" Cancelled {counted(cancelled, 'waiting run')}." * bool(cancelled)
     return go_to(schedule_link(schedule_id), notice)
 
 
 @router.post("/do/abort_run")
-def abort_run(user: User, run_id: str, schedule_id: str) -> Response:
-    notice = "The run is being stopped." if user.abort_run(run_id) else "The run had ended."
+def abort_run(fleet: SignedIn, run_id: str, schedule_id: str) -> Response:
+    notice = "The run is being stopped." if fleet.abort_run(run_id) else "The run had ended."
     return go_to(schedule_link(schedule_id), notice)
 
 
 @router.post("/do/pause")
-def pause(user: User, form: Form, schedule_id: str) -> Response:
-    user.pause(schedule_id, form.get("until"), form.get("reason"))
+def pause(fleet: SignedIn, form: Form, schedule_id: str) -> Response:
+    fleet.pause_schedules(
+        Selector([schedule_id]), until=form.get("until"), reason=form.get("reason")
+    )
     return go_to(schedule_link(schedule_id), "Paused.")
 
 
 @router.post("/do/resume")
-def resume(user: User, schedule_id: str) -> Response:
-    user.resume(schedule_id)
+def resume(fleet: SignedIn, schedule_id: str) -> Response:
+    fleet.resume_schedules(Selector([schedule_id]))
     return go_to(schedule_link(schedule_id), "Resumed.")
 
 
 @router.post("/do/delete")
-def delete(user: User, schedule_id: str, version: int) -> Response:
-    user.delete(schedule_id, version)
+def delete(fleet: SignedIn, schedule_id: str, version: int) -> Response:
+    fleet.delete_schedule(schedule_id, version=version)
     return go_to("/schedules", f"Deleted {schedule_id}. You can restore it under Changes.")
 
 
 @router.api_route("/move", methods=["GET", "POST"])
 def move(
     request: Request,
-    user: User,
+    fleet: SignedIn,
     schedule_id: Annotated[list[str] | None, Query()] = None,
     from_server_id: NodeChoice = None,
     to_server_id: NodeChoice = None,
     to_server_tags: str = "",
 ) -> Response:
-    """GET shows the plan, and POST carries it out."""
+    """GET shows the preview, and POST carries it out."""
     commit = request.method == "POST"
     selector = Selector(schedule_id or (), server_id=from_server_id)
     target = None if to_server_tags.strip() else to_server_id
-    plan = user.move(selector, target, to_server_tags, commit=commit)
+    preview = fleet.move_schedules(selector, target, to_server_tags, commit=commit)
     back = schedule_link(schedule_id[0]) if schedule_id else "/servers"
     if commit:
-        return go_to(back, f"Moved {counted(len(plan.moves), 'schedule')}.")
-    nodes = nodes_by_id(user.database)
-    return page(request, "move", plan=plan, pool=to_server_tags.strip(), back=back, nodes=nodes)
+        return go_to(back, f"Moved {counted(len(preview.moves), 'schedule')}.")
+    nodes = nodes_by_id(fleet)
+    return page(
+        request, "move", preview=preview, pool=to_server_tags.strip(), back=back, nodes=nodes
+    )
 
 
 @router.post("/do/drain")
-def drain(user: User, server_id: Number) -> Response:
-    done = user.drain(server_id)
+def drain(fleet: SignedIn, server_id: Number) -> Response:
+    done = fleet.drain_server(server_id)
     notice = f"{done.server.hostname} starts nothing more."
     if stranded := len(done.own) + len(done.deserted):
         notice += f" That strands {counted(stranded, 'schedule')}, unless moved."
@@ -97,21 +100,21 @@ def drain(user: User, server_id: Number) -> Response:
 
 
 @router.post("/do/update_server")
-def update_server(user: User, form: Form, server_id: Number) -> Response:
+def update_server(fleet: SignedIn, form: Form, server_id: Number) -> Response:
     """Only what differs from the values that the form began with."""
     given: dict[str, str] = {
         name: form[name]
-        for name in ("is_enabled", "tags", "max_jobs")
+        for name in SERVER_SETTINGS
         if name in form and form[name] != form.get(f"was_{name}")
     }
     if not given:
         return go_to("/servers", "Nothing was changed.")
-    return go_to("/servers", f"Updated {user.update_server(server_id, given).hostname}.")
+    return go_to("/servers", f"Updated {fleet.update_server(server_id, given).hostname}.")
 
 
 @router.post("/do/revert")
-def revert(user: User, change_id: Number) -> Response:
-    change = user.revert(change_id)
+def revert(fleet: SignedIn, change_id: Number) -> Response:
+    change = fleet.revert_change(change_id)
     history = link("/changes", schedule_id=change.schedule_id, server_id=change.server_id)
     return go_to(history, f"Reverted change {change.change_id} of {subject_of(change)}.")
 

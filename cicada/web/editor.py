@@ -9,17 +9,16 @@ from typing import NamedTuple
 
 from fastapi import APIRouter, Request, Response
 
-from cicada.core.errors import BadInputError, CicadaError
+from cicada.core.errors import BadInputError, CicadaError, ConflictError, StaleError
+from cicada.core.messages import Switch
 from cicada.core.schedule.fields import FIELDS, ONE_RUN_FIELDS, SETTABLE_FIELDS, Schedule
 from cicada.core.schedule.kinds import COMMAND, FLAG, INPUT, VARIABLES
 from cicada.core.schedule.traits import SECTIONS
-from cicada.operations.access.delegated import Delegate, StaleError
-from cicada.operations.schedules import changes, reports
-from cicada.operations.schedules.changes import ConflictError
-from cicada.operations.schedules.preview import preview_ticks
-from cicada.web.access import Form, User
+from cicada.operations.fleet import Fleet
+from cicada.web.access import Form, SignedIn
 from cicada.web.pages import nodes_by_id
 from cicada.web.rendering import as_text, go_to, page, schedule_link
+from cicada.web.wording import EDITOR, PAGES
 
 EDITABLE = [name for name in SETTABLE_FIELDS if name not in ONE_RUN_FIELDS]
 _IN_FORM_ORDER = sorted(EDITABLE, key=lambda name: FIELDS[name].position)
@@ -27,7 +26,7 @@ _IN_FORM_ORDER = sorted(EDITABLE, key=lambda name: FIELDS[name].position)
 _SECTIONS = {
     title: [name for name in _IN_FORM_ORDER if FIELDS[name].section == title] for title in SECTIONS
 }
-_HINTS = {"env": "One NAME=VALUE a line. *** keeps the value that a name has."}
+_HINTS = {"env": "One NAME=VALUE a line. Leave *** to keep a value that is already stored."}
 _LISTED_CONFLICTS = 10
 
 router = APIRouter()
@@ -52,13 +51,13 @@ class Draft(NamedTuple):
 
 
 @router.get("/edit")
-def edit_page(request: Request, user: User, schedule_id: str | None = None) -> Response:
-    return _form_page(request, user, _draft(request, user, schedule_id), {})
+def edit_page(request: Request, fleet: SignedIn, schedule_id: str | None = None) -> Response:
+    return _form_page(request, fleet, _draft(fleet, schedule_id), {})
 
 
 @router.post("/edit")
 def save(
-    request: Request, user: User, form: Form, schedule_id: str | None = None, version: int = 0
+    request: Request, fleet: SignedIn, form: Form, schedule_id: str | None = None, version: int = 0
 ) -> Response:
     """Only the fields that the person changed are set, so the rest stay as others left them."""
     typed = {
@@ -71,52 +70,50 @@ def save(
     try:
         if schedule_id is None:
             given.setdefault("is_enabled", form.get("is_enabled", "0"))
-            user.create(new_id, given, request.app.state.config.defaults, commit)
+            fleet.create_schedule(new_id, given, commit=commit)
         else:
-            user.edit(schedule_id, given, version, commit)
+            fleet.edit_schedule(schedule_id, given, version=version, commit=commit)
     except (BadInputError, ConflictError) as error:
-        draft = _draft(request, user, schedule_id)
-        return _form_page(request, user, draft, typed, error, version, new_id)
+        draft = _draft(fleet, schedule_id)
+        return _form_page(request, fleet, draft, typed, error, version, new_id)
     return go_to(schedule_link(schedule_id or new_id), "Saved." if schedule_id else "Created.")
 
 
 @router.post("/preview")
-def preview(request: Request, user: User, form: Form) -> Response:
+def preview(request: Request, fleet: SignedIn, form: Form) -> Response:
     try:
-        found = preview_ticks(user.database, form)
+        found = fleet.preview_ticks(form)
     except BadInputError as error:
-        return page(request, "preview", preview=None, error=error)
+        return page(request, "preview", preview=None, error=PAGES.of(error.args))
     return page(request, "preview", preview=found, error=None)
 
 
-def _draft(request: Request, user: Delegate, schedule_id: str | None) -> Draft:
-    user.caller.require("admin", "Editing a schedule")
+def _draft(fleet: Fleet, schedule_id: str | None) -> Draft:
+    fleet.caller.require(Fleet.edit_schedule.role, "Editing a schedule")
     zone: tzinfo = UTC
     if schedule_id is None:
         version = 0
-        values = Schedule(is_enabled=1)._asdict() | request.app.state.config.defaults
+        values = Schedule(is_enabled=1)._asdict() | fleet.config.defaults
     else:
-        version = user.version_of(schedule_id)
-        summary = reports.schedule_details(user.database, schedule_id).summary
+        version = fleet.schedule_version(schedule_id)
+        summary = fleet.show_schedule(schedule_id).summary
         values, zone = summary.schedule._asdict(), summary.zone
     return Draft(schedule_id, version, {n: _text_of(n, values[n], zone) for n in EDITABLE})
 
 
 def _form_page(
     request: Request,
-    user: Delegate,
+    fleet: Fleet,
     draft: Draft,
     typed: Mapping[str, str],
     error: CicadaError | None = None,
     seen_version: int | None = None,
     new_id: str = "",
 ) -> Response:
-    texts, message = draft.texts | dict(typed), str(error or "")
+    texts, wrong = draft.texts | dict(typed), error.fields if error else ()
     unseen = []
     if draft.schedule_id is not None and seen_version is not None:
-        latest = changes.list_changes(
-            user.database, schedule_id=draft.schedule_id, limit=_LISTED_CONFLICTS
-        )
+        latest = fleet.list_changes(schedule_id=draft.schedule_id, limit=_LISTED_CONFLICTS).items
         unseen = [c for c in latest if c.change_id > seen_version and c.action != "requested"]
     return page(
         request,
@@ -125,17 +122,18 @@ def _form_page(
         draft=draft,
         new_id=new_id,
         sections={
-            title: [_control(name, texts[name], message) for name in names if name in texts]
+            title: [_control(name, texts[name], name in wrong) for name in names if name in texts]
             for title, names in _SECTIONS.items()
         },
         digests={name: _digest(text) for name, text in draft.texts.items()},
-        nodes=nodes_by_id(user.database),
-        error="" if isinstance(error, StaleError) else message,
+        nodes=nodes_by_id(fleet),
+        error=EDITOR.of(error.args) if error and not isinstance(error, StaleError) else "",
+        offers_commit=bool(error and isinstance(error.remedy, Switch)),
         unseen=unseen,
     )
 
 
-def _control(name: str, text: str, error: str) -> Control:
+def _control(name: str, text: str, is_wrong: bool) -> Control:
     kind = FIELDS[name].kind
     choices = kind.name.split("|")
     if kind is FLAG:
@@ -149,7 +147,6 @@ def _control(name: str, text: str, error: str) -> Control:
     else:
         widget = "line"
     hint = _HINTS.get(name, FIELDS[name].meaning)
-    is_wrong = bool(re.search(rf"\b{name}:", error))
     return Control(name, widget, text, hint, list(dict.fromkeys([*choices, text])), is_wrong)
 
 

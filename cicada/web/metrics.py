@@ -7,10 +7,8 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from cicada.operations.browsing import last_results
-from cicada.operations.health.status import fleet_status
-from cicada.store.connection.database import Database
-from cicada.web.access import User
+from cicada.operations.fleet import FAILURES, Fleet
+from cicada.web.access import SignedIn
 
 MOST_OVERDUE = 1_000
 
@@ -18,31 +16,33 @@ router = APIRouter()
 
 
 @router.get("/metrics")
-def metrics(user: User) -> Response:
-    text = generate_latest(_Fleet(user.database))
+def metrics(fleet: SignedIn) -> Response:
+    text = generate_latest(_Gauges(fleet))
     return Response(text, media_type="text/plain; version=0.0.4")
 
 
-class _Fleet(Collector):
-    def __init__(self, database: Database) -> None:
-        self._database = database
+class _Gauges(Collector):
+    """The fleet's state, read anew for each scrape."""
+
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet = fleet
 
     def collect(self) -> Iterator[Metric]:
-        fleet = fleet_status(self._database, MOST_OVERDUE)
+        status = self._fleet.fleet_status(MOST_OVERDUE)
         for name, meaning, count in (
-            ("schedules", "Schedules.", fleet.schedule_count),
-            ("schedules_failing", "Those whose latest result is bad.", fleet.failing.total),
-            ("schedules_overdue", "Those that no agent has attended to.", fleet.overdue.total),
-            ("schedules_invalid", "Those that can't be read.", fleet.invalid.total),
-            ("schedules_paused", "Those that are paused.", fleet.paused.total),
-            ("schedules_no_live_node", "Those with an empty pool.", fleet.no_live_node.total),
-            ("runs_running", "Runs that are going.", fleet.running.total),
-            ("runs_waiting", "Runs that have yet to start.", fleet.waiting.total),
-            ("runs_lost", "Runs of silent nodes.", fleet.lost.total),
+            ("schedules", "Schedules.", status.schedule_count),
+            ("schedules_failing", "Those whose latest result is bad.", status.failing.total),
+            ("schedules_overdue", "Those that no agent has attended to.", status.overdue.total),
+            ("schedules_invalid", "Those that can't be read.", status.invalid.total),
+            ("schedules_paused", "Those that are paused.", status.paused.total),
+            ("schedules_no_live_node", "Those with an empty pool.", status.no_live_node.total),
+            ("runs_running", "Runs that are going.", status.running.total),
+            ("runs_waiting", "Runs that have yet to start.", status.waiting.total),
+            ("runs_lost", "Runs of silent nodes.", status.lost.total),
         ):
             yield GaugeMetricFamily(f"cicada_{name}", meaning, count)
 
-        nodes = {each.hostname: each for each in fleet.servers}.items()
+        nodes = {each.hostname: each for each in status.servers}.items()
         for name, meaning, values in (
             (
                 "up",
@@ -56,14 +56,14 @@ class _Fleet(Collector):
             yield _gauge(f"server_{name}", meaning, "server", values)
 
         overdue: dict[str, float] = {}
-        for each in reversed(fleet.overdue.items):
-            overdue[each.schedule_id] = (fleet.read_at - each.due_at).total_seconds()
+        for each in reversed(status.overdue.items):
+            overdue[each.schedule_id] = (status.read_at - each.due_at).total_seconds()
         yield _by_schedule("overdue_seconds", "How long ago it was due.", overdue.items())
-        results = last_results(self._database)
+        results = self._fleet.last_results()
         yield _by_schedule(
             "last_run_failed",
             "1 if its latest finished run failed, timed out or was lost.",
-            ((r.schedule_id, r.status in ("failed", "timed_out", "lost")) for r in results),
+            ((r.schedule_id, r.status in FAILURES) for r in results),
         )
         yield _by_schedule(
             "last_run_end_timestamp_seconds",

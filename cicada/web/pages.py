@@ -8,19 +8,15 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BeforeValidator
 
 from cicada.core.errors import BadInputError, NotFoundError
+from cicada.core.messages import Label
 from cicada.core.runs import STATUSES
 from cicada.core.schedule.fields import Schedule
 from cicada.core.time.durations import parse_duration
-from cicada.operations import browsing
-from cicada.operations.health import explain
-from cicada.operations.nodes import servers
-from cicada.operations.runs.output import OutputReader
-from cicada.operations.schedules import reports
-from cicada.store.connection.database import Database
-from cicada.store.queries.servers import Server
-from cicada.web.access import User
+from cicada.operations.fleet import STATES, Fleet, Server
+from cicada.web.access import SignedIn
 from cicada.web.api_models import Number
 from cicada.web.rendering import page
+from cicada.web.wording import PAGES
 
 PAGE_SIZE = 50
 STRIP_LENGTH = 20
@@ -40,22 +36,21 @@ NodeChoice = Annotated[Number | None, BeforeValidator(lambda text: text or None)
 router = APIRouter()
 
 
-def nodes_by_id(database: Database) -> dict[int, Server]:
-    return {each.server_id: each for each in servers.list_servers(database)}
+def nodes_by_id(fleet: Fleet) -> dict[int, Server]:
+    return {each.server_id: each for each in fleet.list_servers()}
 
 
 @router.get("/schedules")
 def schedules(
     request: Request,
-    user: User,
+    fleet: SignedIn,
     q: str = "",
     state: str = "",
     tag: str = "",
     server_id: NodeChoice = None,
     cursor: str = "",
 ) -> Response:
-    found = browsing.find_schedules(
-        user.database,
+    found = fleet.find_schedules(
         search=q,
         state=state,
         tags=[tag] if tag.strip() else [],
@@ -68,9 +63,9 @@ def schedules(
         request,
         "schedules",
         found=found,
-        results=browsing.recent_results(user.database, ids, STRIP_LENGTH),
-        nodes=nodes_by_id(user.database),
-        states=browsing.STATES,
+        results=fleet.recent_results(ids, STRIP_LENGTH),
+        nodes=nodes_by_id(fleet),
+        states=STATES,
         filters={"q": q, "state": state, "tag": tag, "server_id": server_id},
     )
 
@@ -78,21 +73,18 @@ def schedules(
 @router.get("/schedule")
 @router.get("/schedules/{schedule_id:id}")
 def schedule(
-    request: Request, user: User, schedule_id: str, show_env: bool = False, at: str = ""
+    request: Request, fleet: SignedIn, schedule_id: str, show_env: bool = False, at: str = ""
 ) -> Response:
-    database, show_env = user.database, user.may_show_env(show_env)
-    version = user.version_of(schedule_id)
+    version = fleet.schedule_version(schedule_id)
     # A deleted schedule still has its past, and an alert may link to it.
-    changes = browsing.find_changes(
-        database, schedule_id=schedule_id, limit=LISTED, show_env=show_env
-    )
+    changes = fleet.list_changes(schedule_id=schedule_id, limit=LISTED, show_env=show_env)
     details, explanation, slip = None, None, None
     with suppress(NotFoundError):
-        details = reports.schedule_details(database, schedule_id, show_env=show_env)
+        details = fleet.show_schedule(schedule_id, show_env=show_env)
     try:
-        explanation = explain.explain_schedule(database, schedule_id, at) if at else None
+        explanation = fleet.explain_schedule(schedule_id, at) if at else None
     except BadInputError as error:
-        slip = str(error).removeprefix("--at: ")
+        slip = PAGES.of(part for part in error.args if not isinstance(part, Label))
     fields = details.summary.schedule._asdict() if details else {}
     return page(
         request,
@@ -105,10 +97,10 @@ def schedule(
             for name, value in fields.items()
             if name not in _SHOWN_ELSEWHERE and value != Schedule._field_defaults[name]
         },
-        runs=browsing.find_runs(database, schedule_id=schedule_id, limit=CHARTED_RUNS).items,
-        skips=browsing.recent_skips(database, schedule_id, LISTED),
+        runs=fleet.list_runs(schedule_id=schedule_id, limit=CHARTED_RUNS).items,
+        skips=fleet.recent_skips(schedule_id, LISTED),
         changes=changes,
-        nodes=nodes_by_id(database),
+        nodes=nodes_by_id(fleet),
         show_env=show_env,
         at=at,
         explanation=explanation,
@@ -119,15 +111,14 @@ def schedule(
 @router.get("/runs")
 def runs(
     request: Request,
-    user: User,
+    fleet: SignedIn,
     schedule_id: str = "",
     status: str = "",
     since: str = "",
     server_id: NodeChoice = None,
     cursor: str = "",
 ) -> Response:
-    found = browsing.find_runs(
-        user.database,
+    found = fleet.list_runs(
         schedule_id=schedule_id or None,
         server_id=server_id,
         status=status,
@@ -136,15 +127,14 @@ def runs(
         limit=PAGE_SIZE,
     )
     filters = {"schedule_id": schedule_id, "status": status, "since": since, "server_id": server_id}
-    nodes = nodes_by_id(user.database)
+    nodes = nodes_by_id(fleet)
     return page(request, "runs", found=found, nodes=nodes, statuses=STATUSES, filters=filters)
 
 
 @router.get("/runs/{run_id:id}")
-def run(request: Request, user: User, run_id: str) -> Response:
-    logged, active = browsing.get_run(user.database, run_id)
-    output = bytearray()
-    OutputReader(user.database, run_id, output.extend).read()
+def run(request: Request, fleet: SignedIn, run_id: str) -> Response:
+    logged, active = fleet.get_run(run_id)
+    output = fleet.read_output(run_id)
     text = output[-SHOWN_OUTPUT_BYTES:].decode(errors="replace")
     return page(
         request,
@@ -154,32 +144,31 @@ def run(request: Request, user: User, run_id: str) -> Response:
         active=active,
         output=_TERMINAL_CODE.sub("", text),
         is_cut=len(output) > SHOWN_OUTPUT_BYTES,
-        nodes=nodes_by_id(user.database),
+        nodes=nodes_by_id(fleet),
     )
 
 
 @router.get("/servers")
-def nodes(request: Request, user: User) -> Response:
-    return page(request, "servers", nodes=nodes_by_id(user.database))
+def nodes(request: Request, fleet: SignedIn) -> Response:
+    return page(request, "servers", nodes=nodes_by_id(fleet))
 
 
 @router.get("/changes")
 def changes(
     request: Request,
-    user: User,
+    fleet: SignedIn,
     schedule_id: str = "",
     server_id: NodeChoice = None,
     cursor: str = "",
 ) -> Response:
-    found = browsing.find_changes(
-        user.database,
+    found = fleet.list_changes(
         schedule_id=schedule_id or None,
         server_id=server_id,
         cursor=cursor,
         limit=PAGE_SIZE,
     )
     filters = {"schedule_id": schedule_id, "server_id": server_id}
-    nodes = nodes_by_id(user.database)
+    nodes = nodes_by_id(fleet)
     return page(request, "changes", found=found, nodes=nodes, filters=filters)
 
 

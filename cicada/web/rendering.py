@@ -11,14 +11,19 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from cicada.core.messages import Command
 from cicada.core.time.durations import format_duration
-from cicada.operations.runs.waits import reason_for_wait
-from cicada.operations.schedules.changes import differences_of
-from cicada.operations.schedules.preview import when_in_words
-from cicada.operations.schedules.reports import Summary
-from cicada.operations.wording import counted, release_command
-from cicada.store.queries.servers import Server
+from cicada.core.wording import counted
+from cicada.operations.fleet import (
+    FAILURES,
+    Summary,
+    differences_of,
+    node_state,
+    reason_for_wait,
+    when_in_words,
+)
 from cicada.web.access import csrf_token
+from cicada.web.wording import PAGES
 
 NOTICE_COOKIE = "cicada_notice"
 
@@ -108,26 +113,9 @@ def as_text(value: object) -> str:
 
 
 def schedule_state(summary: Summary) -> str:
-    schedule = summary.schedule
-    states = {
-        "invalid": summary.problem,
-        "running": schedule.is_running,
-        "paused": summary.is_paused,
-        "disabled": not schedule.is_enabled,
-        "no_live_worker" if schedule.task_type else "no_live_node": summary.live_nodes == 0,
-        "failing": summary.last_run.last_status in ("failed", "timed_out", "lost"),
-    }
-    return next((state for state, holds in states.items() if holds), "enabled")
-
-
-def node_state(server: Server) -> str:
-    if server.is_enabled != 1:
-        return "draining" if server.running else "disabled"
-    if server.is_wise:
-        return "wise's"
-    if server.is_silent:
-        return "silent" if server.last_seen else "no_pass_yet"
-    return "no_disk" if server.folder_trouble else "up"
+    """A bad last result shows in place of `enabled`."""
+    is_failing = summary.state == "enabled" and summary.last_run.last_status in FAILURES
+    return "failing" if is_failing else summary.state
 
 
 _TEMPLATES = Environment(
@@ -154,7 +142,7 @@ _TEMPLATES.filters |= {
     "schedule_state": schedule_state,
     "node_state": node_state,
     "reason_for_wait": reason_for_wait,
-    "release_command": release_command,
+    "release_command": lambda run_id: PAGES.command(Command("release_run", run_id=run_id)),
 }
-_TEMPLATES.globals["link"] = link
+_TEMPLATES.globals |= {"link": link, "wording": PAGES}
 _TEMPLATES.tests["datetime"] = lambda value: isinstance(value, datetime)

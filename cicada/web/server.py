@@ -6,15 +6,15 @@ import sys
 
 import uvicorn
 
-from cicada.config import Config
 from cicada.core.errors import CicadaError
+from cicada.operations.fleet import Fleet
 from cicada.web.app import create_app
 
 SHUTDOWN_SECONDS = 5
 
 
-def serve(config: Config, host: str, port: int) -> None:
-    app = create_app(config)
+def serve(fleet: Fleet, host: str, port: int) -> None:
+    app = create_app(fleet)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family)

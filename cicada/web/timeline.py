@@ -2,16 +2,17 @@
 
 import logging
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from math import ceil
 from threading import Lock, Thread
 from time import monotonic
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from cicada.core.errors import CicadaError
-from cicada.operations.health.activity import MINUTE, Activity, Expected, Lane, expected_jobs
-from cicada.store.connection.pool import ConnectionPool
-from cicada.store.queries.servers import Server
+from cicada.operations.fleet import Fleet, Server
+
+if TYPE_CHECKING:
+    from cicada.operations.fleet import Activity, Expected, Lane
 
 # On each side of the present.
 COLUMNS = 60
@@ -24,14 +25,14 @@ USABLE_SECONDS = 900
 class Forecaster:
     """A large fleet's forecast takes seconds, so it is made apart and kept. No page waits long."""
 
-    def __init__(self, pool: ConnectionPool) -> None:
-        self._pool = pool
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet = fleet
         self._lock = Lock()
         self._renewal = Thread()
         self._expected: Expected | None = None
         self._made_at = self._cost = 0.0
 
-    def expected(self) -> Expected | None:
+    def expected(self) -> "Expected | None":
         """None while it is being worked out."""
         is_quick = self._cost < QUICK_SECONDS
         with self._lock:
@@ -46,8 +47,7 @@ class Forecaster:
     def _renew(self) -> None:
         began = monotonic()
         try:
-            with self._pool.borrow() as database:
-                self._expected = expected_jobs(database)
+            self._expected = self._fleet.expected_jobs()
         except CicadaError as error:
             logging.getLogger("cicada.web").error("No forecast: %s", error)
         else:
@@ -64,15 +64,15 @@ class DrawnLane(NamedTuple):
     coming: str
 
 
-def drawn_lanes(activity: Activity) -> list[DrawnLane]:
+def drawn_lanes(activity: "Activity") -> list[DrawnLane]:
     return [_drawn(lane) for lane in activity.lanes]
 
 
-def axis_of(activity: Activity, minutes: int) -> list[datetime]:
-    return [activity.start + step * minutes // 2 * MINUTE for step in range(5)]
+def axis_of(activity: "Activity", minutes: int) -> list[datetime]:
+    return [activity.start + timedelta(minutes=step * minutes // 2) for step in range(5)]
 
 
-def _drawn(lane: Lane) -> DrawnLane:
+def _drawn(lane: "Lane") -> DrawnLane:
     width = len(lane.past) // COLUMNS
     past, failures, coming = (
         _peaks(each, width) for each in (lane.past, lane.failures, lane.coming)

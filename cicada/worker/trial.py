@@ -6,7 +6,7 @@ import sys
 from cicada.config import load_config
 from cicada.core.errors import CicadaError, DatabaseUnavailableError
 from cicada.operations.connection import open_database
-from cicada.operations.files.apply import plan_files
+from cicada.operations.files.apply import preview_files
 from cicada.operations.files.sources import read_files
 from cicada.worker.loading import Application
 from cicada.worker.loop import require_handlers
@@ -19,7 +19,7 @@ def _try(application: Application, source: list[str], files: list[str], is_cut_o
     try:
         with open_database(config) as database:
             if schedules:
-                plan_files(database, schedules, config.defaults, prune=False, adopt=False)
+                preview_files(database, schedules, config.defaults, prune=False, adopt=False)
     except DatabaseUnavailableError:
         if not is_cut_off:
             raise

@@ -1,10 +1,11 @@
 """A real `serve_web`, and a browser for it."""
 
+import os
 import shutil
 from contextlib import contextmanager
 
-from cicada.operations.access.tokens import create_token
-from cicada.store.connection.database import Database
+from cicada.config import Config, load_node_config
+from cicada.operations.fleet import Fleet
 
 # Chromium is to talk to our server and to nothing else.
 BROWSER_FLAGS = [
@@ -16,8 +17,8 @@ BROWSER_FLAGS = [
 
 
 def token_for(fleet, role, name=None):
-    with Database(fleet.settings) as database:
-        return create_token(database, name or role, role)
+    with Fleet(Config(None, fleet.settings, load_node_config(os.devnull), {}, {})) as login:
+        return login.create_token(name or role, role)
 
 
 def start_server(node):

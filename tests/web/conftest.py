@@ -4,13 +4,14 @@ import pytest
 from fastapi.testclient import TestClient
 
 from cicada.config import load_config
+from cicada.operations.fleet import Fleet
 from cicada.web.app import create_app
 from tests.support.web import token_for
 
 
 @pytest.fixture
 def app(node):
-    return create_app(load_config(str(node.config_path)))
+    return create_app(Fleet(load_config(str(node.config_path))))
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from cicada.config import load_config
 from cicada.core.schedule.fields import FIELDS
+from cicada.operations.fleet import ANYONE, Fleet
 from cicada.operations.health.activity import expected_jobs, fleet_activity
 from cicada.store.connection.database import Database
 from tests.support.history import add_history
@@ -97,7 +97,7 @@ def test_the_overview_shows_broken_channels_mutes_and_lost_runs(cli, client_for,
     cli("mute_alerts", "--schedule_id=job", "--until=2099-01-01", "--reason=Disk swap")
     node.config["alerts"] = {"urls": ["nosuchservice://hunter2"]}
     node.write_config()
-    app.state.config = load_config(str(node.config_path))
+    app.state.fleet = Fleet(str(node.config_path)).on_behalf_of(ANYONE)
     text = client_for("viewer").get("/").text
     for words in ("3 things need", "The alert channel", "Disk swap", "node-1, which is silent"):
         assert words in text
@@ -125,6 +125,7 @@ def test_paging_and_filters_miss_and_repeat_nothing(admin, fleet, node):
     fleet.sql("UPDATE schedule_log SET status = 'failed'")
     fleet.update("a", is_enabled=1)
     fleet.update("d", paused_at=fleet.now())
+    fleet.node("two"), fleet.node("three")
     for query, expected in [
         ({}, names),
         ({"q": "job B_"}, ["b_1"]),
@@ -139,7 +140,6 @@ def test_paging_and_filters_miss_and_repeat_nothing(admin, fleet, node):
     runs = [run["schedule_log_id"] for run in every_item(admin, "/api/v1/runs", status="failed")]
     assert sorted(runs) == sorted(run.schedule_log_id for run in fleet.runs())
     assert every_item(admin, "/api/v1/runs", status="succeeded") == []
-    fleet.node("two"), fleet.node("three")
     assert [each["server_id"] for each in every_item(admin, "/api/v1/servers")] == [1, 2, 3]
 
 
@@ -185,7 +185,7 @@ def test_bad_input_is_named_and_changes_nothing(admin, fleet, node):
     ]:
         headers = {"Content-Type": "application/json"}
         answer = admin.request(method, path, content=body, headers=headers)
-        assert (answer.status_code, list(answer.json())) == (400, ["error"]), body
+        assert (answer.status_code, answer.json().keys() - {"field"}) == (400, {"error"}), body
     assert fleet.sql("TABLE changes") == before
 
 

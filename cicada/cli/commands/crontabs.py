@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cicada.cli.app import Session, command, option
+from cicada.cli.app import command, option
 from cicada.cli.render import print_table, shown
 from cicada.core.errors import BadInputError
-from cicada.operations.nodes.servers import own_node_id
-from cicada.operations.wording import counted, named
+from cicada.core.wording import counted, named
+from cicada.operations.fleet import Fleet
 
 if TYPE_CHECKING:
-    from cicada.operations.crontab.importing import Reading, Step
+    from cicada.operations.fleet import Step
 
 _File = Annotated[
     str | None,
@@ -21,7 +21,7 @@ _File = Annotated[
 
 @command
 def import_crontab(
-    session: Session,
+    fleet: Fleet,
     file: _File = None,
     system: Annotated[bool, option("system", "Each line names its user.")] = False,
     user: Annotated[str | None, option("user", "Whose crontab. Default: yours.", "NAME")] = None,
@@ -36,52 +36,39 @@ def import_crontab(
     ] = False,
 ) -> None:
     """Make schedules on this node from a crontab."""
-    from cicada.operations.crontab import handover, importing, warnings
-    from cicada.operations.crontab.doubles import find_doubles
-    from cicada.operations.crontab.sources import source_of
 
     if give_back and (enable or take_over):
         raise BadInputError("--give_back can't go with --enable or --take_over.")
-    source = source_of(file, is_system=system, user=user)
-    if take_over or give_back:
-        handover.check_is_live(source)
-    config = session.config
-    reading = importing.read_jobs(source, source.read(), config.node)
     if give_back:
-        _give_back(session, reading, commit)
+        _give_back(fleet, file, system, user, commit)
         return
-    steps = importing.checked_steps(reading, config.node, use_cron_tz=use_cron_tz)
+    source_name, steps, warnings = fleet.import_crontab(
+        file,
+        is_system=system,
+        user=user,
+        commit=commit,
+        enable=enable,
+        take_over=take_over,
+        use_cron_tz=use_cron_tz,
+        on_wait=_say_waiting,
+    )
     if not steps:
-        print(f"There is no job to import in {shown(source.name)}.")
+        print(f"There is no job to import in {shown(source_name)}.")
         return
-    with session.database() as database:
-        server_id = own_node_id(database, config.node)
-        steps = importing.against_database(database, steps)
-        notes = list(warnings.notes_on(reading, steps, use_cron_tz=use_cron_tz))
-        if take_over and commit:
-            handover.take_over(database, config, server_id, reading, steps, _say_waiting)
-        elif take_over:
-            notes += handover.obstacles(database, config, server_id, steps)
-        else:
-            notes += importing.user_problems(steps, config.node)
-            if commit:
-                importing.make_schedules(database, server_id, steps, enable=enable)
-        if commit and (doubles := find_doubles(database, config.node)):
-            notes.append(f"Both cron and Cicada now run {named(doubles)}.")
-    _print_plan(steps, enable or take_over, notes)
+    _print_steps(steps, enable or take_over, warnings)
     print(f"\n{_outcome(steps, commit, enable, take_over)}")
 
 
-def _give_back(session: Session, reading: "Reading", commit: bool) -> None:
-    from cicada.operations.crontab import handover
-
-    with session.database() as database:
-        returns = handover.plan_give_back(database, reading)
-        if not returns:
-            print(f"Cicada has no job of {shown(reading.source.name)}.")
-            return
-        unstarted = handover.give_back(database, reading, _say_waiting) if commit else []
-    print_table(["Line", "Schedule", "Action"], returns)
+def _give_back(
+    fleet: Fleet, file: str | None, system: bool, user: str | None, commit: bool
+) -> None:
+    source_name, lines, unstarted = fleet.give_back_crontab(
+        file, is_system=system, user=user, commit=commit, on_wait=_say_waiting
+    )
+    if not lines:
+        print(f"Cicada has no job of {shown(source_name)}.")
+        return
+    print_table(["Line", "Schedule", "Action"], lines)
     if unstarted:
         print(f"\nThe agent may not have started the last tick of {shown(named(unstarted))}.")
     if commit:
@@ -94,7 +81,7 @@ def _say_waiting(seconds: int) -> None:
     print(f"Waiting {seconds} s, until cron has begun the minute.", flush=True)
 
 
-def _print_plan(steps: list["Step"], enable: bool, notes: list[str]) -> None:
+def _print_steps(steps: list["Step"], enable: bool, warnings: list[str]) -> None:
     import yaml
 
     from cicada.formats.crontab_schedules import mail_routes
@@ -105,8 +92,8 @@ def _print_plan(steps: list["Step"], enable: bool, notes: list[str]) -> None:
         work = job.command + (" (with input)" if job.stdin else "")
         rows.append([job.line_number, schedule_id, _action(step, enable), job.mask, user, work])
     print_table(["Line", "Schedule", "Action", "Mask", "User", "Command"], rows)
-    if notes:
-        print("", *map(shown, notes), sep="\n")
+    if warnings:
+        print("", *map(shown, warnings), sep="\n")
     if routes := mail_routes(step.entry for step in steps):
         print("\nFor MAILTO, add this to the config. It mails alerts, not every run's output.")
         print(yaml.safe_dump({"alerts": {"routes": routes}}), end="")

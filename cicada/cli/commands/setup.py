@@ -2,18 +2,20 @@
 
 import os
 from enum import StrEnum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from cicada import __version__
 from cicada.cli import completion
-from cicada.cli.app import AsJson, Session, command, option
+from cicada.cli.app import AsJson, command, option
 from cicada.cli.render import print_json, shown
 from cicada.core.errors import CicadaError
-from cicada.operations.setup import database as setup
-from cicada.operations.setup.adoption import Adoption
-from cicada.operations.wording import counted
+from cicada.core.wording import counted
+from cicada.operations.fleet import Fleet
+
+if TYPE_CHECKING:
+    from cicada.operations.fleet import Adoption
 
 
 class LocalAction(StrEnum):
@@ -29,16 +31,16 @@ class Shell(StrEnum):
 
 @command
 def init_db(
-    session: Session,
+    fleet: Fleet,
     commit: Annotated[
         bool, option("commit", "Adopt a database of Wise's Cicada. Default: show the plan.")
     ] = False,
 ) -> None:
     """Create or upgrade the schema, or adopt that of Wise's Cicada. Safe to repeat."""
-    if adoption := setup.adopt_db(session.config.database, commit=commit):
+    if adoption := fleet.adopt_db(commit=commit):
         _print_adoption(adoption)
         return
-    before, after = setup.init_db(session.config.database, print)
+    before, after = fleet.init_db(print)
     if before == after:
         print(f"The schema is up to date, at version {after}.")
     else:
@@ -47,15 +49,15 @@ def init_db(
 
 @command
 def local_db(
-    session: Session, action: Annotated[LocalAction, typer.Argument(metavar="start|stop")]
+    fleet: Fleet, action: Annotated[LocalAction, typer.Argument(metavar="start|stop")]
 ) -> None:
     """Start or stop a private PostgreSQL in the state folder."""
     if action is LocalAction.STOP:
-        was_running = setup.stop_local_db(session.config_path, session.environment)
+        was_running = fleet.stop_local_db()
         print(f"The private database {'has stopped' if was_running else 'was not running'}.")
         print("No agent will start it until: cicada local_db start")
         return
-    started = setup.start_local_db(session.config_path, session.environment)
+    started = fleet.start_local_db()
     print(f"The private database is running in {started.settings['host']}.")
     if started.wrote_config:
         print(f"Wrote {started.config_path}. Next: cicada register_server")
@@ -68,14 +70,14 @@ def local_db(
 
 @command
 def print_completion(
-    _session: Session, shell: Annotated[Shell, typer.Argument(metavar="bash|zsh|fish")]
+    _fleet: Fleet, shell: Annotated[Shell, typer.Argument(metavar="bash|zsh|fish")]
 ) -> None:
     """Print a shell's completion script, for its start-up file to source."""
     print(completion.script_for(shell.value))
 
 
 @command
-def version(_session: Session, as_json: AsJson = False) -> None:
+def version(_fleet: Fleet, as_json: AsJson = False) -> None:
     """Print Cicada's version."""
     if as_json:
         print_json({"version": __version__})
@@ -83,7 +85,7 @@ def version(_session: Session, as_json: AsJson = False) -> None:
         print(__version__)
 
 
-def _print_adoption(adoption: Adoption) -> None:
+def _print_adoption(adoption: "Adoption") -> None:
     print(f"This is a database of Wise's Cicada, with {adoption.contents}.")
     sections = {
         "Tables": adoption.table_changes,

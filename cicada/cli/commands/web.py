@@ -4,18 +4,18 @@ import sys
 from importlib import import_module
 from typing import Annotated
 
-from cicada.cli.app import AsJson, Session, command, option, read_flag_value
+from cicada.cli.app import AsJson, command, option, read_flag_value
 from cicada.cli.render import print_json, print_table, shown
 from cicada.core.errors import BadInputError, CicadaError
 from cicada.core.schedule.values import read_integer, read_positive_duration
-from cicada.operations.access import tokens
+from cicada.operations.fleet import TOKEN_ROLES, Fleet
 
 _EXTRA = ("fastapi", "jinja2", "prometheus_client", "python_multipart", "uvicorn")
 
 
 @command
 def serve_web(
-    session: Session,
+    fleet: Fleet,
     host: Annotated[str, option("host", "Default: 127.0.0.1.", "H")] = "127.0.0.1",
     port: Annotated[str, option("port", "Default: 8080. 0 picks a free one.", "P")] = "8080",
 ) -> None:
@@ -33,33 +33,30 @@ def serve_web(
             f"serve_web needs the extra `web`, as {error.name} is missing. In a checkout, run: "
             "make web. Otherwise: pip install 'cicada-scheduler[web]'"
         ) from None
-    with session.database() as database:
-        if not any(token.revoked_at is None for token in tokens.list_tokens(database)):
-            hint = "To sign in you need a token: cicada create_token --name=NAME --role=admin"
-            print(hint, file=sys.stderr)
+    if not any(token.revoked_at is None for token in fleet.list_tokens()):
+        hint = "To sign in you need a token: cicada create_token --name=NAME --role=admin"
+        print(hint, file=sys.stderr)
     from cicada.web.server import serve
 
-    serve(session.config, host, number)
+    serve(fleet, host, number)
 
 
 @command
 def create_token(
-    session: Session,
+    fleet: Fleet,
     name: Annotated[str, option("name", "Whose it is. The history shows this.", "NAME")],
-    role: Annotated[str, option("role", f"{', '.join(tokens.ROLES)}.", "ROLE")],
+    role: Annotated[str, option("role", f"{', '.join(TOKEN_ROLES)}.", "ROLE")],
     expires_in: Annotated[str | None, option("expires_in", "Default: never.", "D")] = None,
 ) -> None:
     """Make a token for the web server, and print it. It can't be shown again."""
     lifetime = read_flag_value("expires_in", read_positive_duration, expires_in)
-    with session.database() as database:
-        print(tokens.create_token(database, name, role, lifetime))
+    print(fleet.create_token(name, role, lifetime))
 
 
 @command
-def list_tokens(session: Session, as_json: AsJson = False) -> None:
+def list_tokens(fleet: Fleet, as_json: AsJson = False) -> None:
     """List tokens with their roles and last use."""
-    with session.database() as database:
-        found = tokens.list_tokens(database)
+    found = fleet.list_tokens()
     if as_json:
         print_json([token._asdict() for token in found])
     else:
@@ -68,9 +65,8 @@ def list_tokens(session: Session, as_json: AsJson = False) -> None:
 
 @command
 def revoke_token(
-    session: Session, name: Annotated[str, option("name", "From list_tokens.", "NAME")]
+    fleet: Fleet, name: Annotated[str, option("name", "From list_tokens.", "NAME")]
 ) -> None:
     """End a token and its sessions, at once."""
-    with session.database() as database:
-        tokens.revoke_token(database, name)
+    fleet.revoke_token(name)
     print(f"Revoked {shown(name)}.")

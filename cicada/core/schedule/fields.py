@@ -368,5 +368,5 @@ def read_field(name: str, value: object, zone: tzinfo, now: datetime | None = No
         if not field.is_optional:
             raise BadInputError("it can't be empty.")
     except BadInputError as error:
-        raise InvalidScheduleError(f"{name}: {error}") from None
+        raise InvalidScheduleError(f"{name}: {error}", fields=[name]) from None
     return Schedule._field_defaults[name]

@@ -1,58 +1,35 @@
-"""Tokens, the sessions made from them, and their roles."""
+"""Tokens, and the sessions that are made from them."""
 
 import re
 import secrets
 from datetime import timedelta
 from hashlib import sha256
-from typing import NamedTuple
+from typing import cast
 
-from cicada.core.errors import BadInputError, CicadaError, NotFoundError, naming
+from cicada.core.errors import BadInputError, CicadaError, NotFoundError, NotSignedInError, naming
+from cicada.core.messages import Command, Label
 from cicada.core.schedule.values import one_of, quoted
-from cicada.operations.access.person import this_person
+from cicada.operations.access.callers import TOKEN_ROLES, Caller, Role
+from cicada.operations.context import Context
 from cicada.store.connection.database import Database
 from cicada.store.queries import tokens
 
-# Each may do all that those before it may.
-ROLES = ("viewer", "operator", "admin")
 SESSION_LIFETIME = timedelta(days=7)
 
-list_tokens = tokens.list_tokens
 
-
-class NotSignedInError(CicadaError):
-    """No token or session, or one that is not in force."""
-
-
-class NotAllowedError(CicadaError):
-    """The caller's role does not reach that far."""
-
-
-class Caller(NamedTuple):
-    name: str
-    role: str
-
-    def may_act_as(self, role: str) -> bool:
-        return ROLES.index(self.role) >= ROLES.index(role)
-
-    def require(self, role: str, deed: str) -> None:
-        if not self.may_act_as(role):
-            raise NotAllowedError(
-                f"{deed} needs the role {role}, and the token {self.name} has {self.role}."
-            )
-
-
-def create_token(
-    database: Database, name: str, role: str, lifetime: timedelta | None = None
-) -> str:
+def create_token(context: Context, name: str, role: str, lifetime: timedelta | None = None) -> str:
     """Returns the token, which can't be found out again."""
     if not re.fullmatch(r"\w[\w.@+ -]{0,99}", name):
         raise BadInputError(
-            f"--name: {quoted(name)} must be 1 to 100 letters, digits, spaces or any of _.@+-"
+            Label("name"),
+            f"{quoted(name)} must be 1 to 100 letters, digits, spaces or any of _.@+-",
         )
-    with naming("--role"):
-        role = one_of(*ROLES)(role)
+    with naming("role"):
+        role = one_of(*TOKEN_ROLES)(role)
     token = f"cicada_{secrets.token_urlsafe(32)}"
-    if not tokens.add_token(database, name, role, _hash(token), this_person(), lifetime):
+    if not tokens.add_token(
+        context.database, name, role, _hash(token), context.caller.actor, lifetime
+    ):
         raise CicadaError(f"A token is named {name} already. Revoke it, or choose another name.")
     return token
 
@@ -60,18 +37,18 @@ def create_token(
 def revoke_token(database: Database, name: str) -> None:
     if not tokens.revoke_token(database, name):
         # Not quoted: somebody may have given the token itself.
-        raise NotFoundError("No token in force has that name. See: cicada list_tokens")
+        raise NotFoundError("No token in force has that name. See: ", Command("list_tokens"))
 
 
 def caller_with_token(database: Database, token: str) -> Caller:
     if holder := tokens.find_holder(database, token_hash=_hash(token.strip())):
-        return Caller(*holder)
+        return _caller(*holder)
     raise NotSignedInError("That token is unknown, revoked or expired.")
 
 
 def caller_with_session(database: Database, session: str) -> Caller:
     if holder := tokens.find_holder(database, session_hash=_hash(session)):
-        return Caller(*holder)
+        return _caller(*holder)
     raise NotSignedInError("The session has ended. Sign in again.")
 
 
@@ -84,6 +61,10 @@ def open_session(database: Database, token: str) -> str:
 
 def end_session(database: Database, session: str) -> None:
     tokens.end_session(database, _hash(session))
+
+
+def _caller(name: str, role: str) -> Caller:
+    return Caller(name, cast(Role, role))  # The table allows only the roles of tokens.
 
 
 def _hash(secret: str) -> str:

@@ -6,11 +6,11 @@ from contextlib import suppress
 from cicada.config import NodeConfig
 from cicada.core.errors import BadInputError, CicadaError
 from cicada.core.schedule.fields import Schedule
+from cicada.core.wording import named
 from cicada.formats.crontab_schedules import ImportedEntry
 from cicada.operations.crontab.importing import read_jobs
 from cicada.operations.crontab.sources import own_user, readable_crontabs
 from cicada.operations.nodes.servers import node_id
-from cicada.operations.wording import named
 from cicada.store.connection.database import Database
 from cicada.store.queries import edits, schedules
 

@@ -82,18 +82,18 @@ def take_over(
                 raise CicadaError(f"Cron keeps its jobs. {error}") from None
 
 
-def plan_give_back(database: Database, reading: Reading) -> list[tuple[int, str, str]]:
+def lines_to_give_back(database: Database, reading: Reading) -> list[tuple[int, str, str]]:
     """The line, the schedule and the action, wherever there is something to do."""
     ids, marks = _ids_to_give_back(reading), marks_in(reading.text)
     stored = edits.read_schedules(database, list(ids.values()))
-    plan = []
+    lines = []
     for number, schedule_id in ids.items():
         actions = ["restore the line"] if number in marks else []
         if schedule_id in stored and stored[schedule_id].is_enabled:
             actions.append("disable")
         if actions:
-            plan.append((number, schedule_id, ", ".join(actions)))
-    return plan
+            lines.append((number, schedule_id, ", ".join(actions)))
+    return lines
 
 
 def _ids_to_give_back(reading: Reading) -> dict[int, str]:

@@ -1,4 +1,4 @@
-"""Planning the import of a crontab, and making its schedules."""
+"""Working out what a crontab's import would do, and making its schedules."""
 
 import os
 import pwd
@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 from cicada.config import NodeConfig
 from cicada.core.errors import BadInputError
 from cicada.core.schedule.fields import Schedule
+from cicada.core.wording import named
 from cicada.formats.crontab import CrontabEntry, parse_crontab
 from cicada.formats.crontab_schedules import ImportedEntry, entries_of, fields_of
 from cicada.node.crontab import starts_an_agent
 from cicada.operations.crontab.sources import Source, own_user
 from cicada.operations.schedules.editing import upsert_schedule
-from cicada.operations.wording import named
 from cicada.store.connection.database import Database
 from cicada.store.queries import crontabs, edits
 
@@ -69,7 +69,7 @@ def checked_steps(reading: Reading, node: NodeConfig, *, use_cron_tz: bool) -> l
             problems[entry.line.line_number] = str(error)
             continue
         if entry.user == own_user() and not _is_allowed(entry.user, node):
-            # The agent is this user already, and needs no leave to be so.
+            # The agent is this user already, and needs no permission to run jobs as itself.
             fields |= {"run_as": None, "working_dir": fields["working_dir"] or "~"}
         steps.append(Step(entry, fields, None))
     if problems:

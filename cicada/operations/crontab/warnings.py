@@ -3,15 +3,15 @@
 import os
 from collections.abc import Iterator
 
+from cicada.core.wording import named
 from cicada.operations.crontab.importing import Reading, Step
 from cicada.operations.crontab.sources import own_user, system_sources
-from cicada.operations.wording import named
 
 # Every imported job sets these for itself, or only cron reads them.
 _NEVER_INHERITED = {"SHELL", "PATH", "HOME", "LOGNAME", "MAILTO", "MAILFROM", "CRON_TZ"}
 
 
-def notes_on(reading: Reading, steps: list[Step], *, use_cron_tz: bool) -> Iterator[str]:
+def warnings_about(reading: Reading, steps: list[Step], *, use_cron_tz: bool) -> Iterator[str]:
     for job in reading.agent_lines:
         yield f"Line {job.line_number} is Cicada's own, and is left out."
     if zoned := [step for step in steps if step.entry.line.variables.get("CRON_TZ")]:

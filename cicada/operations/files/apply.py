@@ -5,16 +5,18 @@ from typing import NamedTuple
 
 from cicada.core.cursor import Cursor
 from cicada.core.errors import BadInputError, CicadaError
+from cicada.core.messages import Argument, Message, Switch
 from cicada.core.plan import PlanContext, backlog_of
 from cicada.core.schedule.fields import Schedule
+from cicada.core.wording import named
 from cicada.formats.yaml_schedules import Entry
 from cicada.formats.yaml_values import FILE_FIELDS
+from cicada.operations.context import Context
 from cicada.operations.files.entries import UNSAID, Reconciler
 from cicada.operations.files.sources import Files, check_graph
 from cicada.operations.schedules.adopted_masks import adopted_masks
 from cicada.operations.schedules.editing import check_upstreams, stored_for
 from cicada.operations.schedules.edits import Given, RefusedScheduleError, Setting, read_setting
-from cicada.operations.wording import named
 from cicada.store.connection.database import Database
 from cicada.store.queries import edits, servers, sources
 from cicada.store.queries.edits import Edit
@@ -22,7 +24,7 @@ from cicada.store.queries.schedules import inherited_ticks
 from cicada.store.queries.sources import NO_ORIGIN, Origin
 
 
-class Plan(NamedTuple):
+class ApplyPreview(NamedTuple):
     # Only those that create or change something.
     edits: list[Edit]
     pruned: list[Schedule]
@@ -36,7 +38,7 @@ class Plan(NamedTuple):
     # How many past ticks catch_up=all will run, by schedule.
     backlogs: dict[str, int]
     hostnames: dict[int, str]
-    # Those to record.
+    # Where each schedule now comes from, if that has changed.
     origins: dict[str, Origin]
 
     @property
@@ -53,20 +55,27 @@ class Plan(NamedTuple):
             for edit in self.edits
         ]
 
+    @staticmethod
+    def differences(edit: Edit) -> dict[str, tuple[object, object]]:
+        """Each field's old and new value. A new schedule is compared with the defaults."""
+        before = edit.before or UNSAID
+        return {
+            name: (getattr(before, name), edit.values[name])
+            for name in FILE_FIELDS
+            if name in edit.values and edit.values[name] != getattr(before, name)
+        }
 
-def differences(edit: Edit) -> dict[str, tuple[object, object]]:
-    """Each field's old and new value. A new schedule is set beside one that says nothing."""
-    before = edit.before or UNSAID
-    return {
-        name: (getattr(before, name), edit.values[name])
-        for name in FILE_FIELDS
-        if name in edit.values and edit.values[name] != getattr(before, name)
-    }
+
+def apply_schedules(
+    context: Context, files: Files, *, commit: bool, prune: bool = False, adopt: bool = False
+) -> ApplyPreview:
+    act = apply_files if commit else preview_files
+    return act(context.database, files, context.config.defaults, prune=prune, adopt=adopt)
 
 
-def plan_files(
+def preview_files(
     database: Database, files: Files, defaults: Given, *, prune: bool = False, adopt: bool = False
-) -> Plan:
+) -> ApplyPreview:
     """Changes nothing, and holds no lock."""
     known = sources.origins(database, files.entries, files.source_names)
     gone = sorted(known.keys() - files.entries.keys())
@@ -98,7 +107,7 @@ def plan_files(
     edits.refuse_unsupported_by_wise(
         database, [edit for edit in changes if edit.after.server_id in wises]
     )
-    return Plan(
+    return ApplyPreview(
         changes,
         pruned,
         unchanged=len(planned) - len(changes),
@@ -113,23 +122,23 @@ def plan_files(
 
 def apply_files(
     database: Database, files: Files, defaults: Given, *, prune: bool = False, adopt: bool = False
-) -> Plan:
+) -> ApplyPreview:
     """All or nothing. Only rows that change are locked, so agents go on with the rest."""
     with database.transaction():
         sources.take_turn(database)
-        plan = plan_files(database, files, defaults, prune=prune, adopt=adopt)
-        # Each round adds to the locks, so it ends.
-        while not _lock_as_planned(database, plan):
-            plan = plan_files(database, files, defaults, prune=prune, adopt=adopt)
+        preview = preview_files(database, files, defaults, prune=prune, adopt=adopt)
+        # Each try locks more of the schedules, and a locked one can't change, so the loop ends.
+        while not _lock_as_planned(database, preview):
+            preview = preview_files(database, files, defaults, prune=prune, adopt=adopt)
         edits.forgo_grace(database)
-        sources.prune(database, [each.schedule_id for each in plan.pruned])
-        if forestalled := edits.write_edits(database, plan.edits):
+        sources.prune(database, [each.schedule_id for each in preview.pruned])
+        if forestalled := edits.write_edits(database, preview.edits):
             raise CicadaError(
                 f"Somebody else has just made {named(sorted(map(repr, forestalled)))}, "
                 "so nothing was changed. Apply again."
             )
-        sources.record_origins(database, plan.origins)
-    return plan
+        sources.record_origins(database, preview.origins)
+    return preview
 
 
 def _with_adopted_masks(
@@ -152,19 +161,21 @@ def _refuse_contested(files: Files, entries: Sequence[Entry], known: Mapping[str
     if not entries:
         return
     first, *rest = entries
-    flags = "--adopt" if files.sources[first.path] else "--source NAME --adopt"
+    source: Message = () if files.sources[first.path] else ("give a ", Argument("source"), " and ")
     others = named([repr(each.schedule_id) for each in rest]) if rest else None
     raise first.fault(
         f"it belongs to the source {known[first.schedule_id].source!r}, so nothing was changed. "
-        f"Use another id, or add {flags} to take it over."
-        + (f" Other sources also have {others}." if others else "")
+        "Use another id, or ",
+        *source,
+        Switch("adopt"),
+        " to take it over." + (f" Other sources also have {others}." if others else ""),
     )
 
 
-def _lock_as_planned(database: Database, plan: Plan) -> bool:
-    """Whether nobody has edited those schedules since the plan read them."""
-    sources.lock_for_pruning(database, [each.schedule_id for each in plan.pruned])
-    read = {each.schedule_id: each for each in plan.before}
+def _lock_as_planned(database: Database, preview: ApplyPreview) -> bool:
+    """Whether nobody has edited those schedules since the preview read them."""
+    sources.lock_for_pruning(database, [each.schedule_id for each in preview.pruned])
+    read = {each.schedule_id: each for each in preview.before}
     locked = edits.lock_schedules(database, read)
     return locked.keys() == read.keys() and all(
         getattr(each, name) == getattr(read[schedule_id], name)
@@ -179,7 +190,7 @@ def _check_dependencies(
     try:
         check_upstreams(database, planned)
     except RefusedScheduleError as error:
-        raise files.entries[error.schedule_id].fault(str(error)) from None
+        raise files.entries[error.schedule_id].fault(*error.args, fields=error.fields) from None
     doomed = {each.schedule_id for each in pruned}
     graph = {
         each: ups for each, ups in sources.dependencies(database).items() if each not in doomed

@@ -5,6 +5,7 @@ from collections import defaultdict
 from datetime import UTC
 
 from cicada.core.errors import BadInputError
+from cicada.core.messages import Command, Label
 from cicada.core.schedule.fields import Schedule, default_of
 from cicada.core.schedule.kinds import END, INSTANT, INTEGER, START, VARIABLES
 from cicada.core.schedule.values import quoted
@@ -58,7 +59,7 @@ class Reconciler:
             else:
                 edit = self._change(before, entry, given)
         except BadInputError as error:
-            raise entry.fault(str(error)) from None
+            raise entry.fault(*error.args, fields=error.fields) from None
         return edit, {name: [text, str(getattr(edit.after, name))] for name, text in words.items()}
 
     def _change(self, before: Schedule, entry: Entry, given: dict[str, object]) -> Edit:
@@ -104,7 +105,9 @@ class Reconciler:
         if len(found) != 1:
             how_many = "more than one server" if found else "no server"
             raise BadInputError(
-                f"server_id: {how_many} is named {quoted(text)}. See: cicada list_servers"
+                Label("server_id", is_field=True),
+                f"{how_many} is named {quoted(text)}. See: ",
+                Command("list_servers"),
             )
         return next(iter(found))
 

@@ -6,21 +6,21 @@ from cicada.core.schedule.fields import Schedule
 from cicada.core.schedule.kinds import VARIABLES
 from cicada.formats.yaml_schedules import dump_schedules
 from cicada.formats.yaml_values import FILE_FIELDS, written
+from cicada.operations.context import Context
 from cicada.operations.files.entries import is_server_id, unsaid_for
 from cicada.operations.nodes.servers import get_server
 from cicada.operations.schedules.edits import Given
-from cicada.store.connection.database import Database
 from cicada.store.queries import schedules, servers
 
 
 def export_schedules(
-    database: Database,
-    defaults: Given,
+    context: Context,
     *,
     server_id: int | None = None,
     tags: tuple[str, ...] | None = None,
     show_env: bool = False,
 ) -> str:
+    database, defaults = context.database, context.config.defaults
     if server_id is not None:
         get_server(database, server_id)
     found = schedules.list_schedules(database, server_id=server_id, tags=tags)

@@ -13,10 +13,11 @@ from cicada.config.sections import read_sections
 from cicada.core.errors import BadInputError
 from cicada.core.schedule.fields import Schedule, read_field
 from cicada.core.schedule.values import text_of_at_most
+from cicada.core.wording import named
 from cicada.formats.yaml_schedules import STANDARD_INPUT, Entry, read_entries
+from cicada.operations.context import Context
 from cicada.operations.files.entries import Reconciler
-from cicada.operations.schedules.edits import Given, Setting
-from cicada.operations.wording import named
+from cicada.operations.schedules.edits import Setting
 
 
 class Files(NamedTuple):
@@ -55,14 +56,18 @@ def read_files(paths: Sequence[str], source: str | None = None, *, prune: bool =
     return files
 
 
-def configured_defaults(config_path: str | None, environment: str | None) -> Given:
-    """It needs neither a config nor a database in it."""
-    sections = read_sections(find_config(config_path), chosen_environment(environment))
-    return dict(sections.get("defaults", {}))
+def read_schedule_files(
+    context: Context, paths: Sequence[str], source: str | None = None, *, prune: bool = False
+) -> Files:
+    return read_files(paths, source, prune=prune)
 
 
-def check_files(files: Files, defaults: Given) -> None:
+def check_files(context: Context, files: Files) -> None:
     """Nodes, upstreams outside the files, and the values that `***` keeps are taken to exist."""
+    # Only the defaults are read, so that this works with no config, or one that names no database.
+    site = context.site
+    sections = read_sections(find_config(site.config_path), chosen_environment(site.environment))
+    defaults = dict(sections.get("defaults", {}))
     reconciler = Reconciler(Setting(datetime.now(UTC)), defaults)
     schedules = [reconciler.edit_for(entry, None, {})[0].after for entry in files.entries.values()]
     check_graph(files, schedules, {})

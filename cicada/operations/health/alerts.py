@@ -8,13 +8,14 @@ from typing import NamedTuple
 from cicada.alerts.channels import Channel, channels_of
 from cicada.config import Config
 from cicada.core.errors import BadInputError, CicadaError, NotFoundError, naming
+from cicada.core.messages import Command
 from cicada.core.schedule.kinds import DESCRIPTION
 from cicada.core.time.zones import zone_of
 from cicada.node.zone import local_zone_name
-from cicada.operations.access.person import this_person
+from cicada.operations.context import Context
 from cicada.operations.nodes.servers import get_server
 from cicada.operations.schedules.controls import Until, end_of_pause
-from cicada.operations.schedules.editing import require_schedules
+from cicada.operations.schedules.editing import require_known_schedule, require_schedules
 from cicada.operations.schedules.selection import read_tags
 from cicada.store.connection.database import Database
 from cicada.store.queries import alerts, runs
@@ -36,29 +37,35 @@ def channel_problems(config: Config, database: Database | None) -> list[ChannelR
     return list(dict.fromkeys(problems))
 
 
+def broken_channels(context: Context) -> list[ChannelResult]:
+    return channel_problems(context.config, context.database)
+
+
 def check_channels(config: Config, database: Database | None) -> str:
     if problems := channel_problems(config, database):
         causes = " ".join(f"{channel}: {problem}." for channel, problem in problems)
-        raise CicadaError(f"{causes} Once that is mended, run: cicada send_test_alert")
+        raise CicadaError(f"{causes} Once that is mended, run: ", Command("send_test_alert"))
     labels = [channel.label for channel in channels_of(config.alerts, config.slack)]
     return f"{', '.join(labels)}." if labels else "This config has no channel."
 
 
-def send_test_alert(config: Config) -> list[ChannelResult]:
+def send_test_alert(context: Context) -> list[ChannelResult]:
     """To every channel, whatever its routes and the mutes. It needs no database."""
+    config = context.config
     channels = channels_of(config.alerts, config.slack)
     if not channels:
         raise CicadaError("The config has no channel. Add alerts.urls or a slack section.")
-    sender = f"{this_person()} ran send_test_alert. Nothing is wrong."
+    sender = f"{context.caller.actor} ran send_test_alert. Nothing is wrong."
     problems = _send(channels, f"Test alert from Cicada on {config.node.name}", sender)
-    # What this install could not even try says nothing of how the fleet's nodes fare.
+    # A channel that this machine can't even try may work on the nodes, so it is not recorded.
     if tried := [(c.key, c.label, problems[c.label]) for c in channels if not _problem_here(c)]:
         with suppress(CicadaError), Database(config.database, statement_seconds=5) as database:
             alerts.note_tests(database, tried)
     return [ChannelResult(channel.label, problems[channel.label]) for channel in channels]
 
 
-def ping_slack(config: Config, text: str) -> None:
+def ping_slack(context: Context, text: str) -> None:
+    config = context.config
     channels = channels_of({}, config.slack)
     if not channels:
         raise CicadaError("The config has no slack section. Add slack.token and slack.channel.")
@@ -67,7 +74,7 @@ def ping_slack(config: Config, text: str) -> None:
 
 
 def mute_alerts(
-    database: Database,
+    context: Context,
     until: Until,
     *,
     schedule_ids: Sequence[str] = (),
@@ -76,7 +83,8 @@ def mute_alerts(
     reason: str | None = None,
 ) -> Mute:
     """What matches all that is given, so with nothing given, everything."""
-    with naming("--until"):
+    database = context.database
+    with naming("until"):
         end = end_of_pause(until, zone_of(local_zone_name()), runs.clock(database))
         if end is None:
             raise BadInputError("a mute needs an end, such as 2h.")
@@ -90,7 +98,7 @@ def mute_alerts(
         tags=list(read_tags(tags) or ()) or None,
         server_id=server_id,
         muted_until=end,
-        muted_by=this_person(),
+        muted_by=context.caller.actor,
         reason=DESCRIPTION.read(reason, UTC, None) if reason else None,
     )
 
@@ -98,16 +106,15 @@ def mute_alerts(
 def unmute_alerts(database: Database, mute_id: int | None = None) -> list[Mute]:
     ended = alerts.unmute(database, mute_id)
     if mute_id is not None and not ended:
-        raise NotFoundError(f"No mute {mute_id} is in force. See: cicada list_mutes")
+        raise NotFoundError(f"No mute {mute_id} is in force. See: ", Command("list_mutes"))
     return ended
 
 
-def list_mutes(database: Database) -> list[Mute]:
-    return alerts.mutes(database)
-
-
 def list_alerts(database: Database, schedule_id: str | None, limit: int) -> list[LoggedAlert]:
-    return alerts.latest(database, schedule_id, limit)
+    found = alerts.latest(database, schedule_id, limit)
+    if not found and schedule_id is not None:
+        require_known_schedule(database, schedule_id)
+    return found
 
 
 def _problem_here(channel: Channel) -> str | None:

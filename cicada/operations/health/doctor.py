@@ -14,6 +14,7 @@ from cicada.core.errors import CicadaError
 from cicada.local_db.upkeep import embedded_folder
 from cicada.node import crontab
 from cicada.node.state import machine_key, node_folder_of, other_machine_error
+from cicada.operations.context import Context
 from cicada.operations.health.alerts import check_channels
 from cicada.operations.health.cron_daemon import is_cron_running
 from cicada.operations.nodes.resident_agent import has_resident_agent
@@ -38,7 +39,7 @@ class _UnknowableError(Exception):
     """This user can't see what a check needs."""
 
 
-def examine(config_path: str | None = None, environment: str | None = None) -> list[Check]:
+def doctor(context: Context) -> list[Check]:
     checks: dict[str, Check] = {}
 
     def check(name: str, needs: str | None, find_out: Callable[[], str]) -> None:
@@ -54,7 +55,7 @@ def examine(config_path: str | None = None, environment: str | None = None) -> l
         except OSError as error:
             checks[name] = Check(name, "failed", f"{error}. Check its owner and its mode.")
 
-    with closing(_Node(config_path, environment)) as node:
+    with closing(_Node(context.site.config_path, context.site.environment)) as node:
         check("config", None, node.load)
         check("config_mode", "config", node.config_mode)
         check("connection", "config", node.connection)

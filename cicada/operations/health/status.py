@@ -22,9 +22,12 @@ from cicada.store.queries.status import (
     Unattended,
 )
 from cicada.store.queries.workers import UnservedType, unserved_task_types
+from cicada.store.schema import check_schema
 
 # Cron starts a pass each minute, so this is two of them missed.
 OVERDUE_AFTER = timedelta(minutes=2)
+# The results of a run that count against its schedule.
+FAILURES = ("failed", "timed_out", "lost")
 
 
 class Overdue(NamedTuple):
@@ -79,6 +82,11 @@ def fleet_status(database: Database, limit: int) -> FleetStatus:
         unserved_task_types(database),
         history_size(database),
     )
+
+
+def check_health(database: Database) -> None:
+    """Raises unless the database answers, with a schema that this release can use."""
+    check_schema(database)
 
 
 def _needing_shell(database: Database, limit: int) -> Excerpt[NeedsShell]:

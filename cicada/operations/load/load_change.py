@@ -44,8 +44,8 @@ def change_in(
 ) -> list[NodeChange]:
     changed = [*before, *after]
     changed_ids = {each.schedule_id for each in changed}
-    places = {outlook.nodes_of(each) for each in changed}
-    affected = {server_id for nodes in places for server_id in nodes}
+    targets = {outlook.nodes_of(each) for each in changed}
+    affected = {server_id for nodes in targets for server_id in nodes}
     others = [each for each in stored if each.schedule_id not in changed_ids]
     old_jobs, new_jobs = outlook.workloads([*others, *before]), outlook.workloads([*others, *after])
     old, new = outlook.curves(old_jobs, affected), outlook.curves(new_jobs, affected)

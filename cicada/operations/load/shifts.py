@@ -5,18 +5,17 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from cicada.core.errors import BadInputError, CicadaError
+from cicada.core.messages import Argument, Message, any_argument
 from cicada.core.schedule.fields import Schedule
+from cicada.core.wording import named
 from cicada.operations.load.load_change import NodeChange, change_in, read_outlook
 from cicada.operations.nodes.servers import get_server
 from cicada.operations.schedules.editing import get_schedule, require_schedules
-from cicada.operations.wording import named
 from cicada.planning.load import MINUTES, Outlook
 from cicada.planning.shifts import hand_over, is_seamless
 from cicada.planning.smart import NodeShifts, choose_shifts
 from cicada.store.connection.database import Database
 from cicada.store.queries import edits, load, runs, servers, shifts
-
-list_blocklist = shifts.blocklist
 
 
 class Shift(NamedTuple):
@@ -67,7 +66,7 @@ def roll_back(
 ) -> Shifted:
     """To no shifts if `full`, or else to the snapshot before the latest."""
     if server_id is not None and schedule_id is not None:
-        raise BadInputError("Give --server_id or --schedule_id, not both.")
+        raise BadInputError("Give ", *any_argument("server_id", "schedule_id"), ", not both.")
     if server_id is not None:
         get_server(database, server_id)
     if schedule_id is not None:
@@ -94,6 +93,10 @@ def roll_back(
         elif commit and schedule_id is None:
             shifts.drop_latest_snapshots(database, server_id)
     return _outcome(outlook, stored, masks)
+
+
+def list_blocklist(database: Database) -> list[shifts.Blocked]:
+    return shifts.blocklist(database)
 
 
 def block(database: Database, schedule_id: str, reason: str | None) -> bool:
@@ -167,10 +170,13 @@ def _refuse_seams_for_wise(
         (at for at in instants if at > now and all(is_seamless(*each, at) for each in changes)),
         None,
     )
-    remedy = f"Try again at {safe:%H:%M:%S} UTC" if safe else "Go one --schedule_id at a time"
+    remedy: Message = ("Go one ", Argument("schedule_id"), " at a time")
+    if safe:
+        remedy = (f"Try again at {safe:%H:%M:%S} UTC",)
     raise CicadaError(
-        f"Wise's agent would double or drop a run of {named(at_risk)}, so nothing was changed. "
-        f"{remedy}, or switch that node first."
+        f"Wise's agent would double or drop a run of {named(at_risk)}, so nothing was changed. ",
+        *remedy,
+        ", or switch that node first.",
     )
 
 

@@ -6,11 +6,12 @@ from statistics import median
 from typing import NamedTuple
 
 from cicada.core.errors import CicadaError
+from cicada.core.messages import Argument, Command
 from cicada.core.schedule.fields import Schedule
+from cicada.core.wording import named
 from cicada.operations.load.load_change import NodeChange, change_in, read_outlook
 from cicada.operations.load.shifts import clear_shifts
 from cicada.operations.nodes.servers import get_server
-from cicada.operations.wording import named
 from cicada.planning.load import ASSUMED_SECONDS
 from cicada.planning.spreading import MoveGroup, spread
 from cicada.store.connection.database import Database
@@ -51,7 +52,13 @@ def spread_schedules(
     if exclude_disabled_servers:
         targets = [server for server in targets if server.is_enabled == 1]
     if not targets:
-        raise CicadaError("No node of --to_server_ids is enabled. Enable one with update_server.")
+        raise CicadaError(
+            "No node of ",
+            Argument("to_server_ids"),
+            " is enabled. Enable one with ",
+            Command("update_server"),
+            ".",
+        )
     outlook, busy = read_outlook(database), load.busy_seconds(database, list(nodes))
 
     with database.transaction():
@@ -122,7 +129,9 @@ def _new_homes(
     if choosy and not ours:
         raise CicadaError(
             f"Wise's agent can't honour the fields or masks of {named(sorted(only_ours))}. "
-            "Add a node that has switched to --to_server_ids."
+            "Add a node that has switched to ",
+            Argument("to_server_ids"),
+            ".",
         )
     first = spread(choosy, ours) if choosy else {}
     for server_id, hand in first.items():

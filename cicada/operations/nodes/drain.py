@@ -6,8 +6,9 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from cicada.core.errors import CicadaError
+from cicada.core.messages import Command
+from cicada.core.wording import counted, named
 from cicada.operations.nodes.servers import update_server
-from cicada.operations.wording import counted, named, release_command
 from cicada.store.connection.database import Database
 from cicada.store.queries import runs, schedules, servers, status
 from cicada.store.queries.offline import offline_holds
@@ -71,19 +72,24 @@ def wait_for_jobs(
         if going and all(run.is_lost for run in going):
             raise CicadaError(
                 f"The node is silent, with {counted(len(going), 'run')} lost. Bring it back, or "
-                f"release each that is dead: {release_command(going[0].run_id)}"
+                "release each that is dead: ",
+                Command("release_run", run_id=going[0].run_id),
             )
         is_over = timeout is not None and now - began >= timeout.total_seconds()
         if not going and (is_over or _server(database, drain).is_silent):
             raise CicadaError(
                 f"The node has not answered, and may still be starting {named(awaited.offline)} "
-                "offline. It stays disabled. Run drain_server again once it is back, or if it is "
-                "gone, use move_schedules --force."
+                "offline. It stays disabled. Drain it again once it is back, or if it is gone, "
+                "use ",
+                Command("move_schedules", force=True),
+                ".",
             )
         if is_over:
             raise CicadaError(
                 f"Gave up waiting for {counted(len(going), 'run')}. The node stays disabled. "
-                "Run drain_server again, or stop them with abort_schedules."
+                "Drain it again, or stop them with ",
+                Command("abort_schedules"),
+                ".",
             )
         time.sleep(LOOK_EVERY_SECONDS)
 

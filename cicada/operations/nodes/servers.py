@@ -7,7 +7,9 @@ import psutil
 
 from cicada.config import NodeConfig
 from cicada.core.errors import BadInputError, CicadaError, NotFoundError, naming
+from cicada.core.messages import Command, any_argument
 from cicada.core.schedule.values import count_up_to, read_flag, read_names
+from cicada.core.wording import counted, named
 from cicada.node.state import (
     machine_key,
     open_node_folder,
@@ -16,28 +18,47 @@ from cicada.node.state import (
     unregistered_error,
 )
 from cicada.node.zone import local_zone_name
-from cicada.operations.wording import counted, named
 from cicada.store.connection.database import Database
 from cicada.store.queries import servers, status
 from cicada.store.queries.servers import Machine, Server
 from cicada.system.clock import boot_id, uptime
 
-MOST_JOBS = 1_000_000
-
-list_servers = servers.list_servers
+HIGHEST_MAX_JOBS = 1_000_000
 
 _READERS: dict[str, Callable[[object], object]] = {
     "is_enabled": read_flag,
     "tags": lambda value: list(read_names(value or "") or ()),
-    "max_jobs": lambda value: None if value in (None, "") else count_up_to(MOST_JOBS)(value),
+    "max_jobs": lambda value: None if value in (None, "") else count_up_to(HIGHEST_MAX_JOBS)(value),
 }
+SERVER_SETTINGS = tuple(_READERS)
 
 
 def get_server(database: Database, server_id: int) -> Server:
     found = servers.list_servers(database, server_id)
     if not found:
-        raise NotFoundError(f"No server has the id {server_id}. See: cicada list_servers")
+        raise no_such_server(server_id)
     return found[0]
+
+
+def no_such_server(server_id: int) -> NotFoundError:
+    return NotFoundError(
+        f"No server has the id {server_id}. See: ", Command("list_servers"), fields=["server_id"]
+    )
+
+
+def list_servers(database: Database) -> list[Server]:
+    return servers.list_servers(database)
+
+
+def node_state(server: Server) -> str:
+    """The one word that says how it is doing."""
+    if server.is_enabled != 1:
+        return "draining" if server.running else "disabled"
+    if server.is_wise:
+        return "wise's"
+    if server.is_silent:
+        return "silent" if server.last_seen else "no_pass_yet"
+    return "no_disk" if server.folder_trouble else "up"
 
 
 def register_server(
@@ -70,7 +91,7 @@ def register_server(
 def update_server(database: Database, server_id: int, given: Mapping[str, object]) -> Server:
     """Set those of is_enabled, tags and max_jobs that are given. An empty value clears."""
     if not given:
-        raise BadInputError("Say what to change: --is_enabled, --tags or --max_jobs.")
+        raise BadInputError("Say what to change: ", *any_argument(*SERVER_SETTINGS), ".")
     servers.update_server(database, server_id, _read_settings(given))
     return get_server(database, server_id)
 
@@ -82,18 +103,30 @@ def delete_server(database: Database, server_id: int) -> Server:
         if server.schedules:
             raise CicadaError(
                 f"{server.hostname} has {counted(server.schedules, 'schedule')}. Delete them, or "
-                f"run: cicada move_schedules --from_server_id={server_id} --to_server_id=N"
+                "move them: ",
+                Command("move_schedules", from_server_id=server_id, to_server_id=...),
             )
         if server.running:
             raise CicadaError(
-                f"{server.hostname} has {counted(server.running, 'run')} going or lost. Wait with "
-                "drain_server, or free a lost one with release_run. See: cicada status"
+                f"{server.hostname} has {counted(server.running, 'run')} going or lost. Wait with ",
+                Command("drain_server", server_id=server_id),
+                ", or free a lost one with ",
+                Command("release_run"),
+                ". See: ",
+                Command("status"),
             )
         moving = status.moving(database).items
         if held := [each.schedule_id for each in moving if each.from_server_id == server_id]:
             raise CicadaError(
                 f"{server.hostname} may still run {named(held)} offline. Wait for its next pass, "
-                "or if it is gone for good, repeat the move with --force."
+                "or if it is gone for good, repeat the move: ",
+                Command(
+                    "move_schedules",
+                    from_server_id=server_id,
+                    to_server_id=...,
+                    force=True,
+                    commit=True,
+                ),
             )
         servers.delete_server(database, server_id)
     return server
@@ -127,7 +160,7 @@ def _read_settings(given: Mapping[str, object]) -> dict[str, object]:
     for name, value in given.items():
         if name not in _READERS:
             raise BadInputError(f"{name} is not a setting of a server.")
-        with naming(name):
+        with naming(name, is_field=True):
             values[name] = _READERS[name](value)
     return values
 

@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from cicada.core.errors import BadInputError
+from cicada.core.messages import Label
 from cicada.store.connection.database import Database
 from cicada.store.queries import archive, runs
 
@@ -23,7 +24,7 @@ def archive_schedule_log(
 ) -> Progress:
     """Safe to interrupt, and to repeat. A run's output stays where it is."""
     if not 1 <= days_to_keep <= MOST_DAYS:
-        raise BadInputError(f"--days_to_keep: {days_to_keep} is not from 1 to {MOST_DAYS}.")
+        raise BadInputError(Label("days_to_keep"), f"{days_to_keep} is not from 1 to {MOST_DAYS}.")
     before = runs.clock(database) - timedelta(days=days_to_keep)
     progress = Progress(archive.count_old(database, before))
     for seen, moved in archive.move_in_batches(database, before, BATCH_ROWS):

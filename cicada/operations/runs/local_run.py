@@ -10,67 +10,67 @@ from typing import Any
 
 from cicada.config import Config
 from cicada.core.errors import CicadaError, DatabaseError
+from cicada.core.messages import Command
 from cicada.core.runs import Run
 from cicada.node.state import open_node_folder, state_folder_errors
 from cicada.node.surroundings import end_loan, given_environment, lend_surroundings
+from cicada.operations.context import Context
 from cicada.operations.nodes.servers import own_node_id
 from cicada.operations.runs import requests
 from cicada.operations.runs.output import OutputReader
 from cicada.operations.schedules.editing import get_schedule
-from cicada.operations.wording import command_line
-from cicada.store.connection.database import Database
+from cicada.store.queries import runs
 
-SUMMON_EVERY_SECONDS = 3.0
+START_AGENT_EVERY_SECONDS = 3.0
 
 
-def exec_schedule(
-    database: Database, config: Config, schedule_id: str, write: Callable[[bytes], object]
-) -> Run:
+def exec_schedule(context: Context, schedule_id: str, write: Callable[[bytes], object]) -> Run:
+    database, config = context.database, context.config
     if get_schedule(database, schedule_id).schedule.task_type:
         raise CicadaError(
-            f"{schedule_id!r} is a task, which only a worker can run. Ask one with: "
-            f"{command_line('run_schedule', schedule_id=schedule_id)} --follow"
+            f"{schedule_id!r} is a task, which only a worker can run. Ask one with: ",
+            Command("run_schedule", schedule_id=schedule_id, follow=True),
         )
     server_id = own_node_id(database, config.node)
     folder = open_node_folder(config.node)
     run_id = requests.new_run_id()
-    summons = _Summons(config)
-    with _noting_interrupts() as interrupts:
+    starter = _AgentStarter(config)
+    with _catching_interrupts() as interrupts:
 
         def between_reads() -> None:
             if interrupts:
                 interrupts.clear()
-                requests.abort_run(database, run_id)
-            summons.keep_an_agent()
+                runs.abort_run(database, run_id)
+            starter.keep_an_agent()
 
         try:
             with state_folder_errors(config.node):
                 lend_surroundings(config, folder, run_id)
             requests.request_exec(database, run_id, schedule_id, server_id)
-            summons.keep_an_agent()
+            starter.keep_an_agent()
             return OutputReader(database, run_id, write, was_seen=True).follow(between_reads)
         except (CicadaError, KeyboardInterrupt):
             # "Here and now": it must not start at some later pass, with nobody watching.
             with suppress(DatabaseError):
-                requests.withdraw_run(database, run_id)
+                runs.withdraw_run(database, run_id)
             raise
         except OSError:
             # A terminal that has hung up fails the next write, maybe before its signal is acted on.
             if interrupts:
-                requests.abort_run(database, run_id)
+                runs.abort_run(database, run_id)
             raise
         finally:
             end_loan(folder, run_id)
-            summons.wait_briefly()
+            starter.wait_briefly()
 
 
 @contextmanager
-def _noting_interrupts() -> Iterator[list[int]]:
+def _catching_interrupts() -> Iterator[list[int]]:
     """Ctrl-C, SIGTERM and SIGHUP abort the job, whose own session would keep them from it."""
-    noted: list[int] = []
+    caught: list[int] = []
 
-    def note(number: int, _frame: object) -> None:
-        noted.append(number)
+    def catch(number: int, _frame: object) -> None:
+        caught.append(number)
         # An abort needs the database. A second signal gets the person out without it.
         # One hangup may come twice, from the kernel and from the shell.
         if number != signal.SIGHUP:
@@ -82,16 +82,16 @@ def _noting_interrupts() -> Iterator[list[int]]:
     if (on_hangup := signal.getsignal(signal.SIGHUP)) != signal.SIG_IGN:  # as under nohup
         before[signal.SIGHUP] = on_hangup
     for number in before:
-        signal.signal(number, note)
+        signal.signal(number, catch)
     try:
-        yield noted
+        yield caught
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
 
 
-class _Summons:
-    """Wakes the node's agent, or stands in with one that starts nothing else."""
+class _AgentStarter:
+    """Wakes the node's agent. If there is none, it starts one that runs only this job."""
 
     def __init__(self, config: Config) -> None:
         self._command = [sys.executable, "-P", "-m", "cicada.agent", *config.source]
@@ -107,7 +107,7 @@ class _Summons:
             if status == 1:
                 raise CicadaError(complaint.rpartition("\n")[2])
         if time.monotonic() >= self._again_at:
-            self._again_at = time.monotonic() + SUMMON_EVERY_SECONDS
+            self._again_at = time.monotonic() + START_AGENT_EVERY_SECONDS
             self._process = subprocess.Popen(
                 self._command,
                 env=given_environment(),

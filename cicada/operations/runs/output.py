@@ -6,8 +6,9 @@ from datetime import datetime
 
 from cicada.core.errors import CicadaError, DatabaseUnavailableError, NotFoundError
 from cicada.core.runs import Run
+from cicada.operations.runs.requests import get_run
 from cicada.store.connection.database import Database
-from cicada.store.queries import archive, runs
+from cicada.store.queries import runs
 
 FIRST_PAUSE_SECONDS = 0.02
 LONGEST_PAUSE_SECONDS = 0.25
@@ -37,20 +38,21 @@ class OutputReader:
 
     def read(self) -> Run | None:
         """Pass on what is there now. None while the run waits to start."""
-        # In this order: a run leaves the first table only for the second, with its output whole.
-        is_active = runs.active_runs(self._database, run_id=self._run_id)
-        found = runs.list_runs(self._database, run_id=self._run_id)
-        found = found or archive.archived_runs(self._database, self._run_id)
-        if not (is_active or found):
-            if self._was_seen:
-                raise WithdrawnError(f"The run {self._run_id} was withdrawn before it started.")
-            raise NotFoundError(f"No run has the id {self._run_id!r}. See: cicada list_runs")
+        try:
+            # A run's output is whole by the time it has ended, so the run is read first.
+            run, _ = get_run(self._database, self._run_id)
+        except NotFoundError:
+            if not self._was_seen:
+                raise
+            raise WithdrawnError(
+                f"The run {self._run_id} was withdrawn before it started."
+            ) from None
         self._was_seen = True
         for offset, data in runs.output_after(self._database, self._run_id, self._position):
             self._pass_on(offset, data)
-        if found and found[0].end_time:
-            self._pass_on(found[0].output_bytes or 0, b"")  # `retention` may have deleted it.
-        return found[0] if found else None
+        if run and run.end_time:
+            self._pass_on(run.output_bytes or 0, b"")  # `retention` may have deleted it.
+        return run
 
     def follow(self, between_reads: Callable[[], object] = lambda: None) -> Run:
         pause = FIRST_PAUSE_SECONDS
@@ -75,6 +77,17 @@ class OutputReader:
             self._write(f"\n[cicada: {offset - self._position} bytes not kept]\n".encode())
         self._write(data[max(0, self._position - offset) :])
         self._position = max(self._position, offset + len(data))
+
+
+def read_output(database: Database, run_id: str) -> bytes:
+    """What the run has written so far."""
+    output = bytearray()
+    OutputReader(database, run_id, output.extend).read()
+    return bytes(output)
+
+
+def follow_output(database: Database, run_id: str, write: Callable[[bytes], object]) -> Run:
+    return OutputReader(database, run_id, write).follow()
 
 
 def follow_attempts(

@@ -3,16 +3,17 @@
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from cicada.core.errors import BadInputError, CicadaError, NotFoundError, naming
+from cicada.core.errors import BadInputError, CicadaError, naming
+from cicada.core.messages import Argument, Command, Switch
 from cicada.core.schedule.fields import ONE_RUN_FIELDS
 from cicada.core.schedule.validation import problems_of
 from cicada.core.schedule.values import read_instant
 from cicada.core.time.zones import zone_of
 from cicada.core.timing import END_OF_TIME, INSTANT, timing_of
-from cicada.operations.runs.requests import Request
-from cicada.operations.runs.targets import Place, willing_place
+from cicada.operations.context import Context
+from cicada.operations.runs.requests import Request, get_run
+from cicada.operations.runs.targets import Target, willing_target
 from cicada.operations.schedules.editing import MOST_TICKS_UNASKED, lock_schedule
-from cicada.operations.wording import release_command
 from cicada.store.connection.database import Database
 from cicada.store.queries import runs
 from cicada.store.queries.schedules import StoredSchedule
@@ -27,29 +28,31 @@ class Backfill(NamedTuple):
     entered: int
     # How many were left out, as the cursor has yet to claim them.
     unclaimed: int
-    place: Place
+    target: Target
 
 
-def retry_run(database: Database, run_id: str) -> Request:
+def retry_run(context: Context, run_id: str) -> Request:
     """Another attempt at a run's tick, with the schedule's command as it is now."""
-    found = runs.list_runs(database, run_id=run_id)
-    if not (found or runs.active_runs(database, run_id=run_id)):
-        raise NotFoundError(f"No run has the id {run_id!r}. See: cicada list_runs")
-    if not found or found[0].end_time is None:
+    database = context.database
+    run, active = get_run(database, run_id)
+    # Such parameters were chosen for one occasion, and perhaps for another command than today's.
+    if run and run.adhoc_parameters is not None:
+        context.caller.require("admin", "Retrying a run with other parameters")
+    if run is None or run.end_time is None:
         raise CicadaError(f"The run {run_id} has not ended. Wait for it, or abort it first.")
-    (run,) = found
-    if runs.active_runs(database, run_id=run_id):
+    if active:
         raise CicadaError(
-            f"The run is lost, and may still be going. If it is dead: {release_command(run_id)}"
+            "The run is lost, and may still be going. If it is dead: ",
+            Command("release_run", run_id=run_id),
         )
     with database.transaction():
-        place = willing_place(database, lock_schedule(database, run.schedule_id), run.server_id)
+        target = willing_target(database, lock_schedule(database, run.schedule_id), run.server_id)
         entered = runs.redo(
             database, run.schedule_id, [run.scheduled_for], run.adhoc_parameters, run.server_id
         )
     if not entered:
         raise CicadaError("Another attempt at that tick is already waiting or running.")
-    return Request(entered, place)
+    return Request(entered, target)
 
 
 def backfill_schedule(
@@ -66,9 +69,9 @@ def backfill_schedule(
         asked = _past_ticks(stored, start, end, commit)
         unclaimed_from = _unclaimed_from(stored)
         ticks = [tick for tick in asked if tick < unclaimed_from]
-        place = willing_place(database, stored)
+        target = willing_target(database, stored)
         entered = runs.count_ticks(database, runs.redo(database, schedule_id, ticks, None))
-    return Backfill(ticks, entered, len(asked) - len(ticks), place)
+    return Backfill(ticks, entered, len(asked) - len(ticks), target)
 
 
 def _unclaimed_from(stored: StoredSchedule) -> datetime:
@@ -95,9 +98,11 @@ def _past_ticks(
         )
     first, last = _instant("from", start, stored), _instant("to", end, stored)
     if last < first:
-        raise BadInputError("--to is before --from.")
+        raise BadInputError(Argument("to"), " is before ", Argument("from"), ".")
     if first > context.now:
-        raise BadInputError("--from is in the future. Only past ticks can be backfilled.")
+        raise BadInputError(
+            Argument("from"), " is in the future. Only past ticks can be backfilled."
+        )
     timing = timing_of(schedule, context.server_zone, stored.cursor.ticks_from or first)
     stretch = timing.between(first, min(last, context.now))
     if stretch is None:
@@ -110,11 +115,11 @@ def _past_ticks(
             f"That is {count:,} ticks, and the limit is {MOST_BACKFILLED:,}. Give a shorter period."
         )
     if count > MOST_TICKS_UNASKED and not commit:
-        raise BadInputError(f"That is {count:,} ticks. To run them all, add --commit.")
+        raise BadInputError(f"That is {count:,} ticks. To run them all, ", Switch("commit"), ".")
     return timing.upcoming(stretch.first - INSTANT, count)
 
 
-def _instant(flag: str, value: str | datetime, stored: StoredSchedule) -> datetime:
+def _instant(argument: str, value: str | datetime, stored: StoredSchedule) -> datetime:
     zone = zone_of(stored.schedule.zone_name(stored.context.server_zone))
-    with naming(f"--{flag}"):
-        return read_instant(value, zone, stored.context.now, end_of_day=flag == "to")
+    with naming(argument):
+        return read_instant(value, zone, stored.context.now, end_of_day=argument == "to")

@@ -1,27 +1,28 @@
 """Asking for runs, and finding them."""
 
-from datetime import datetime, timedelta
+from datetime import UTC
 from typing import NamedTuple
 from uuid import uuid4
 
-from cicada.core.errors import BadInputError, CicadaError, NotFoundError
-from cicada.core.runs import STATUSES, Run
+from cicada.core.errors import BadInputError, CicadaError, NotFoundError, naming
+from cicada.core.messages import Command
+from cicada.core.runs import Run
 from cicada.core.schedule.command import arguments_of
+from cicada.core.schedule.fields import FIELDS
 from cicada.core.schedule.shell_syntax import new_shell_needs
-from cicada.operations.access.person import this_person
-from cicada.operations.runs.targets import Place, willing_place
-from cicada.operations.schedules.editing import get_schedule, lock_schedule, no_such_schedule
+from cicada.operations.browsing import list_runs
+from cicada.operations.context import Context
+from cicada.operations.runs.targets import Target, willing_target
+from cicada.operations.schedules.editing import lock_schedule, no_such_schedule
 from cicada.store.connection.database import Database
-from cicada.store.queries import runs, wise
-
-abort_run = runs.abort_run
-withdraw_run = runs.withdraw_run
+from cicada.store.queries import archive, runs, wise
+from cicada.store.queries.runs import ActiveRun
 
 
 class Request(NamedTuple):
     # With run_on=all, one for each node. Empty on a node of Wise's, whose agent picks the id.
     run_ids: list[str]
-    place: Place
+    target: Target
 
 
 def new_run_id() -> str:
@@ -29,23 +30,29 @@ def new_run_id() -> str:
 
 
 def request_run(
-    database: Database, schedule_id: str, parameters: str | None = None, *, needs_id: bool = True
+    context: Context, schedule_id: str, parameters: str | None = None, *, needs_id: bool = True
 ) -> Request:
     """An adhoc run wherever the schedule runs, after any that is going."""
+    if parameters is not None:
+        context.caller.require("admin", "Running with other parameters")
+    database = context.database
     with database.transaction():
         stored = lock_schedule(database, schedule_id)
         if parameters is not None and stored.schedule.task_type:
             raise BadInputError("A task takes no parameters. It is given its schedule's data.")
+        if parameters:
+            with naming("parameters", is_field=True):
+                FIELDS["adhoc_parameters"].kind.read(parameters, UTC, None)
         if parameters is not None:
             arguments_of(stored.schedule.exec_command, parameters, stored.schedule.shell)
             asked = stored.schedule._replace(adhoc_parameters=parameters)
             if need := new_shell_needs(stored.schedule, asked).get("adhoc_parameters"):
-                raise BadInputError(need.removeprefix("adhoc_"))
-        place = willing_place(database, stored)
-        if stored.schedule.server_id and place.servers[0].is_wise and not needs_id:
+                raise BadInputError(need.removeprefix("adhoc_"), fields=["parameters"])
+        target = willing_target(database, stored)
+        if stored.schedule.server_id and target.servers[0].is_wise and not needs_id:
             wise.raise_adhoc_flag(database, schedule_id, parameters)
-            return Request([], place)
-        return Request(runs.request_run(database, schedule_id, parameters), place)
+            return Request([], target)
+        return Request(runs.request_run(database, schedule_id, parameters), target)
 
 
 def request_exec(database: Database, run_id: str, schedule_id: str, server_id: int) -> None:
@@ -56,7 +63,8 @@ def request_exec(database: Database, run_id: str, schedule_id: str, server_id: i
         case "offline":
             raise CicadaError(
                 f"{schedule_id!r} has run_offline, so only its own node may run it. "
-                "Ask that node, with run_schedule."
+                "To ask that node: ",
+                Command("run_schedule", schedule_id=schedule_id),
             )
         case "running":
             active = runs.active_runs(database, schedule_id=schedule_id)
@@ -66,51 +74,58 @@ def request_exec(database: Database, run_id: str, schedule_id: str, server_id: i
             raise CicadaError(f"{schedule_id!r} is already running{which}, so it was not started.")
 
 
-def release_run(database: Database, run_id: str) -> Run:
+def release_run(context: Context, run_id: str) -> Run:
     """A person's word that a lost run is dead. It frees the slot."""
+    database = context.database
     with database.transaction():
         is_lost = runs.lock_if_lost(database, run_id)
         found = runs.list_runs(database, run_id=run_id)
         if is_lost is None and not found:
-            raise NotFoundError(f"No run has the id {run_id!r}. See: cicada status")
+            raise no_such_run(run_id)
         if is_lost is None:
             raise CicadaError(f"The run {run_id} has ended, and holds no slot.")
         if not (is_lost and found):
             raise CicadaError(
-                f"The run {run_id} does not show as lost. To stop it, use abort_schedules."
+                f"The run {run_id} does not show as lost. To stop it: ",
+                Command(
+                    "abort_schedules", **({"schedule_id": found[0].schedule_id} if found else {})
+                ),
             )
-        if not runs.release_run(database, run_id, f"Released by {this_person()}"[:255]):
+        if not runs.release_run(database, run_id, f"Released by {context.caller.actor}"[:255]):
             raise CicadaError(f"Somebody has locked the log row of {run_id}. Try again.")
     return found[0]
 
 
-def list_runs(
-    database: Database,
-    *,
-    schedule_id: str | None = None,
-    status: str | None = None,
-    since: datetime | timedelta | None = None,
-    limit: int,
-) -> list[Run]:
-    status = status and status.lower()
-    if status is not None and status not in STATUSES:
-        raise BadInputError(f"status: {status!r} is not one of {', '.join(STATUSES)}.")
-    if isinstance(since, timedelta):
-        since = runs.clock(database) - since
-    found = runs.list_runs(
-        database, schedule_id=schedule_id, status=status, since=since, limit=limit
+def get_run(database: Database, run_id: str) -> tuple[Run | None, ActiveRun | None]:
+    """Its row in the log unless it still waits, and its slot unless it has ended."""
+    # A run leaves active_runs only for the log, so reading them in this order can't miss it.
+    active = runs.active_runs(database, run_id=run_id)
+    found = runs.list_runs(database, run_id=run_id) or archive.archived_runs(database, run_id)
+    if not (found or active):
+        raise no_such_run(run_id)
+    return next(iter(found), None), next(iter(active), None)
+
+
+def no_such_run(run_id: str) -> NotFoundError:
+    return NotFoundError(
+        f"No run has the id {run_id!r}. It may have been withdrawn. See: ",
+        Command("list_runs"),
+        fields=["run_id"],
     )
-    # A deleted schedule still has its log. An id with neither is a slip.
-    if not (found or schedule_id is None or runs.list_runs(database, schedule_id=schedule_id)):
-        get_schedule(database, schedule_id)
-    return found
+
+
+def abort_run(database: Database, run_id: str) -> bool:
+    """A run that still waits is withdrawn. False if it had ended."""
+    _, active = get_run(database, run_id)
+    runs.abort_run(database, run_id)
+    return active is not None
 
 
 def latest_run_id(database: Database, schedule_id: str, *, or_waiting: bool = False) -> str:
     """With `or_waiting`, a run that is about to start goes before one that has ended."""
     if or_waiting and (active := runs.active_runs(database, schedule_id=schedule_id)):
         return active[0].run_id
-    found = list_runs(database, schedule_id=schedule_id, limit=1)
+    found = list_runs(database, schedule_id=schedule_id, limit=1).items
     if not found:
         raise NotFoundError(f"{schedule_id!r} has not run yet.")
     return found[0].schedule_log_id

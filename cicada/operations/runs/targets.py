@@ -4,18 +4,21 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from cicada.core.errors import CicadaError
+from cicada.core.messages import Command
+from cicada.core.wording import named, pool_name
 from cicada.operations.nodes.servers import get_server, list_servers
-from cicada.operations.wording import named, pool_name
 from cicada.store.connection.database import Database
 from cicada.store.queries.schedules import StoredSchedule
 from cicada.store.queries.servers import Server
 from cicada.store.queries.workers import is_served
 
 
-class Place(NamedTuple):
+class Target(NamedTuple):
+    """Who is asked to run a schedule: its node, its pool, or the workers of its type."""
+
     name: str
     servers: list[Server]
-    # One of them runs it, not each.
+    # Any one of the servers runs it, and not each of them.
     takes_any: bool = False
     # It is a task, and no live worker would take it.
     is_unserved: bool = False
@@ -25,22 +28,24 @@ def pool_members(database: Database, tags: Sequence[str]) -> list[Server]:
     return [server for server in list_servers(database) if set(tags) <= set(server.tags)]
 
 
-def willing_place(
+def willing_target(
     database: Database, stored: StoredSchedule, only_node: int | None = None
-) -> Place:
+) -> Target:
     """With run_on=all, `only_node` picks one of the nodes. Raises if none is enabled."""
     schedule = stored.schedule
     if schedule.task_type and not (stored.moving_from or schedule.server_id):
         name = f"the workers of {schedule.task_type}"
-        return Place(name, [], takes_any=True, is_unserved=not is_served(database, schedule))
+        return Target(name, [], takes_any=True, is_unserved=not is_served(database, schedule))
     if server_id := stored.moving_from or schedule.server_id:
         server = get_server(database, server_id)
         if server.is_enabled != 1:
             raise CicadaError(
-                f"Its server, {server.hostname}, is disabled. Enable that with update_server, or "
-                "run the schedule on this node with exec_schedule."
+                f"Its server, {server.hostname}, is disabled. To enable it: ",
+                Command("update_server", server_id=server_id, is_enabled=1),
+                ". To run the schedule on your own machine: ",
+                Command("exec_schedule", schedule_id=schedule.schedule_id),
             )
-        return Place(server.hostname, [server])
+        return Target(server.hostname, [server])
     if not schedule.server_tags:
         raise CicadaError("It has neither a server_id nor server_tags. Give it one of the two.")
     pool = pool_name(schedule.server_tags)
@@ -48,10 +53,12 @@ def willing_place(
         each for each in pool_members(database, schedule.server_tags) if each.is_enabled == 1
     ]
     if not members:
-        raise CicadaError(f"No enabled node is in {pool}. Tag or enable one with update_server.")
+        raise CicadaError(
+            f"No enabled node is in {pool}. Tag or enable one with ", Command("update_server"), "."
+        )
     if schedule.run_on != "all":
-        return Place(pool, members, takes_any=True)
+        return Target(pool, members, takes_any=True)
     members = [each for each in members if only_node in (None, each.server_id)]
     if not members:
         raise CicadaError(f"It ran on server {only_node}, which is no enabled node of {pool} now.")
-    return Place(named([each.hostname for each in members]), members)
+    return Target(named([each.hostname for each in members]), members)

@@ -1,19 +1,19 @@
 """Who changed what, and undoing it."""
 
-from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from cicada.core.errors import BadInputError, CicadaError, NotFoundError
+from cicada.core.errors import BadInputError, CicadaError, ConflictError, NotFoundError
+from cicada.core.messages import Command, Switch
 from cicada.core.plan import backlog_of
 from cicada.core.schedule.fields import FIELDS, fields_with
 from cicada.core.schedule.traits import STATUS
 from cicada.core.schedule.validation import problems_of
+from cicada.core.wording import named
 from cicada.operations.nodes.servers import delete_server, get_server
 from cicada.operations.schedules.editing import MOST_TICKS_UNASKED, delete_schedule, get_schedule
-from cicada.operations.wording import named
 from cicada.store.connection.database import Database
 from cicada.store.field_sql import defaults_in_history
-from cicada.store.queries import changes, runs, schedules
+from cicada.store.queries import changes, schedules
 from cicada.store.queries.changes import Change
 from cicada.store.queries.schedules import StoredSchedule
 
@@ -21,46 +21,10 @@ _DEFAULTS = defaults_in_history()
 _UNREMARKABLE = set(fields_with(STATUS))
 
 
-class ConflictError(CicadaError):
-    """Somebody else has changed it meanwhile."""
-
-
 class Difference(NamedTuple):
     name: str
     before: object
     after: object
-
-
-def list_changes(
-    database: Database,
-    *,
-    schedule_id: str | None = None,
-    server_id: int | None = None,
-    since: datetime | timedelta | None = None,
-    below: int | None = None,
-    limit: int,
-    show_env: bool = False,
-) -> list[Change]:
-    """Newest first. `below` is the id of the last change on the page before."""
-    if schedule_id is not None and server_id is not None:
-        raise BadInputError("Give either --schedule_id or --server_id.")
-    if isinstance(since, timedelta):
-        since = runs.clock(database) - since
-    # What was deleted still has its history. An id with neither is a slip.
-    if not changes.list_changes(database, schedule_id=schedule_id, server_id=server_id):
-        if schedule_id is not None:
-            get_schedule(database, schedule_id)
-        if server_id is not None:
-            get_server(database, server_id)
-    return changes.list_changes(
-        database,
-        schedule_id=schedule_id,
-        server_id=server_id,
-        since=since,
-        below=below,
-        limit=limit,
-        show_env=show_env,
-    )
 
 
 def subject_of(change: Change) -> str:
@@ -81,14 +45,14 @@ def differences_of(change: Change) -> list[Difference]:
 
 
 def revert_change(
-    database: Database, change_id: int, *, by: str, force: bool = False, commit: bool = False
+    database: Database, change_id: int, *, force: bool = False, commit: bool = False
 ) -> Change:
     """Undo one change, as a new one. `force` overwrites later edits of the same fields, and
     `commit` allows a long backlog."""
-    with changes.made_by(database, by):
+    with database.transaction():
         found = changes.list_changes(database, change_id=change_id)
         if not found:
-            raise NotFoundError(f"No change has the id {change_id}. See: cicada list_changes")
+            raise NotFoundError(f"No change has the id {change_id}. See: ", Command("list_changes"))
         (change,) = found
         _check_revertible(change, changes.changed_since(database, change_id), force)
         if change.schedule_id is not None:
@@ -112,7 +76,9 @@ def _check_revertible(change: Change, changed_since: list[str] | None, force: bo
     elif changed_since and not force:
         raise ConflictError(
             f"Nothing was reverted, as {subject} has since had {named(changed_since)} changed. "
-            "Revert the later change first, or add --force."
+            "Revert the later change first, or ",
+            Switch("force"),
+            ".",
         )
 
 
@@ -134,12 +100,16 @@ def _revert_schedule(
     problems = [text for name, text in _problems(becomes).items() if name not in known]
     if problems and not force:
         raise CicadaError(
-            f"Nothing was reverted, as it would be invalid. {problems[0]} To go ahead, add --force."
+            f"Nothing was reverted, as it would be invalid. {problems[0]} To go ahead, ",
+            Switch("force"),
+            ".",
         )
     backlog = _backlog(becomes, becomes)
     if backlog > max(MOST_TICKS_UNASKED, _backlog(was, becomes)) and not commit:
         raise BadInputError(
-            f"Nothing was reverted, as {backlog:,} past ticks would run. To run them, add --commit."
+            f"Nothing was reverted, as {backlog:,} past ticks would run. To run them, ",
+            Switch("commit"),
+            ".",
         )
 
 

@@ -1,6 +1,6 @@
 """Schedule ids for a shell to offer."""
 
-from cicada.config import Config
+from cicada.operations.context import Context
 from cicada.store.connection.database import Database
 from cicada.store.queries import schedules
 
@@ -8,7 +8,8 @@ MOST_OFFERED = 1_000
 PATIENCE_SECONDS = 1
 
 
-def schedule_ids_starting_with(config: Config, prefix: str) -> list[str]:
-    settings = config.database | {"connect_timeout": str(PATIENCE_SECONDS)}
+def schedule_ids_starting_with(context: Context, prefix: str) -> list[str]:
+    """On a connection that gives up quickly, since a person is waiting at a prompt."""
+    settings = context.config.database | {"connect_timeout": str(PATIENCE_SECONDS)}
     with Database(settings, statement_seconds=PATIENCE_SECONDS) as database:
         return schedules.ids_starting_with(database, prefix, MOST_OFFERED)

@@ -10,7 +10,7 @@ from cicada.core.schedule.kinds import DESCRIPTION
 from cicada.core.schedule.values import read_instant
 from cicada.core.time.english_words import time_named
 from cicada.core.time.zones import zone_of
-from cicada.operations.access.person import this_person
+from cicada.operations.context import Context
 from cicada.operations.schedules.selection import Selector, ids_of, lock_selected
 from cicada.store.connection.database import Database
 from cicada.store.queries import controls, runs
@@ -49,20 +49,21 @@ class Killed(NamedTuple):
 
 
 def pause_schedules(
-    database: Database,
+    context: Context,
     selector: Selector,
     *,
     until: Until = None,
     reason: str | None = None,
-    by: str | None = None,
 ) -> Paused:
+    database = context.database
     with database.transaction():
         selected = lock_selected(database, selector)
         ours = [each for each in selected if not each.is_wise]
-        # The database refuses these: one that was asked for by name, or all that there are.
+        # A schedule on a node of Wise's can't be paused. If one was named, or if there are no
+        # others, it stays in the list, so that the database refuses and says why.
         if selector.schedule_ids or not ours:
             ours = selected
-        pauses = _pause(database, ours, until, reason, by)
+        pauses = _pause(database, ours, until, reason, context.caller.actor)
     return Paused(pauses, sorted(set(ids_of(selected)) - set(ids_of(ours))))
 
 
@@ -79,15 +80,16 @@ def abort_schedules(database: Database, selector: Selector) -> Aborted:
 
 
 def kill_schedules(
-    database: Database,
+    context: Context,
     selector: Selector,
     *,
     until: Until = None,
     reason: str | None = None,
 ) -> Killed:
+    database = context.database
     with database.transaction():
         selected = lock_selected(database, selector)
-        pauses = _pause(database, selected, until, reason, by=None)
+        pauses = _pause(database, selected, until, reason, context.caller.actor)
         aborted = controls.abort(database, ids_of(selected))
         return Killed(aborted, pauses, controls.withdraw_requests(database, ids_of(selected)))
 
@@ -117,19 +119,19 @@ def _resume(database: Database, selected: list[Selected]) -> list[str]:
 
 
 def _pause(
-    database: Database, selected: list[Selected], until: Until, reason: str | None, by: str | None
+    database: Database, selected: list[Selected], until: Until, reason: str | None, by: str
 ) -> Pauses:
     now = runs.clock(database)
-    with naming("--reason"):
+    with naming("reason"):
         reason = DESCRIPTION.read(reason, UTC, None) if reason else None
-    with naming("--until"):
+    with naming("until"):
         zones = {each.zone_name for each in selected}
         ends = {name: end_of_pause(until, _readable_zone(name), now) for name in zones}
     pauses: Pauses = defaultdict(list)
     for each in selected:
         pauses[ends[each.zone_name]].append(each.schedule_id)
     for end, schedule_ids in pauses.items():
-        controls.pause(database, schedule_ids, end, by or this_person(), reason)
+        controls.pause(database, schedule_ids, end, by, reason)
     return dict(pauses)
 
 

@@ -5,8 +5,11 @@ from datetime import UTC
 from typing import NamedTuple
 
 from cicada.core.errors import BadInputError, CicadaError, NotFoundError
+from cicada.core.messages import Command, Label, Switch
 from cicada.core.plan import backlog_of
 from cicada.core.schedule.fields import Schedule, read_field
+from cicada.core.timing import END_OF_TIME
+from cicada.core.wording import named
 from cicada.operations.schedules.adopted_masks import adopted_masks
 from cicada.operations.schedules.edits import (
     Given,
@@ -17,9 +20,8 @@ from cicada.operations.schedules.edits import (
     over_defaults,
     read_setting,
 )
-from cicada.operations.wording import named
 from cicada.store.connection.database import Database
-from cicada.store.queries import edits, schedules
+from cicada.store.queries import changes, edits, history, schedules
 from cicada.store.queries.edits import Edit
 from cicada.store.queries.schedules import StoredSchedule
 
@@ -55,8 +57,22 @@ def require_schedules(database: Database, schedule_ids: set[str]) -> None:
         raise no_such_schedule(min(unknown))
 
 
+def require_known_schedule(database: Database, schedule_id: str) -> None:
+    """A deleted schedule is known for as long as it has history. Any other id is a slip."""
+    if not (
+        schedules.list_schedules(database, schedule_id=schedule_id)
+        or history.has_any(database, schedule_id, END_OF_TIME)
+        or changes.list_changes(database, schedule_id=schedule_id)
+    ):
+        raise no_such_schedule(schedule_id)
+
+
 def no_such_schedule(schedule_id: str) -> NotFoundError:
-    return NotFoundError(f"No schedule has the id {schedule_id!r}. See: cicada list_schedule_ids")
+    return NotFoundError(
+        f"No schedule has the id {schedule_id!r}. See: ",
+        Command("list_schedule_ids"),
+        fields=["schedule_id"],
+    )
 
 
 def upsert_schedule(
@@ -116,8 +132,9 @@ def check_upstreams(database: Database, planned: Sequence[Edit]) -> None:
         if unknown := [repr(each) for each in upstreams if each not in known]:
             raise RefusedScheduleError(
                 schedule_id,
-                f"run_after: no schedule has the id {named(unknown)}. "
-                "See: cicada list_schedule_ids",
+                Label("run_after", is_field=True),
+                f"no schedule has the id {named(unknown)}. See: ",
+                Command("list_schedule_ids"),
             )
 
 
@@ -172,7 +189,9 @@ def _refuse_new_backlog(before: StoredSchedule | None, after: StoredSchedule) ->
             return
     raise BadInputError(
         f"With catch_up=all, {backlog:,} past ticks would run, so nothing was changed. "
-        "To run them all, add --commit. For fewer, give a later first_run_date."
+        "To run them all, ",
+        Switch("commit"),
+        ". For fewer, give a later first_run_date.",
     )
 
 

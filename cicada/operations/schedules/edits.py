@@ -1,15 +1,17 @@
 """The rules for making or changing a schedule, whether it comes alone or in a batch."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, tzinfo
 from typing import Any, NamedTuple
 
 from cicada.core.errors import BadInputError, InvalidScheduleError
+from cicada.core.messages import Command, Label, Part
 from cicada.core.schedule.fields import COMMAND_FIELDS, HIDDEN, Schedule, default_of, read_field
 from cicada.core.schedule.shell_syntax import new_shell_needs
 from cicada.core.schedule.validation import problems_of
 from cicada.core.time.zones import zone_of
+from cicada.operations.nodes.servers import no_such_server
 from cicada.store.connection.database import Database
 from cicada.store.queries import runs, servers
 from cicada.store.queries.edits import Edit, may_read_env
@@ -24,8 +26,8 @@ _WAYS_TO_BE_PLACED = frozenset({"server_id", "server_tags"})
 class RefusedScheduleError(InvalidScheduleError):
     """Says which schedule of a batch is at fault."""
 
-    def __init__(self, schedule_id: str, problem: str) -> None:
-        super().__init__(problem)
+    def __init__(self, schedule_id: str, *message: Part, fields: Iterable[str] = ()) -> None:
+        super().__init__(*message, fields=fields)
         self.schedule_id = schedule_id
 
 
@@ -43,9 +45,7 @@ class Setting(NamedTuple):
         if server_id is None or self.nodes is None:
             return None
         if server_id not in self.nodes:
-            raise BadInputError(
-                f"server_id: No server has the id {server_id}. See: cicada list_servers"
-            )
+            raise BadInputError(Label("server_id", is_field=True), *no_such_server(server_id).args)
         return self.nodes[server_id].timezone
 
 
@@ -60,7 +60,7 @@ def blaming(schedule_id: str) -> Iterator[None]:
     try:
         yield
     except BadInputError as error:
-        raise RefusedScheduleError(schedule_id, str(error)) from None
+        raise RefusedScheduleError(schedule_id, *error.args, fields=error.fields) from None
 
 
 def over_defaults(given: Given, defaults: Given) -> dict[str, object]:
@@ -75,12 +75,15 @@ def over_defaults(given: Given, defaults: Given) -> dict[str, object]:
 def creation(setting: Setting, schedule_id: str, given: Given) -> Edit:
     read_field("schedule_id", schedule_id, UTC)
     if any(character.isspace() for character in schedule_id):
-        raise InvalidScheduleError(f"schedule_id: {schedule_id!r} has a space. Use - or _ instead.")
+        raise InvalidScheduleError(
+            Label("schedule_id", is_field=True), f"{schedule_id!r} has a space. Use - or _ instead."
+        )
     is_task = bool(given.get("task_type"))
     needed = ["interval_mask"] * ("run_after" not in given) + ["exec_command"] * (not is_task)
     if missing := [name for name in needed if name not in given]:
         raise InvalidScheduleError(
-            f"No schedule has the id {schedule_id!r}, and a new one needs {' and '.join(missing)}."
+            f"No schedule has the id {schedule_id!r}, and a new one needs {' and '.join(missing)}.",
+            fields=missing,
         )
     if not ("server_id" in given or has_pool(given) or is_task):
         given = {**given, "server_id": default_node(setting)}
@@ -97,7 +100,7 @@ def change(setting: Setting, before: Schedule, given: Given) -> Edit:
 def default_node(setting: Setting) -> int:
     if setting.default_server_id is None:
         raise InvalidScheduleError(
-            "There is no enabled server to put it on. Run: cicada register_server"
+            "There is no enabled server to put it on. Run: ", Command("register_server")
         )
     return setting.default_server_id
 
@@ -113,7 +116,10 @@ def _checked(setting: Setting, before: Schedule, given: Given, *, is_new: bool) 
         server_id = None
     if pool := has_pool(given):
         if given.get("server_id") not in (None, ""):
-            raise InvalidScheduleError("Give either server_id or server_tags, not both.")
+            raise InvalidScheduleError(
+                "Give either server_id or server_tags, not both.",
+                fields=["server_id", "server_tags"],
+            )
         given = {name: value for name, value in given.items() if name != "server_id"}
         server_id = None
     elif "server_id" in given:
@@ -131,7 +137,7 @@ def _checked(setting: Setting, before: Schedule, given: Given, *, is_new: bool) 
         known = problems_of(before, server_zone).keys() - values.keys()
         problems = {name: message for name, message in problems.items() if name not in known}
     if problems := problems or new_shell_needs(before, after):
-        raise InvalidScheduleError(" ".join(problems.values()))
+        raise InvalidScheduleError(" ".join(problems.values()), fields=problems)
     return Edit(None if is_new else before, after, values)
 
 
@@ -146,14 +152,19 @@ def _with_hidden_values_kept(
     stored = before.env if isinstance(before.env, dict) else {}
     for name in hidden:
         if name not in stored:
-            raise InvalidScheduleError(f"env: {HIDDEN} keeps a value, but {name} has none yet.")
+            raise InvalidScheduleError(
+                Label("env", is_field=True),
+                f"{HIDDEN} stands for a value that is already stored, but nothing is stored for "
+                f"{name}. Give its real value.",
+            )
     variables = variables | {name: stored[name] for name in hidden}
     if variables == stored:
         return {name: value for name, value in values.items() if name != "env"}
     if not setting.may_read_env:
         raise InvalidScheduleError(
-            f"env: this database role may not read the values that {HIDDEN} would keep. "
-            "Give every value, or use a role that may."
+            Label("env", is_field=True),
+            f"this database role may not read the stored values that {HIDDEN} stands for. "
+            "Give every value, or use a role that may.",
         )
     return values | {"env": variables}
 

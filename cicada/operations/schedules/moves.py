@@ -1,9 +1,12 @@
 """Moving schedules to another node, or to a pool."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from cicada.core.errors import BadInputError
+from cicada.core.errors import BadInputError, naming
+from cicada.core.messages import any_argument
 from cicada.core.schedule.validation import problems_of
+from cicada.core.schedule.values import read_names
 from cicada.operations.nodes.servers import get_server
 from cicada.operations.runs.targets import pool_members
 from cicada.operations.schedules.selection import Selector, lock_selected
@@ -25,7 +28,7 @@ class Move(NamedTuple):
     held_by: int | None
 
 
-class MovePlan(NamedTuple):
+class MovePreview(NamedTuple):
     # The node, or the members of the pool.
     targets: list[Server]
     # Without those that are there already.
@@ -36,17 +39,21 @@ def move_schedules(
     database: Database,
     selector: Selector,
     to_server_id: int | None = None,
-    to_server_tags: tuple[str, ...] | None = None,
+    to_server_tags: str | Sequence[str] | None = None,
     *,
     commit: bool,
     force: bool = False,
-) -> MovePlan:
+) -> MovePreview:
     """`force` is a person's word that no old node still runs one of them offline."""
-    if (to_server_id is None) == (not to_server_tags):
-        raise BadInputError("Give either --to_server_id or --to_server_tags.")
+    with naming("to_server_tags"):
+        pool = read_names(to_server_tags or "")
+    if (to_server_id is None) == (not pool):
+        raise BadInputError("Give either ", *any_argument("to_server_id", "to_server_tags"), ".")
     if not (selector.narrows or selector.everything):
-        raise BadInputError("Say which schedules: by --from_server_id, --schedule_id or --tag.")
-    tags = list(to_server_tags or ()) or None
+        raise BadInputError(
+            "Say which schedules: by ", *any_argument("from_server_id", "schedule_id", "tag"), "."
+        )
+    tags = list(pool or ()) or None
     with database.transaction():
         target = None if to_server_id is None else get_server(database, to_server_id)
         planned = (_move_of(each, target, tags) for each in lock_selected(database, selector))
@@ -55,15 +62,15 @@ def move_schedules(
         for schedule_id, schedule in read_schedules(database, moved).items():
             if schedule.task_type:
                 raise BadInputError(f"{schedule_id!r} is a task, which has no node. Leave it out.")
-        if to_server_tags:
-            _check_fit_for_pool(database, {move.schedule_id for move in moves}, to_server_tags)
+        if pool:
+            _check_fit_for_pool(database, {move.schedule_id for move in moves}, pool)
         if commit:
             controls.move(database, moved, to_server_id, tags)
         if commit and force:
             for holder in {move.held_by for move in moves if move.held_by}:
                 held = [move.schedule_id for move in moves if move.held_by == holder]
                 controls.release_offline(database, holder, held)
-        return MovePlan([target] if target else pool_members(database, tags or ()), moves)
+        return MovePreview([target] if target else pool_members(database, tags or ()), moves)
 
 
 def _move_of(each: Selected, target: Server | None, tags: list[str] | None) -> Move | None:

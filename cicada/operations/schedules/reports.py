@@ -25,8 +25,6 @@ SHOWN_SKIPS = 3
 # What a schedule's row takes from its summary.
 SUMMARISED = ("problem", "needs_shell", "is_paused", "live_nodes", "moving_from", "next_tick")
 
-list_names = schedules.list_names
-
 
 class Summary(NamedTuple):
     schedule: Schedule
@@ -45,6 +43,23 @@ class Summary(NamedTuple):
     live_nodes: int | None
     # The old node of a run_offline schedule, until that has seen the move.
     moving_from: int | None
+
+    @property
+    def state(self) -> str:
+        """The one word that a list shows for it. Where several apply, the first here wins."""
+        schedule = self.schedule
+        states = {
+            "invalid": self.problem,
+            "running": schedule.is_running,
+            "paused": self.is_paused,
+            "disabled": not schedule.is_enabled,
+            "no_live_worker" if schedule.task_type else "no_live_node": self.live_nodes == 0,
+        }
+        return next((state for state, holds in states.items() if holds), "enabled")
+
+    def as_row(self) -> dict[str, object]:
+        summarised = {name: getattr(self, name) for name in SUMMARISED}
+        return self.schedule._asdict() | summarised | self.last_run._asdict()
 
 
 class Details(NamedTuple):
@@ -65,10 +80,22 @@ def list_schedules(
     show_env: bool = False,
 ) -> list[Summary]:
     """Those on that server that have all these tags."""
-    if server_id is not None:
-        get_server(database, server_id)
-    found = schedules.list_schedules(database, server_id=server_id, tags=read_tags(tags))
-    return [summary_of(each, 1, show_env) for each in found]
+    return [summary_of(each, 1, show_env) for each in _matching(database, server_id, tags)]
+
+
+def list_definitions(
+    database: Database,
+    server_id: int | None = None,
+    tags: Sequence[str] = (),
+    *,
+    show_env: bool = False,
+) -> list[Schedule]:
+    """The same schedules with only their fields, which is much quicker."""
+    return [_visible(each.schedule, show_env) for each in _matching(database, server_id, tags)]
+
+
+def get_definition(database: Database, schedule_id: str, *, show_env: bool = False) -> Schedule:
+    return _visible(get_schedule(database, schedule_id).schedule, show_env)
 
 
 def schedule_details(database: Database, schedule_id: str, *, show_env: bool = False) -> Details:
@@ -108,12 +135,11 @@ def summary_of(stored: StoredSchedule, tick_count: int, show_env: bool) -> Summa
     is_paused = schedule.is_paused(context.now)
     if next_tick and is_paused:
         next_tick = schedule.paused_until and _timing(stored).first_from(schedule.paused_until)
-    problem = " ".join(problems.values()) or stored.problem
     visible = _visible(schedule, show_env)
     return Summary(
         visible,
         zone,
-        problem,
+        _problem(stored, problems),
         shell_need_in_words(schedule),
         ticks,
         next_tick,
@@ -124,9 +150,21 @@ def summary_of(stored: StoredSchedule, tick_count: int, show_env: bool) -> Summa
     )
 
 
-def schedule_row(summary: Summary) -> dict[str, object]:
-    summarised = {name: getattr(summary, name) for name in SUMMARISED}
-    return summary.schedule._asdict() | summarised | summary.last_run._asdict()
+def problem_of(stored: StoredSchedule) -> str | None:
+    """Why it is invalid, if it is: by its fields, or else by what its agent last found."""
+    return _problem(stored, problems_of(stored.schedule, stored.context.server_zone))
+
+
+def _problem(stored: StoredSchedule, problems: dict[str, str]) -> str | None:
+    return " ".join(problems.values()) or stored.problem
+
+
+def _matching(
+    database: Database, server_id: int | None, tags: Sequence[str]
+) -> list[StoredSchedule]:
+    if server_id is not None:
+        get_server(database, server_id)
+    return schedules.list_schedules(database, server_id=server_id, tags=read_tags(tags))
 
 
 def _visible(schedule: Schedule, show_env: bool) -> Schedule:

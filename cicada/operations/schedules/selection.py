@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from cicada.core.errors import BadInputError, NotFoundError
+from cicada.core.messages import Argument, Command, Label, any_argument
 from cicada.core.schedule.values import read_names
 from cicada.operations.nodes.servers import get_server
 from cicada.operations.schedules.editing import require_schedules
@@ -29,9 +30,9 @@ class Selector(NamedTuple):
 
 def read_tags(given: Sequence[str]) -> tuple[str, ...] | None:
     lists = [read_names(each) for each in ([given] if isinstance(given, str) else given)]
-    # As from an unset shell variable. Passing over it would select more than was meant.
+    # An empty tag may be an unset shell variable. Ignoring it would select more than was meant.
     if None in lists:
-        raise BadInputError("--tag: it can't be empty.")
+        raise BadInputError(Label("tag"), "it can't be empty.")
     return tuple(tag for tags in lists for tag in tags or ()) or None
 
 
@@ -39,8 +40,11 @@ def lock_selected(database: Database, selector: Selector) -> list[Selected]:
     """At least one, held until the transaction ends."""
     if selector.narrows == selector.everything:
         raise BadInputError(
-            "Say which schedules: by --schedule_id, --tag, --schedule_group_id or --server_id, "
-            "or else --all."
+            "Say which schedules: by ",
+            *any_argument("schedule_id", "tag", "schedule_group_id", "server_id"),
+            ", or else ",
+            Argument("all"),
+            ".",
         )
     if selector.server_id is not None:
         get_server(database, selector.server_id)
@@ -55,7 +59,7 @@ def lock_selected(database: Database, selector: Selector) -> list[Selected]:
         require_schedules(database, left_out)
     if not selected:
         raise NotFoundError(
-            "No schedule matches, so nothing was changed. See: cicada list_schedules"
+            "No schedule matches, so nothing was changed. See: ", Command("list_schedules")
         )
     return selected
 

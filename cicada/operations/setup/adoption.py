@@ -8,7 +8,7 @@ from cicada.core.masks.wise import shared_mask
 from cicada.core.schedule.fields import Schedule
 from cicada.core.schedule.validation import problems_of
 from cicada.core.time.english_words import listed
-from cicada.operations.wording import counted
+from cicada.core.wording import counted
 from cicada.store import adoption
 from cicada.store.adoption import Retyping, StuckFlag, Survey, WiseSchedule
 from cicada.store.connection.database import Database

@@ -4,15 +4,16 @@ import os
 from collections.abc import Callable
 from typing import NamedTuple
 
-from cicada.config import NodeConfig, find_config, load_node_config, user_config_path
+from cicada.config import Config, NodeConfig, find_config, load_node_config, user_config_path
 from cicada.config.loading import chosen_environment
 from cicada.config.sections import read_sections
 from cicada.core.errors import CicadaError
 from cicada.core.time.english_words import listed
+from cicada.core.wording import counted
 from cicada.local_db import LocalDatabase, write_config
 from cicada.node.state import make_state_dir
+from cicada.operations.context import Context
 from cicada.operations.setup.adoption import Adoption, adopt
-from cicada.operations.wording import counted
 from cicada.store.connection.database import Database
 from cicada.store.upgrade import Upgrade, rights, sequences, upgrade
 
@@ -41,9 +42,13 @@ def init_db(
     return done.before, done.after
 
 
-def adopt_db(settings: dict[str, str], *, commit: bool) -> Adoption | None:
+def upgrade_db(context: Context, tell: Callable[[str], None]) -> tuple[int, int]:
+    return init_db(context.config.database, tell)
+
+
+def adopt_db(context: Context, *, commit: bool) -> Adoption | None:
     """None if the database is not one of Wise's Cicada."""
-    with Database(settings, statement_seconds=MIGRATION_SECONDS) as database:
+    with Database(context.config.database, statement_seconds=MIGRATION_SECONDS) as database:
         closing = rights.sql_to_close_public(database)
         obstacles = [_public_is_open(closing)] if closing else []
         adoption = adopt(database, commit=commit and not obstacles)
@@ -81,11 +86,12 @@ def _in_words(done: Upgrade) -> list[str]:
     ]
 
 
-def start_local_db(config_path: str | None, environment: str | None = None) -> LocalStart:
+def start_local_db(context: Context) -> LocalStart:
+    config_path, environment = context.site.config_path, context.site.environment
     named = config_path or os.environ.get("CICADA_CONFIG")
     is_to_be_written = named and not os.path.lexists(os.path.expanduser(named))
     found = None if is_to_be_written else find_config(config_path)
-    settings = ready_local_db(load_node_config(found or os.devnull, environment))
+    settings = _ready_local_db(load_node_config(found or os.devnull, environment))
     path = found or os.path.abspath(os.path.expanduser(named or user_config_path()))
     wrote_config = not found and write_config(settings, path)
     sections = read_sections(path, chosen_environment(environment))
@@ -93,7 +99,13 @@ def start_local_db(config_path: str | None, environment: str | None = None) -> L
     return LocalStart(settings, path, wrote_config, is_configured)
 
 
-def ready_local_db(node: NodeConfig) -> dict[str, str]:
+def local_db_config(context: Context) -> Config:
+    """Start the private database if need be, and return a config that uses it."""
+    node = load_node_config(context.site.config_path, context.site.environment)
+    return Config(None, _ready_local_db(node), node, {}, {})
+
+
+def _ready_local_db(node: NodeConfig) -> dict[str, str]:
     """Start it if need be, with its schema, and return its settings."""
     local = _local_database(node)
     local.start()
@@ -106,9 +118,10 @@ def ready_local_db(node: NodeConfig) -> dict[str, str]:
     return local.settings
 
 
-def stop_local_db(config_path: str | None, environment: str | None = None) -> bool:
+def stop_local_db(context: Context) -> bool:
     """False if it was not running."""
-    return _local_database(load_node_config(config_path, environment)).stop()
+    node = load_node_config(context.site.config_path, context.site.environment)
+    return _local_database(node).stop()
 
 
 def _local_database(node: NodeConfig) -> LocalDatabase:

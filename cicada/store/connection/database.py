@@ -82,10 +82,7 @@ class Database:
             **(local_settings or {}),
         }
         if actor:
-            # The actor is named for the history of changes. Every byte is escaped, so no name can
-            # be taken for SQL.
-            escaped = "".join(f"\\x{byte:02x}" for byte in actor.encode(errors="replace"))
-            values["cicada.actor"] = f"E'{escaped}'"
+            values |= actor_setting(actor)
         self._preamble = _set_locally(values)
 
     def __enter__(self) -> Self:
@@ -243,6 +240,12 @@ def _cause(name: str, address: str, error: Exception) -> str:
         return _first_line(error)
     where = name if address in ("", name) else f"{name} ({address})"
     return f"{where}: {_first_line(error)}"
+
+
+def actor_setting(actor: str) -> dict[str, str]:
+    """Names who makes changes, for their history. Each byte is escaped, so a name is only text."""
+    escaped = "".join(f"\\x{byte:02x}" for byte in actor.encode(errors="replace"))
+    return {"cicada.actor": f"E'{escaped}'"}
 
 
 def _set_locally(values: Mapping[str, str]) -> str:

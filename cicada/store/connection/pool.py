@@ -13,14 +13,13 @@ MOST_IDLE = 4
 class ConnectionPool:
     """Lends out connections. It takes no lock, as a fork would copy one that a thread holds."""
 
-    def __init__(self, settings: dict[str, str], actor: str | None = None) -> None:
-        self._actor = actor
+    def __init__(self, settings: dict[str, str]) -> None:
         self._settings = settings
         self._idle: deque[tuple[int, Database]] = deque()
 
     @contextmanager
     def borrow(self) -> Iterator[Database]:
-        pid, database = os.getpid(), self._take() or Database(self._settings, actor=self._actor)
+        pid, database = os.getpid(), self._take() or Database(self._settings)
         database.take_notifications()  # which notices if the server has closed it meanwhile
         try:
             yield database

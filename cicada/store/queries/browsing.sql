@@ -1,7 +1,7 @@
 -- A fleet, a page at a time. Each page begins after a key, so a late one costs no more.
 
 -- name: find_schedules
--- The ids of one page.
+-- The ids of one page. The caller judges the states `failing` and `invalid`.
 SELECT s.schedule_id FROM schedules s
 WHERE (%(after)s::varchar IS NULL OR s.schedule_id > %(after)s)
     AND (%(words)s::text[] IS NULL OR lower(
@@ -14,10 +14,6 @@ WHERE (%(after)s::varchar IS NULL OR s.schedule_id > %(after)s)
         WHEN 'disabled' THEN is_enabled = 0
         WHEN 'running' THEN is_running = 1
         WHEN 'paused' THEN cicada_is_paused(paused_at, paused_until)
-        WHEN 'invalid' THEN s.schedule_id IN (
-            SELECT schedule_id FROM schedule_cursors
-            WHERE problem IS NOT NULL AND due_at IS DISTINCT FROM '-infinity' AND is_in_use
-        )
         ELSE true
     END
     AND (%(among)s::varchar[] IS NULL OR s.schedule_id = ANY (%(among)s::varchar[]))

@@ -1,7 +1,5 @@
 """Reading the history of changes, and writing old values back."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -22,14 +20,6 @@ class Change(NamedTuple):
     action: str
     before: dict[str, Any] | None
     after: dict[str, Any] | None
-
-
-@contextmanager
-def made_by(database: Database, actor: str) -> Iterator[None]:
-    """A transaction whose changes are recorded under this name."""
-    with database.transaction():
-        database.rows("changes.name_actor", actor=actor)
-        yield
 
 
 def list_changes(

@@ -245,7 +245,7 @@ class RunnerGroup:
     ) -> None:
         claimed.end(outcome, now)
         if claimed.stop_cause and claimed.outcome:
-            self._on_error(PreemptedError(claimed.outcome.detail), claimed)
+            self._on_error(PreemptedError(claimed.outcome.detail or ""), claimed)
         if claimed.stop_cause and runner.pid:
             runner.is_ready = False  # Its process is killed with the rest.
             self._dying[claimed] = StoppedTree(claimed.task.run_id)

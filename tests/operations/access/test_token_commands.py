@@ -2,7 +2,8 @@
 
 import pytest
 
-from cicada.operations.access.tokens import NotSignedInError, caller_with_token
+from cicada.core.errors import NotSignedInError
+from cicada.operations.access.tokens import caller_with_token
 from cicada.store.connection.database import Database
 
 

@@ -12,9 +12,7 @@ from urllib.parse import urlsplit
 import pytest
 import yaml
 
-from cicada.operations.crontab import handover as crontab_handover
-from cicada.operations.crontab import minute as crontab_minute
-from cicada.operations.crontab import sources
+from cicada.operations.crontab import handover, minute, sources
 from cicada.operations.crontab.sources import own_user
 from tests.support.endpoints import mail_server
 
@@ -50,9 +48,9 @@ def clock(monkeypatch):
     def sleep(seconds):
         clock.now += timedelta(seconds=seconds)
 
-    monkeypatch.setattr(crontab_minute, "now", lambda: clock.now)
-    monkeypatch.setattr(crontab_minute, "time", SimpleNamespace(sleep=sleep))
-    monkeypatch.setattr(crontab_handover, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(minute, "now", lambda: clock.now)
+    monkeypatch.setattr(minute, "time", SimpleNamespace(sleep=sleep))
+    monkeypatch.setattr(handover, "PATIENCE_SECONDS", 0)
     return clock
 
 
@@ -193,7 +191,7 @@ def test_a_switch_waits_out_the_turn_of_the_minute(cli, clock, second, wait):
 def test_a_switch_that_runs_late_is_undone(cli, fleet, table, clock, monkeypatch):
     before = table.read_bytes()
     moments = iter([clock.now, clock.now.replace(second=56)])
-    monkeypatch.setattr(crontab_minute, "now", lambda: next(moments))
+    monkeypatch.setattr(minute, "now", lambda: next(moments))
     assert "end of the minute" in cli.error(1, *TAKE)
     assert (enabled(fleet), table.read_bytes()) == ([0, 0], before)
 
@@ -226,7 +224,7 @@ def test_an_edit_during_the_wait_is_not_overwritten(cli, fleet, table, monkeypat
         table.write_text("@daily new\n")
         return clock.now
 
-    monkeypatch.setattr(crontab_minute, "now", edit)
+    monkeypatch.setattr(minute, "now", edit)
     assert "meanwhile" in cli.error(1, *TAKE)
     assert (enabled(fleet), table.read_text()) == ([0, 0], "@daily new\n")
 

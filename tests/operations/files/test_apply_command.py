@@ -164,15 +164,15 @@ def test_the_plan_tells_of_a_backlog(cli, file):
 
 def test_an_edit_between_the_plan_and_the_write_is_seen(cli, fleet, node, file, monkeypatch):
     node.add("a")
-    plan_files = apply.plan_files
+    preview_files = apply.preview_files
 
     def plan_then_edit(*arguments, **options):
-        monkeypatch.setattr(apply, "plan_files", plan_files)
-        plan = plan_files(*arguments, **options)
+        monkeypatch.setattr(apply, "preview_files", preview_files)
+        plan = preview_files(*arguments, **options)
         fleet.update("a", retries=7)
         return plan
 
-    monkeypatch.setattr(apply, "plan_files", plan_then_edit)
+    monkeypatch.setattr(apply, "preview_files", plan_then_edit)
     assert "retries: 7 -> 0" in cli("apply_schedules", file(a=JOB), "--commit")
 
 

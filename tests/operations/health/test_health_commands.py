@@ -123,9 +123,9 @@ def test_doctor_gives_remedies_and_changes_nothing(cli, fleet, node, table, tmp_
 def test_doctor_does_not_take_a_hidden_cron_for_none(setting, verdict, table):
     """As an ordinary user, in namespaces whose first process stands for root's cron."""
     examine = (
-        "import os; from cicada.operations.health import doctor; doctor.examine(); "
+        "import os; from cicada.operations.fleet import Fleet; Fleet().doctor(); "
         "os.setgroups([]); os.setgid(65534); os.setuid(65534); "
-        "print(*next(each for each in doctor.examine() if each.name == 'cron')[1:])"
+        "print(*next(each for each in Fleet().doctor() if each.name == 'cron')[1:])"
     )
     script = f"""
         set -e

@@ -130,7 +130,7 @@ def test_status_misses_no_command_that_needs_a_shell(cli, fleet, node):
 def test_the_placeholder_keeps_a_value(edit, fleet, node):
     node.add("job", env='{"TOKEN": "hunter2", "OLD": "1"}')
     assert edit(env={"TOKEN": "***", "NEW": "2"}) is None
-    assert "OTHER has none yet" in edit(env={"OTHER": "***"})
+    assert "nothing is stored for OTHER" in edit(env={"OTHER": "***"})
     assert fleet.schedule("job").env == {"TOKEN": "hunter2", "NEW": "2"}
 
 
@@ -138,7 +138,7 @@ def test_the_placeholder_is_never_stored(cli, client, fleet, file):
     client.add("job", **JOB, env={"TOKEN": "hunter2"})
     (listed,) = client.list()
     assert client.upsert("job", env={**listed.env, "Y": "2"}).env == {"TOKEN": "hunter2", "Y": "2"}
-    with pytest.raises(InvalidScheduleError, match="TOKEN has none yet"):
+    with pytest.raises(InvalidScheduleError, match="nothing is stored for TOKEN"):
         client.add_many([JOB | {"schedule_id": "copy", "env": listed.env}])
     path = file(job=JOB | {"env": {"TOKEN": "***", "Y": "***"}})
     assert "No faults" in cli("apply_schedules", path, "--check")

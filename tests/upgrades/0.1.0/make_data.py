@@ -16,10 +16,10 @@ import subprocess
 from pathlib import Path
 
 import httpx
+from cicada.keeper.clock import boot_id
 from psycopg2.extensions import make_dsn
 
 import cicada
-from cicada.keeper.clock import boot_id
 from cicada.local_db.programs import find_programs
 from tests.support import postgres
 from tests.support.endpoints import Endpoint

@@ -4,29 +4,27 @@ import sys
 from typing import Annotated
 
 from cicada.cli.app import (
+    DEFAULT_LIMIT,
     AsJson,
+    Limit,
     ScheduleIds,
-    Session,
     Tags,
     command,
     option,
     read_flag_value,
+    read_limit,
     schedule_option,
 )
 from cicada.cli.commands.schedules.controls import Reason
 from cicada.cli.render import print_json, print_table, shown
-from cicada.core.schedule.values import count_up_to, read_integer
-from cicada.operations.health import alerts
-from cicada.store.queries.alerts import LoggedAlert, Mute
-
-DEFAULT_LIMIT = 50
-MOST_ALERTS = 100_000
+from cicada.core.schedule.values import read_integer
+from cicada.operations.fleet import Fleet, LoggedAlert, Mute
 
 
 @command
-def send_test_alert(session: Session, as_json: AsJson = False) -> None:
+def send_test_alert(fleet: Fleet, as_json: AsJson = False) -> None:
     """Try every channel in the config, and say how each did."""
-    results = alerts.send_test_alert(session.config)
+    results = fleet.send_test_alert()
     if as_json:
         print_json([each._asdict() for each in results])
     else:
@@ -37,15 +35,15 @@ def send_test_alert(session: Session, as_json: AsJson = False) -> None:
 
 
 @command
-def ping_slack(session: Session, text: Annotated[str, option("text", "What to say.", "T")]) -> None:
+def ping_slack(fleet: Fleet, text: Annotated[str, option("text", "What to say.", "T")]) -> None:
     """Send a message to the channel in the config's slack section."""
-    alerts.ping_slack(session.config, text)
+    fleet.ping_slack(text)
     print("Slack took the message.")
 
 
 @command
 def mute_alerts(
-    session: Session,
+    fleet: Fleet,
     until: Annotated[str, option("until", "18:00, 2h, tomorrow 6:00 or a date.", "TIME")],
     schedule_ids: ScheduleIds = None,
     tags: Tags = None,
@@ -54,36 +52,32 @@ def mute_alerts(
 ) -> None:
     """Hold alerts back for a while. What is still wrong afterwards is told then."""
     node = read_flag_value("server_id", read_integer, server_id)
-    with session.database() as database:
-        mute = alerts.mute_alerts(
-            database,
-            until,
-            schedule_ids=schedule_ids or (),
-            tags=tags or (),
-            server_id=node,
-            reason=reason,
-        )
+    mute = fleet.mute_alerts(
+        until,
+        schedule_ids=schedule_ids or (),
+        tags=tags or (),
+        server_id=node,
+        reason=reason,
+    )
     print(f"Muted {shown(mute_in_words(mute))}.")
     print(f"To end it sooner: cicada unmute_alerts --mute_id={mute.mute_id}")
 
 
 @command
 def unmute_alerts(
-    session: Session,
+    fleet: Fleet,
     mute_id: Annotated[str | None, option("mute_id", "Only this mute.", "N")] = None,
 ) -> None:
     """End every mute, or one."""
     number = read_flag_value("mute_id", read_integer, mute_id)
-    with session.database() as database:
-        ended = alerts.unmute_alerts(database, number)
+    ended = fleet.unmute_alerts(number)
     print("\n".join(f"Unmuted {shown(_scope(each))}." for each in ended) or "Nothing was muted.")
 
 
 @command
-def list_mutes(session: Session, as_json: AsJson = False) -> None:
+def list_mutes(fleet: Fleet, as_json: AsJson = False) -> None:
     """List the mutes in force."""
-    with session.database() as database:
-        mutes = alerts.list_mutes(database)
+    mutes = fleet.list_mutes()
     if as_json:
         print_json([each._asdict() for each in mutes])
     else:
@@ -93,15 +87,13 @@ def list_mutes(session: Session, as_json: AsJson = False) -> None:
 
 @command
 def list_alerts(
-    session: Session,
+    fleet: Fleet,
     schedule_id: Annotated[str | None, schedule_option("Those about this schedule.")] = None,
-    limit: Annotated[str | None, option("limit", f"Default: {DEFAULT_LIMIT}.", "N")] = None,
+    limit: Limit = DEFAULT_LIMIT,
     as_json: AsJson = False,
 ) -> None:
     """List the last week's alerts, newest first."""
-    most = read_flag_value("limit", count_up_to(MOST_ALERTS), limit) or DEFAULT_LIMIT
-    with session.database() as database:
-        found = alerts.list_alerts(database, schedule_id, most)
+    found = fleet.list_alerts(schedule_id, read_limit(limit))
     if as_json:
         print_json([each._asdict() for each in found])
         return

@@ -2,15 +2,15 @@
 
 import sys
 
-from cicada.cli.app import AsJson, Session, command
+from cicada.cli.app import AsJson, command
 from cicada.cli.render import print_json, shown
-from cicada.operations.health.doctor import examine
+from cicada.operations.fleet import Fleet
 
 
 @command
-def doctor(session: Session, as_json: AsJson = False) -> None:
+def doctor(fleet: Fleet, as_json: AsJson = False) -> None:
     """Check this node's set-up, and say how to mend it. Changes nothing."""
-    checks = examine(session.config_path, session.environment)
+    checks = fleet.doctor()
     if as_json:
         print_json([check._asdict() for check in checks])
     else:

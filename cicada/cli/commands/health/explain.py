@@ -2,25 +2,26 @@
 
 from typing import Annotated
 
-from cicada.cli.app import AsJson, ScheduleId, Session, command, option
+from cicada.cli.app import AsJson, ScheduleId, command, option
 from cicada.cli.render import print_json, shown
-from cicada.operations.health import explain
+from cicada.core.messages import COMMAND_LINE
+from cicada.operations.fleet import Fleet
 
 
 @command
 def explain_schedule(
-    session: Session,
+    fleet: Fleet,
     schedule_id: ScheduleId,
     at: Annotated[str | None, option("at", "In the schedule's zone. Default: now.", "TIME")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Say why a schedule ran at an instant or did not, and what to do about it."""
-    with session.database() as database:
-        answer = explain.explain_schedule(database, schedule_id, at)
+    answer = fleet.explain_schedule(schedule_id, at)
     if as_json:
-        print_json(answer.as_row())
+        print_json(answer.as_row(COMMAND_LINE))
         return
     print(shown(answer.sentence))
-    for title, lines in (("Evidence", answer.evidence), ("What to do", answer.advice)):
+    advice = answer.advice_in(COMMAND_LINE)
+    for title, lines in (("Evidence", answer.evidence), ("What to do", advice)):
         if lines:
             print(f"\n{title}", *map(shown, lines), sep="\n  ")

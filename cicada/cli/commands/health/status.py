@@ -4,20 +4,21 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from cicada.cli.app import AsJson, Session, command, option, read_flag_value
+from cicada.cli.app import AsJson, command, option, read_limit
 from cicada.cli.commands.health.alerts import mute_in_words
-from cicada.cli.phrases import pause_in_words, runner_of, server_state, why_it_waits
+from cicada.cli.phrases import (
+    pause_in_words,
+    release_command,
+    runner_of,
+    server_state,
+    why_it_waits,
+)
 from cicada.cli.render import print_json, shown, shown_bytes, shown_seconds
-from cicada.core.schedule.values import count_up_to
-from cicada.operations.health.alerts import channel_problems, list_mutes
-from cicada.operations.health.status import FleetStatus, fleet_status
-from cicada.operations.wording import counted, pool_name, release_command
-from cicada.store.queries.servers import Server
-from cicada.store.queries.status import Excerpt
+from cicada.core.wording import counted, pool_name
+from cicada.operations.fleet import Excerpt, Fleet, FleetStatus, Server
 
 LINES_IN_TEXT = 5
 ITEMS_IN_JSON = 1_000
-MOST_ITEMS = 1_000_000
 
 # What needs attention comes first.
 _TROUBLES = ("lost", "no_live_node", "overdue", "failing", "invalid", "needs_shell", "moving")
@@ -27,7 +28,7 @@ _STATES = ("silent", "no disk", "no pass yet", "disabled", "Wise's", "up")
 
 @command
 def status(
-    session: Session,
+    fleet: Fleet,
     limit: Annotated[
         str | None,
         option(
@@ -37,65 +38,64 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Show the fleet on one screen, with what needs attention first."""
-    most = read_flag_value("limit", count_up_to(MOST_ITEMS), limit)
+    most = read_limit(limit)
     most = most or (ITEMS_IN_JSON if as_json else LINES_IN_TEXT)
-    with session.database() as database:
-        fleet = fleet_status(database, most)
-        broken, mutes = channel_problems(session.config, database), list_mutes(database)
-    lists: dict[str, Excerpt[Any]] = {name: getattr(fleet, name) for name in _LISTS}
+    report = fleet.fleet_status(most)
+    broken, mutes = fleet.broken_channels(), fleet.list_mutes()
+    lists: dict[str, Excerpt[Any]] = {name: getattr(report, name) for name in _LISTS}
     if as_json:
         totals = {name: each.total for name, each in lists.items()}
         print_json(
             {
-                "read_at": fleet.read_at,
-                "counts": {"schedules": fleet.schedule_count, **totals},
-                "servers": [server._asdict() for server in fleet.servers],
+                "read_at": report.read_at,
+                "counts": {"schedules": report.schedule_count, **totals},
+                "servers": [server._asdict() for server in report.servers],
                 "broken_channels": [each._asdict() for each in broken],
-                "unserved_types": [each._asdict() for each in fleet.unserved_types],
-                "history": fleet.history._asdict(),
+                "unserved_types": [each._asdict() for each in report.unserved_types],
+                "history": report.history._asdict(),
                 "mutes": [each._asdict() for each in mutes],
                 **{name: [item._asdict() for item in each.items] for name, each in lists.items()},
             }
         )
         return
-    print(_headline(fleet, len(broken)))
+    print(_headline(report, len(broken)))
     channels = [(each.channel, f"{each.problem}.") for each in broken[:most]]
     _print_section("Broken alert channels", channels, len(broken))
     unserved = [
         (each.task_type, counted(each.schedule_count, "schedule"))
-        for each in fleet.unserved_types[:most]
+        for each in report.unserved_types[:most]
     ]
-    _print_section("Task types that no worker serves", unserved, len(fleet.unserved_types))
+    _print_section("Task types that no worker serves", unserved, len(report.unserved_types))
     muted = [(f"mute {each.mute_id}", mute_in_words(each)) for each in mutes[:most]]
     _print_section("Muted", muted, len(mutes))
-    servers = sorted(fleet.servers, key=lambda server: _STATES.index(server_state(server)))
+    servers = sorted(report.servers, key=lambda server: _STATES.index(server_state(server)))
     nodes = [(each.hostname, _node_in_words(each)) for each in servers[:most]]
     _print_section("Nodes", nodes, len(servers))
-    for name, describe in _describers(fleet).items():
+    for name, describe in _describers(report).items():
         lines = [(item.schedule_id, describe(item)) for item in lists[name].items]
         _print_section(name.replace("_", " ").capitalize(), lines, lists[name].total)
-    history = fleet.history
+    history = report.history
     print(
         f"\nHistory: about {counted(history.runs, 'run')} in {shown_bytes(history.bytes)}, growing "
         f"by {counted(history.runs_a_day, 'run')} ({shown_bytes(history.bytes_a_day)}) a day."
     )
 
 
-def _headline(fleet: FleetStatus, broken_channels: int) -> str:
-    states = Counter(map(server_state, fleet.servers))
+def _headline(report: FleetStatus, broken_channels: int) -> str:
+    states = Counter(map(server_state, report.servers))
     words = {"silent": "silent", "no disk": "with no disk", "no pass yet": "with no pass yet"}
     troubles = [f"{counted(states[each], 'node')} {words[each]}" for each in words if states[each]]
     troubles += [f"{counted(broken_channels, 'alert channel')} broken"] * bool(broken_channels)
-    if fleet.unserved_types:
-        troubles.append(f"{counted(len(fleet.unserved_types), 'task type')} with no worker")
+    if report.unserved_types:
+        troubles.append(f"{counted(len(report.unserved_types), 'task type')} with no worker")
     phrases = {"no_live_node": "with no live node", "needs_shell": "in need of a shell"}
     for name in _TROUBLES:
-        if total := getattr(fleet, name).total:
+        if total := getattr(report, name).total:
             troubles.append(f"{total:,} {phrases.get(name, name)}")
     verdict = f"Needs attention: {', '.join(troubles)}." if troubles else "All is well."
     return (
-        f"{verdict} {counted(fleet.schedule_count, 'schedule')}, "
-        f"{fleet.running.total:,} running, {fleet.waiting.total:,} waiting."
+        f"{verdict} {counted(report.schedule_count, 'schedule')}, "
+        f"{report.running.total:,} running, {report.waiting.total:,} waiting."
     )
 
 
@@ -111,9 +111,9 @@ def _node_in_words(server: Server) -> str:
     )
 
 
-def _describers(fleet: FleetStatus) -> dict[str, Callable[[Any], str]]:
+def _describers(report: FleetStatus) -> dict[str, Callable[[Any], str]]:
     def age(instant: Any) -> str:
-        return shown_seconds(max(0, (fleet.read_at - instant).total_seconds()))
+        return shown_seconds(max(0, (report.read_at - instant).total_seconds()))
 
     return {
         "lost": lambda run: (

@@ -6,15 +6,16 @@ from datetime import timedelta
 from math import ceil
 from typing import TYPE_CHECKING, Annotated
 
-from cicada.cli.app import AsJson, Session, command, option, read_flag_value
-from cicada.cli.commands.load.load_change import UNMEASURED_NOTE
+from cicada.cli.app import AsJson, command, option, read_flag_value
+from cicada.cli.commands.load.load_change import UNMEASURED_REMARK
 from cicada.cli.phrases import server_title
 from cicada.cli.render import print_json, shown, shown_bytes, shown_seconds
 from cicada.core.schedule.values import read_integer
-from cicada.operations.wording import counted, named
+from cicada.core.wording import counted, named
+from cicada.operations.fleet import Fleet
 
 if TYPE_CHECKING:
-    from cicada.operations.load.forecast import NodeForecast
+    from cicada.operations.fleet import NodeForecast
 
 COLUMN_MINUTES = 20
 COLUMNS_PER_LABEL = 9
@@ -30,16 +31,14 @@ _OUTCOMES = {
 
 @command
 def forecast(
-    session: Session,
+    fleet: Fleet,
     server_id: Annotated[str | None, option("server_id", "Only this node.", "N")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Chart each node's next 24 hours, from measured run times and memory."""
-    from cicada.operations.load.forecast import forecast as read_forecast
 
     node = read_flag_value("server_id", read_integer, server_id)
-    with session.database() as database:
-        forecasts = read_forecast(database, node)
+    forecasts = fleet.forecast(node)
     if as_json:
         print_json(list(map(_as_json, forecasts)))
         return
@@ -49,7 +48,7 @@ def forecast(
         print(end="\n" if number else "")
         _print_node(each)
     if any(each.unmeasured for each in forecasts):
-        print(f"\n{UNMEASURED_NOTE}")
+        print(f"\n{UNMEASURED_REMARK}")
 
 
 def _print_node(node: "NodeForecast") -> None:

@@ -1,4 +1,4 @@
-"""The table of peak load that ends a plan."""
+"""The table of peak load that ends a preview."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 from cicada.cli.render import print_table, shown_bytes
 
 if TYPE_CHECKING:
-    from cicada.operations.load.load_change import NodeChange
+    from cicada.operations.fleet import NodeChange
 
-UNMEASURED_NOTE = "A schedule with no finished run counts as 5 minutes a run, and no memory."
+UNMEASURED_REMARK = "A schedule with no finished run counts as 5 minutes a run, and no memory."
 
 
 def print_load_change(result: "Sequence[NodeChange]") -> None:
@@ -32,7 +32,7 @@ def print_load_change(result: "Sequence[NodeChange]") -> None:
         ),
     )
     if any(node.unmeasured for node in result):
-        print(UNMEASURED_NOTE)
+        print(UNMEASURED_REMARK)
 
 
 def _arrow(before: object, after: object) -> str:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from cicada.cli.app import (
-    Session,
     command,
     option,
     parameter,
@@ -20,10 +19,11 @@ from cicada.cli.commands.load.load_change import print_load_change
 from cicada.cli.render import print_json, print_table, shown
 from cicada.core.errors import BadInputError
 from cicada.core.schedule.values import read_integer, text_of_at_most
-from cicada.operations.wording import counted, named
+from cicada.core.wording import counted, named
+from cicada.operations.fleet import Fleet
 
 if TYPE_CHECKING:
-    from cicada.operations.load.shifts import Shifted
+    from cicada.operations.fleet import Shifted
 
 LONGEST_REASON = 255
 # Those of the genetic algorithm in Wise's Cicada.
@@ -47,7 +47,7 @@ _FLAGS_OF = {
 
 
 def _flags(
-    session: Session,
+    fleet: Fleet,
     action: Annotated[Action, typer.Argument(metavar="[optimise|rollback|blocklist]")] = (
         Action.OPTIMISE
     ),
@@ -65,7 +65,7 @@ def _flags(
     """Only its signature is used."""
 
 
-def smart_schedule(session: Session, action: Action, **flags: Any) -> None:
+def smart_schedule(fleet: Fleet, action: Action, **flags: Any) -> None:
     """Shift start minutes to lower each node's peak load. It acts at once, unless --dry_run.
 
     `rollback` takes shifts back. `blocklist` exempts a schedule, or lists those that are exempt.
@@ -84,7 +84,7 @@ def smart_schedule(session: Session, action: Action, **flags: Any) -> None:
         Action.ROLLBACK: _roll_back,
         Action.BLOCKLIST: _blocklist,
     }
-    actions[action](session, given)
+    actions[action](fleet, given)
 
 
 set_parameters(
@@ -100,43 +100,37 @@ set_parameters(
 command(smart_schedule)
 
 
-def _optimise(session: Session, given: Mapping[str, Any]) -> None:
-    from cicada.operations.load import shifts
+def _optimise(fleet: Fleet, given: Mapping[str, Any]) -> None:
 
     if tuning := [f"--{name}" for name in TUNING_FLAGS if name in given]:
         print(f"Not needed, as this is no genetic algorithm: {', '.join(tuning)}.")
     commit = "dry_run" not in given
-    with session.database() as database:
-        plans, done = shifts.optimise(
-            database, given.get("server_id"), seed=given.get("random_seed", 0), commit=commit
-        )
-    for plan in plans:
-        result = f"-> {plan.load_after}" if plan.masks else "and no shift that lowers it"
-        print(f"Server {plan.server_id}: peak load {plan.load_before} {result}.")
-        for reason, schedule_ids in plan.left_alone.items():
+    by_node, done = fleet.optimise_shifts(
+        given.get("server_id"), seed=given.get("random_seed", 0), commit=commit
+    )
+    for node in by_node:
+        result = f"-> {node.load_after}" if node.masks else "and no shift that lowers it"
+        print(f"Server {node.server_id}: peak load {node.load_before} {result}.")
+        for reason, schedule_ids in node.left_alone.items():
             print(f"  Left alone because of {reason}: {shown(named(schedule_ids))}")
     _print_shifted(done, commit)
 
 
-def _roll_back(session: Session, given: Mapping[str, Any]) -> None:
-    from cicada.operations.load import shifts
+def _roll_back(fleet: Fleet, given: Mapping[str, Any]) -> None:
 
     if ("full" in given) == ("previous" in given):
         raise BadInputError("Give either --full or --previous.")
     commit = "dry_run" not in given
-    with session.database() as database:
-        done = shifts.roll_back(
-            database,
-            full="full" in given,
-            server_id=given.get("server_id"),
-            schedule_id=given.get("schedule_id"),
-            commit=commit,
-        )
+    done = fleet.roll_back_shifts(
+        full="full" in given,
+        server_id=given.get("server_id"),
+        schedule_id=given.get("schedule_id"),
+        commit=commit,
+    )
     _print_shifted(done, commit)
 
 
-def _blocklist(session: Session, given: Mapping[str, Any]) -> None:
-    from cicada.operations.load import shifts
+def _blocklist(fleet: Fleet, given: Mapping[str, Any]) -> None:
 
     schedule_id = given.get("schedule_id")
     if schedule_id is None and given.keys() - {"json"}:
@@ -144,17 +138,16 @@ def _blocklist(session: Session, given: Mapping[str, Any]) -> None:
     if schedule_id is not None and "json" in given:
         raise BadInputError("--json is for the list. Leave out --schedule_id.")
     reason = read_flag_value("reason", text_of_at_most(LONGEST_REASON), given.get("reason"))
-    with session.database() as database:
-        if "json" in given:
-            print_json([each._asdict() for each in shifts.list_blocklist(database)])
-        elif schedule_id is None:
-            print_table(["Schedule ID", "Since", "Reason"], shifts.list_blocklist(database))
-        elif "remove" in given:
-            state = "is off" if shifts.unblock(database, schedule_id) else "was not on"
-            print(f"{shown(schedule_id)} {state} the blocklist.")
-        else:
-            cleared = ", and its shift is cleared" * shifts.block(database, schedule_id, reason)
-            print(f"{shown(schedule_id)} is on the blocklist{cleared}.")
+    if "json" in given:
+        print_json([each._asdict() for each in fleet.list_blocklist()])
+    elif schedule_id is None:
+        print_table(["Schedule ID", "Since", "Reason"], fleet.list_blocklist())
+    elif "remove" in given:
+        state = "is off" if fleet.unblock_shifts(schedule_id) else "was not on"
+        print(f"{shown(schedule_id)} {state} the blocklist.")
+    else:
+        cleared = ", and its shift is cleared" * fleet.block_shifts(schedule_id, reason)
+        print(f"{shown(schedule_id)} is on the blocklist{cleared}.")
 
 
 def _print_shifted(done: "Shifted", commit: bool) -> None:

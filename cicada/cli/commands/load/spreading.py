@@ -2,16 +2,17 @@
 
 from typing import Annotated
 
-from cicada.cli.app import Session, command, option, read_flag_value
+from cicada.cli.app import command, option, read_flag_value
 from cicada.cli.commands.load.load_change import print_load_change
 from cicada.cli.render import print_table, shown, shown_seconds
 from cicada.core.schedule.values import read_integer
-from cicada.operations.wording import counted
+from cicada.core.wording import counted
+from cicada.operations.fleet import Fleet
 
 
 @command
 def spread_schedules(
-    session: Session,
+    fleet: Fleet,
     sources: Annotated[str, option("from_server_ids", "Deal out these nodes' schedules.", "1,2")],
     targets: Annotated[str, option("to_server_ids", "Among these nodes.", "2,3")],
     exclude_disabled: Annotated[
@@ -23,27 +24,24 @@ def spread_schedules(
     ] = False,
 ) -> None:
     """Even out nodes' run time, by the last 7 days. It moves as few schedules as it can."""
-    from cicada.operations.load import spreading
 
     source_ids = read_flag_value("from_server_ids", _read_ids, sources)
     target_ids = read_flag_value("to_server_ids", _read_ids, targets)
-    with session.database() as database:
-        done = spreading.spread_schedules(
-            database,
-            source_ids,
-            target_ids,
-            exclude_disabled_servers=exclude_disabled,
-            commit=commit,
-            force=force,
-        )
+    done = fleet.spread_schedules(
+        source_ids,
+        target_ids,
+        exclude_disabled_servers=exclude_disabled,
+        commit=commit,
+        force=force,
+    )
     if not done.moves:
         print("No schedule needs to move.")
         return
     rows = []
     for move in done.moves:
-        notes = ["abort and run again"] * move.is_forced
-        notes += [f"zone {move.old_zone} -> {move.new_zone}"] * (move.old_zone != move.new_zone)
-        rows.append([*move[:3], shown_seconds(move.week_seconds), notes])
+        remarks = ["abort and run again"] * move.is_forced
+        remarks += [f"zone {move.old_zone} -> {move.new_zone}"] * (move.old_zone != move.new_zone)
+        rows.append([*move[:3], shown_seconds(move.week_seconds), remarks])
     print_table(["Schedule ID", "From", "To", "Last 7 days", "Note"], rows)
     print_load_change(done.load)
     print()

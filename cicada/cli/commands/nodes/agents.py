@@ -2,21 +2,22 @@
 
 from typing import Annotated
 
-from cicada.cli.app import Session, command, option, read_flag_value
+from cicada.cli.app import command, option, read_flag_value
 from cicada.core.schedule.values import one_of
+from cicada.operations.fleet import Fleet
 
 
 @command
-def exec_server_schedules(session: Session) -> None:
+def exec_server_schedules(fleet: Fleet) -> None:
     """Run what is due on this node. Cron calls this every minute."""
     from cicada.agent.lifecycle.invocation import invoke
 
-    invoke(session.config)
+    invoke(fleet.config)
 
 
 @command
 def run_agent(
-    session: Session,
+    fleet: Fleet,
     log_file: Annotated[str | None, option("log_file", "Default: stderr.", "FILE")] = None,
     log_format: Annotated[str, option("log_format", "Default: text.", "text|json")] = "text",
 ) -> None:
@@ -25,4 +26,4 @@ def run_agent(
     from cicada.engine.log_file import AgentLog
 
     as_json = read_flag_value("log_format", one_of("text", "json"), log_format) == "json"
-    resident.run_agent(session.config, AgentLog(log_file, as_json))
+    resident.run_agent(fleet.config, AgentLog(log_file, as_json))

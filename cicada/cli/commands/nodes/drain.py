@@ -2,18 +2,18 @@
 
 from typing import Annotated
 
-from cicada.cli.app import Session, command, option, read_flag_value
+from cicada.cli.app import command, option, read_flag_value
 from cicada.cli.commands.nodes.servers import NodeOrThis, chosen_node
 from cicada.cli.phrases import server_title
 from cicada.cli.render import shown
 from cicada.core.time.durations import parse_duration
-from cicada.operations.nodes import drain
-from cicada.operations.wording import counted, named
+from cicada.core.wording import counted, named
+from cicada.operations.fleet import Awaited, Fleet
 
 
 @command
 def drain_server(
-    session: Session,
+    fleet: Fleet,
     server_id: NodeOrThis = None,
     timeout: Annotated[
         str | None, option("timeout", "Give up waiting after this long.", "D")
@@ -21,24 +21,23 @@ def drain_server(
 ) -> None:
     """Disable a node, and wait until its jobs have ended."""
     patience = read_flag_value("timeout", parse_duration, timeout)
-    with session.database() as database:
-        node = chosen_node(session, database, server_id)
-        begun = drain.stop_claims(database, node)
-        server, own, deserted, offline, _ = begun
-        print(f"Disabled {server_title(server)}, so it claims no more.")
-        if own:
-            print(f"Stranded, as they are its own: {shown(own)}")
-            print(f"To move them: cicada move_schedules --from_server_id={node} --to_server_id=N")
-        if deserted:
-            print(f"Stranded, as their pools have no other live node: {shown(deserted)}")
-        if offline:
-            print(f"With run_offline, these stop only once it has seen this: {shown(offline)}")
-        print(f"To undo: cicada update_server --server_id={node} --is_enabled=1", flush=True)
-        drain.wait_for_jobs(database, begun, patience, _print_progress)
+    node = chosen_node(fleet, server_id)
+    begun = fleet.drain_server(node)
+    server, own, deserted, offline, _ = begun
+    print(f"Disabled {server_title(server)}, so it claims no more.")
+    if own:
+        print(f"Stranded, as they are its own: {shown(own)}")
+        print(f"To move them: cicada move_schedules --from_server_id={node} --to_server_id=N")
+    if deserted:
+        print(f"Stranded, as their pools have no other live node: {shown(deserted)}")
+    if offline:
+        print(f"With run_offline, these stop only once it has seen this: {shown(offline)}")
+    print(f"To undo: cicada update_server --server_id={node} --is_enabled=1", flush=True)
+    fleet.wait_until_drained(begun, patience, _print_progress)
     print("Drained: nothing is running on it.")
 
 
-def _print_progress(awaited: drain.Awaited) -> None:
+def _print_progress(awaited: Awaited) -> None:
     if going := awaited.going:
         names = shown(named([run.schedule_id for run in going]))
         print(f"Waiting for {counted(len(going), 'run')}: {names}", flush=True)

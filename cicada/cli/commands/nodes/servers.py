@@ -1,11 +1,9 @@
 """Commands about nodes."""
 
-import os
 from typing import Annotated
 
 from cicada.cli.app import (
     AsJson,
-    Session,
     command,
     option,
     read_flag_value,
@@ -14,11 +12,8 @@ from cicada.cli.app import (
 from cicada.cli.phrases import server_state, server_title
 from cicada.cli.render import print_json, print_table, shown
 from cicada.core.schedule.values import read_integer
-from cicada.node import crontab
-from cicada.operations.nodes import drain, servers
-from cicada.operations.wording import counted, named
-from cicada.store.connection.database import Database
-from cicada.store.queries.servers import Server
+from cicada.core.wording import counted, named
+from cicada.operations.fleet import Fleet, Server
 
 NodeOrThis = Annotated[str | None, option("server_id", "The node. Default: this one.", "N")]
 NodeTags = Annotated[str | None, option("tags", "In place of the tags it has.", "A,B")]
@@ -33,7 +28,7 @@ _OUTCOMES = {
 
 @command
 def register_server(
-    session: Session,
+    fleet: Fleet,
     tags: NodeTags = None,
     max_jobs: MaxJobs = None,
     install_crontab: Annotated[
@@ -44,30 +39,25 @@ def register_server(
     ] = False,
 ) -> None:
     """Add this machine as a node. Safe to repeat."""
-    config, given = session.config, those_given(tags=tags, max_jobs=max_jobs)
-    variables = os.environ | {"CICADA_ENV": config.environment or ""}
-    line = crontab.agent_line(config.path, variables) if install_crontab else None
-    with session.database() as database:
-        server, outcome = servers.register_server(
-            database, config.node, replace=replace, given=given
-        )
+    given = those_given(tags=tags, max_jobs=max_jobs)
+    line = fleet.agent_line() if install_crontab else None
+    server, outcome = fleet.register_server(given, replace=replace)
     print(_OUTCOMES[outcome].format(name=shown(server.hostname), id=server.server_id))
     if given:
         print(_settings_of(server))
     if server.is_enabled != 1:
         print("It is disabled. To enable it: cicada update_server --is_enabled=1")
     if line:
-        is_new = crontab.install_line(line)
+        is_new = fleet.install_agent_line(line)
         print(f"Added to the crontab: {line}" if is_new else "The crontab already runs the agent.")
     elif outcome != "unchanged":
         print("To have cron start its agent: cicada register_server --install_crontab")
 
 
 @command
-def list_servers(session: Session, as_json: AsJson = False) -> None:
+def list_servers(fleet: Fleet, as_json: AsJson = False) -> None:
     """List the nodes, with when each was last seen and what it is running."""
-    with session.database() as database:
-        found = servers.list_servers(database)
+    found = fleet.list_servers()
     if as_json:
         print_json([server._asdict() for server in found])
         return
@@ -76,7 +66,7 @@ def list_servers(session: Session, as_json: AsJson = False) -> None:
 
 @command
 def update_server(
-    session: Session,
+    fleet: Fleet,
     server_id: NodeOrThis = None,
     is_enabled: Annotated[str | None, option("is_enabled", "Whether it runs jobs.", "0|1")] = None,
     tags: NodeTags = None,
@@ -84,29 +74,26 @@ def update_server(
 ) -> None:
     """Enable, disable, tag or limit a node. An empty value clears a setting."""
     given = those_given(is_enabled=is_enabled, tags=tags, max_jobs=max_jobs)
-    with session.database() as database:
-        server = servers.update_server(database, chosen_node(session, database, server_id), given)
+    server = fleet.update_server(chosen_node(fleet, server_id), given)
     print(f"Updated {server_title(server)}. {_settings_of(server)}")
 
 
 @command
 def delete_server(
-    session: Session, server_id: Annotated[str, option("server_id", "The node.", "N")]
+    fleet: Fleet, server_id: Annotated[str, option("server_id", "The node.", "N")]
 ) -> None:
     """Delete a node that has no schedules and no runs. Its log stays."""
-    with session.database() as database:
-        server = servers.delete_server(database, chosen_node(session, database, server_id))
-        deserted = drain.deserted_by(database, server)
+    server = fleet.delete_server(chosen_node(fleet, server_id))
+    deserted = fleet.deserted_by(server)
     print(f"Deleted {server_title(server)}. Remove its crontab line or its service too.")
     if deserted:
         print(f"Their pools have no live node now: {shown(named(deserted))}")
 
 
 @command
-def stop_agent(session: Session, server_id: NodeOrThis = None) -> None:
+def stop_agent(fleet: Fleet, server_id: NodeOrThis = None) -> None:
     """Have a node's agent stop claiming, and leave when its jobs end."""
-    with session.database() as database:
-        server = servers.stop_agent(database, chosen_node(session, database, server_id))
+    server = fleet.stop_agent(chosen_node(fleet, server_id))
     after = f" after {counted(server.running, 'run')}" if server.running else ""
     print(f"Asked the agent of {server_title(server)}, if one is at work, to stop{after}.")
     print(
@@ -132,9 +119,9 @@ def _print_servers(found: list[Server]) -> None:
     )
 
 
-def chosen_node(session: Session, database: Database, server_id: str | None) -> int:
+def chosen_node(fleet: Fleet, server_id: str | None) -> int:
     if server_id is None:
-        return servers.node_id(database, session.config.node)
+        return fleet.this_server_id()
     return int(read_flag_value("server_id", read_integer, server_id))
 
 

@@ -4,13 +4,14 @@ from typing import Annotated
 
 import typer
 
-from cicada.cli.app import Session, command, option, read_flag_value
+from cicada.cli.app import command, option, read_flag_value
 from cicada.core.schedule.values import count_up_to, read_names
+from cicada.operations.fleet import Fleet
 
 
 @command
 def run_worker(
-    session: Session,
+    fleet: Fleet,
     router: Annotated[str, typer.Argument(metavar="MODULE:ROUTER", show_default=False)],
     concurrency: Annotated[str, option("concurrency", "Tasks at once. Default: 1.", "N")] = "1",
     tags: Annotated[str | None, option("tags", "Only schedules with one of these.", "A,B")] = None,
@@ -31,12 +32,12 @@ def run_worker(
     size = read_flag_value("concurrency", count_up_to(MOST_CONCURRENCY), concurrency)
     any_tags = read_flag_value("tags", read_names, tags)
     application = Application(router, include or [], require or [])
-    resident.run_worker(session.config, application, size, any_tags, schedules or [], log_file)
+    resident.run_worker(fleet.config, application, size, any_tags, schedules or [], log_file)
 
 
 @command
 def new_task(
-    _session: Session, name: Annotated[str, typer.Argument(metavar="NAME", show_default=False)]
+    _fleet: Fleet, name: Annotated[str, typer.Argument(metavar="NAME", show_default=False)]
 ) -> None:
     """Write a working task module."""
     from cicada.worker.template import write_task_module

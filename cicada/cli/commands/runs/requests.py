@@ -6,80 +6,71 @@ from datetime import UTC, datetime, timedelta
 from typing import Annotated, NoReturn
 
 from cicada.cli.app import (
+    DEFAULT_LIMIT,
     AsJson,
+    Limit,
     ScheduleId,
-    Session,
     command,
     option,
     read_flag_value,
+    read_limit,
     schedule_option,
 )
 from cicada.cli.phrases import warn_if_silent
 from cicada.cli.render import print_json, print_table, shown, shown_bytes, shown_seconds
 from cicada.core.errors import BadInputError
 from cicada.core.runs import STATUSES, Run
-from cicada.core.schedule.values import count_up_to, read_instant
+from cicada.core.schedule.values import read_instant
 from cicada.core.time.durations import parse_duration
 from cicada.core.time.zones import zone_of
 from cicada.node.zone import local_zone_name
-from cicada.operations.runs import local_run, requests
-from cicada.operations.runs.output import OutputReader, follow_attempts
-from cicada.operations.runs.requests import Request
-from cicada.store.connection.database import Database
-
-MOST_LISTED_RUNS = 1_000_000
+from cicada.operations.fleet import Fleet, Request
 
 OneSchedule = Annotated[str | None, schedule_option()]
 Follow = Annotated[bool, option("follow", "Print the output until the run ends.")]
 
 
 @command
-def exec_schedule(session: Session, schedule_id: ScheduleId) -> None:
+def exec_schedule(fleet: Fleet, schedule_id: ScheduleId) -> None:
     """Run a schedule here and now, print its output, and exit with its status."""
-    with session.database() as database:
-        _exit_as(local_run.exec_schedule(database, session.config, schedule_id, _write))
+    _exit_as(fleet.exec_schedule(schedule_id, _write))
 
 
 @command
 def run_schedule(
-    session: Session,
+    fleet: Fleet,
     schedule_id: ScheduleId,
     parameters: Annotated[str | None, option("parameters", "For this run only.", "TEXT")] = None,
     follow: Follow = False,
 ) -> None:
     """Ask a schedule's node or pool to run it. With --follow, exit as its last attempt did."""
-    with session.database() as database:
-        request = requests.request_run(database, schedule_id, parameters, needs_id=follow)
-        answer_request(database, request, follow)
+    request = fleet.run_schedule(schedule_id, parameters, needs_id=follow)
+    answer_request(fleet, request, follow)
 
 
 @command
 def release_run(
-    session: Session, run_id: Annotated[str, option("run_id", "A run that shows as lost.", "ID")]
+    fleet: Fleet, run_id: Annotated[str, option("run_id", "A run that shows as lost.", "ID")]
 ) -> None:
     """Give your word that a lost run is dead, so that its schedule can go on."""
-    with session.database() as database:
-        run = requests.release_run(database, run_id)
+    run = fleet.release_run(run_id)
     print(f"Released the run. {shown(run.schedule_id)} may start again.")
     print(f"To repeat this run: cicada retry_run --run_id={shown(run_id)}")
 
 
 @command
 def list_runs(
-    session: Session,
+    fleet: Fleet,
     schedule_id: OneSchedule = None,
     status: Annotated[str | None, option("status", f"{', '.join(STATUSES)}.", "STATUS")] = None,
     since: Annotated[str | None, option("since", "2h, yesterday or a date.", "D")] = None,
-    limit: Annotated[str, option("limit", "How many. Default: 50.", "N")] = "50",
+    limit: Limit = DEFAULT_LIMIT,
     as_json: AsJson = False,
 ) -> None:
     """List runs, newest first."""
     start = read_flag_value("since", read_duration_or_instant, since)
-    most = read_flag_value("limit", count_up_to(MOST_LISTED_RUNS), limit)
-    with session.database() as database:
-        found = requests.list_runs(
-            database, schedule_id=schedule_id, status=status, since=start, limit=most
-        )
+    most = read_limit(limit)
+    found = fleet.list_runs(schedule_id=schedule_id, status=status, since=start, limit=most).items
     if as_json:
         print_json([run._asdict() for run in found])
         return
@@ -102,7 +93,7 @@ def print_why_still_running(found: list[Run]) -> None:
 
 @command
 def show_output(
-    session: Session,
+    fleet: Fleet,
     schedule_id: OneSchedule = None,
     run_id: Annotated[str | None, option("run_id", "The run.", "ID")] = None,
     follow: Follow = False,
@@ -110,29 +101,27 @@ def show_output(
     """Print the bytes that a run wrote, or a schedule's latest run."""
     if (schedule_id is None) == (run_id is None):
         raise BadInputError("Give either --schedule_id or --run_id.")
-    with session.database() as database:
-        if run_id is None:
-            run_id = requests.latest_run_id(database, schedule_id or "", or_waiting=follow)
-        reader = OutputReader(database, run_id, _write)
-        if follow:
-            reader.follow()
-        else:
-            reader.read()
+    if run_id is None:
+        run_id = fleet.latest_run_id(schedule_id or "", or_waiting=follow)
+    if follow:
+        fleet.follow_output(run_id, _write)
+    else:
+        _write(fleet.read_output(run_id))
 
 
-def answer_request(database: Database, request: Request, follow: bool) -> None:
+def answer_request(fleet: Fleet, request: Request, follow: bool) -> None:
     if not request.run_ids:
         print(
-            f"Set adhoc_execute, for the next pass of Wise's agent on {shown(request.place.name)}."
+            f"Set adhoc_execute, for the next pass of Wise's agent on {shown(request.target.name)}."
         )
         return
-    warn_if_silent(request.place)
+    warn_if_silent(request.target)
     if follow:
-        ended = [follow_attempts(database, id_, _write, _announce_retry) for id_ in request.run_ids]
+        ended = [fleet.follow_attempts(id_, _write, _announce_retry) for id_ in request.run_ids]
         _exit_as(next((run for run in ended if run.exit_status), ended[0]))
     watches = [f"cicada show_output --run_id={run_id} --follow" for run_id in request.run_ids]
     gap = " " if len(watches) == 1 else "\n  "
-    print(f"Asked {shown(request.place.name)} to run it. To watch:", *watches, sep=gap)
+    print(f"Asked {shown(request.target.name)} to run it. To watch:", *watches, sep=gap)
 
 
 def _announce_retry(failed: Run, start: datetime) -> None:

@@ -3,48 +3,45 @@
 from typing import Annotated
 
 from cicada.cli.app import (
+    DEFAULT_LIMIT,
     AsJson,
-    Session,
+    Limit,
     ShowEnv,
     command,
     option,
     read_flag_value,
+    read_limit,
     schedule_option,
 )
 from cicada.cli.commands.runs.requests import read_duration_or_instant
 from cicada.cli.render import print_json, print_table, shown
-from cicada.core.schedule.values import count_up_to, read_integer
-from cicada.operations.access.person import this_person
-from cicada.operations.schedules import changes
-from cicada.store.queries.changes import Change
+from cicada.core.schedule.values import read_integer
+from cicada.operations.fleet import Change, Fleet, differences_of, subject_of
 
-MOST_LISTED = 1_000_000
 LONGEST_VALUE = 60
 
 
 @command
 def list_changes(
-    session: Session,
+    fleet: Fleet,
     schedule_id: Annotated[str | None, schedule_option("Only this schedule's.")] = None,
     server_id: Annotated[str | None, option("server_id", "Only this node's own.", "N")] = None,
     since: Annotated[str | None, option("since", "2h, yesterday or a date.", "D")] = None,
-    limit: Annotated[str, option("limit", "How many. Default: 50.", "N")] = "50",
+    limit: Limit = DEFAULT_LIMIT,
     show_env: ShowEnv = False,
     as_json: AsJson = False,
 ) -> None:
     """List changes to schedules and nodes, newest first."""
     node = read_flag_value("server_id", read_integer, server_id)
     start = read_flag_value("since", read_duration_or_instant, since)
-    most = read_flag_value("limit", count_up_to(MOST_LISTED), limit)
-    with session.database() as database:
-        found = changes.list_changes(
-            database,
-            schedule_id=schedule_id,
-            server_id=node,
-            since=start,
-            limit=most,
-            show_env=show_env,
-        )
+    most = read_limit(limit)
+    found = fleet.list_changes(
+        schedule_id=schedule_id,
+        server_id=node,
+        since=start,
+        limit=most,
+        show_env=show_env,
+    ).items
     if as_json:
         print_json([change._asdict() for change in found])
         return
@@ -56,7 +53,7 @@ def list_changes(
 
 @command
 def revert_change(
-    session: Session,
+    fleet: Fleet,
     change_id: Annotated[str, option("change_id", "From list_changes.", "N")],
     force: Annotated[
         bool, option("force", "Even over later edits, or if the result is invalid.")
@@ -65,14 +62,11 @@ def revert_change(
 ) -> None:
     """Undo one change. That is recorded as a change of its own."""
     number = read_flag_value("change_id", read_integer, change_id)
-    with session.database() as database:
-        change = changes.revert_change(
-            database, number, by=this_person(), force=force, commit=commit
-        )
+    change = fleet.revert_change(number, force=force, commit=commit)
     verb = {"created": "Deleted", "deleted": "Restored"}.get(change.action, "Reverted")
-    print(f"{verb} {shown(changes.subject_of(change))}.")
+    print(f"{verb} {shown(subject_of(change))}.")
     if change.action == "changed":
-        for name, before, after in changes.differences_of(change):
+        for name, before, after in differences_of(change):
             print(f"  {name}: {_brief(after)} -> {_brief(before)}")
 
 
@@ -81,10 +75,10 @@ def _rows_of(change: Change) -> list[list[object]]:
         f"{name}: {_brief(before)} -> {_brief(after)}"
         if change.before and change.after
         else f"{name}: {_brief(after if change.after else before)}"
-        for name, before, after in changes.differences_of(change)
+        for name, before, after in differences_of(change)
     ] or [""]
     heading = [change.change_id, change.changed_at, change.changed_by, change.action]
-    rows: list[list[object]] = [[*heading, changes.subject_of(change), first]]
+    rows: list[list[object]] = [[*heading, subject_of(change), first]]
     return rows + [["", "", "", "", "", line] for line in rest]
 
 

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 
 from cicada.cli.app import (
     ScheduleIds,
-    Session,
     Tags,
     command,
     option,
@@ -17,11 +16,8 @@ from cicada.cli.app import (
 from cicada.cli.render import shown
 from cicada.core.errors import CicadaError
 from cicada.core.schedule.values import read_integer
-from cicada.operations.schedules import controls
-from cicada.operations.schedules.controls import Pauses
-from cicada.operations.schedules.selection import Selector
-from cicada.operations.wording import counted, named
-from cicada.store.queries.controls import Aborted
+from cicada.core.wording import counted, named
+from cicada.operations.fleet import Aborted, Fleet, Pauses, Selector
 
 Until = Annotated[
     str | None, option("until", "Resume by itself: 18:00, 2h, tomorrow 6:00 or a date.", "TIME")
@@ -46,26 +42,25 @@ def _selector(
 
 
 def _control(function: Callable[..., None]) -> Callable[..., None]:
-    """Make a command of a function that takes a Session, a Selector and then its own flags."""
+    """Make a command of a function that takes a Fleet, a Selector and then its own flags."""
     selecting = inspect.signature(_selector).parameters
-    session, _, *own = inspect.signature(function).parameters.values()
+    first, _, *own = inspect.signature(function).parameters.values()
 
     @wraps(function)
-    def call(session: Session, **flags: Any) -> None:
+    def call(fleet: Fleet, **flags: Any) -> None:
         selector = _selector(**{name: flags.pop(name) for name in selecting})
-        function(session, selector, **flags)
+        function(fleet, selector, **flags)
 
-    set_parameters(call, [session, *selecting.values(), *own])
+    set_parameters(call, [first, *selecting.values(), *own])
     return command(call)
 
 
 @_control
 def pause_schedules(
-    session: Session, selector: Selector, until: Until = None, reason: Reason = None
+    fleet: Fleet, selector: Selector, until: Until = None, reason: Reason = None
 ) -> None:
     """Start no ticks until resumed. A run that is going finishes."""
-    with session.database() as database:
-        done = controls.pause_schedules(database, selector, until=until, reason=reason)
+    done = fleet.pause_schedules(selector, until=until, reason=reason)
     _print_pauses(done.pauses)
     if done.left_to_wise:
         raise CicadaError(
@@ -75,27 +70,24 @@ def pause_schedules(
 
 
 @_control
-def resume_schedules(session: Session, selector: Selector) -> None:
+def resume_schedules(fleet: Fleet, selector: Selector) -> None:
     """End a pause. Its ticks are not caught up."""
-    with session.database() as database:
-        resumed, disabled = controls.resume_schedules(database, selector)
+    resumed, disabled = fleet.resume_schedules(selector)
     print(f"Resumed {_schedules(resumed)}" if resumed else "None of them was paused.")
     if disabled:
         print(f"Still disabled: {shown(named(disabled))}")
 
 
 @_control
-def abort_schedules(session: Session, selector: Selector) -> None:
+def abort_schedules(fleet: Fleet, selector: Selector) -> None:
     """Stop the runs that are going, and cancel retries and backfills."""
-    with session.database() as database:
-        _print_aborted(controls.abort_schedules(database, selector))
+    _print_aborted(fleet.abort_schedules(selector))
 
 
 @_control
-def restart_schedules(session: Session, selector: Selector) -> None:
+def restart_schedules(fleet: Fleet, selector: Selector) -> None:
     """Abort, resume and run now."""
-    with session.database() as database:
-        done = controls.restart_schedules(database, selector)
+    done = fleet.restart_schedules(selector)
     _print_aborted(done.aborted)
     if done.resumed:
         print(f"Resumed {_schedules(done.resumed)}")
@@ -107,11 +99,10 @@ def restart_schedules(session: Session, selector: Selector) -> None:
 
 @_control
 def kill_schedules(
-    session: Session, selector: Selector, until: Until = None, reason: Reason = None
+    fleet: Fleet, selector: Selector, until: Until = None, reason: Reason = None
 ) -> None:
     """Abort, pause, and withdraw the adhoc runs that wait."""
-    with session.database() as database:
-        done = controls.kill_schedules(database, selector, until=until, reason=reason)
+    done = fleet.kill_schedules(selector, until=until, reason=reason)
     _print_aborted(done.aborted)
     if done.withdrawn:
         print(f"Withdrew {counted(done.withdrawn, 'adhoc request')}.")

@@ -7,7 +7,6 @@ from typing import Annotated
 
 from cicada.cli.app import (
     ScheduleId,
-    Session,
     command,
     option,
     parameter,
@@ -16,8 +15,8 @@ from cicada.cli.app import (
 )
 from cicada.cli.phrases import (
     pause_in_words,
-    place_notes,
     pool_in_words,
+    target_remarks,
     ticks_in_zone,
     when_in_words,
 )
@@ -26,11 +25,8 @@ from cicada.core.masks.ticks import kind_of
 from cicada.core.schedule.fields import SETTABLE_FIELDS
 from cicada.core.schedule.kinds import VARIABLES
 from cicada.core.schedule.traits import Field
-from cicada.operations.nodes import servers
-from cicada.operations.schedules import editing, reports
-from cicada.operations.schedules.editing import MOST_TICKS_UNASKED
-from cicada.operations.schedules.reports import Details
-from cicada.operations.wording import counted
+from cicada.core.wording import counted
+from cicada.operations.fleet import MOST_TICKS_UNASKED, Details, Fleet
 
 
 def _flag_for(name: str, field: Field) -> inspect.Parameter:
@@ -50,7 +46,7 @@ def _with_a_flag_for_each_field(function: Callable[..., None]) -> Callable[..., 
 @command
 @_with_a_flag_for_each_field
 def upsert_schedule(
-    session: Session,
+    fleet: Fleet,
     schedule_id: ScheduleId,
     commit: Annotated[
         bool, option("commit", f"Allow a backlog of over {MOST_TICKS_UNASKED:,} ticks.")
@@ -58,14 +54,10 @@ def upsert_schedule(
     **fields: object,
 ) -> None:
     """Create a schedule, or change the fields given. An empty value clears a field."""
-    given, defaults = those_given(**fields), session.config.defaults
-    with session.database() as database:
-        done = editing.upsert_schedule(
-            database, schedule_id, given, defaults=defaults, commit=commit
-        )
-        details = reports.schedule_details(database, schedule_id)
-        server_id = details.summary.schedule.server_id
-        server = None if server_id is None else servers.get_server(database, server_id)
+    done = fleet.upsert_schedule(schedule_id, those_given(**fields), commit=commit)
+    details = fleet.show_schedule(schedule_id)
+    server_id = details.summary.schedule.server_id
+    server = None if server_id is None else fleet.get_server(server_id)
     where = f" on server {server_id} ({shown(server.hostname)})" if server else ""
     if details.summary.schedule.server_tags:
         where = f" on {pool_in_words(details.summary.schedule)}"
@@ -76,26 +68,25 @@ def upsert_schedule(
         print(f"The mask keeps its meaning from Wise's Cicada, as {done.adopted_mask!r}.")
     if details.summary.needs_shell:
         print(f"It needs a shell. {shown(details.summary.needs_shell)}")
-    for note in place_notes(details.summary):
-        print(note)
-    _print_outlook(details)
+    for remark in target_remarks(details.summary):
+        print(remark)
+    _print_what_comes(details)
     if server and server.is_enabled != 1:
         print("Its server is disabled, so it will not run.")
 
 
 @command
 def delete_schedule(
-    session: Session,
+    fleet: Fleet,
     schedule_id: ScheduleId,
     if_exists: Annotated[bool, option("if_exists", "Exit 0 even if there is none.")] = False,
 ) -> None:
     """Delete a schedule. Its log stays, and a run that is going finishes."""
-    with session.database() as database:
-        existed = editing.delete_schedule(database, schedule_id, if_exists=if_exists)
+    existed = fleet.delete_schedule(schedule_id, if_exists=if_exists)
     print(f"Deleted {shown(schedule_id)}." if existed else f"There is no {shown(schedule_id)}.")
 
 
-def _print_outlook(details: Details) -> None:
+def _print_what_comes(details: Details) -> None:
     summary, schedule = details.summary, details.summary.schedule
     if summary.problem:
         print(f"It is still invalid. {shown(summary.problem)}")

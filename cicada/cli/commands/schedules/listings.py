@@ -7,7 +7,6 @@ from typing import Annotated
 from cicada.cli.app import (
     AsJson,
     ScheduleId,
-    Session,
     ShowEnv,
     Tags,
     command,
@@ -17,8 +16,9 @@ from cicada.cli.app import (
 from cicada.cli.commands.runs.requests import print_why_still_running
 from cicada.cli.phrases import (
     pause_in_words,
-    place_notes,
+    release_command,
     runner_of,
+    target_remarks,
     ticks_in_zone,
     when_in_words,
     why_it_waits,
@@ -28,34 +28,28 @@ from cicada.core.masks.words import in_words
 from cicada.core.schedule.values import count_up_to, read_instant, read_integer
 from cicada.core.time.zones import zone_of
 from cicada.core.timing import timing_from
+from cicada.core.wording import MOST_NAMED, counted, named
 from cicada.node.zone import local_zone_name
-from cicada.operations.nodes import servers
-from cicada.operations.runs import requests
-from cicada.operations.schedules import reports
-from cicada.operations.schedules.reports import Details, Summary
-from cicada.operations.wording import MOST_NAMED, counted, named, release_command
+from cicada.operations.fleet import Details, Fleet, Summary
 
 MOST_NEXT_RUNS = 10_000
 
 
 @command
 def show_schedule(
-    session: Session, schedule_id: ScheduleId, show_env: ShowEnv = False, as_json: AsJson = False
+    fleet: Fleet, schedule_id: ScheduleId, show_env: ShowEnv = False, as_json: AsJson = False
 ) -> None:
     """Show a schedule's fields, next ticks, last result, waiting runs and skipped ticks."""
-    with session.database() as database:
-        details = reports.schedule_details(database, schedule_id, show_env=show_env)
-        going = (
-            requests.list_runs(
-                database, schedule_id=schedule_id, status="running", limit=MOST_NAMED
-            )
-            if any(run.started_at for run in details.active_runs)
-            else []
-        )
+    details = fleet.show_schedule(schedule_id, show_env=show_env)
+    going = (
+        fleet.list_runs(schedule_id=schedule_id, status="running", limit=MOST_NAMED).items
+        if any(run.started_at for run in details.active_runs)
+        else []
+    )
     summary = details.summary
     if as_json:
         print_json(
-            reports.schedule_row(summary)
+            summary.as_row()
             | {
                 "next_ticks": summary.next_ticks,
                 "backlog": details.backlog,
@@ -65,7 +59,7 @@ def show_schedule(
             }
         )
         return
-    rows = reports.schedule_row(summary) | {
+    rows = summary.as_row() | {
         "in_words": None if summary.problem else when_in_words(summary.schedule),
         "next_ticks": ticks_in_zone(summary),
     }
@@ -81,10 +75,9 @@ def show_schedule(
 
 
 @command
-def list_schedule_ids(session: Session, as_json: AsJson = False) -> None:
+def list_schedule_ids(fleet: Fleet, as_json: AsJson = False) -> None:
     """List every schedule's server, id and description."""
-    with session.database() as database:
-        names = reports.list_names(database)
+    names = fleet.list_schedule_ids()
     if as_json:
         print_json([name._asdict() for name in names])
     else:
@@ -93,22 +86,20 @@ def list_schedule_ids(session: Session, as_json: AsJson = False) -> None:
 
 @command
 def list_schedules(
-    session: Session,
+    fleet: Fleet,
     server_id: Annotated[str | None, option("server_id", "Only this node's.", "N")] = None,
     tags: Tags = None,
     show_env: ShowEnv = False,
     as_json: AsJson = False,
 ) -> None:
     """List schedules with their last result and next tick."""
-    with session.database() as database:
-        found = reports.list_schedules(
-            database,
-            read_flag_value("server_id", read_integer, server_id),
-            tags or (),
-            show_env=show_env,
-        )
+    found = fleet.list_schedules(
+        read_flag_value("server_id", read_integer, server_id),
+        tags or (),
+        show_env=show_env,
+    )
     if as_json:
-        print_json([reports.schedule_row(summary) for summary in found])
+        print_json([summary.as_row() for summary in found])
         return
     print_table(
         [
@@ -133,13 +124,10 @@ def list_schedules(
 
 
 @command
-def list_server_schedules(
-    session: Session, show_env: ShowEnv = False, as_json: AsJson = False
-) -> None:
+def list_server_schedules(fleet: Fleet, show_env: ShowEnv = False, as_json: AsJson = False) -> None:
     """List what is due on this node in this minute. Changes nothing."""
-    with session.database() as database:
-        server_id = servers.node_id(database, session.config.node)
-        due = reports.due_this_minute(database, server_id, show_env=show_env)
+    server_id = fleet.this_server_id()
+    due = fleet.due_this_minute(server_id, show_env=show_env)
     if as_json:
         print_json([schedule._asdict() for schedule in due])
         return
@@ -154,7 +142,7 @@ def list_server_schedules(
 
 @command
 def next_runs(
-    _session: Session,
+    _fleet: Fleet,
     interval_mask: Annotated[str, option("interval_mask", "The mask to try.", "MASK")],
     timezone: Annotated[str | None, option("timezone", "Default: this machine's.", "ZONE")] = None,
     after: Annotated[str | None, option("after", "Default: now.", "TIME")] = None,
@@ -178,8 +166,8 @@ def next_runs(
 
 
 def _print_goings_on(details: Details) -> None:
-    for note in place_notes(details.summary):
-        print(note)
+    for remark in target_remarks(details.summary):
+        print(remark)
     if details.summary.is_paused:
         print(pause_in_words(details.summary.schedule))
     if details.dependants:
@@ -206,8 +194,8 @@ def _where(summary: Summary) -> str:
     if schedule.task_type:
         return schedule.line
     tags = ",".join(map(str, schedule.server_tags or ()))
-    place = f"{schedule.run_on} of {tags}" if tags else shown(schedule.server_id)
-    return place if summary.moving_from is None else f"{summary.moving_from} -> {place}"
+    target = f"{schedule.run_on} of {tags}" if tags else shown(schedule.server_id)
+    return target if summary.moving_from is None else f"{summary.moving_from} -> {target}"
 
 
 def _when(summary: Summary) -> str:
@@ -216,12 +204,5 @@ def _when(summary: Summary) -> str:
 
 
 def _state_of(summary: Summary) -> str:
-    if summary.problem:
-        return "invalid"
-    if summary.schedule.is_running:
-        return "running, paused" if summary.is_paused else "running"
-    if summary.is_paused:
-        return "paused"
-    if summary.schedule.is_enabled and summary.live_nodes == 0:
-        return "no live worker" if summary.schedule.task_type else "no live node"
-    return "enabled" if summary.schedule.is_enabled else "disabled"
+    is_both = summary.state == "running" and summary.is_paused
+    return "running, paused" if is_both else summary.state.replace("_", " ")

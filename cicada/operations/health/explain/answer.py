@@ -5,10 +5,11 @@ from datetime import datetime
 from typing import NamedTuple
 
 from cicada.core.errors import naming
+from cicada.core.messages import Message, Wording
 from cicada.core.schedule.fields import Schedule
 from cicada.core.schedule.shell_syntax import shell_need_in_words
 from cicada.core.schedule.values import read_instant
-from cicada.core.timing import END_OF_TIME
+from cicada.core.wording import counted
 from cicada.operations.health.explain import state
 from cicada.operations.health.explain.case import Case, Finding
 from cicada.operations.health.explain.records import (
@@ -19,8 +20,7 @@ from cicada.operations.health.explain.records import (
     skipped_finding,
 )
 from cicada.operations.health.explain.upstreams import after_upstreams
-from cicada.operations.schedules.editing import no_such_schedule
-from cicada.operations.wording import counted
+from cicada.operations.schedules.editing import require_known_schedule
 from cicada.store.connection.database import Database
 from cicada.store.queries import history
 
@@ -34,25 +34,30 @@ class Explanation(NamedTuple):
     verdict: str
     sentence: str
     evidence: list[str]
-    advice: list[str]
+    advice: list[Message]
     # One for each node with run_on=all.
     findings: list[Finding]
     rests_on_present_mask: bool
 
-    def as_row(self) -> dict[str, object]:
-        return self._asdict() | {"findings": [each._asdict() for each in self.findings]}
+    def advice_in(self, wording: Wording) -> list[str]:
+        return list(dict.fromkeys(map(wording.of, self.advice)))
+
+    def as_row(self, wording: Wording) -> dict[str, object]:
+        findings = [each.as_row(wording) for each in self.findings]
+        return self._asdict() | {"advice": self.advice_in(wording), "findings": findings}
 
 
 def explain_schedule(
     database: Database, schedule_id: str, at: str | datetime | None = None
 ) -> Explanation:
     case = Case(database, schedule_id)
-    if not (case.stored or history.has_any(database, schedule_id, END_OF_TIME)):
-        raise no_such_schedule(schedule_id)
-    with naming("--at"):
+    if case.stored is None:
+        require_known_schedule(database, schedule_id)
+    with naming("at"):
         instant = case.now if at is None else read_instant(at, case.zone, case.now)
     tick, findings, is_inferred = _investigate(case, instant)
     is_guess = is_inferred and instant <= case.now and not case.is_timed_as_today(tick or instant)
+    advice = [line for each in findings for line in each.advice]
     verdicts = Counter(each.verdict for each in findings)
     sentence, evidence = f"{schedule_id} {findings[0].text}.", list(findings[0].evidence)
     if len(findings) > 1:
@@ -67,14 +72,17 @@ def explain_schedule(
             for line in (f"It {each.text}.", *each.evidence)
         ]
     if tick is None:
-        evidence += _surroundings(case, instant, findings[0])
+        last_runs = history.runs_until(database, schedule_id, instant, 1)
+        evidence += [f"The last run to begin by then: {run_in_words(case, r)}" for r in last_runs]
+        for each in _tick_before(case, instant, findings[0]):
+            evidence.append(f"The tick before: it {each.text}.")
+            advice += each.advice
     if case.stored is None:
         evidence.append("The schedule has been deleted, so only its history is known.")
     elif is_guess:
         evidence.append("This rests on today's mask and dates, which may not be those of then.")
     if case.stored and (need := shell_need_in_words(case.stored.schedule)):
         evidence.append(need)
-    advice = [line for each in findings for line in (each.advice or "").splitlines()]
     verdict = findings[0].verdict if len(verdicts) == 1 else "mixed"
     return Explanation(
         schedule_id,
@@ -83,7 +91,7 @@ def explain_schedule(
         verdict,
         sentence,
         evidence,
-        list(dict.fromkeys(advice)),
+        advice,
         findings,
         is_guess and case.stored is not None,
     )
@@ -154,15 +162,9 @@ def _on_each_slot(
     ]
 
 
-def _surroundings(case: Case, at: datetime, finding: Finding) -> list[str]:
+def _tick_before(case: Case, at: datetime, finding: Finding) -> list[Finding]:
     """Whoever names an instant that is no tick mostly wants to know about the last one."""
-    lines = [
-        f"The last run to begin by then: {run_in_words(case, run)}"
-        for run in history.runs_until(case.database, case.schedule_id, at, 1)
-    ]
     before = case.timing and case.timing.last_until(min(at, case.now))
     if finding.verdict == "not_due" and before and case.is_timed_as_today(before):
-        _, findings, _ = _investigate(case, before)
-        for each in findings:
-            lines += [f"The tick before: it {each.text}.", *(each.advice or "").splitlines()]
-    return lines
+        return _investigate(case, before)[1]
+    return []

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from cicada.core.errors import BadInputError
 from cicada.core.masks.ticks import kind_of
+from cicada.core.messages import Command, Message, Part, Wording
 from cicada.core.schedule.fields import ONE_RUN_FIELDS
 from cicada.core.schedule.validation import problems_of
 from cicada.core.time.zones import zone_of
 from cicada.core.timing import Timing, timing_of
-from cicada.operations.wording import command_line
 from cicada.store.connection.database import Database
 from cicada.store.queries import history, runs, schedules, servers
 
@@ -19,9 +19,12 @@ class Finding(NamedTuple):
     verdict: str
     # It follows the schedule's id, to make a sentence.
     text: str
-    advice: str | None = None
+    advice: tuple[Message, ...] = ()
     evidence: tuple[str, ...] = ()
     server_id: int | None = None
+
+    def as_row(self, wording: Wording) -> dict[str, object]:
+        return self._asdict() | {"advice": "\n".join(map(wording.of, self.advice)) or None}
 
 
 class Case:
@@ -78,5 +81,10 @@ class Case:
         server = self.servers.get(server_id)
         return server.hostname if server else f"server {server_id}"
 
-    def command(self, name: str, **flags: object) -> str:
-        return command_line(name, schedule_id=self.schedule_id, **flags)
+    def command(self, name: str, **arguments: object) -> Command:
+        return Command(name, schedule_id=self.schedule_id, **arguments)
+
+
+def advise(*message: Part) -> tuple[Message, ...]:
+    """Advice of one line."""
+    return (message,)

@@ -3,11 +3,12 @@
 from datetime import datetime
 from itertools import groupby
 
+from cicada.core.messages import Command, Message
 from cicada.core.runs import Run
 from cicada.core.schedule.fields import Schedule
-from cicada.operations.health.explain.case import Case, Finding
+from cicada.core.wording import counted
+from cicada.operations.health.explain.case import Case, Finding, advise
 from cicada.operations.runs.waits import reason_for_wait
-from cicada.operations.wording import command_line, counted, release_command
 from cicada.store.queries import history, lost_runs, runs
 from cicada.store.queries.history import Skipped
 from cicada.store.queries.lost_runs import LostRun
@@ -36,7 +37,7 @@ _SKIPS = {
 def recorded(case: Case, tick: datetime) -> list[Finding]:
     """One finding for each node with run_on=all, and otherwise at most one."""
     database, schedule_id = case.database, case.schedule_id
-    # In this order: a run leaves the first table only for the second.
+    # A run leaves active_runs only for the log, so reading them in this order can't miss it.
     active = runs.active_runs(database, schedule_id=schedule_id, tick=tick)
     logged = history.runs_of_tick(database, schedule_id, tick)
     skips = [
@@ -122,14 +123,14 @@ def active_finding(case: Case, tick: datetime, run: ActiveRun) -> Finding:
         return Finding("lost", text, _revive_or_release(case, run), server_id=run.server_id)
     if run.started_at:
         text = f"is running {which} on {node}, since {case.when(run.started_at)}"
-        advice = f"To watch: {command_line('show_output', run_id=run.run_id)} --follow"
+        advice = advise("To watch: ", Command("show_output", run_id=run.run_id, follow=True))
         return Finding("running", text, advice, server_id=run.server_id)
     reason = reason_for_wait(run, case.when(run.not_before))
     text = (
         f"is waiting to run {which}: {silence if silence and run.waits_for == 'agent' else reason}"
     )
     evidence = (f"Run {run.run_id} (attempt {run.attempt}) waits for {node}.",)
-    finding = Finding("waiting", text, None, evidence, run.server_id)
+    finding = Finding("waiting", text, (), evidence, run.server_id)
     is_behind = run.waits_for in ("chain", "overlap", "earlier_tick")
     lost = lost_runs.lost_run_ahead(case.database, case.schedule_id, run.server_id, tick)
     if lost and is_behind:
@@ -143,9 +144,10 @@ def _behind(case: Case, lost: LostRun) -> str:
     return f"behind run {lost.run_id}{step}, which is lost on {case.node(lost.server_id)}"
 
 
-def _revive_or_release(case: Case, run: ActiveRun | LostRun) -> str:
+def _revive_or_release(case: Case, run: ActiveRun | LostRun) -> tuple[Message, ...]:
     node = case.node(run.server_id)
-    return f"Bring {node} back. Or if the job is dead: {release_command(run.run_id)}"
+    release = Command("release_run", run_id=run.run_id)
+    return advise(f"Bring {node} back. Or if the job is dead: ", release)
 
 
 def _ran(case: Case, tick: datetime, attempts: list[Run]) -> Finding:
@@ -153,12 +155,12 @@ def _ran(case: Case, tick: datetime, attempts: list[Run]) -> Finding:
     tries = f" at attempt {last.attempt}" if last.attempt > 1 else ""
     node = case.node(last.server_id, last.worker)
     text = f"ran its tick of {case.when(tick)} on {node}, and {outcome(last)}{tries}"
-    advice = None
-    # Those commands know only the present log.
+    advice: tuple[Message, ...] = ()
+    # A run that was archived is left without advice.
     if last.status != "succeeded" and runs.list_runs(case.database, run_id=last.schedule_log_id):
-        advice = f"Its output: {command_line('show_output', run_id=last.schedule_log_id)}"
+        advice = advise("Its output: ", Command("show_output", run_id=last.schedule_log_id))
         if case.stored:
-            advice += f"\nTo repeat it: {command_line('retry_run', run_id=last.schedule_log_id)}"
+            advice += advise("To repeat it: ", Command("retry_run", run_id=last.schedule_log_id))
     return Finding(last.status, text, advice, server_id=last.server_id)
 
 
@@ -181,14 +183,14 @@ def skipped_finding(case: Case, tick: datetime, skip: Skipped) -> Finding:
         cause = pause_in_words(case, case.stored.schedule)
     if skip.reason == "invalid" and case.problem:
         evidence = (f"It is invalid now too. {case.problem}",)
-    advice = None
+    advice: tuple[Message, ...] = ()
     if case.is_tick(tick):
         period = dict.fromkeys(("from", "to"), tick.isoformat())
-        advice = f"To run it now: {case.command('backfill_schedule', **period)}"
+        advice = advise("To run it now: ", case.command("backfill_schedule", **period))
     lost = lost_runs.lost_run_ahead(case.database, case.schedule_id, skip.slot, tick)
     if lost and skip.reason in ("overlap", "holder_silent") and not evidence:
         cause = f"an earlier tick still waits {_behind(case, lost)}"
-        advice = "\n".join(filter(None, [_revive_or_release(case, lost), advice]))
+        advice = _revive_or_release(case, lost) + advice
     elif skip.reason == "overlap" and not evidence and (ahead := _waiter(case, tick, skip)):
         cause = ahead
     text = f"did not run at {case.when(tick)}: {cause}"

@@ -5,11 +5,12 @@ from datetime import datetime
 from itertools import product
 
 from cicada.core.errors import BadInputError
+from cicada.core.messages import Command
 from cicada.core.schedule.fields import Schedule
 from cicada.core.timing import INSTANT, Timing, timing_from
-from cicada.operations.health.explain.case import Case, Finding
+from cicada.core.wording import pool_name
+from cicada.operations.health.explain.case import Case, Finding, advise
 from cicada.operations.health.explain.records import pause_in_words
-from cicada.operations.wording import command_line, pool_name
 from cicada.store.queries import history, offline, wise
 from cicada.store.queries.history import Slot
 
@@ -23,12 +24,12 @@ def not_in_force(case: Case, schedule: Schedule, at: datetime) -> Finding | None
     verb = "will not" if at > case.now else "did not"
     lead = f"{verb} run at {case.when(at)}"
     if not schedule.is_enabled:
-        advice = f"To enable it: {case.command('upsert_schedule', is_enabled=1)}"
+        advice = advise("To enable it: ", case.command("upsert_schedule", is_enabled=1))
         return Finding("disabled", f"{lead}: it is disabled", advice, _problem(case))
     since = case.timed_since
     if since and at < since and not history.has_any(case.database, case.schedule_id, at):
         evidence = (f"Its ticks count from {case.when(since)}, and nothing earlier is recorded.",)
-        return Finding("not_created", f"{lead}: it was not yet created or enabled", None, evidence)
+        return Finding("not_created", f"{lead}: it was not yet created or enabled", (), evidence)
     if case.timing is None or (case.problem and at > case.now):
         return invalid(case, lead)
     first, last = schedule.first_run_date, schedule.last_run_date
@@ -40,7 +41,7 @@ def not_in_force(case: Case, schedule: Schedule, at: datetime) -> Finding | None
 
 
 def invalid(case: Case, lead: str) -> Finding:
-    advice = f"Mend it with: {case.command('upsert_schedule')} ..."
+    advice = advise("Mend it with: ", case.command("upsert_schedule"), " ...")
     return Finding("invalid", f"{lead}: its row is invalid", advice, _problem(case))
 
 
@@ -48,13 +49,13 @@ def not_due(case: Case, schedule: Schedule, timing: Timing, at: datetime) -> Fin
     lead = f"{'is' if at > case.now else 'was'} not due at {case.when(at)}"
     if case.kind in ("manual", "reboot"):
         cause = "on request" if case.kind == "manual" else "when its node boots"
-        advice = f"To run it now: {case.command('run_schedule')}"
+        advice = advise("To run it now: ", case.command("run_schedule"))
         return Finding("not_due", f"{lead}: it runs only {cause}", advice)
     around = filter(None, [timing.last_until(at), timing.first_from(at + INSTANT)])
     ticks = " and ".join(map(case.when, around))
     text = f"{lead}: the nearest ticks are {ticks}" if ticks else f"{lead}: it has no ticks"
     evidence = (f"Its mask is {schedule.mask!r}, in {case.zone}.", *_problem(case))
-    return Finding("not_due", text, None, evidence)
+    return Finding("not_due", text, (), evidence)
 
 
 def unrecorded(case: Case, schedule: Schedule, slot: Slot | None, tick: datetime) -> Finding:
@@ -62,20 +63,20 @@ def unrecorded(case: Case, schedule: Schedule, slot: Slot | None, tick: datetime
     lead, cursor = f"did not run at {case.when(tick)}", slot and slot.cursor
     if schedule.is_paused(tick):
         lead = lead.replace("did not", "will not") if tick > case.now else lead
-        advice = f"To resume it: {case.command('resume_schedules')}"
+        advice = advise("To resume it: ", case.command("resume_schedules"))
         is_still = schedule.is_paused(case.now)
         return Finding(
-            "paused", f"{lead}: {pause_in_words(case, schedule)}", advice if is_still else None
+            "paused", f"{lead}: {pause_in_words(case, schedule)}", advice if is_still else ()
         )
     if tick > case.now:
         return Finding("future", f"is due at {case.when(tick)}, which lies in the future")
     if cursor and cursor.ticks_from and tick < cursor.ticks_from:
         text = f"{lead}: it was disabled then, timed differently, or not on that node"
         evidence = (f"Its ticks count from {case.when(cursor.ticks_from)}.",)
-        return Finding("not_in_force", text, None, evidence)
+        return Finding("not_in_force", text, (), evidence)
     if cursor and cursor.last_tick and tick <= cursor.last_tick:
         text = f"has no record of {case.when(tick)}, though its cursor has passed that tick"
-        return Finding("no_record", text, None, ("Rows may have been deleted from its history.",))
+        return Finding("no_record", text, (), ("Rows may have been deleted from its history.",))
     if cursor and any(pause.since <= tick < pause.until for pause in cursor.pauses):
         return Finding("paused", f"{lead}: it was paused")
     if case.problem:
@@ -99,7 +100,10 @@ def unless_offline(case: Case, finding: Finding, tick: datetime) -> Finding:
                 "when cut off, and has yet to report on that tick"
             )
             evidence = (f"If not, it {finding.text}.", *finding.evidence)
-            advice = f"Ask again once {node} has reported. If it does not, run there: cicada doctor"
+            advice = advise(
+                f"Ask again once {node} has reported. If it does not, run there: ",
+                Command("doctor"),
+            )
             return Finding("maybe_offline", text, advice, evidence, hold.server_id)
     return finding
 
@@ -120,7 +124,7 @@ def left_to_wise(case: Case, schedule: Schedule, tick: datetime | None) -> Findi
             f"has no run that began in the minute of {case.when(tick)}: {server.hostname} runs "
             "Wise's agent, which records no reasons"
         )
-        return Finding("wise_node", text, f"To see its runs: {case.command('list_runs')}")
+        return Finding("wise_node", text, advise("To see its runs: ", case.command("list_runs")))
     return None
 
 
@@ -131,22 +135,30 @@ def unclaimed(case: Case, schedule: Schedule, server_id: int | None, tick: datet
     tags = schedule.server_tags or ()
     members = [each for each in case.servers.values() if set(tags) <= set(each.tags)]
     if case.is_task and case.stored and case.stored.live_nodes == 0:
-        advice = "Start one with: cicada run_worker"
+        advice = advise("Start one with: ", Command("run_worker"))
         return Finding("no_live_node", f"{lead}: it has no live worker", advice)
     if server is None and not case.is_task and not any(each.is_live for each in members):
-        advice = "Bring one back, or tag another with update_server. See: cicada list_servers"
+        advice = advise(
+            "Bring one back, or tag another with ",
+            Command("update_server"),
+            ". See: ",
+            Command("list_servers"),
+        )
         return Finding(
             "no_live_node", f"{lead}: {pool_name(tags)} has no live node", advice, evidence
         )
     if server and server.is_enabled != 1:
-        advice = "To enable it: " + command_line("update_server", server_id=server_id, is_enabled=1)
+        advice = advise(
+            "To enable it: ", Command("update_server", server_id=server_id, is_enabled=1)
+        )
         return Finding(
             "server_disabled", f"{lead}: {server.hostname} is disabled", advice, evidence
         )
     if server and server.is_silent:
         since = server.last_seen and f"is silent since {case.when(server.last_seen)}"
         text = f"{lead}: {server.hostname} {since or 'has never made a pass'}"
-        return Finding("node_silent", text, f"On {server.hostname}, run: cicada doctor", evidence)
+        advice = advise(f"On {server.hostname}, run: ", Command("doctor"))
+        return Finding("node_silent", text, advice, evidence)
     cause = f"it waits for the next pass of {case.node(server_id)}"
     if tick + case.delay > case.now:
         cause = f"it is delayed until {case.when(tick + case.delay)}"
@@ -160,7 +172,7 @@ def unclaimed(case: Case, schedule: Schedule, server_id: int | None, tick: datet
     last_pass = (
         (f"The last pass of {case.node(server_id)} was at {case.when(seen)}.",) if seen else ()
     )
-    return Finding("waiting", f"{lead}: {cause}", None, evidence + last_pass)
+    return Finding("waiting", f"{lead}: {cause}", (), evidence + last_pass)
 
 
 def _problem(case: Case) -> tuple[str, ...]:
@@ -180,5 +192,5 @@ def due_by_old_timing(case: Case, candidates: list[datetime]) -> Finding | None:
                         f"did not run at {case.when(at)}: {case.node(slot.server_id)} had not "
                         f"claimed the tick when the schedule was changed, at {case.when(old.until)}"
                     )
-                    return Finding("changed", text, None, (f"Its mask was {old.mask!r}.",))
+                    return Finding("changed", text, (), (f"Its mask was {old.mask!r}.",))
     return None

@@ -2,12 +2,12 @@
 
 from datetime import datetime
 
+from cicada.core.messages import Command
 from cicada.core.runs import Run
 from cicada.core.schedule.fields import Schedule
 from cicada.operations.health.explain import state
-from cicada.operations.health.explain.case import Case, Finding
+from cicada.operations.health.explain.case import Case, Finding, advise
 from cicada.operations.health.explain.records import outcome, pause_in_words, recorded, run_in_words
-from cicada.operations.wording import command_line
 from cicada.store.queries import history
 
 
@@ -21,15 +21,17 @@ def after_upstreams(case: Case, schedule: Schedule, at: datetime) -> list[Findin
     evidence = tuple(f"{name}: {run_in_words(case, run)}" for name, run in latest.items() if run)
     for name, run in latest.items():
         if run and run.status not in ("succeeded", "running"):
-            advice = f"Once it is mended: {command_line('retry_run', run_id=run.schedule_log_id)}"
+            advice = advise("Once it is mended: ", Command("retry_run", run_id=run.schedule_log_id))
             text = f"{lead}: its upstream {name} {outcome(run)}"
             return [Finding("upstream_failed", text, advice, evidence)]
     for name, run in latest.items():
         if run and run.status == "running":
-            return [Finding("waiting", f"{lead}: its upstream {name} is running", None, evidence)]
+            return [Finding("waiting", f"{lead}: its upstream {name} is running", (), evidence)]
         if run is None or (own and run.start_time < own.start_time):
             since = f" since it last started, at {case.when(own.start_time)}" if own else ""
-            advice = f"See: {command_line('explain_schedule', schedule_id=name, at=at.isoformat())}"
+            advice = advise(
+                "See: ", Command("explain_schedule", schedule_id=name, at=at.isoformat())
+            )
             text = f"{lead}: its upstream {name} had not run{since}"
             return [Finding("upstream_not_run", text, advice, evidence)]
     return [
@@ -46,7 +48,7 @@ def _followed(case: Case, schedule: Schedule, at: datetime, successes: list[Run]
     ready_at = max(run.end_time or at for run in successes)
     if later := history.first_run_after(case.database, case.schedule_id, ready_at):
         text = f"followed its upstreams at {case.when(later.start_time)}"
-        return [Finding(later.status, text, None, (run_in_words(case, later),))]
+        return [Finding(later.status, text, (), (run_in_words(case, later),))]
     if schedule.is_paused(ready_at):
         return [Finding("paused", f"{lead}: {pause_in_words(case, schedule)}")]
     if not case.is_timed_as_today(ready_at):

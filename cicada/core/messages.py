@@ -1,0 +1,91 @@
+"""Messages whose arguments and remedies are data, so that each front end can word them its way.
+
+A message is a tuple of parts. `("To run them all, ", Switch("commit"), ".")` ends in "add --commit"
+on the command line, in "add commit=true" in the API and in "pass allow_backlog=True" in Python.
+"""
+
+from collections.abc import Iterable
+
+
+class Argument:
+    """The name of one of the operation's arguments."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+class Label:
+    """Begins a message with the argument, or the field of a row, that the message is about."""
+
+    def __init__(self, name: str, *, is_field: bool = False) -> None:
+        self.name = name
+        self.is_field = is_field
+
+
+class Switch:
+    """A remedy: ask for the same thing again, with this argument set to true."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+class Command:
+    """A remedy: ask for another operation. An argument that is `...` is left for the reader."""
+
+    def __init__(self, name: str, /, **arguments: object) -> None:
+        self.name = name
+        self.arguments = arguments
+
+
+Part = str | Argument | Label | Switch | Command
+Message = tuple[Part, ...]
+
+
+def any_argument(*names: str) -> Message:
+    """Two or more arguments, as "a, b or c"."""
+    *others, last = map(Argument, names)
+    parts: list[Part] = []
+    for each in others:
+        parts += [each, ", "]
+    return (*parts[:-1], " or ", last)
+
+
+class Wording:
+    """How the command line and the logs spell each part. Other front ends override it."""
+
+    def of(self, message: Iterable[Part]) -> str:
+        return "".join(map(self._part, message))
+
+    def argument(self, name: str) -> str:
+        return f"--{name}"
+
+    def label(self, label: Label) -> str:
+        return f"{label.name if label.is_field else self.argument(label.name)}: "
+
+    def switch(self, name: str) -> str:
+        return f"add --{name}"
+
+    def command(self, command: Command) -> str:
+        """Ready to be pasted into a shell."""
+        import shlex  # Only now, as an agent's pass imports this module and must start quickly.
+
+        flags = (
+            f"--{name}" if value is True else f"--{name}={'N' if value is ... else value}"
+            for name, value in command.arguments.items()
+        )
+        return shlex.join(["cicada", command.name, *flags])
+
+    def _part(self, part: Part) -> str:
+        match part:
+            case Argument():
+                return self.argument(part.name)
+            case Label():
+                return self.label(part)
+            case Switch():
+                return self.switch(part.name)
+            case Command():
+                return self.command(part)
+        return str(part)
+
+
+COMMAND_LINE = Wording()

@@ -1,0 +1,47 @@
+"""Who is asking, and the roles that say what they may do."""
+
+import os
+import pwd
+from contextlib import suppress
+from typing import Literal, NamedTuple, get_args
+
+from cicada.config.loading import short_host_name
+from cicada.core.errors import NotAllowedError
+
+# Each may do all that those before it may. `anyone` has not signed in. `login` has a database
+# login of their own, and so is limited only by what the database grants to that login.
+Role = Literal["anyone", "viewer", "operator", "admin", "login"]
+ROLES: tuple[Role, ...] = get_args(Role)
+TOKEN_ROLES = ROLES[1:-1]
+
+
+class Caller(NamedTuple):
+    """The person or token that an operation is done for."""
+
+    name: str
+    role: Role
+
+    @property
+    def actor(self) -> str:
+        """Its name in the history of changes."""
+        return self.name if self.role == "login" else f"token:{self.name}"
+
+    def may_act_as(self, role: Role) -> bool:
+        return ROLES.index(self.role) >= ROLES.index(role)
+
+    def require(self, role: Role, deed: str = "That") -> None:
+        if not self.may_act_as(role):
+            needed = "a database login" if role == "login" else f"the role {role}"
+            raise NotAllowedError(
+                f"{deed} needs {needed}, and the token {self.name} has {self.role}."
+            )
+
+
+ANYONE = Caller("anyone", "anyone")
+
+
+def this_person() -> str:
+    user = str(os.getuid())
+    with suppress(KeyError):
+        user = pwd.getpwuid(os.getuid()).pw_name
+    return f"{os.environ.get('SUDO_USER') or user}@{short_host_name()}"

@@ -1,0 +1,67 @@
+"""What an operation is given: who is asking, the config, and a connection."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import cached_property
+
+from cicada.config import Config, load_config
+from cicada.operations.access.callers import Caller
+from cicada.store.connection.database import Database
+from cicada.store.connection.pool import ConnectionPool
+from cicada.store.schema import check_schema
+
+# Lends a connection whose changes are recorded under the actor's name that it is given.
+Lender = Callable[[str], AbstractContextManager[Database]]
+
+
+class Site:
+    """One config and the connections to its database, each loaded when it is first needed."""
+
+    def __init__(self, config: Config | str | None, environment: str | None) -> None:
+        if isinstance(config, Config):
+            self.config = config
+            self.config_path, self.environment = config.path, config.environment
+        else:
+            self.config_path, self.environment = config, environment
+        self._is_schema_checked = False
+
+    @cached_property
+    def config(self) -> Config:
+        return load_config(self.config_path, self.environment)
+
+    @cached_property
+    def _connections(self) -> ConnectionPool:
+        return ConnectionPool(self.config.database)
+
+    @contextmanager
+    def borrow(self) -> Iterator[Database]:
+        with self._connections.borrow() as database:
+            if not self._is_schema_checked:
+                check_schema(database)
+                self._is_schema_checked = True
+            yield database
+
+    def close(self) -> None:
+        if "_connections" in vars(self):
+            self._connections.close()
+
+
+class Context:
+    """One call of an operation. It connects only if the operation asks for the database."""
+
+    def __init__(self, site: Site, caller: Caller, lend: Lender, exits: ExitStack) -> None:
+        self.site = site
+        self.caller = caller
+        self._lend = lend
+        self._exits = exits
+        self._database: Database | None = None
+
+    @property
+    def config(self) -> Config:
+        return self.site.config
+
+    @property
+    def database(self) -> Database:
+        if self._database is None:
+            self._database = self._exits.enter_context(self._lend(self.caller.actor))
+        return self._database

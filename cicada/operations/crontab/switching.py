@@ -1,0 +1,86 @@
+"""Importing this machine's crontab, and giving its jobs back to cron."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from cicada.core.wording import named
+from cicada.operations.context import Context
+from cicada.operations.crontab import handover, importing
+from cicada.operations.crontab.doubles import find_doubles
+from cicada.operations.crontab.importing import Step
+from cicada.operations.crontab.sources import source_of
+from cicada.operations.crontab.warnings import warnings_about
+from cicada.operations.nodes.servers import own_node_id
+
+
+class ImportProposal(NamedTuple):
+    """What an import does, or would do, with each line of a crontab."""
+
+    source_name: str
+    steps: list[Step]
+    warnings: list[str]
+
+
+class GivenBack(NamedTuple):
+    """The lines that go back to cron, or would."""
+
+    source_name: str
+    # The line's number, its schedule, and what is done.
+    lines: list[tuple[int, str, str]]
+    # The schedules with a tick that the agent did not start, and now never will.
+    unstarted: list[str]
+
+
+def import_crontab(
+    context: Context,
+    path: str | None,
+    *,
+    is_system: bool,
+    user: str | None,
+    commit: bool,
+    enable: bool,
+    take_over: bool,
+    use_cron_tz: bool,
+    on_wait: Callable[[int], None],
+) -> ImportProposal:
+    source = source_of(path, is_system=is_system, user=user)
+    if take_over:
+        handover.check_is_live(source)
+    config = context.config
+    reading = importing.read_jobs(source, source.read(), config.node)
+    steps = importing.checked_steps(reading, config.node, use_cron_tz=use_cron_tz)
+    if not steps:
+        return ImportProposal(source.name, [], [])
+    database = context.database
+    server_id = own_node_id(database, config.node)
+    steps = importing.against_database(database, steps)
+    warnings = list(warnings_about(reading, steps, use_cron_tz=use_cron_tz))
+    if take_over and commit:
+        handover.take_over(database, config, server_id, reading, steps, on_wait)
+    elif take_over:
+        warnings += handover.obstacles(database, config, server_id, steps)
+    else:
+        warnings += importing.user_problems(steps, config.node)
+        if commit:
+            importing.make_schedules(database, server_id, steps, enable=enable)
+    if commit and (doubles := find_doubles(database, config.node)):
+        warnings.append(f"Both cron and Cicada now run {named(doubles)}.")
+    return ImportProposal(source.name, steps, warnings)
+
+
+def give_back_crontab(
+    context: Context,
+    path: str | None,
+    *,
+    is_system: bool,
+    user: str | None,
+    commit: bool,
+    on_wait: Callable[[int], None],
+) -> GivenBack:
+    source = source_of(path, is_system=is_system, user=user)
+    handover.check_is_live(source)
+    node = context.config.node
+    reading = importing.read_jobs(source, source.read(), node)
+    lines = handover.lines_to_give_back(context.database, reading)
+    unstarted = handover.give_back(context.database, reading, on_wait) if lines and commit else []
+    return GivenBack(source.name, lines, unstarted)

@@ -1,0 +1,295 @@
+"""`Fleet`, through which every front end does each read and write, and the types that it uses.
+
+The command line, the web server and the Python client import nothing else from `operations`, and
+nothing from `store`. Import-linter checks that.
+"""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from copy import copy
+from functools import cache
+from typing import TYPE_CHECKING, Self
+
+from psycopg2.extensions import connection
+
+from cicada.config import Config
+from cicada.operations import browsing
+from cicada.operations.access import tokens
+from cicada.operations.access.callers import ANYONE, TOKEN_ROLES, Caller, this_person
+from cicada.operations.access.tokens import SESSION_LIFETIME
+from cicada.operations.browsing import PAGE_LENGTH, STATES
+from cicada.operations.context import Context, Lender, Site
+from cicada.operations.declaring import DeferredModule, Operation
+from cicada.operations.health import status
+from cicada.operations.health.status import FAILURES, FleetStatus
+from cicada.operations.nodes import drain, servers, this_machine
+from cicada.operations.nodes.drain import Awaited
+from cicada.operations.nodes.servers import SERVER_SETTINGS, node_state
+from cicada.operations.runs import archive, output, redo, requests
+from cicada.operations.runs.archive import Progress
+from cicada.operations.runs.requests import Request
+from cicada.operations.runs.targets import Target
+from cicada.operations.runs.waits import reason_for_wait
+from cicada.operations.schedules import (
+    changes,
+    completion,
+    controls,
+    moves,
+    preview,
+    reports,
+    saving,
+)
+from cicada.operations.schedules.changes import differences_of, subject_of
+from cicada.operations.schedules.controls import Pauses
+from cicada.operations.schedules.editing import MOST_TICKS_UNASKED
+from cicada.operations.schedules.moves import Move
+from cicada.operations.schedules.preview import when_in_words
+from cicada.operations.schedules.reports import SUMMARISED, Details, Summary
+from cicada.operations.schedules.selection import Selector
+from cicada.store.connection.caller_transaction import CallerTransaction
+from cicada.store.connection.database import Database, actor_setting
+from cicada.store.queries.alerts import LoggedAlert, Mute, mutes
+from cicada.store.queries.browsing import last_results, next_up, recent_results
+from cicada.store.queries.changes import Change, version_of
+from cicada.store.queries.controls import Aborted
+from cicada.store.queries.runs import ActiveRun, recent_skips
+from cicada.store.queries.schedules import LastRun, list_names
+from cicada.store.queries.servers import Server
+from cicada.store.queries.status import Excerpt, Lost, Paused
+from cicada.store.queries.tokens import list_tokens
+
+# These are slow to import, and most commands need none of them. Their types are only for
+# annotations.
+if TYPE_CHECKING:
+    from cicada.operations.crontab import switching
+    from cicada.operations.crontab.importing import Step
+    from cicada.operations.files import apply, export, sources
+    from cicada.operations.files.apply import ApplyPreview
+    from cicada.operations.health import activity, alerts, doctor, explain
+    from cicada.operations.health.activity import Activity, Expected, Lane
+    from cicada.operations.load import forecast, load_change, shifts, spreading
+    from cicada.operations.load.forecast import NodeForecast
+    from cicada.operations.load.load_change import NodeChange
+    from cicada.operations.load.shifts import Shifted
+    from cicada.operations.runs import local_run
+    from cicada.operations.setup import database
+    from cicada.operations.setup.adoption import Adoption
+else:
+    switching = DeferredModule("crontab.switching")
+    apply = DeferredModule("files.apply")
+    export = DeferredModule("files.export")
+    sources = DeferredModule("files.sources")
+    activity = DeferredModule("health.activity")
+    alerts = DeferredModule("health.alerts")
+    doctor = DeferredModule("health.doctor")
+    explain = DeferredModule("health.explain")
+    forecast = DeferredModule("load.forecast")
+    load_change = DeferredModule("load.load_change")
+    shifts = DeferredModule("load.shifts")
+    spreading = DeferredModule("load.spreading")
+    local_run = DeferredModule("runs.local_run")
+    database = DeferredModule("setup.database")
+
+# Besides Fleet: what operations take and give, and pure functions of those.
+__all__ = [
+    "ANYONE", "FAILURES", "MOST_TICKS_UNASKED", "PAGE_LENGTH", "SERVER_SETTINGS",
+    "SESSION_LIFETIME", "STATES", "SUMMARISED", "TOKEN_ROLES", "Aborted", "ActiveRun", "Activity",
+    "Adoption", "ApplyPreview", "Awaited", "Caller", "Change", "Details", "Excerpt", "Expected",
+    "Fleet", "FleetStatus", "Lane", "LastRun", "LoggedAlert", "Lost", "Move", "Mute", "NodeChange",
+    "NodeForecast", "Paused", "Pauses", "Progress", "Request", "Selector", "Server", "Shifted",
+    "Step", "Summary", "Target", "differences_of", "node_state", "reason_for_wait", "subject_of",
+    "when_in_words",
+]  # fmt: skip
+
+
+class Fleet:
+    """Everything that can be asked of a fleet, on behalf of one caller.
+
+    Each call checks the caller's role, and lends the operation a connection on which changes are
+    recorded under the caller's name. `show_env=True` needs `admin` wherever it is given. A fleet is
+    safe to share between threads, and to go on using after a fork.
+    """
+
+    # Schedules
+    list_schedule_ids = Operation(list_names, "viewer")
+    list_schedules = Operation(reports.list_schedules, "viewer")
+    list_definitions = Operation(reports.list_definitions, "viewer")
+    find_schedules = Operation(browsing.find_schedules, "viewer")
+    get_definition = Operation(reports.get_definition, "viewer")
+    show_schedule = Operation(reports.schedule_details, "viewer")
+    # Read it before the schedule, so that an edit between the two reads counts as unseen.
+    schedule_version = Operation(version_of, "viewer")
+    due_this_minute = Operation(reports.due_this_minute, "viewer")
+    next_up = Operation(next_up, "viewer")
+    preview_ticks = Operation(preview.preview_ticks, "viewer")
+    complete_schedule_id = Operation(completion.schedule_ids_starting_with, "viewer")
+    pause_schedules = Operation(controls.pause_schedules, "operator")
+    resume_schedules = Operation(controls.resume_schedules, "operator")
+    abort_schedules = Operation(controls.abort_schedules, "operator")
+    restart_schedules = Operation(controls.restart_schedules, "operator")
+    kill_schedules = Operation(controls.kill_schedules, "operator")
+    upsert_schedule = Operation(saving.upsert_schedule, "admin")
+    create_schedule = Operation(saving.create_schedule, "admin")
+    edit_schedule = Operation(saving.edit_schedule, "admin")
+    save_schedules = Operation(saving.save_schedules, "admin")
+    delete_schedule = Operation(saving.delete_schedule, "admin")
+    move_schedules = Operation(moves.move_schedules, "admin")
+    list_changes = Operation(browsing.list_changes, "viewer")
+    revert_change = Operation(changes.revert_change, "admin")
+
+    # Runs. A run with parameters of its own needs `admin`, to start it and to retry it.
+    list_runs = Operation(browsing.list_runs, "viewer")
+    get_run = Operation(requests.get_run, "viewer")
+    latest_run_id = Operation(requests.latest_run_id, "viewer")
+    recent_results = Operation(recent_results, "viewer")
+    last_results = Operation(last_results, "viewer")
+    recent_skips = Operation(recent_skips, "viewer")
+    read_output = Operation(output.read_output, "viewer")
+    follow_output = Operation(output.follow_output, "viewer")
+    follow_attempts = Operation(output.follow_attempts, "viewer")
+    run_schedule = Operation(requests.request_run, "operator")
+    retry_run = Operation(redo.retry_run, "operator")
+    abort_run = Operation(requests.abort_run, "operator")
+    backfill_schedule = Operation(redo.backfill_schedule, "operator")
+    release_run = Operation(requests.release_run, "admin")
+    archive_schedule_log = Operation(archive.archive_schedule_log, "admin")
+
+    # Nodes
+    list_servers = Operation(servers.list_servers, "viewer")
+    get_server = Operation(servers.get_server, "viewer")
+    deserted_by = Operation(drain.deserted_by, "viewer")
+    wait_until_drained = Operation(drain.wait_for_jobs, "viewer")
+    update_server = Operation(servers.update_server, "admin")
+    drain_server = Operation(drain.stop_claims, "admin")
+    delete_server = Operation(servers.delete_server, "admin")
+    stop_agent = Operation(servers.stop_agent, "admin")
+
+    # Health and alerts
+    check_health = Operation(status.check_health, "anyone")
+    fleet_status = Operation(status.fleet_status, "viewer")
+    explain_schedule = Operation(explain.explain_schedule, "viewer")
+    fleet_activity = Operation(activity.fleet_activity, "viewer")
+    expected_jobs = Operation(activity.expected_jobs, "viewer")
+    broken_channels = Operation(alerts.broken_channels, "viewer")
+    list_alerts = Operation(alerts.list_alerts, "viewer")
+    list_mutes = Operation(mutes, "viewer")
+    mute_alerts = Operation(alerts.mute_alerts, "operator")
+    unmute_alerts = Operation(alerts.unmute_alerts, "operator")
+
+    # Load
+    forecast = Operation(forecast.forecast, "viewer")
+    load_change = Operation(load_change.load_change, "viewer")
+    list_blocklist = Operation(shifts.list_blocklist, "viewer")
+    spread_schedules = Operation(spreading.spread_schedules, "admin")
+    optimise_shifts = Operation(shifts.optimise, "admin")
+    roll_back_shifts = Operation(shifts.roll_back, "admin")
+    block_shifts = Operation(shifts.block, "admin")
+    unblock_shifts = Operation(shifts.unblock, "admin")
+
+    # Files of schedules
+    export_schedules = Operation(export.export_schedules, "viewer")
+    apply_schedules = Operation(apply.apply_schedules, "admin")
+
+    # Tokens and sessions
+    caller_with_token = Operation(tokens.caller_with_token, "anyone")
+    caller_with_session = Operation(tokens.caller_with_session, "anyone")
+    open_session = Operation(tokens.open_session, "anyone")
+    end_session = Operation(tokens.end_session, "viewer")
+    create_token = Operation(tokens.create_token, "login")
+    list_tokens = Operation(list_tokens, "login")
+    revoke_token = Operation(tokens.revoke_token, "login")
+
+    # This machine
+    register_server = Operation(this_machine.register_server, "login", is_local=True)
+    this_server_id = Operation(this_machine.this_server_id, "login", is_local=True)
+    agent_line = Operation(this_machine.agent_line, "login", is_local=True)
+    install_agent_line = Operation(this_machine.install_agent_line, "login", is_local=True)
+    worker_connections = Operation(this_machine.worker_connections, "login", is_local=True)
+    exec_schedule = Operation(local_run.exec_schedule, "login", is_local=True)
+    import_crontab = Operation(switching.import_crontab, "login", is_local=True)
+    give_back_crontab = Operation(switching.give_back_crontab, "login", is_local=True)
+    read_schedule_files = Operation(sources.read_schedule_files, "login", is_local=True)
+    check_schedule_files = Operation(sources.check_files, "login", is_local=True)
+    doctor = Operation(doctor.doctor, "login", is_local=True)
+    send_test_alert = Operation(alerts.send_test_alert, "login", is_local=True)
+    ping_slack = Operation(alerts.ping_slack, "login", is_local=True)
+    init_db = Operation(database.upgrade_db, "login", is_local=True)
+    adopt_db = Operation(database.adopt_db, "login", is_local=True)
+    start_local_db = Operation(database.start_local_db, "login", is_local=True)
+    stop_local_db = Operation(database.stop_local_db, "login", is_local=True)
+    local_db_config = Operation(database.local_db_config, "login", is_local=True)
+
+    def __init__(
+        self,
+        config: Config | str | None = None,
+        environment: str | None = None,
+        *,
+        actor: str | None = None,
+    ) -> None:
+        """For the config's own database login. A config that is given by its path, or left to be
+        found, is loaded only when an operation needs it."""
+        self._site = Site(config, environment)
+        self._lend: Lender = self._lend_pooled
+        self.caller = Caller(actor or this_person(), "login")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._site.close()
+
+    @property
+    def config(self) -> Config:
+        return self._site.config
+
+    @classmethod
+    def operations(cls) -> dict[str, Operation[..., object]]:
+        return {name: each for name, each in vars(cls).items() if isinstance(each, Operation)}
+
+    def on_behalf_of(self, caller: Caller) -> Self:
+        """The same fleet and connections, with that caller's role and name."""
+        other = copy(self)
+        other.caller = caller
+        return other
+
+    def within(self, theirs: connection) -> Self:
+        """The same fleet, with each call a part of this connection's transaction."""
+
+        @contextmanager
+        def lend(actor: str) -> Iterator[Database]:
+            joined = CallerTransaction(theirs, actor)
+            with joined.transaction():
+                yield joined
+
+        return self._lending(lend)
+
+    @contextmanager
+    def on_one_connection(self) -> Iterator[Self]:
+        """The same fleet for one thread, which keeps its first connection for all its calls."""
+        with ExitStack() as exits:
+            kept = cache(lambda: exits.enter_context(self._site.borrow()))
+            yield self._lending(lambda actor: _in_name_of(actor, kept()))
+
+    def _lending(self, lend: Lender) -> Self:
+        other = copy(self)
+        other._lend = lend
+        return other
+
+    @contextmanager
+    def _lend_pooled(self, actor: str) -> Iterator[Database]:
+        with self._site.borrow() as borrowed, _in_name_of(actor, borrowed):
+            yield borrowed
+
+    @contextmanager
+    def _context(self) -> Iterator[Context]:
+        with ExitStack() as exits:
+            yield Context(self._site, self.caller, self._lend, exits)
+
+
+@contextmanager
+def _in_name_of(actor: str, borrowed: Database) -> Iterator[Database]:
+    with borrowed.local_settings(actor_setting(actor)):
+        yield borrowed
