@@ -93,7 +93,7 @@ def test_different_jobs_never_share_an_id():
         ("* * * * * root %input", "needs five"),
         ("@manual root x", "no such nickname"),
         ("0 0 * * FRI-SUN root x", "backwards"),
-        ("TOKEN hunter2", "no job"),
+        ("TOKEN hunter2", "not a job"),
         ('TOKEN="hunter2', "quote"),
     ],
 )

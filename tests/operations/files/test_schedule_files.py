@@ -8,7 +8,7 @@ import yaml
 from jsonschema import Draft7Validator
 
 from cicada.config.document import read_document
-from cicada.core.schedule.kinds import Kind
+from cicada.core.schedule.kinds import DATA
 from cicada.formats.yaml_schedules import LIMITS, read_entries
 from cicada.formats.yaml_schema import json_schema
 from cicada.formats.yaml_values import FILE_FIELDS, typed
@@ -63,7 +63,7 @@ def test_values_mean_what_was_typed(bare_cli, path, text):
 
 def test_json_keeps_its_own_types(path):
     path.write_text("{n: 3, f: -1.5, ok: true, none: null, s: ['3', 010, no, 12:30]}")
-    text = typed("data", Kind("JSON", print), read_document(str(path)))
+    text = typed("data", DATA, read_document(str(path)))
     expected = {"n": 3, "f": -1.5, "ok": True, "none": None, "s": ["3", "010", "no", "12:30"]}
     assert json.loads(text) == expected
 
