@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Self, Unpack
 from uuid import uuid4
 
-from psycopg2.extensions import connection as Connection  # noqa: N812
+from psycopg2 import extensions
 
 from cicada.config import Config, load_config, load_node_config
 from cicada.config.libpq import parse_database_url
@@ -28,6 +28,14 @@ from cicada.operations.fleet import PAGE_LENGTH, Fleet, Selector
 
 if TYPE_CHECKING:
     from cicada.worker.task import Task
+
+# What a client calls the operations' arguments, and the operations that errors point to.
+_ARGUMENTS = {"commit": "allow_backlog", "tag": "tags"}
+_CALLS = {
+    "list_schedule_ids": "client.list()",
+    "list_schedules": "client.list()",
+    "list_runs": "client.runs()",
+}
 
 
 def connect(
@@ -62,25 +70,18 @@ def config_for(
 class _Python(Wording):
     """Arguments and remedies as a `Client` has them. Any other remedy is given as its command."""
 
-    _ARGUMENTS = {"commit": "allow_backlog", "tag": "tags"}  # noqa: RUF012 (it is never changed)
-    _CALLS = {  # noqa: RUF012
-        "list_schedule_ids": "client.list()",
-        "list_schedules": "client.list()",
-        "list_runs": "client.runs()",
-    }
-
     def argument(self, name: str) -> str:
-        return self._ARGUMENTS.get(name, name)
+        return _ARGUMENTS.get(name, name)
 
     def switch(self, name: str) -> str:
         return f"pass {self.argument(name)}=True"
 
     def command(self, command: Command) -> str:
-        return self._CALLS.get(command.name) or super().command(command)
+        return _CALLS.get(command.name) or super().command(command)
 
 
 class Client:
-    """Safe to share between threads, and to go on using after a fork."""
+    """Manages schedules and runs. It is safe to share between threads, and after a fork."""
 
     def __init__(self, config: Config, actor: str | None = None) -> None:
         self.config = config
@@ -96,7 +97,7 @@ class Client:
     def close(self) -> None:
         self._fleet.close()
 
-    def within(self, connection: Connection) -> Self:
+    def within(self, connection: extensions.connection) -> Self:
         """A client whose calls are part of this connection's transaction, and commit with it."""
         joined = copy(self)
         joined._fleet = self._fleet.within(connection)

@@ -29,6 +29,8 @@ Item = TypeVar("Item")
 
 
 class Page(NamedTuple, Generic[Item]):
+    """Some items of a list, and where the list goes on."""
+
     items: list[Item]
     # For the next page, if there is one.
     next_cursor: str | None
@@ -140,7 +142,7 @@ def _invalid_ids(
 
 
 def _require_known(database: Database, schedule_id: str | None, server_id: int | None) -> None:
-    """A deleted schedule or server still has its history. An id with none is a slip."""
+    """A deleted schedule or server still has its history. An id with none is a mistake."""
     if schedule_id is not None:
         require_known_schedule(database, schedule_id)
     if server_id is not None and not changes.list_changes(database, server_id=server_id):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from cicada.config import Config
-from cicada.operations.access.callers import this_person
+from cicada.operations.callers import this_person
 from cicada.store.connection.database import Database
 from cicada.store.schema import check_schema
 

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cached_property
 
 from cicada.config import Config, load_config
-from cicada.operations.access.callers import Caller
+from cicada.operations.callers import Caller
 from cicada.store.connection.database import Database
 from cicada.store.connection.pool import ConnectionPool
 from cicada.store.schema import check_schema

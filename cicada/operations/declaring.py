@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from importlib import import_module
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, overload
 
-from cicada.operations.access.callers import Role
+from cicada.operations.callers import Role
 from cicada.operations.context import Context
 from cicada.store.connection.database import Database
 

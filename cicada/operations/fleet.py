@@ -15,9 +15,9 @@ from psycopg2.extensions import connection
 from cicada.config import Config
 from cicada.operations import browsing
 from cicada.operations.access import tokens
-from cicada.operations.access.callers import ANYONE, TOKEN_ROLES, Caller, this_person
 from cicada.operations.access.tokens import SESSION_LIFETIME
 from cicada.operations.browsing import PAGE_LENGTH, STATES
+from cicada.operations.callers import ANYONE, TOKEN_ROLES, Caller, this_person
 from cicada.operations.context import Context, Lender, Site
 from cicada.operations.declaring import DeferredModule, Operation
 from cicada.operations.health import status

@@ -16,15 +16,21 @@ _AS_SECONDS = {timedelta: float, timedelta | None: float | None}
 
 
 class Body(BaseModel):
+    """A request's JSON, which may hold no unknown key."""
+
     model_config = ConfigDict(extra="forbid")
 
 
 class Listing(BaseModel, Generic[Item]):
+    """One page of a list."""
+
     items: list[Item]
     next_cursor: str | None = Field(description="Give it as `cursor` for the next page.")
 
 
 class Error(BaseModel):
+    """Why a request failed."""
+
     error: str
     field: str | None = Field(None, description="The field or argument that is at fault.")
     remedy: dict[str, Any] | None = Field(
@@ -33,26 +39,36 @@ class Error(BaseModel):
 
 
 class RunBody(Body):
+    """How to run a schedule now."""
+
     parameters: str | None = Field(None, description="For this run only. It needs `admin`.")
 
 
 class PauseBody(Body):
+    """For how long to pause, and why."""
+
     until: str | None = Field(None, description="An instant, or words such as `tomorrow 6:00`.")
     reason: str | None = None
 
 
 class MoveBody(Body):
+    """The node or the pool to move to."""
+
     to_server_id: Number | None = None
     to_server_tags: list[str] | None = None
 
 
 class ServerBody(Body):
+    """The settings of a node to change."""
+
     is_enabled: int | bool | None = None
     tags: list[str] | None = None
     max_jobs: int | None = None
 
 
 class Requested(BaseModel):
+    """The runs that were asked for."""
+
     run_ids: list[str]
 
 

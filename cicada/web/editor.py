@@ -33,6 +33,8 @@ router = APIRouter()
 
 
 class Control(NamedTuple):
+    """One field of the form, ready to be drawn."""
+
     name: str
     # flag, node, choice, lines or line.
     widget: str
@@ -43,6 +45,8 @@ class Control(NamedTuple):
 
 
 class Draft(NamedTuple):
+    """The schedule as the form found it."""
+
     # None for a new schedule.
     schedule_id: str | None
     version: int

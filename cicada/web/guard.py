@@ -25,6 +25,8 @@ _HEADERS = {
 
 
 class Guard:
+    """Refuses requests that are too large or from another site, and sets security headers."""
+
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 

@@ -23,7 +23,7 @@ USABLE_SECONDS = 900
 
 
 class Forecaster:
-    """A large fleet's forecast takes seconds, so it is made apart and kept. No page waits long."""
+    """Works the forecast out in a thread, and keeps it, since a large fleet's takes seconds."""
 
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
@@ -55,6 +55,8 @@ class Forecaster:
 
 
 class DrawnLane(NamedTuple):
+    """One node's lane, ready to be drawn."""
+
     server: Server
     peak: int
     failures: int

@@ -3,7 +3,7 @@
 import pytest
 
 import cicada
-from cicada.operations.access.callers import this_person
+from cicada.operations.callers import this_person
 from tests.support.postgres import query
 
 JOB = "--schedule_id=job"

@@ -25,7 +25,7 @@ def import_crontab(
     file: _File = None,
     system: Annotated[bool, option("system", "Each line names its user.")] = False,
     user: Annotated[str | None, option("user", "Whose crontab. Default: yours.", "NAME")] = None,
-    commit: Annotated[bool, option("commit", "Carry out the plan.")] = False,
+    commit: Annotated[bool, option("commit", "Do it. Without this, print a preview.")] = False,
     enable: Annotated[bool, option("enable", "Enable them, and leave the crontab alone.")] = False,
     take_over: Annotated[
         bool, option("take_over", "Enable them, and comment their lines out.")

@@ -19,11 +19,15 @@ if TYPE_CHECKING:
 
 
 class LocalAction(StrEnum):
+    """What `local_db` is asked to do."""
+
     START = "start"
     STOP = "stop"
 
 
 class Shell(StrEnum):
+    """The shells that have a completion script."""
+
     BASH = "bash"
     ZSH = "zsh"
     FISH = "fish"
@@ -33,7 +37,7 @@ class Shell(StrEnum):
 def init_db(
     fleet: Fleet,
     commit: Annotated[
-        bool, option("commit", "Adopt a database of Wise's Cicada. Default: show the plan.")
+        bool, option("commit", "Adopt a database of Wise's Cicada. Default: show a preview.")
     ] = False,
 ) -> None:
     """Create or upgrade the schema, or adopt that of Wise's Cicada. Safe to repeat."""

@@ -1,1 +1,1 @@
-"""Who is asking, and what they may do."""
+"""Tokens for the web server, and their sessions."""

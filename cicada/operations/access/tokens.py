@@ -9,7 +9,7 @@ from typing import cast
 from cicada.core.errors import BadInputError, CicadaError, NotFoundError, NotSignedInError, naming
 from cicada.core.messages import Command, Label
 from cicada.core.schedule.values import one_of, quoted
-from cicada.operations.access.callers import TOKEN_ROLES, Caller, Role
+from cicada.operations.callers import TOKEN_ROLES, Caller, Role
 from cicada.operations.context import Context
 from cicada.store.connection.database import Database
 from cicada.store.queries import tokens

@@ -24,6 +24,8 @@ _AS_UNDER_CRON = {"overlap": "allow", "run_offline": 1, "tags": ("crontab",)}
 
 
 class Reading(NamedTuple):
+    """A crontab as it was read: its entries, Cicada's own lines, and the lines that are wrong."""
+
     source: Source
     text: str
     entries: list[ImportedEntry]
@@ -32,6 +34,8 @@ class Reading(NamedTuple):
 
 
 class Step(NamedTuple):
+    """One entry to import, the fields that it gives, and its schedule if it has one already."""
+
     entry: ImportedEntry
     fields: dict[str, Any]
     stored: Schedule | None

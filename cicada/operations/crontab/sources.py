@@ -20,6 +20,8 @@ _SPOOL_FOLDERS = ("/var/spool/cron", "/var/spool/cron/crontabs")
 
 
 class Source(NamedTuple):
+    """One crontab, which can be read and replaced."""
+
     # None is the owner's live crontab, and "-" is standard input.
     path: str | None
     is_system: bool

@@ -25,11 +25,13 @@ from cicada.store.queries.sources import NO_ORIGIN, Origin
 
 
 class ApplyPreview(NamedTuple):
+    """What applying some files changes in the database, or would change."""
+
     # Only those that create or change something.
     edits: list[Edit]
     pruned: list[Schedule]
     unchanged: int
-    # Made by these sources and no longer in their files, but kept for want of --prune.
+    # Made by these sources and no longer in their files, but kept since pruning was not asked for.
     left_over: list[str]
     # In the files, but made by hand or by another source.
     foreign: list[str]
@@ -83,11 +85,11 @@ def preview_files(
     setting = read_setting(database)
     reconciler = Reconciler(setting, defaults)
     ours = set(files.source_names)
-    planned, origins, foreign, adopted, contested = [], {}, [], [], []
+    proposed, origins, foreign, adopted, contested = [], {}, [], [], []
     for schedule_id, entry in _with_adopted_masks(database, files.entries, stored).items():
         was = known.get(schedule_id, NO_ORIGIN)
         edit, worded = reconciler.edit_for(entry, stored.get(schedule_id), was.worded_dates)
-        planned.append(edit)
+        proposed.append(edit)
         origin = Origin(files.sources[entry.path], files.is_named, worded)
         if edit.before and was.source not in ours:
             if adopt and origin.source:
@@ -101,8 +103,8 @@ def preview_files(
             origins[schedule_id] = origin
     _refuse_contested(files, contested, known)
     pruned = [stored[each] for each in gone if each in stored] if prune else []
-    _check_dependencies(database, files, planned, pruned)
-    changes = [edit for edit in planned if edit.values]
+    _check_dependencies(database, files, proposed, pruned)
+    changes = [edit for edit in proposed if edit.values]
     wises = {server.server_id for server in servers.list_servers(database) if server.is_wise}
     edits.refuse_unsupported_by_wise(
         database, [edit for edit in changes if edit.after.server_id in wises]
@@ -110,7 +112,7 @@ def preview_files(
     return ApplyPreview(
         changes,
         pruned,
-        unchanged=len(planned) - len(changes),
+        unchanged=len(proposed) - len(changes),
         left_over=[] if prune else gone,
         foreign=foreign,
         adopted=adopted,
@@ -128,7 +130,7 @@ def apply_files(
         sources.take_turn(database)
         preview = preview_files(database, files, defaults, prune=prune, adopt=adopt)
         # Each try locks more of the schedules, and a locked one can't change, so the loop ends.
-        while not _lock_as_planned(database, preview):
+        while not _lock_if_unchanged(database, preview):
             preview = preview_files(database, files, defaults, prune=prune, adopt=adopt)
         edits.forgo_grace(database)
         sources.prune(database, [each.schedule_id for each in preview.pruned])
@@ -144,7 +146,7 @@ def apply_files(
 def _with_adopted_masks(
     database: Database, entries: Mapping[str, Entry], stored: Mapping[str, Schedule]
 ) -> dict[str, Entry]:
-    # An export must change nothing, so a mask that is spelled as it is stored is left alone.
+    # Applying an export must change nothing, so a mask that equals the stored one is left alone.
     differing = {
         each: entry.fields
         for each, entry in entries.items()
@@ -172,7 +174,7 @@ def _refuse_contested(files: Files, entries: Sequence[Entry], known: Mapping[str
     )
 
 
-def _lock_as_planned(database: Database, preview: ApplyPreview) -> bool:
+def _lock_if_unchanged(database: Database, preview: ApplyPreview) -> bool:
     """Whether nobody has edited those schedules since the preview read them."""
     sources.lock_for_pruning(database, [each.schedule_id for each in preview.pruned])
     read = {each.schedule_id: each for each in preview.before}
@@ -185,19 +187,19 @@ def _lock_as_planned(database: Database, preview: ApplyPreview) -> bool:
 
 
 def _check_dependencies(
-    database: Database, files: Files, planned: Sequence[Edit], pruned: Sequence[Schedule]
+    database: Database, files: Files, proposed: Sequence[Edit], pruned: Sequence[Schedule]
 ) -> None:
     try:
-        check_upstreams(database, planned)
+        check_upstreams(database, proposed)
     except RefusedScheduleError as error:
         raise files.entries[error.schedule_id].fault(*error.args, fields=error.fields) from None
     doomed = {each.schedule_id for each in pruned}
     graph = {
         each: ups for each, ups in sources.dependencies(database).items() if each not in doomed
     }
-    graph |= {edit.schedule_id: edit.after.run_after or () for edit in planned}
+    graph |= {edit.schedule_id: edit.after.run_after or () for edit in proposed}
     _refuse_orphans(graph, doomed)
-    check_graph(files, [edit.after for edit in planned], graph)
+    check_graph(files, [edit.after for edit in proposed], graph)
 
 
 def _refuse_orphans(graph: Mapping[str, tuple[str, ...]], doomed: set[str]) -> None:

@@ -33,6 +33,8 @@ def is_server_id(text: str) -> bool:
 
 
 class Reconciler:
+    """Turns each entry of a file into the edit that makes its schedule agree with it."""
+
     def __init__(self, setting: Setting, defaults: Given) -> None:
         self._setting = setting
         self._defaults = {name: each for name, each in defaults.items() if name in FILE_FIELDS}
@@ -44,7 +46,10 @@ class Reconciler:
     def edit_for(
         self, entry: Entry, before: Schedule | None, worded: WordedDates
     ) -> tuple[Edit, WordedDates]:
-        """The edit holds only what differs. Words for a date keep the meaning they first had."""
+        """The edit holds only what differs.
+
+        A date in words, such as `tomorrow`, keeps the instant that it meant when first applied.
+        """
         given = edits.over_defaults(entry.fields, self._defaults)
         words = {name: str(given[name]) for name in _DATES if _is_in_words(name, given.get(name))}
         for name, text in words.items():
@@ -81,7 +86,8 @@ class Reconciler:
             if name not in given:
                 if stored != (unsaid := getattr(blank, name)):
                     differing[name] = unsaid
-            # As an export spells it, a value is unchanged even if SQL wrote one that we would not.
+            # A value that is spelled as an export would spell it counts as unchanged, even if
+            # plain SQL stored it and Cicada would refuse it.
             elif not _is_alike(given[name], written(field.kind, stored)):
                 differing[name] = given[name]
         if not differing:

@@ -21,6 +21,8 @@ from cicada.operations.schedules.edits import Setting
 
 
 class Files(NamedTuple):
+    """The schedules that some files list, and the source that each file counts as."""
+
     entries: dict[str, Entry]
     # By path. A pipe has none unless it is given one.
     sources: dict[str, str | None]
@@ -76,7 +78,7 @@ def check_files(context: Context, files: Files) -> None:
 def check_graph(
     files: Files, schedules: Sequence[Schedule], others: Mapping[str, tuple[str, ...]]
 ) -> None:
-    """The database would refuse these too, but only at --commit, and with no line."""
+    """The database would refuse these too, but only when applying, and naming no line."""
     graph = {**others, **{each.schedule_id: each.run_after or () for each in schedules}}
     try:
         TopologicalSorter({each: above for each, above in graph.items() if above}).prepare()

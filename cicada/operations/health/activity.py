@@ -18,13 +18,15 @@ LOOKBACK = timedelta(hours=1)
 
 
 class Expected(NamedTuple):
+    """How many jobs the forecast expects on each node."""
+
     start: datetime
     # By node, for each minute of a day.
     jobs: dict[int, list[float]]
 
 
 class Lane(NamedTuple):
-    """Each list has a value a minute. The present minute is the last of the past."""
+    """One node's jobs, with a value for each minute. `past` ends with the present minute."""
 
     server: Server
     past: Sequence[float]
@@ -33,6 +35,8 @@ class Lane(NamedTuple):
 
 
 class Activity(NamedTuple):
+    """A lane of the timeline for each node, and the minute at which they all begin."""
+
     start: datetime
     lanes: list[Lane]
 

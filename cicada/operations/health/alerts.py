@@ -23,6 +23,8 @@ from cicada.store.queries.alerts import LoggedAlert, Mute
 
 
 class ChannelResult(NamedTuple):
+    """How one alert channel did. With no problem, it works."""
+
     channel: str
     problem: str | None
 

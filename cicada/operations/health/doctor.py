@@ -28,6 +28,8 @@ LEAST_FREE_BYTES = 16 * 2**20
 
 
 class Check(NamedTuple):
+    """One thing that `doctor` looked at, and what it found."""
+
     name: str
     # It is skipped if one that it needs has failed, or if this user can't find out.
     result: Literal["ok", "failed", "skipped"]
@@ -71,7 +73,7 @@ def doctor(context: Context) -> list[Check]:
 
 
 class _Node:
-    """Each check returns what it found, or raises the cause and the remedy."""
+    """This node, under examination. Each check returns what it found, or raises what is wrong."""
 
     _config: Config
     _database: Database
@@ -158,7 +160,7 @@ class _Node:
 
     def clock(self) -> str:
         before, theirs, after = datetime.now(UTC), runs.clock(self._database), datetime.now(UTC)
-        # Only what the round trip can't explain.
+        # The skew counts only as far as the time of the round trip can't explain it.
         skew = max(0.0, (before - theirs).total_seconds(), (theirs - after).total_seconds())
         if skew > MOST_SKEW_SECONDS:
             raise CicadaError(

@@ -31,6 +31,8 @@ FAILURES = ("failed", "timed_out", "lost")
 
 
 class Overdue(NamedTuple):
+    """A schedule that no agent has attended to since it came due."""
+
     schedule_id: str
     server_id: int | None
     due_at: datetime
@@ -45,6 +47,8 @@ class NeedsShell(NamedTuple):
 
 
 class FleetStatus(NamedTuple):
+    """What `status`, the overview and the metrics show."""
+
     read_at: datetime
     schedule_count: int
     servers: list[Server]

@@ -18,6 +18,8 @@ from cicada.store.queries.servers import Server
 
 
 class ComingRun(NamedTuple):
+    """A run that is expected, and what such runs have used so far."""
+
     start_time: datetime
     schedule_id: str
     # None if it has no finished run.
@@ -37,6 +39,8 @@ class Overrun(NamedTuple):
 
 
 class NodeForecast(NamedTuple):
+    """One node's expected load over the next 24 hours."""
+
     server: Server
     # The minute of the curve's first value.
     start: datetime
@@ -54,15 +58,15 @@ def forecast(
     if server_id is not None:
         get_server(database, server_id)
     outlook = read_outlook(database)
-    jobs = outlook.workloads(load.timings(database))
-    by_node = outlook.workloads_by_node(jobs)
-    curves = outlook.curves(jobs, by_node if server_id is None else [server_id])
+    workloads = outlook.workloads(load.timings(database))
+    by_node = outlook.workloads_by_node(workloads)
+    curves = outlook.curves(workloads, by_node if server_id is None else [server_id])
     forecasts = []
     for node, curve in curves.items():
         ahead = [
-            (job, starts)
-            for job in by_node[node]
-            if (starts := _between(job.starts, outlook.now.timestamp(), outlook.start + DAY))
+            (workload, starts)
+            for workload in by_node[node]
+            if (starts := _between(workload.starts, outlook.now.timestamp(), outlook.start + DAY))
         ]
         soonest = merge(*(zip(starts, repeat(n)) for n, (_, starts) in enumerate(ahead)))
         forecasts.append(
@@ -73,7 +77,11 @@ def forecast(
                 sum(len(starts) for _, starts in ahead),
                 [_coming(ahead[n][0], start) for start, n in islice(soonest, most_runs)],
                 list(filter(None, map(_overrun, by_node[node]))),
-                [job.schedule.schedule_id for job, _ in ahead if not job.is_measured],
+                [
+                    workload.schedule.schedule_id
+                    for workload, _ in ahead
+                    if not workload.is_measured
+                ],
             )
         )
     return forecasts
@@ -83,21 +91,21 @@ def _between(starts: Sequence[int], first: float, end: float) -> Sequence[int]:
     return starts[bisect_left(starts, first) : bisect_left(starts, end)]
 
 
-def _coming(job: Workload, start: int) -> ComingRun:
+def _coming(workload: Workload, start: int) -> ComingRun:
     return ComingRun(
         instant_of(start),
-        job.schedule.schedule_id,
-        job.seconds if job.is_measured else None,
-        job.memory_bytes or None,
-        job.schedule.server_id is None and job.schedule.run_on != "all",
+        workload.schedule.schedule_id,
+        workload.seconds if workload.is_measured else None,
+        workload.memory_bytes or None,
+        workload.schedule.server_id is None and workload.schedule.run_on != "all",
     )
 
 
-def _overrun(job: Workload) -> Overrun | None:
-    if not job.is_measured or len(job.starts) < 2:
+def _overrun(workload: Workload) -> Overrun | None:
+    if not workload.is_measured or len(workload.starts) < 2:
         return None
-    starts = job.starts[:2] if isinstance(job.starts, range) else job.starts
+    starts = workload.starts[:2] if isinstance(workload.starts, range) else workload.starts
     gap = min(later - earlier for earlier, later in pairwise(starts))
-    if job.seconds < gap:
+    if workload.seconds < gap:
         return None
-    return Overrun(job.schedule.schedule_id, job.seconds, gap, job.schedule.overlap)
+    return Overrun(workload.schedule.schedule_id, workload.seconds, gap, workload.schedule.overlap)

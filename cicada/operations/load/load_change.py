@@ -10,6 +10,8 @@ from cicada.store.queries import load, runs, servers
 
 
 class NodeChange(NamedTuple):
+    """One node's peak load before and after a change to schedules."""
+
     server_id: int
     hostname: str
     peak_jobs_before: int
@@ -47,10 +49,10 @@ def change_in(
     targets = {outlook.nodes_of(each) for each in changed}
     affected = {server_id for nodes in targets for server_id in nodes}
     others = [each for each in stored if each.schedule_id not in changed_ids]
-    old_jobs, new_jobs = outlook.workloads([*others, *before]), outlook.workloads([*others, *after])
-    old, new = outlook.curves(old_jobs, affected), outlook.curves(new_jobs, affected)
+    old_load, new_load = outlook.workloads([*others, *before]), outlook.workloads([*others, *after])
+    old, new = outlook.curves(old_load, affected), outlook.curves(new_load, affected)
     guessed = outlook.workloads_by_node(
-        job for job in new_jobs if job.starts and not job.is_measured
+        each for each in new_load if each.starts and not each.is_measured
     )
     return [
         NodeChange(

@@ -19,6 +19,8 @@ from cicada.store.queries import edits, load, runs, servers, shifts
 
 
 class Shift(NamedTuple):
+    """A schedule whose start minute moves."""
+
     schedule_id: str
     server_id: int | None
     old_mask: str
@@ -26,6 +28,8 @@ class Shift(NamedTuple):
 
 
 class Shifted(NamedTuple):
+    """The shifts that were made, or would be, and what they do to the load."""
+
     shifts: list[Shift]
     load: list[NodeChange]
 
@@ -37,12 +41,12 @@ def optimise(
         get_server(database, server_id)
     outlook, stored = read_outlook(database), load.timings(database)
     blocked = _blocked_ids(database)
-    plans = [
-        choose_shifts(outlook, node, jobs, blocked, seed)
-        for node, jobs in outlook.workloads_by_node(outlook.workloads(stored)).items()
-        if jobs and server_id in (None, node)
+    by_node = [
+        choose_shifts(outlook, node, workloads, blocked, seed)
+        for node, workloads in outlook.workloads_by_node(outlook.workloads(stored)).items()
+        if workloads and server_id in (None, node)
     ]
-    masks = {name: mask for plan in plans for name, mask in plan.masks.items()}
+    masks = {name: mask for chosen in by_node for name, mask in chosen.masks.items()}
     if commit and masks:
         # Only now, so that no lock is held while the search goes on.
         with database.transaction():
@@ -50,10 +54,10 @@ def optimise(
             if _blocked_ids(database) != blocked:
                 raise _changed_meanwhile("The blocklist")
             set_shifts(database, stored, masks)
-            for plan in plans:
-                if plan.masks:
-                    shifts.take_snapshot(database, plan.server_id, "optimise", plan.load_after)
-    return plans, _outcome(outlook, stored, masks)
+            for chosen in by_node:
+                if chosen.masks:
+                    shifts.take_snapshot(database, chosen.server_id, "optimise", chosen.load_after)
+    return by_node, _outcome(outlook, stored, masks)
 
 
 def roll_back(
@@ -117,7 +121,7 @@ def unblock(database: Database, schedule_id: str) -> bool:
 
 
 def clear_shifts(database: Database, schedule_ids: list[str]) -> list[str]:
-    """For good, and within the caller's transaction. Returns those that had one."""
+    """Within the caller's transaction, and past any rollback. Returns those that had a shift."""
     edits.hold_schedules(database, schedule_ids)
     stored = load.timings(database, schedule_ids)
     shifted = [each.schedule_id for each in stored if each.smart_interval_mask]
@@ -150,7 +154,8 @@ def set_shifts(
 def _refuse_seams_for_wise(
     database: Database, changing: Sequence[Schedule], masks: Mapping[str, str | None], now: datetime
 ) -> None:
-    """Wise's agent knows no handover, so no mask may change between its old tick and its new."""
+    """Wise's agent would run a period twice, or not at all, if a mask changed between the
+    period's old tick and its new one."""
     zones = {
         node.server_id: node.timezone
         for node in servers.list_servers(database)

@@ -20,6 +20,8 @@ from cicada.store.queries.servers import Server
 
 
 class Reassignment(NamedTuple):
+    """A schedule that spreading puts on another node."""
+
     schedule_id: str
     from_server_id: int | None
     to_server_id: int
@@ -33,6 +35,8 @@ class Reassignment(NamedTuple):
 
 
 class Spread(NamedTuple):
+    """The moves that even out some nodes, and what they do to the load."""
+
     targets: list[Server]
     moves: list[Reassignment]
     load: list[NodeChange]
@@ -98,7 +102,7 @@ def spread_schedules(
 
 
 def _weigher(busy: dict[str, float]) -> Callable[[Schedule], float]:
-    """With no history, an enabled schedule counts as a typical one. None counts as nothing."""
+    """An enabled schedule with no history counts as a typical one. Each counts at least 1 s."""
     typical = median(busy.values()) if busy else ASSUMED_SECONDS
     return lambda each: max(busy.get(each.schedule_id, typical) if each.is_enabled else 0, 1)
 
@@ -123,7 +127,7 @@ def _new_homes(
         MoveGroup(sum(map(weigh, group)), tuple(each.schedule_id for each in group), server_id)
         for (server_id, _), group in together.items()
     ]
-    # Those with the fewer nodes to choose from go first, and the rest even them out.
+    # Those that can't go to a node of Wise's are dealt first, and the rest even the nodes out.
     choosy = [each for each in parcels if only_ours.intersection(each.schedule_ids)]
     ours = {each.server_id: staying[each.server_id] for each in targets if not each.is_wise}
     if choosy and not ours:

@@ -20,6 +20,8 @@ REPORT_EVERY_SECONDS = 30
 
 
 class Drain(NamedTuple):
+    """A node that has just been disabled, and the schedules that this affects."""
+
     server: Server
     # The enabled schedules that have nowhere to run: its own, and those of pools left empty.
     own: list[str]
@@ -30,6 +32,8 @@ class Drain(NamedTuple):
 
 
 class Awaited(NamedTuple):
+    """What a drain is still waiting for."""
+
     going: list[ActiveRun]
     # The run_offline schedules that the node is not yet known to have stopped starting.
     offline: list[str]
@@ -97,7 +101,8 @@ def wait_for_jobs(
 def _awaited(database: Database, drain: Drain) -> Awaited:
     server = _server(database, drain)
     is_heard = server.last_seen is not None and server.last_seen >= drain.began_at
-    # In this order: a node uploads what it began offline before its copy counts as current.
+    # A node uploads the runs that it began offline before its copy counts as current. Reading the
+    # copies before the runs therefore misses none.
     offline = [
         hold.schedule_id
         for hold in offline_holds(database, server_id=server.server_id)

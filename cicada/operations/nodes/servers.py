@@ -1,7 +1,7 @@
 """Registering, finding, changing and deleting nodes."""
 
 import socket
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import psutil
 
@@ -48,6 +48,10 @@ def no_such_server(server_id: int) -> NotFoundError:
 
 def list_servers(database: Database) -> list[Server]:
     return servers.list_servers(database)
+
+
+def pool_members(database: Database, tags: Sequence[str]) -> list[Server]:
+    return [server for server in list_servers(database) if set(tags) <= set(server.tags)]
 
 
 def node_state(server: Server) -> str:

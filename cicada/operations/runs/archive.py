@@ -14,6 +14,8 @@ MOST_DAYS = 36500
 
 
 class Progress(NamedTuple):
+    """How many runs are old enough to archive, were looked at, and were moved."""
+
     old: int
     seen: int = 0
     moved: int = 0

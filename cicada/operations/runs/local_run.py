@@ -50,7 +50,7 @@ def exec_schedule(context: Context, schedule_id: str, write: Callable[[bytes], o
             starter.keep_an_agent()
             return OutputReader(database, run_id, write, was_seen=True).follow(between_reads)
         except (CicadaError, KeyboardInterrupt):
-            # "Here and now": it must not start at some later pass, with nobody watching.
+            # The run was asked for here and now. It must not start later, with nobody watching.
             with suppress(DatabaseError):
                 runs.withdraw_run(database, run_id)
             raise

@@ -22,6 +22,8 @@ MOST_BACKFILLED = 10_000
 
 
 class Backfill(NamedTuple):
+    """The past ticks that a backfill asked for."""
+
     # Without those that are left to the cursor.
     ticks: list[datetime]
     # How many of them were entered. The rest were waiting or running already.

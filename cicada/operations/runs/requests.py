@@ -20,6 +20,8 @@ from cicada.store.queries.runs import ActiveRun
 
 
 class Request(NamedTuple):
+    """The runs that were asked for, and who is to run them."""
+
     # With run_on=all, one for each node. Empty on a node of Wise's, whose agent picks the id.
     run_ids: list[str]
     target: Target

@@ -1,12 +1,11 @@
 """The nodes that would take a run of a schedule."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from cicada.core.errors import CicadaError
 from cicada.core.messages import Command
 from cicada.core.wording import named, pool_name
-from cicada.operations.nodes.servers import get_server, list_servers
+from cicada.operations.nodes.servers import get_server, pool_members
 from cicada.store.connection.database import Database
 from cicada.store.queries.schedules import StoredSchedule
 from cicada.store.queries.servers import Server
@@ -22,10 +21,6 @@ class Target(NamedTuple):
     takes_any: bool = False
     # It is a task, and no live worker would take it.
     is_unserved: bool = False
-
-
-def pool_members(database: Database, tags: Sequence[str]) -> list[Server]:
-    return [server for server in list_servers(database) if set(tags) <= set(server.tags)]
 
 
 def willing_target(

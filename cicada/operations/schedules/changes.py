@@ -22,6 +22,8 @@ _UNREMARKABLE = set(fields_with(STATUS))
 
 
 class Difference(NamedTuple):
+    """One column that a change touched."""
+
     name: str
     before: object
     after: object

@@ -22,18 +22,24 @@ Pauses = dict[datetime | None, list[str]]
 
 
 class Paused(NamedTuple):
+    """What a pause did."""
+
     pauses: Pauses
     # Those selected that go on running, as Wise's agent knows no pause.
     left_to_wise: list[str]
 
 
 class Resumed(NamedTuple):
+    """What a resume did."""
+
     resumed: list[str]
     # Those selected that will still not run.
     disabled: list[str]
 
 
 class Restarted(NamedTuple):
+    """What a restart did."""
+
     aborted: Aborted
     resumed: list[str]
     started: list[str]
@@ -42,6 +48,8 @@ class Restarted(NamedTuple):
 
 
 class Killed(NamedTuple):
+    """What a kill did."""
+
     aborted: Aborted
     pauses: Pauses
     # How many adhoc requests were waiting.

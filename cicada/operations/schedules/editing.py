@@ -25,11 +25,13 @@ from cicada.store.queries import changes, edits, history, schedules
 from cicada.store.queries.edits import Edit
 from cicada.store.queries.schedules import StoredSchedule
 
-# More past ticks than this are more likely a slip in a date than a wish.
+# More past ticks than this are likely to come from a mistyped date, so they need agreeing to.
 MOST_TICKS_UNASKED = 1_000
 
 
 class Upserted(NamedTuple):
+    """What saving one schedule did, as far as the person may not expect it."""
+
     is_new: bool
     # The names in `env` that the new set lacks.
     dropped_variables: list[str]
@@ -58,7 +60,7 @@ def require_schedules(database: Database, schedule_ids: set[str]) -> None:
 
 
 def require_known_schedule(database: Database, schedule_id: str) -> None:
-    """A deleted schedule is known for as long as it has history. Any other id is a slip."""
+    """A deleted schedule is known for as long as it has history. Any other id is a mistake."""
     if not (
         schedules.list_schedules(database, schedule_id=schedule_id)
         or history.has_any(database, schedule_id, END_OF_TIME)
@@ -107,25 +109,25 @@ def upsert_schedules(
         masks = adopted_masks(database, batch)
         batch = {**batch, **{each: {**batch[each], "interval_mask": masks[each]} for each in masks}}
         while batch:
-            planned = _edits_for(database, batch, defaults or {})
-            check_upstreams(database, planned)
-            guarded = [] if commit else [e for e in planned if e.after.catch_up == "all"]
+            proposed = _edits_for(database, batch, defaults or {})
+            check_upstreams(database, proposed)
+            guarded = [] if commit else [e for e in proposed if e.after.catch_up == "all"]
             earlier = stored_for(database, guarded)
-            forestalled = edits.write_edits(database, planned)
+            forestalled = edits.write_edits(database, proposed)
             for schedule_id, after in stored_for(database, guarded).items():
                 if schedule_id not in forestalled:
                     with blaming(schedule_id):
                         _refuse_new_backlog(earlier.get(schedule_id), after)
-            done |= {edit.schedule_id: _outcome(edit, masks) for edit in planned}
-            # If somebody else makes one first, ours becomes a change to theirs.
+            done |= {edit.schedule_id: _outcome(edit, masks) for edit in proposed}
+            # Somebody else may have just created some of these. Go round again, and change those.
             batch = {schedule_id: batch[schedule_id] for schedule_id in forestalled}
     return done
 
 
-def check_upstreams(database: Database, planned: Sequence[Edit]) -> None:
+def check_upstreams(database: Database, proposed: Sequence[Edit]) -> None:
     """Cycles are left to the database."""
-    known = {edit.schedule_id for edit in planned}
-    wanted = {edit.schedule_id: edit.values.get("run_after") or () for edit in planned}
+    known = {edit.schedule_id for edit in proposed}
+    wanted = {edit.schedule_id: edit.values.get("run_after") or () for edit in proposed}
     if others := set().union(*wanted.values()) - known:
         known.update(schedules.keep_existing(database, others))
     for schedule_id, upstreams in wanted.items():
@@ -138,8 +140,8 @@ def check_upstreams(database: Database, planned: Sequence[Edit]) -> None:
             )
 
 
-def stored_for(database: Database, planned: Sequence[Edit]) -> dict[str, StoredSchedule]:
-    ids = [edit.schedule_id for edit in planned]
+def stored_for(database: Database, proposed: Sequence[Edit]) -> dict[str, StoredSchedule]:
+    ids = [edit.schedule_id for edit in proposed]
     found = schedules.list_schedules(database, among=ids) if ids else []
     return {each.schedule.schedule_id: each for each in found}
 
@@ -163,14 +165,14 @@ def delete_schedule(database: Database, schedule_id: str, *, if_exists: bool = F
 def _edits_for(database: Database, batch: Mapping[str, Given], defaults: Given) -> list[Edit]:
     stored = edits.lock_schedules(database, batch)
     setting = read_setting(database)
-    planned = []
+    proposed = []
     for schedule_id, given in batch.items():
         with blaming(schedule_id):
             if schedule_id in stored:
-                planned.append(change(setting, stored[schedule_id], given))
+                proposed.append(change(setting, stored[schedule_id], given))
             else:
-                planned.append(creation(setting, schedule_id, over_defaults(given, defaults)))
-    return planned
+                proposed.append(creation(setting, schedule_id, over_defaults(given, defaults)))
+    return proposed
 
 
 def _outcome(edit: Edit, masks: Mapping[str, str]) -> Upserted:
@@ -182,7 +184,8 @@ def _refuse_new_backlog(before: StoredSchedule | None, after: StoredSchedule) ->
     backlog = backlog_of(after.schedule, after.cursor, after.context)
     if backlog <= MOST_TICKS_UNASKED:
         return
-    # Enabling sets a backlog going that may have grown since anybody agreed to it.
+    # A backlog that was there before is no reason to refuse an edit, unless the edit enables the
+    # schedule: the backlog may have grown since anybody agreed to it.
     if before and (before.schedule.is_enabled or not after.schedule.is_enabled):
         same_moment = before.context._replace(now=after.context.now)
         if backlog <= backlog_of(before.schedule, before.cursor, same_moment):

@@ -20,7 +20,7 @@ from cicada.store.queries.servers import Server
 Given = Mapping[str, object]
 
 _WAYS_TO_BE_DUE = frozenset({"interval_mask", "run_after"})
-_WAYS_TO_BE_PLACED = frozenset({"server_id", "server_tags"})
+_WAYS_TO_NAME_A_TARGET = frozenset({"server_id", "server_tags"})
 
 
 class RefusedScheduleError(InvalidScheduleError):
@@ -65,7 +65,7 @@ def blaming(schedule_id: str) -> Iterator[None]:
 
 def over_defaults(given: Given, defaults: Given) -> dict[str, object]:
     # A default must not clash with a field that was given in its place.
-    pairs = (_WAYS_TO_BE_DUE, _WAYS_TO_BE_PLACED)
+    pairs = (_WAYS_TO_BE_DUE, _WAYS_TO_NAME_A_TARGET)
     displaced = {name for pair in pairs if any(map(given.get, pair)) for name in pair}
     displaced |= {*COMMAND_FIELDS, "on_lost"} if given.get("task_type") else set()
     displaced |= {"task_type", "data"} if given.get("exec_command") else set()
@@ -128,7 +128,7 @@ def _checked(setting: Setting, before: Schedule, given: Given, *, is_new: bool) 
     zone = _zone_after(before, given, server_zone)
     values = {name: read_field(name, value, zone, setting.now) for name, value in given.items()}
     if pool or "server_id" in values:
-        values = dict.fromkeys(_WAYS_TO_BE_PLACED) | values
+        values = dict.fromkeys(_WAYS_TO_NAME_A_TARGET) | values
     values = _with_hidden_values_kept(setting, before, _fitted_to_kind(before, given, values))
     after = before._replace(**values)
     problems = problems_of(after, server_zone)
@@ -170,7 +170,10 @@ def _with_hidden_values_kept(
 
 
 def _fitted_to_kind(before: Schedule, given: Given, values: dict[str, Any]) -> dict[str, Any]:
-    """A command that becomes a task sheds its program and its place, and a task its data."""
+    """A command that becomes a task loses its program and its node or pool.
+
+    A task that becomes a command loses its data.
+    """
     is_task = bool(values.get("task_type", before.task_type))
     shed: dict[str, Any] = {}
     if is_task and (before.server_id or not before.task_type):

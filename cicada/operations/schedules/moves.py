@@ -7,8 +7,7 @@ from cicada.core.errors import BadInputError, naming
 from cicada.core.messages import any_argument
 from cicada.core.schedule.validation import problems_of
 from cicada.core.schedule.values import read_names
-from cicada.operations.nodes.servers import get_server
-from cicada.operations.runs.targets import pool_members
+from cicada.operations.nodes.servers import get_server, pool_members
 from cicada.operations.schedules.selection import Selector, lock_selected
 from cicada.store.connection.database import Database
 from cicada.store.queries import controls, schedules
@@ -18,6 +17,8 @@ from cicada.store.queries.servers import Server
 
 
 class Move(NamedTuple):
+    """One schedule's move: where it comes from, and what else changes."""
+
     schedule_id: str
     from_server_id: int | None
     from_server_tags: list[str] | None
@@ -29,6 +30,8 @@ class Move(NamedTuple):
 
 
 class MovePreview(NamedTuple):
+    """The moves that were made, or would be, and where to."""
+
     # The node, or the members of the pool.
     targets: list[Server]
     # Without those that are there already.
@@ -56,8 +59,8 @@ def move_schedules(
     tags = list(pool or ()) or None
     with database.transaction():
         target = None if to_server_id is None else get_server(database, to_server_id)
-        planned = (_move_of(each, target, tags) for each in lock_selected(database, selector))
-        moves = list(filter(None, planned))
+        wanted = (_move_of(each, target, tags) for each in lock_selected(database, selector))
+        moves = list(filter(None, wanted))
         moved = [move.schedule_id for move in moves]
         for schedule_id, schedule in read_schedules(database, moved).items():
             if schedule.task_type:

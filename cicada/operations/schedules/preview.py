@@ -18,6 +18,8 @@ PREVIEWED_TICKS = 5
 
 
 class Preview(NamedTuple):
+    """A mask in words, and its next ticks."""
+
     words: str
     zone: tzinfo
     ticks: list[datetime]

@@ -27,6 +27,8 @@ SUMMARISED = ("problem", "needs_shell", "is_paused", "live_nodes", "moving_from"
 
 
 class Summary(NamedTuple):
+    """A schedule with what a list shows beside its fields."""
+
     schedule: Schedule
     # The zone that its mask is read in.
     zone: tzinfo
@@ -63,6 +65,8 @@ class Summary(NamedTuple):
 
 
 class Details(NamedTuple):
+    """All that is shown of one schedule."""
+
     summary: Summary
     active_runs: list[ActiveRun]
     skipped_ticks: list[SkippedTicks]

@@ -14,7 +14,7 @@ from cicada.store.queries.controls import Selected
 
 
 class Selector(NamedTuple):
-    """A schedule must match all that is given: any of the ids, and each of the tags."""
+    """Picks schedules. One must match all that is given: any of the ids, and each of the tags."""
 
     schedule_ids: Sequence[str] = ()
     tags: Sequence[str] = ()

@@ -17,7 +17,7 @@ OLDEST_POSTGRES = 13
 
 
 class Adoption(NamedTuple):
-    """What it does, as lines for people."""
+    """What adopting a database does, or would do, as lines for people."""
 
     contents: str
     table_changes: list[str]
@@ -30,6 +30,8 @@ class Adoption(NamedTuple):
 
 
 class _Masks(NamedTuple):
+    """The masks that adoption rewrites, by their old text, and those that it can't."""
+
     new: dict[str, str]
     changes: list[str]
     obstacles: list[str]
@@ -113,7 +115,10 @@ def _read_masks(schedules: list[WiseSchedule]) -> _Masks:
 
 
 def _snapshot_masks(database: Database, survey: Survey) -> dict[str, str]:
-    """A rollback brings these back. One that has no equal stands in nobody's way until then."""
+    """The masks in snapshots, which a rollback would bring back.
+
+    One that can't be rewritten is left alone, since it does no harm until then.
+    """
     new = {}
     if not (survey.has_old_backups or "schedule_backups" in survey.missing_tables):
         for mask in adoption.snapshot_masks(database):

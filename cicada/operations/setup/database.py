@@ -21,6 +21,8 @@ MIGRATION_SECONDS = 6 * 3600
 
 
 class LocalStart(NamedTuple):
+    """The private database that was started, and how the config stands to it."""
+
     settings: dict[str, str]
     config_path: str
     wrote_config: bool

@@ -12,12 +12,16 @@ from cicada.store.queries.runs import runs_from
 
 
 class Result(NamedTuple):
+    """One run, as the strip of a schedule's latest results shows it."""
+
     run_id: str
     status: str
     start_time: datetime
 
 
 class NextTick(NamedTuple):
+    """A tick that is coming, and where it will run."""
+
     next_tick: datetime
     schedule_id: str
     server_id: int | None
@@ -33,6 +37,8 @@ class Spans(NamedTuple):
 
 
 class LastResult(NamedTuple):
+    """A schedule's latest finished run."""
+
     schedule_id: str
     status: str
     start_time: datetime

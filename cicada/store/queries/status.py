@@ -18,12 +18,16 @@ class Excerpt(NamedTuple, Generic[Item]):
 
 
 class Totals(NamedTuple):
+    """How many schedules and active runs the fleet has."""
+
     schedules: int
     running: int
     waiting: int
 
 
 class Failing(NamedTuple):
+    """A schedule whose latest finished run was bad."""
+
     schedule_id: str
     server_id: int
     run_id: str
@@ -33,12 +37,16 @@ class Failing(NamedTuple):
 
 
 class Invalid(NamedTuple):
+    """A schedule that an agent could not read."""
+
     schedule_id: str
     server_id: int | None
     problem: str
 
 
 class Lost(NamedTuple):
+    """A run whose node or worker is silent, and which keeps its slot."""
+
     schedule_id: str
     server_id: int | None
     run_id: str
@@ -48,11 +56,15 @@ class Lost(NamedTuple):
 
 
 class Deserted(NamedTuple):
+    """An enabled schedule whose pool has no live node."""
+
     schedule_id: str
     server_tags: list[str]
 
 
 class Moving(NamedTuple):
+    """A run_offline schedule whose old node has yet to see its move."""
+
     schedule_id: str
     from_server_id: int
     server_id: int | None
@@ -60,6 +72,8 @@ class Moving(NamedTuple):
 
 
 class Paused(NamedTuple):
+    """A paused schedule, with who paused it and why."""
+
     schedule_id: str
     server_id: int | None
     paused_at: datetime | None
@@ -69,7 +83,7 @@ class Paused(NamedTuple):
 
 
 class Unattended(NamedTuple):
-    """Schedules of one node that are due alike."""
+    """Schedules of one node that came due at the same time, and that no agent has read."""
 
     schedule_ids: list[str]
     total: int

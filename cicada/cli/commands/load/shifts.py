@@ -34,6 +34,8 @@ TUNING_FLAGS = (
 
 
 class Action(StrEnum):
+    """What `smart_schedule` is asked to do."""
+
     OPTIMISE = "optimise"
     ROLLBACK = "rollback"
     BLOCKLIST = "blocklist"
@@ -53,7 +55,7 @@ def _flags(
     ),
     server_id: Annotated[str | None, option("server_id", "Only this node.", "N")] = None,
     schedule_id: Annotated[str | None, schedule_option("rollback, blocklist: this one.")] = None,
-    dry_run: Annotated[bool, option("dry_run", "Print the plan, and change nothing.")] = False,
+    dry_run: Annotated[bool, option("dry_run", "Print a preview, and change nothing.")] = False,
     random_seed: Annotated[str | None, option("random_seed", "Default: 0.", "N")] = None,
     full: Annotated[bool, option("full", "rollback: clear the shifts.")] = False,
     previous: Annotated[bool, option("previous", "rollback: go back one snapshot.")] = False,

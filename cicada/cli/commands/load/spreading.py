@@ -18,7 +18,7 @@ def spread_schedules(
     exclude_disabled: Annotated[
         bool, option("exclude_disabled_servers", "Give none to a disabled node.")
     ] = False,
-    commit: Annotated[bool, option("commit", "Do it. Without this, print the plan.")] = False,
+    commit: Annotated[bool, option("commit", "Do it. Without this, print a preview.")] = False,
     force: Annotated[
         bool, option("force", "Abort a running schedule that moves, and run it on its new node.")
     ] = False,

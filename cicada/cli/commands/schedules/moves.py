@@ -21,7 +21,7 @@ def move_schedules(
     force: Annotated[
         bool, option("force", "With run_offline, don't wait for the old node: it is gone.")
     ] = False,
-    commit: Annotated[bool, option("commit", "Do it. Without this, print the plan.")] = False,
+    commit: Annotated[bool, option("commit", "Do it. Without this, print a preview.")] = False,
 ) -> None:
     """Move schedules to another node or a pool. A run that is going finishes where it is."""
     source_id = read_flag_value("from_server_id", read_integer, source)

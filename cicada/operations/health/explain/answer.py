@@ -26,6 +26,8 @@ from cicada.store.queries import history
 
 
 class Explanation(NamedTuple):
+    """What became of a schedule at one instant, with the evidence and what to do."""
+
     schedule_id: str
     at: datetime
     # None if the instant is not known to be a tick.
@@ -100,7 +102,8 @@ def explain_schedule(
 def _investigate(case: Case, at: datetime) -> tuple[datetime | None, list[Finding], bool]:
     """The tick, what was found, and whether that was inferred for want of a record."""
     second = at.replace(microsecond=0)
-    # A time within a cron tick's minute means that tick. A mask that has gone may have been one.
+    # A time within a cron tick's minute means that tick. If the mask has changed since, the old one
+    # may have been a cron mask, so the minute is tried then too.
     is_exact = case.kind == "interval" and (case.is_timed_as_today(at) or case.is_tick(second))
     candidates = list(dict.fromkeys([second] if is_exact else [second, second.replace(second=0)]))
     schedule = case.stored.schedule if case.stored else None

@@ -16,6 +16,8 @@ from cicada.store.queries import history, runs, schedules, servers
 
 
 class Finding(NamedTuple):
+    """What became of one tick on one node."""
+
     verdict: str
     # It follows the schedule's id, to make a sentence.
     text: str
@@ -28,7 +30,7 @@ class Finding(NamedTuple):
 
 
 class Case:
-    """Of a deleted schedule, `stored` is None and only its history is known."""
+    """The schedule that is being explained. If it was deleted, `stored` is None."""
 
     def __init__(self, database: Database, schedule_id: str) -> None:
         self.database = database

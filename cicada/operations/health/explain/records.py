@@ -85,7 +85,10 @@ def pause_in_words(case: Case, schedule: Schedule) -> str:
 
 
 def _has(case: Case, skip: Skipped, instant: datetime) -> bool:
-    """A range names only its ends. What lies between is known if today's mask gives that range."""
+    """Whether the instant is one of the skipped ticks.
+
+    A range records only its ends, so the ticks between are known only if today's mask gives it.
+    """
     if instant in (skip.first_tick, skip.last_tick):
         return True
     if not (case.timing and case.is_tick(instant)):

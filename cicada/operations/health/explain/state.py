@@ -15,7 +15,7 @@ from cicada.store.queries import history, offline, wise
 from cicada.store.queries.history import Slot
 
 _UNCLAIMED = ("waiting", "node_silent")
-# A node that is cut off has not heard of these.
+# These verdicts come from edits, which a node that is cut off has not heard of.
 _EDITS = ("paused", "disabled", "changed", "invalid", "server_disabled", "not_in_force")
 
 
