@@ -89,7 +89,9 @@ def _particulars(error: Exception) -> dict[str, object]:
     """The field at fault and the remedy, where the error has them."""
     found: dict[str, object] = {}
     if isinstance(error, RequestValidationError):
-        found["field"] = _sendable(str(error.errors()[0]["loc"][-1]))
+        # The location also holds where the value came from, and positions in lists and in text.
+        if names := [each for each in error.errors()[0]["loc"][1:] if isinstance(each, str)]:
+            found["field"] = _sendable(names[0])
     elif isinstance(error, CicadaError) and not isinstance(error, DatabaseError):
         if error.field:
             found["field"] = error.field
