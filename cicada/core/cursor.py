@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from cicada.core.pipelines.sources import Upstream, load_upstreams
+
 
 class OldTiming(NamedTuple):
     """A timing that an edit ended, and that may have left ticks overdue."""
@@ -14,6 +16,8 @@ class OldTiming(NamedTuple):
     last_run_date: datetime | None
     since: datetime
     until: datetime
+    # If it was a step with no mask, its ticks came from these.
+    upstreams: tuple[Upstream, ...] = ()
 
 
 class Pause(NamedTuple):
@@ -44,6 +48,10 @@ class Cursor(NamedTuple):
     # The last tick that an earlier schedule of this id accounted for. Agents have no need of it,
     # since `ticks_from` lies after it.
     inherited_tick: datetime | None = None
+    # For a step: where each upstream's ticks come from, and the ids of those that can't be paired.
+    # The second is None until an agent has worked it out.
+    upstreams: tuple[Upstream, ...] = ()
+    unpaired: tuple[str, ...] | None = None
 
     def run_id_of(self, tick: datetime) -> str | None:
         """The id of this tick's run, if the schedule may run offline.
@@ -75,6 +83,8 @@ def load_cursor(row: Mapping[str, Any]) -> Cursor:
         row.get("seed"),
         tuple(map(datetime.fromisoformat, row.get("ran_early") or ())),
         _instant(row, "inherited_tick"),
+        load_upstreams(row.get("upstreams") or ()),
+        None if row.get("unpaired") is None else tuple(row["unpaired"]),
     )
 
 
@@ -86,6 +96,7 @@ def _old_timing(row: Mapping[str, Any]) -> OldTiming:
         _instant(row, "last_run_date"),
         datetime.fromisoformat(row["since"]),
         datetime.fromisoformat(row["until"]),
+        load_upstreams(row.get("upstreams") or ()),
     )
 
 

@@ -46,6 +46,11 @@ class Ledger:
         self.tick_before = self._before(tick)
         self.tick = self.last_tick = tick
 
+    def open(self, tick: datetime) -> datetime | None:
+        """Passes a step's tick, which the database runs or skips. Returns the tick before it."""
+        before, self.last_tick = self._before(tick), tick
+        return before
+
     def _before(self, tick: datetime) -> datetime | None:
         """The tick before this one, unless that is of an earlier timing or has run early."""
         last, early = self.last_tick, self._ran_early

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from cicada.core.cursor import Cursor, Pause
+from cicada.core.cursor import Cursor, OldTiming, Pause
 from cicada.core.errors import BadInputError
 from cicada.core.ledger import Ledger, Skip
 from cicada.core.masks.ticks import kind_of
@@ -20,6 +20,9 @@ from cicada.core.timing import (
     timing_of,
 )
 
+if TYPE_CHECKING:
+    from cicada.core.pipelines.pairing import Pairing, StepTick
+
 LATEST_START = timedelta(minutes=5)
 # An invalid schedule is checked again this often. The cause may be on the node, such as a missing
 # zone file, and so be mended without any edit.
@@ -29,6 +32,11 @@ ACCOUNT_EVERY = timedelta(seconds=30)
 # An agent that cron started stays for a tick that is this many seconds away. An interval gets
 # longer, since its ticks may fall between two passes of cron.
 STAY_SECONDS = {"cron": 10, "reboot": 10, "interval": 75}
+# One plan opens at most this many of a step's ticks. The next plan goes on from there.
+MOST_STEP_TICKS = 200
+# Only the database can tell which of a step's overdue ticks is the newest that is ready, so each is
+# opened. But those that are older than this many are skipped as late, unless all are to run.
+MOST_OVERDUE_STEP_TICKS = 10_000
 
 
 class PlanContext(NamedTuple):
@@ -66,6 +74,12 @@ class Plan(NamedTuple):
     keeps_grace: bool = False
     keeps_pauses: bool = True
     problem: str | None = None
+    # A step has these in place of `tick`: each waits in the database until its pairs have ended.
+    step_ticks: Sequence[tuple["StepTick", datetime | None]] = ()
+    # More of them are overdue, and only the newest that is ready is to run.
+    is_behind: bool = False
+    # For a step: the upstreams whose ticks can't be paired.
+    unpaired: tuple[str, ...] | None = None
 
 
 def plan_ticks(schedule: Schedule, cursor: Cursor, context: PlanContext) -> Plan:
@@ -106,6 +120,11 @@ class _Planner:
         self._problem = " ".join(lasting) or None
         self._delay = timedelta(0) if "delay" in problems else schedule.delay
         self._timing, self._kind = _readable_timing(schedule, cursor, context)
+        self._pairing = _readable_pairing(schedule, cursor, context)
+        self._step_ticks: list[tuple[StepTick, datetime | None]] = []
+        if self._pairing and not schedule.has_mask:
+            # Its delay counts from the end of its upstreams, which only the database knows.
+            self._timing, self._kind, self._delay = self._pairing.timing, "step", timedelta(0)
         self._pauses = list(cursor.pauses)
         if schedule.paused_at:
             self._pauses.append(Pause(schedule.paused_at, schedule.paused_until or END_OF_TIME))
@@ -131,6 +150,8 @@ class _Planner:
                 if early == next_tick:
                     next_tick = timing.first_from(early + INSTANT)
         takes_each = self._schedule.catch_up == "all"
+        if self._kind == "step":
+            self._kind = "interval" if next_tick and next_tick.second else "cron"
         keeps_order = takes_each and self._schedule.overlap != "allow"
         replaces = self._schedule.overlap == "replace" and not self._is_backlog
         return Plan(
@@ -142,7 +163,7 @@ class _Planner:
             next_tick=next_tick,
             due_at=self._due_at(next_tick),
             stay_seconds=0 if self._hindrance else STAY_SECONDS.get(self._kind, 0),
-            holds_back=takes_each,
+            holds_back=takes_each and not self._pairing,
             uses_grace=uses_grace,
             # The grace lasts longer than its minute, since an invocation may take a while to reach
             # the database.
@@ -151,6 +172,11 @@ class _Planner:
             and self._context.now < grace + timedelta(minutes=2),
             keeps_pauses=any(ledger.position < pause.until for pause in cursor.pauses),
             problem=self._problem,
+            step_ticks=self._step_ticks,
+            is_behind=len(self._step_ticks) == MOST_STEP_TICKS
+            and not takes_each
+            and (next_tick or END_OF_TIME) <= self._context.now - self._delay,
+            unpaired=self._pairing.unpaired if self._pairing else None,
         )
 
     def backlog(self) -> int:
@@ -169,9 +195,7 @@ class _Planner:
     def _close_old_timings(self) -> None:
         for old in self._cursor.superseded:
             with suppress(BadInputError):  # A mask that can't be read had no ticks.
-                timing = timing_from(
-                    old.mask, old.zone, old.first_run_date, old.last_run_date, old.since
-                )
+                timing = _earlier_timing(old)
                 self._ledger.begin(old.since)
                 last = old.until - INSTANT
                 for overdue in timing.around(self._ledger.position, last, self._cursor.ran_early):
@@ -218,6 +242,9 @@ class _Planner:
                 return
             elif self._hindrance:
                 ledger.skip(due, self._hindrance)
+            elif self._pairing and not is_deserted:
+                if not self._open_step_ticks(self._pairing, due):
+                    return
             elif self._schedule.catch_up == "all":
                 self._is_backlog = due.first != newest
                 if not is_deserted:
@@ -231,6 +258,20 @@ class _Planner:
                 ledger.run(due.last)
             else:
                 ledger.skip(due, late)
+
+    def _open_step_ticks(self, pairing: "Pairing", due: Stretch) -> bool:
+        """False if some are left for the next plan."""
+        ledger, timing = self._ledger, pairing.timing
+        if due.tick_count > MOST_OVERDUE_STEP_TICKS and self._schedule.catch_up != "all":
+            kept_from = due.last
+            for _ in range(MOST_OVERDUE_STEP_TICKS - 1):
+                kept_from = timing.last_until(kept_from - INSTANT) or kept_from
+            ledger.skip(timing.between(due.first, kept_from - INSTANT), "late")
+        while (tick := timing.first_from(max(ledger.position, due.first))) and tick <= due.last:
+            if len(self._step_ticks) == MOST_STEP_TICKS:
+                return False
+            self._step_ticks.append((pairing.step_tick(tick), ledger.open(tick)))
+        return True
 
     def _due(self, timing: Timing) -> list[tuple[Stretch, bool]]:
         """The ticks whose time has come, cut where pauses begin and end.
@@ -283,3 +324,21 @@ def _readable_timing(
     if kind == "reboot" and context.booted_at:
         timing = timing.only_at(context.booted_at)
     return timing, kind
+
+
+def _readable_pairing(schedule: Schedule, cursor: Cursor, context: PlanContext) -> "Pairing | None":
+    if not (schedule.run_after and cursor.upstreams):
+        return None
+    from cicada.core.pipelines.pairing import pairing_of  # Most passes have no step.
+
+    with suppress(BadInputError):
+        return pairing_of(schedule, cursor, context.server_zone, context.now)
+    return None
+
+
+def _earlier_timing(old: OldTiming) -> Timing:
+    if old.upstreams:
+        from cicada.core.pipelines.pairing import earlier_timing_of
+
+        return earlier_timing_of(old)
+    return timing_from(old.mask, old.zone, old.first_run_date, old.last_run_date, old.since)

@@ -45,7 +45,9 @@ _ROUTINES = (
     "nodes/check_in",
     "schedules/shifts",
     "runs/claims",
-    "runs/dependencies",
+    "pipelines/graph",
+    "pipelines/outcomes",
+    "pipelines/following",
     "runs/starts",
     "runs/attempts",
     "runs/output",
@@ -60,6 +62,7 @@ _ROUTINES = (
     "alerts/watch",
     "alerts/delivery",
     "history/retention",
+    "pipelines/timing",
     "privileges",
 )
 ROUTINE_FILES = [f"routines/{name}.sql" for name in _ROUTINES]

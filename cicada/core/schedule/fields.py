@@ -186,7 +186,7 @@ class Schedule(NamedTuple):
         tuple[str, ...] | None,
         Field(
             NAMES,
-            "In place of a mask: run when these schedules have succeeded.",
+            "Run each tick when the paired ticks of these schedules have ended.",
             VITAL,
             form=(WHEN, 3),
         ),
@@ -298,10 +298,24 @@ class Schedule(NamedTuple):
     data: Annotated[
         Any, Field(DATA, "What its task is given.", JOB_OPTION, WISE_SAFE, form=(TASK, 2))
     ] = None
+    run_when: Annotated[
+        str,
+        Field(
+            choice("succeeded", "failed", "ended"),
+            "With run_after: how those must have ended for it to run.",
+            WISE_SAFE,
+            form=(WHEN, 4),
+        ),
+    ] = "succeeded"
 
     @property
     def mask(self) -> str:
         return self.smart_interval_mask or self.interval_mask or "@manual"
+
+    @property
+    def has_mask(self) -> bool:
+        """False if it runs only on request, or is a step that takes its upstreams' ticks."""
+        return (self.interval_mask or "@manual").strip().lower() != "@manual"
 
     def zone_name(self, server_zone: str | None) -> str | None:
         """The zone of its mask. A pool's nodes may differ, so for a pool it is UTC by default."""

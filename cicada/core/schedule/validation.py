@@ -5,7 +5,7 @@ from datetime import UTC
 from operator import attrgetter
 
 from cicada.core.errors import BadInputError
-from cicada.core.masks.ticks import kind_of, ticks_of
+from cicada.core.masks.ticks import ticks_of
 from cicada.core.schedule.command import program_words, split_words
 from cicada.core.schedule.fields import COMMAND_FIELDS, FIELDS, SETTABLE_FIELDS, Schedule
 from cicada.core.schedule.task_data import BEYOND_LIMITS, UNREADABLE
@@ -54,22 +54,12 @@ def _check_shifted_mask(schedule: Schedule, zone: str | None) -> None:
 
 
 def _check_run_after(schedule: Schedule, _zone: str | None) -> None:
-    _check_following(schedule)
-    if schedule.run_after and kind_of(schedule.mask) != "manual":
-        raise BadInputError(
-            "it takes the place of a mask. Clear one of the two with an empty value."
-        )
-
-
-def _check_following(schedule: Schedule) -> None:
     if not schedule.run_after:
         return
-    if schedule.first_run_at or schedule.overlap == "replace":
-        raise BadInputError("it can't go with first_run_at or overlap=replace, which need a mask.")
-    if schedule.catch_up == "all" and len(schedule.run_after) > 1:
-        raise BadInputError(
-            "with catch_up=all it may name only one schedule, since every tick of it is followed."
-        )
+    if schedule.first_run_at:
+        raise BadInputError("it can't go with first_run_at, since its upstreams decide its start.")
+    if schedule.mask.strip().lower() == "@reboot":
+        raise BadInputError("it can't go with @reboot, which has no ticks to pair.")
 
 
 def _check_target(schedule: Schedule, _zone: str | None) -> None:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cicada import __version__
 from cicada.core.cursor import Cursor, load_cursor
@@ -12,6 +12,9 @@ from cicada.core.ledger import Skip
 from cicada.core.plan import Plan, PlanContext
 from cicada.core.schedule.fields import Schedule, load_schedule
 from cicada.store.connection.database import Database
+
+if TYPE_CHECKING:
+    from cicada.core.pipelines.pairing import StepTick
 
 # A burst is read in three parts, each of which keeps the keeper busy while the next is claimed.
 BURST_DIVISORS = (10, 3, 1)
@@ -310,8 +313,21 @@ def _plan_row(schedule: Schedule, cursor: Cursor, plan: Plan) -> dict[str, Any]:
         "slot": cursor.slot,
         "revision": cursor.revision,
         "skips": [skip._asdict() for skip in plan.skips] or None,
+        "is_behind": None,
+        "step_ticks": [
+            step_tick_row(schedule.schedule_id, cursor.slot, step_tick)
+            | {"tick_before": before, "is_behind": plan.is_behind}
+            for step_tick, before in plan.step_ticks
+        ]
+        or None,
     }
     return {name: value for name, value in row.items() if value is not None}
+
+
+def step_tick_row(schedule_id: str, slot: int, step_tick: "StepTick") -> dict[str, Any]:
+    """As `cicada_open_step_ticks` takes it."""
+    pairs = [pair._asdict() for pair in step_tick.pairs]
+    return step_tick._asdict() | {"schedule_id": schedule_id, "slot": slot, "pairs": pairs}
 
 
 def _unlaunched(row: dict[str, Any]) -> UnlaunchedRun:

@@ -23,7 +23,7 @@ WITH batch AS (
             WHERE schedule_id = l.schedule_id AND start_time > l.start_time AND end_time IS NOT NULL
             OFFSET 0
         )
-        AND NOT EXISTS (SELECT FROM upstream_successes WHERE is_redo AND tick = l.scheduled_for)
+        AND NOT cicada_is_awaited(l.schedule_id, l.scheduled_for)
 ), moved AS (
     DELETE FROM schedule_log WHERE schedule_log_id = ANY (ARRAY(SELECT schedule_log_id FROM chosen))
     RETURNING *

@@ -12,6 +12,7 @@ _SETTING_OF_SWEEP = {
     "runs": "runs",
     "archive": "runs",
     "skips": "runs",
+    "steps": "runs",
     "changes": "changes",
 }
 

@@ -41,7 +41,7 @@ INSERT INTO active_runs
     (schedule_id, slot, server_id, pool, origin, scheduled_for, not_before, chain)
 SELECT schedule_id, slot, h.server_id, pool, 'tick', old_tick,
     old_tick + make_interval(secs => cicada_seconds(s.delay)),
-    CASE WHEN s.is_async = 0 THEN md5(h.server_id || ' ' || extract(epoch FROM old_tick))::uuid END
+    CASE WHEN s.is_async = 0 THEN cicada_chain_of(h.server_id, old_tick) END
 FROM handed h JOIN schedules s USING (schedule_id) WHERE is_carried
 
 -- name: take_snapshot

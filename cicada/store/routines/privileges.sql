@@ -41,7 +41,8 @@ BEGIN
                 AND relname = ANY (ARRAY[
                     'servers', 'agents', 'schedules', 'schedule_log', 'schedule_log_historical',
                     'run_output', 'skipped_ticks', 'schedule_cursors', 'active_runs',
-                    'schedule_dependencies', 'upstream_successes', 'fleet_watch',
+                    'schedule_dependencies', 'step_ticks', 'step_pairs', 'pair_outcomes',
+                    'step_signals', 'unpaired_results', 'fleet_watch',
                     'schedule_definitions', 'cursor_readings', 'live_servers', 'change_history',
                     'alerts', 'alert_states', 'alert_channels', 'alert_mutes',
                     'schedule_sources', 'snapshots', 'schedule_backups', 'schedule_blocklist',

@@ -1,13 +1,12 @@
 -- Deleting old history, a short batch at a time. It skips whatever is locked, and locks nothing
 -- that a claim needs.
 
--- Whether a run is kept whatever its age: it still has its slot, a dependant with several upstreams
--- is about to look for it, or no later run of its schedule has ended.
+-- Whether a run is kept whatever its age: it still has its slot, a step's open tick is paired with
+-- it, or no later run of its schedule has ended.
 CREATE OR REPLACE FUNCTION cicada_is_kept(id varchar) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN EXISTS (SELECT FROM active_runs WHERE run_id = id) OR EXISTS (
-        SELECT FROM schedule_log l, upstream_successes
-        WHERE schedule_log_id = id AND is_redo AND tick = l.scheduled_for
+        SELECT FROM schedule_log WHERE schedule_log_id = id AND cicada_is_awaited(schedule_id, scheduled_for)
     ) OR EXISTS (
         SELECT FROM schedule_log l WHERE schedule_log_id = id
             AND EXISTS (SELECT FROM schedules WHERE schedule_id = l.schedule_id OFFSET 0)
@@ -43,6 +42,10 @@ DECLARE
             SELECT changed_at FROM changes WHERE changed_at > reached
             ORDER BY changed_at OFFSET 199 LIMIT 1
         )
+        WHEN 'steps' THEN (
+            SELECT opened_at FROM step_ticks WHERE opened_at > reached
+            ORDER BY opened_at OFFSET 199 LIMIT 1
+        )
         WHEN 'skips' THEN (
             SELECT first_tick FROM skipped_ticks WHERE first_tick > reached
             ORDER BY first_tick OFFSET 499 LIMIT 1
@@ -60,6 +63,17 @@ BEGIN
         GET DIAGNOSTICS deleted = ROW_COUNT;
         IF deleted = 500 THEN
             RETURN reached;  -- After an outage, a whole fleet's ranges begin at one tick.
+        END IF;
+    ELSIF subject = 'steps' THEN
+        DELETE FROM step_ticks WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM step_ticks
+            WHERE opened_at > reached AND opened_at <= upto AND look_at IS NULL
+                AND NOT cicada_is_awaited(schedule_id, tick)
+            LIMIT 500 FOR UPDATE SKIP LOCKED
+        ));
+        GET DIAGNOSTICS deleted = ROW_COUNT;
+        IF deleted = 500 THEN
+            RETURN reached;  -- A backfill opens all of its ticks at one instant.
         END IF;
     ELSIF subject = 'changes' THEN
         -- The latest edit of a schedule or a server stays: it is the version that an editor holds,

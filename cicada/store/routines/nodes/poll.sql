@@ -7,6 +7,7 @@ SELECT schedule_id, slot, server_id, pool, offline_on, due_at, stay_seconds, gra
     holds_back, (
     SELECT json_strip_nulls(row_to_json(reading)) FROM (
         SELECT c.slot, c.revision, c.ticks_from, c.grace_minute, c.last_tick, c.ran_early,
+            c.upstreams, c.unpaired,
             nullif(c.superseded, '[]') AS superseded, nullif(c.pauses, '[]') AS pauses,
             CASE WHEN c.offline_on IS NOT NULL THEN c.seed END AS seed,
             (SELECT d FROM schedule_definitions d WHERE d.schedule_id = c.schedule_id) AS definition
@@ -112,12 +113,10 @@ BEGIN
         w.has_suspects
     INTO is_watch_due, has_suspects FROM fleet_watch w WHERE is_only_row AND NOT only_exec;
 
-    has_requests := NOT only_exec AND (
-        EXISTS (SELECT FROM cicada_unserved_flags(node))
-        OR server_is_enabled AND EXISTS (SELECT FROM cicada_ready_dependants(node))
-    );
+    has_requests := NOT only_exec AND EXISTS (SELECT FROM cicada_unserved_flags(node));
     -- Every node would otherwise look at all that runs in pools and workers, each round.
     stale_flags := cicada_stale_flags(node, is_watch_due OR NOT is_fleet_busy);
+    is_watch_due := is_watch_due OR NOT only_exec AND cicada_has_steps_to_follow();
     has_startable := cardinality(cicada_startable(node, only_exec, least(room, 1))) > 0;
 
     SELECT json_agg(going) INTO started FROM (

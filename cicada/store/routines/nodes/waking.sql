@@ -25,3 +25,14 @@ BEGIN
     PERFORM cicada_wake(v.server_id) FROM schedule_cursors c, servers v
     WHERE c.schedule_id = schedule AND c.pool IS NOT NULL AND v.tags @> c.pool;
 END $$;
+
+-- Those that may start a run in this slot. With run_on=all, that is the one node whose slot it is.
+CREATE OR REPLACE FUNCTION cicada_wake_slot(schedule varchar, slot integer) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF slot = 0 THEN
+        PERFORM cicada_wake_for(schedule);
+    ELSE
+        PERFORM cicada_wake(slot);
+    END IF;
+END $$;

@@ -7,21 +7,19 @@ LANGUAGE sql IMMUTABLE AS $$
     SELECT md5(run_id)::uuid::varchar
 $$;
 
--- Tells the dependants of a run that was given up for lost, was not tried again, and has succeeded
--- after all.
+-- Tells the steps below a run that was given up for lost that it has succeeded after all, unless
+-- another attempt has begun meanwhile.
 CREATE OR REPLACE FUNCTION cicada_tell_of_late_success(id varchar) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     run active_runs;
 BEGIN
-    SELECT id, l.schedule_id, l.scheduled_for, 1, 0, 0, CASE WHEN EXISTS (
-        SELECT FROM schedule_log WHERE schedule_id = l.schedule_id AND start_time > l.start_time
-    ) THEN 'redo' ELSE 'tick' END
-    INTO run.run_id, run.schedule_id, run.scheduled_for, run.attempt, run.retries_used,
-        run.reruns_used, run.origin
-    FROM schedule_log l
+    SELECT id, schedule_id, scheduled_for, 'tick', dated_at, date_zone, is_alone
+    INTO run.run_id, run.schedule_id, run.scheduled_for, run.origin, run.dated_at, run.date_zone,
+        run.is_alone
+    FROM schedule_log
     WHERE schedule_log_id = id AND status = 'lost' AND NOT cicada_is_known(cicada_next_attempt_id(id));
-    PERFORM cicada_tell_dependants(run, true) WHERE FOUND;
+    PERFORM cicada_signal_result(run, 'succeeded') WHERE FOUND;
 END $$;
 
 -- Ends an active run, and enters what follows from its status. The caller has locked its row.
@@ -43,9 +41,9 @@ BEGIN
             FOR UPDATE SKIP LOCKED
         ) AND started_at IS NULL
         RETURNING * INTO run;
-    END IF;
-    IF run.run_id IS NULL THEN
-        PERFORM cicada_tell_of_late_success(id) WHERE status = 'succeeded';
+        PERFORM cicada_tell_of_late_success(id);
+        RETURN run.schedule_id;
+    ELSIF NOT FOUND THEN
         RETURN NULL;
     END IF;
     is_rerun := status = 'lost' AND run.lease_until IS NOT NULL;
@@ -54,12 +52,14 @@ BEGIN
     THEN
         INSERT INTO active_runs (
             run_id, schedule_id, slot, server_id, pool, origin, scheduled_for, attempt,
-            retries_used, reruns_used, adhoc_parameters, chain, not_before
+            retries_used, reruns_used, adhoc_parameters, chain, inputs, dated_at, date_zone,
+            is_alone, follows_failure, not_before
         )
         SELECT cicada_next_attempt_id(id), run.schedule_id, run.slot, c.server_id, c.pool,
             run.origin, run.scheduled_for, run.attempt + 1,
             run.retries_used + is_retry::integer, run.reruns_used + is_rerun::integer,
-            run.adhoc_parameters, run.chain, CASE
+            run.adhoc_parameters, run.chain, run.inputs, run.dated_at, run.date_zone,
+            run.is_alone, run.follows_failure, CASE
                 WHEN again_after IS NOT NULL THEN clock_timestamp() + again_after
                 WHEN is_retry
                     THEN clock_timestamp() + make_interval(secs => cicada_seconds(s.retry_wait))
@@ -76,53 +76,88 @@ BEGIN
             AND (NOT is_rerun OR s.on_lost = 'rerun' AND run.reruns_used < 2)
             AND (NOT is_retry OR run.retries_used < s.retries)
         ON CONFLICT DO NOTHING;
-        IF FOUND AND run.slot = 0 THEN
-            PERFORM cicada_wake_for(run.schedule_id);
-        ELSIF FOUND THEN
-            PERFORM cicada_wake(run.slot);
+        IF FOUND THEN
+            PERFORM cicada_wake_slot(run.schedule_id, run.slot);
+            RETURN run.schedule_id;
         END IF;
     END IF;
-    PERFORM cicada_tell_dependants(run, status = 'succeeded');
+    PERFORM cicada_signal_result(run, CASE status WHEN 'succeeded' THEN status ELSE 'failed' END);
     RETURN run.schedule_id;
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_attempts_made(schedule varchar, in_slot integer, tick timestamptz)
+RETURNS integer LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN coalesce((
+        SELECT max(attempt) FROM schedule_log
+        WHERE schedule_id = schedule AND scheduled_for = tick AND in_slot IN (0, server_id)
+    ), 0);
 END $$;
 
 -- Enters past ticks again, each as its next attempt, unless the tick is waiting or running already.
 -- A null tick stands for an adhoc run. With run_on=all, `only_node` limits this to one node. The
 -- caller has locked the schedule.
+--
+-- The steps below follow, unless it is to run `alone`. `own_ticks` and `ticks_below` are what
+-- `cicada_open_step_ticks` needs for the ticks that the schedule and those steps may not have yet.
+-- A run with no paired tick gets the inputs and the date of the run `like_run`.
 CREATE OR REPLACE FUNCTION cicada_redo(
-    schedule varchar, ticks timestamptz[], own_parameters varchar, only_node integer DEFAULT NULL
+    schedule varchar, ticks timestamptz[], own_parameters varchar, only_node integer DEFAULT NULL,
+    alone boolean DEFAULT false, own_ticks json DEFAULT NULL, ticks_below json DEFAULT NULL,
+    like_run varchar DEFAULT NULL
 ) RETURNS SETOF varchar LANGUAGE plpgsql AS $$
 DECLARE
-    target record;
+    earlier schedule_log := (SELECT l FROM schedule_log l WHERE schedule_log_id = like_run);
+    slots integer[];
+    free_ticks timestamptz[];
 BEGIN
-    FOR target IN
-        SELECT * FROM cicada_targets(schedule) WHERE slot IN (0, coalesce(only_node, slot))
-    LOOP
-        RETURN QUERY
-            INSERT INTO active_runs
-                (schedule_id, slot, server_id, pool, origin, scheduled_for, attempt, adhoc_parameters)
-            SELECT schedule, target.slot, target.server_id, target.pool, 'redo', tick,
-                1 + coalesce((
-                    SELECT max(attempt) FROM schedule_log
-                    WHERE schedule_id = schedule AND scheduled_for = tick
-                        AND target.slot IN (0, server_id)
-                ), 0),
-                own_parameters
-            FROM (SELECT DISTINCT unnest(ticks)) AS asked (tick)
-            WHERE NOT EXISTS (SELECT FROM cicada_attempts_at(schedule, target.slot, tick) OFFSET 0)
-            ORDER BY tick
-            RETURNING run_id;
-    END LOOP;
+    SELECT array_agg(target.slot), array_agg(asked.tick) INTO slots, free_ticks
+    FROM cicada_targets(schedule) target, (SELECT DISTINCT unnest(ticks)) AS asked (tick)
+    WHERE target.slot IN (0, coalesce(only_node, target.slot))
+        AND NOT EXISTS (SELECT FROM cicada_attempts_at(schedule, target.slot, asked.tick) OFFSET 0)
+        -- A step's tick that waits for its upstreams will run when they have ended.
+        AND (
+            SELECT look_at FROM step_ticks t
+            WHERE (t.schedule_id, t.slot, t.tick) = (schedule, target.slot, asked.tick)
+        ) IS NULL;
+    IF slots IS NULL THEN
+        RETURN;
+    END IF;
+
+    PERFORM cicada_open_step_ticks(own_ticks, true);
+    UPDATE step_ticks t SET look_at = NULL, is_reopened = false, verdict = 'run'
+    FROM unnest(slots, free_ticks) AS free (slot, tick)
+    WHERE (t.schedule_id, t.slot, t.tick) = (schedule, free.slot, free.tick);
+    RETURN QUERY
+        INSERT INTO active_runs (
+            schedule_id, slot, server_id, pool, origin, scheduled_for, attempt, adhoc_parameters,
+            is_alone, inputs, dated_at, date_zone
+        )
+        SELECT schedule, free.slot, c.server_id, c.pool, 'redo', free.tick,
+            1 + cicada_attempts_made(schedule, free.slot, free.tick), own_parameters, alone,
+            CASE WHEN NOT EXISTS (
+                SELECT FROM step_ticks t WHERE (t.schedule_id, t.slot, t.tick) = (schedule, free.slot, free.tick)
+            ) THEN earlier.inputs END,
+            earlier.dated_at, earlier.date_zone
+        FROM unnest(slots, free_ticks) AS free (slot, tick)
+        JOIN schedule_cursors c ON (c.schedule_id, c.slot) = (schedule, free.slot)
+        ORDER BY free.slot, free.tick
+        RETURNING run_id;
+    IF NOT alone THEN
+        PERFORM cicada_open_step_ticks(ticks_below, true);
+        PERFORM cicada_reopen_below(schedule, free_ticks);
+    END IF;
     PERFORM cicada_wake_for(schedule);
 END $$;
 
 -- Enters an adhoc run for each of the schedule's targets, and returns their ids.
-CREATE OR REPLACE FUNCTION cicada_request(schedule varchar, own_parameters varchar)
-RETURNS SETOF varchar LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION cicada_request(
+    schedule varchar, own_parameters varchar, alone boolean DEFAULT false
+) RETURNS SETOF varchar LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY
-        INSERT INTO active_runs (schedule_id, slot, server_id, pool, origin, adhoc_parameters)
-        SELECT schedule, slot, server_id, pool, 'request', own_parameters
+        INSERT INTO active_runs (schedule_id, slot, server_id, pool, origin, adhoc_parameters, is_alone)
+        SELECT schedule, slot, server_id, pool, 'request', own_parameters, alone
         FROM cicada_targets(schedule)
         RETURNING run_id;
     PERFORM cicada_wake_for(schedule);

@@ -1,5 +1,24 @@
 -- From ticks and requests to waiting runs. A null `node` stands for a worker.
 
+-- For overlap=replace: stops the runs that a new tick finds going, but for past ticks that a person
+-- has asked to run again.
+CREATE OR REPLACE FUNCTION cicada_stop_replaced(schedule varchar, in_slot integer) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE active_runs SET stop_cause = 'replaced' WHERE run_id = ANY (ARRAY(
+        SELECT run_id FROM active_runs
+        WHERE schedule_id = schedule AND stage = 'going' AND slot = in_slot
+            AND stop_cause IS NULL AND origin <> 'redo'
+        FOR UPDATE SKIP LOCKED
+    ));
+END $$;
+
+-- A chain's id comes from its newest tick, so that a sync run that is entered late joins it.
+CREATE OR REPLACE FUNCTION cicada_chain_of(node integer, tick timestamptz) RETURNS uuid
+LANGUAGE sql STABLE AS $$
+    SELECT md5(node || ' ' || extract(epoch FROM tick))::uuid
+$$;
+
 -- Decides about a tick that finds its schedule's last run still going or waiting. `policy` is the
 -- schedule's overlap, or 'wait' for a tick that is being caught up. Returns true if the tick is to
 -- wait its turn, and false if it is skipped.
@@ -15,12 +34,7 @@ BEGIN
             ),
             'overlap'
         );
-        UPDATE active_runs SET stop_cause = 'replaced' WHERE run_id = ANY (ARRAY(
-            SELECT run_id FROM active_runs
-            WHERE schedule_id = schedule AND stage = 'going' AND slot = in_slot
-                AND stop_cause IS NULL AND origin <> 'redo'
-            FOR UPDATE SKIP LOCKED
-        ));
+        PERFORM cicada_stop_replaced(schedule, in_slot);
         RETURN true;
     END IF;
     -- Even with 'skip', one tick may wait behind a past tick that a person has asked to run again.
@@ -67,6 +81,8 @@ RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     applied integer;
     skips json;
+    steps json;
+    begun_early varchar[];
     pooled varchar[];
 BEGIN
     WITH moved AS (
@@ -79,13 +95,14 @@ BEGIN
                 WHEN p.uses_grace THEN least(c.ticks_from, c.grace_minute) ELSE c.ticks_from
             END,
             pauses = CASE WHEN p.keeps_pauses THEN c.pauses ELSE '[]' END,
-            superseded = '[]', holds_back = p.holds_back, problem = p.problem, revision = DEFAULT
+            superseded = '[]', holds_back = p.holds_back, problem = p.problem,
+            unpaired = coalesce(p.unpaired, c.unpaired), revision = DEFAULT
         FROM json_to_recordset(plans) AS p (
             schedule_id varchar, slot integer, revision bigint, skips json, run_id varchar,
             tick timestamptz, tick_before timestamptz, is_async boolean, start_order integer,
             last_tick timestamptz, next_tick timestamptz, due_at timestamptz,
             policy text, stay_seconds smallint, holds_back boolean, uses_grace boolean,
-            keeps_grace boolean, keeps_pauses boolean, problem text
+            keeps_grace boolean, keeps_pauses boolean, problem text, unpaired text[], step_ticks json
         )
         CROSS JOIN LATERAL (
             SELECT schedule_id, slot FROM schedule_cursors
@@ -123,8 +140,19 @@ BEGIN
         RETURNING run_id, pool, chain
     )
     SELECT count(*), json_agg(moved) FILTER (WHERE moved.skips IS NOT NULL OR is_overlap),
+        json_agg(json_build_object('schedule_id', schedule_id, 'step_ticks', step_ticks))
+            FILTER (WHERE unpaired IS NOT NULL),
+        array_agg(schedule_id) FILTER (WHERE uses_grace),
         ARRAY(SELECT run_id FROM entered WHERE pool IS NOT NULL AND chain IS NULL)
-    INTO applied, skips, pooled FROM moved;
+    INTO applied, skips, steps, begun_early, pooled FROM moved;
+    IF steps IS NOT NULL THEN
+        PERFORM cicada_steps_claimed(steps);
+    END IF;
+    IF begun_early IS NOT NULL THEN
+        -- These have taken the tick of the minute in which they were made, so their steps do too.
+        PERFORM cicada_retime_pipeline(id) FROM unnest(begun_early) AS id
+        WHERE EXISTS (SELECT FROM schedule_dependencies WHERE upstream_id = id OFFSET 0);
+    END IF;
     IF cardinality(pooled) > 0 THEN
         PERFORM cicada_deal(node, pooled);
     END IF;
@@ -241,10 +269,7 @@ CREATE OR REPLACE FUNCTION cicada_claim(
     node integer, key text, plans json, whole_chain json, chain_tick timestamptz
 ) RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
-    -- A chain's id comes from its newest tick, so that a step that is claimed late joins it.
-    new_chain uuid := coalesce(
-        md5(node || ' ' || extract(epoch FROM chain_tick))::uuid, gen_random_uuid()
-    );
+    new_chain uuid := coalesce(cicada_chain_of(node, chain_tick), gen_random_uuid());
     ticks integer;
     flags integer;
     pooled varchar[];
@@ -267,5 +292,5 @@ BEGIN
     INTO flags, pooled FROM entered;
     PERFORM cicada_deal_if_many(node, pooled);
     flags := flags + cicada_spread_flags();
-    RETURN ticks + flags + cicada_claim_dependants(node, new_chain);
+    RETURN ticks + flags + cicada_follow_steps();
 END $$;

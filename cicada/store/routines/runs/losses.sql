@@ -192,6 +192,8 @@ BEGIN
         END IF;
     END IF;
 
+    has_news := cicada_follow_steps() > 0 OR has_news;
+
     does_chores := is_agent AND watch.chores_done_at < now() - interval '29 s';
     UPDATE fleet_watch SET
         watched_at = now(), resumed_at = watch.resumed_at, outage_ended_at = watch.outage_ended_at,

@@ -27,7 +27,7 @@ BEGIN
     RETURN put_off;
 END $$;
 
--- Most results are successes with no output and no dependants, and this logs those all at once. It
+-- Most results are successes with no output that are in no pipeline, and this logs those all at once. It
 -- returns the other results, and the schedules whose slots it freed.
 CREATE OR REPLACE FUNCTION cicada_finish_plain(
     results schedule_log[], OUT others schedule_log[], OUT freed varchar[]
@@ -38,11 +38,12 @@ BEGIN
             start_time = greatest(l.start_time, least(r.start_time, clock_timestamp())),
             end_time = greatest(l.start_time, least(r.end_time, clock_timestamp())),
             returncode = r.returncode, error_detail = r.error_detail, status = r.status,
-            cpu_seconds = r.cpu_seconds, max_rss_bytes = r.max_rss_bytes, output_bytes = 0
+            cpu_seconds = r.cpu_seconds, max_rss_bytes = r.max_rss_bytes, output_bytes = 0,
+            result = r.result
         FROM unnest(results) r
         CROSS JOIN LATERAL (
             SELECT run_id FROM active_runs a
-            WHERE run_id = r.schedule_log_id AND NOT EXISTS (
+            WHERE run_id = r.schedule_log_id AND inputs IS NULL AND NOT EXISTS (
                 SELECT FROM schedule_dependencies WHERE upstream_id = a.schedule_id OFFSET 0
             )
             FOR UPDATE SKIP LOCKED
@@ -70,7 +71,7 @@ CREATE OR REPLACE FUNCTION cicada_finish(
     node integer, results json, run_ids varchar[], offsets bigint[], chunks bytea[]
 ) RETURNS varchar[] LANGUAGE plpgsql AS $$
 DECLARE
-    result schedule_log;
+    ended schedule_log;
     others schedule_log[];
     freed varchar[];
     logged varchar[] := '{}';
@@ -78,19 +79,19 @@ DECLARE
 BEGIN
     SELECT * INTO others, freed
     FROM cicada_finish_plain(ARRAY(SELECT r FROM json_populate_recordset(NULL::schedule_log, results) r));
-    FOREACH result IN ARRAY others LOOP
-        IF NOT cicada_lock_run(result.schedule_log_id)
-            OR result.output_bytes > 0 AND NOT cicada_lock_output(result.schedule_log_id)
+    FOREACH ended IN ARRAY others LOOP
+        IF NOT cicada_lock_run(ended.schedule_log_id)
+            OR ended.output_bytes > 0 AND NOT cicada_lock_output(ended.schedule_log_id)
         THEN
-            put_off := put_off || result.schedule_log_id;
+            put_off := put_off || ended.schedule_log_id;
             CONTINUE;
         END IF;
-        freed := freed || cicada_free_slot(result.schedule_log_id, result.status, true);
+        freed := freed || cicada_free_slot(ended.schedule_log_id, ended.status, true);
 
-        result.start_time := least(result.start_time, clock_timestamp());
-        result.end_time := least(
-            coalesce(result.end_time, (
-                SELECT end_time FROM schedule_log WHERE schedule_log_id = result.schedule_log_id
+        ended.start_time := least(ended.start_time, clock_timestamp());
+        ended.end_time := least(
+            coalesce(ended.end_time, (
+                SELECT end_time FROM schedule_log WHERE schedule_log_id = ended.schedule_log_id
             )),
             clock_timestamp()
         );
@@ -98,22 +99,23 @@ BEGIN
         INSERT INTO schedule_log AS l (
             schedule_log_id, server_id, schedule_id, full_command, start_time, end_time,
             returncode, error_detail, scheduled_for, attempt, status, cpu_seconds, max_rss_bytes,
-            output_bytes
+            output_bytes, result
         ) VALUES (
-            result.schedule_log_id, node, result.schedule_id, result.full_command,
-            result.start_time, result.end_time, result.returncode, result.error_detail,
-            result.scheduled_for, result.attempt, result.status, result.cpu_seconds,
-            result.max_rss_bytes, result.output_bytes
+            ended.schedule_log_id, node, ended.schedule_id, ended.full_command,
+            ended.start_time, ended.end_time, ended.returncode, ended.error_detail,
+            ended.scheduled_for, ended.attempt, ended.status, ended.cpu_seconds,
+            ended.max_rss_bytes, ended.output_bytes, ended.result
         )
         ON CONFLICT (schedule_log_id) DO UPDATE SET
-            start_time = greatest(l.start_time, result.start_time),
-            end_time = greatest(l.start_time, result.end_time),
-            returncode = result.returncode, error_detail = result.error_detail,
-            status = result.status, cpu_seconds = result.cpu_seconds,
-            max_rss_bytes = result.max_rss_bytes, output_bytes = result.output_bytes
+            start_time = greatest(l.start_time, ended.start_time),
+            end_time = greatest(l.start_time, ended.end_time),
+            returncode = ended.returncode, error_detail = ended.error_detail,
+            status = ended.status, cpu_seconds = ended.cpu_seconds,
+            max_rss_bytes = ended.max_rss_bytes, output_bytes = ended.output_bytes,
+            result = ended.result
         WHERE l.status IN ('running', 'lost');
-        IF FOUND AND result.output_bytes > 0 THEN
-            logged := logged || result.schedule_log_id;
+        IF FOUND AND ended.output_bytes > 0 THEN
+            logged := logged || ended.schedule_log_id;
         END IF;
     END LOOP;
 
@@ -122,6 +124,7 @@ BEGIN
     SELECT * FROM unnest(run_ids, offsets, chunks) AS chunk (id, start, data)
     WHERE id = ANY (logged);
     PERFORM cicada_reset_flags(freed);
+    PERFORM cicada_follow_steps() WHERE cardinality(others) > 0;
     RETURN put_off;
 END $$;
 

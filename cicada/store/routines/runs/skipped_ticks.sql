@@ -21,6 +21,7 @@ BEGIN
             (schedule_id, slot, server_id, first_tick, last_tick, tick_count, reason)
         VALUES (schedule, in_slot, node, first, last, how_many, why);
     END IF;
+    PERFORM cicada_signal_steps(schedule, first, last);
 END $$;
 
 -- Withdraws runs that still wait. A tick that thus never starts is accounted for as skipped.

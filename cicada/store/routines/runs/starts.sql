@@ -177,6 +177,11 @@ BEGIN
                 s.parameters
             ),
             is_exclusive = s.overlap <> 'allow',
+            -- A run with no tick is dated by its request, and its retries keep that date.
+            dated_at = coalesce(r.dated_at, CASE WHEN r.scheduled_for IS NULL THEN r.not_before END),
+            date_zone = coalesce(
+                r.date_zone, s.timezone, (SELECT timezone FROM servers WHERE server_id = s.server_id)
+            ),
             options = CASE WHEN num_nonnulls(
                 {{job_option_columns}}
             ) > 0 THEN json_build_object(
@@ -188,20 +193,22 @@ BEGIN
         -- Another node may have taken the slot since the choice was made.
         WHERE a.run_id = ANY (ARRAY[r.run_id])
             AND (s.overlap = 'allow' OR NOT cicada_is_taken(r.schedule_id, r.slot))
-        RETURNING a.*, r.adhoc_parameters IS NULL AND r.retries_used + r.reruns_used = 0 AS takes_adhoc_parameters,
-            s.run_after IS NOT NULL AS is_dependant
+        RETURNING a.*, r.adhoc_parameters IS NULL AND r.retries_used + r.reruns_used = 0 AS takes_adhoc_parameters
     ), logged AS (
         INSERT INTO schedule_log (
             schedule_log_id, server_id, schedule_id, full_command, start_time, scheduled_for,
-            attempt, adhoc_parameters, worker
+            attempt, adhoc_parameters, worker, inputs, dated_at, date_zone, is_alone
         )
         SELECT run_id, node, schedule_id, concat_ws(' ', command, nullif(parameters, '')),
-            started_at, scheduled_for, attempt, adhoc_parameters, worker
+            started_at, scheduled_for, attempt, adhoc_parameters, worker, nullif(inputs, '{}'),
+            dated_at, CASE WHEN dated_at IS NOT NULL THEN date_zone END, is_alone
         FROM started
-    ), served AS (
-        -- When a person starts a dependant, that run uses up the successes waiting for it.
-        SELECT count(cicada_forget_successes(schedule_id, NULL)) FROM started
-        WHERE is_dependant AND origin NOT IN ('tick', 'redo') AND retries_used = 0
+    ), taken_up AS (
+        -- A step's tick that was skipped for its upstreams is now accounted for by its run.
+        DELETE FROM skipped_ticks WHERE skip_id = ANY (ARRAY(
+            SELECT cicada_mendable_skip(schedule_id, slot, scheduled_for) FROM started
+            WHERE origin = 'redo' AND inputs IS NOT NULL
+        ))
     ), flagged AS (
         UPDATE schedules s SET
             is_running = 1,
@@ -213,7 +220,7 @@ BEGIN
         WHERE s.schedule_id = ANY (ARRAY[r.schedule_id])
             AND (s.is_running <> 1 OR s.adhoc_execute = 1 OR s.adhoc_parameters IS NOT NULL)
     )
-    SELECT count(*) INTO handled FROM started, served;
+    SELECT count(*) INTO handled FROM started;
     RETURN handled + cicada_withdraw(void, 'changed');
 END $$;
 

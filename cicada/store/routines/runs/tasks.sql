@@ -49,12 +49,12 @@ BEGIN
         ) oldest
         ORDER BY due_at OFFSET pass_over LIMIT most
     ) part;
-    has_requests := EXISTS (SELECT FROM cicada_unserved_flags(NULL))
-        OR EXISTS (SELECT FROM cicada_ready_dependants(NULL));
+    has_requests := EXISTS (SELECT FROM cicada_unserved_flags(NULL));
     stale_flags := cicada_stale_flags(NULL);
     SELECT json_object_agg(run_id, stop_cause) INTO stops FROM active_runs
     WHERE worker = name AND stop_cause IS NOT NULL;
-    SELECT watched_at < now() - interval '0.9 s' INTO is_watch_due FROM fleet_watch WHERE is_only_row;
+    SELECT watched_at < now() - interval '0.9 s' OR cicada_has_steps_to_follow() INTO is_watch_due
+    FROM fleet_watch WHERE is_only_row;
     SELECT extract(epoch FROM min((
         SELECT min(due_at) FROM schedule_cursors WHERE task_type = given.name AND due_at > now()
     ))) INTO next_due_at FROM unnest(types) AS given (name);

@@ -120,20 +120,27 @@ $$;
 CREATE OR REPLACE FUNCTION cicada_holds_line(line text, waits_for text) RETURNS boolean
 LANGUAGE sql IMMUTABLE AS $$
     SELECT waits_for IN ('server_disabled', 'chain', 'max_jobs')
-        OR line LIKE 'queue %' AND waits_for IN ('overlap', 'earlier_tick')
+        OR line LIKE 'queue %' AND waits_for IN ('pause', 'delay', 'overlap', 'earlier_tick')
 $$;
 
 -- Fills in the columns that a new run's line is worked out from. A run that has neither a node nor
--- a pool is for the workers of its type.
+-- a pool is for the workers of its type. A step's run that a person has asked for gets its inputs.
 CREATE OR REPLACE FUNCTION cicada_line_up() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    is_step boolean;
 BEGIN
-    SELECT CASE WHEN NEW.server_id IS NULL AND NEW.pool IS NULL THEN task_type END, schedule_order
-    INTO NEW.task_type, NEW.start_order FROM schedules WHERE schedule_id = NEW.schedule_id;
-    IF NEW.origin IN ('redo', 'request') THEN
-        NEW.is_queued := EXISTS (
-            SELECT FROM active_runs
-            WHERE schedule_id = NEW.schedule_id AND stage = NEW.origin AND slot = NEW.slot
-        );
+    SELECT CASE WHEN NEW.server_id IS NULL AND NEW.pool IS NULL THEN task_type END, schedule_order,
+        run_after IS NOT NULL
+    INTO NEW.task_type, NEW.start_order, is_step FROM schedules WHERE schedule_id = NEW.schedule_id;
+    NEW.is_queued := NEW.origin IN ('tick', 'redo', 'request') AND EXISTS (
+        SELECT FROM active_runs
+        WHERE schedule_id = NEW.schedule_id AND stage = NEW.origin AND slot = NEW.slot
+    );
+    IF is_step AND NEW.inputs IS NULL THEN
+        NEW.inputs := coalesce(cicada_inputs_of(NEW.schedule_id, NEW.slot, NEW.scheduled_for), '{}');
+        SELECT coalesce(NEW.dated_at, min(dated_at)), coalesce(NEW.date_zone, min(date_zone))
+        INTO NEW.dated_at, NEW.date_zone FROM step_ticks
+        WHERE (schedule_id, slot, tick) = (NEW.schedule_id, NEW.slot, NEW.scheduled_for);
     END IF;
     RETURN NEW;
 END $$;

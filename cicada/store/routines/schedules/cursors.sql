@@ -55,6 +55,12 @@ CREATE OR REPLACE FUNCTION cicada_zone(schedule schedules) RETURNS text LANGUAGE
     )
 $$;
 
+-- False for a schedule that runs only on request, and for a step that takes its upstreams' ticks.
+CREATE OR REPLACE FUNCTION cicada_has_mask(schedule schedules) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT (lower(btrim(schedule.interval_mask)) <> '@manual') IS TRUE
+$$;
+
 -- Whether this edit changes which ticks the schedule has.
 CREATE OR REPLACE FUNCTION cicada_is_retimed(was schedules, becomes schedules) RETURNS boolean
 LANGUAGE sql AS $$
@@ -79,12 +85,17 @@ $$;
 CREATE OR REPLACE FUNCTION cicada_retime(
     was schedules, zone text, becomes schedules, only_slot integer DEFAULT NULL
 ) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    -- If no agent has looked at such a step yet, it still begins where it did.
+    stays_step boolean := was.run_after IS NOT NULL AND becomes.is_enabled <> 0
+        AND NOT cicada_has_mask(was) AND NOT cicada_has_mask(becomes);
 BEGIN
     -- Locked first, so that "now" is later than any tick that an agent has claimed.
     PERFORM FROM schedule_cursors
     WHERE schedule_id = was.schedule_id AND slot = coalesce(only_slot, slot) FOR NO KEY UPDATE;
     UPDATE schedule_cursors SET
         superseded = CASE
+            WHEN stays_step AND last_tick IS NULL AND next_tick IS NULL THEN '[]'
             -- No tick of the backlog has been claimed yet, so the edit just redefines it.
             WHEN last_tick IS NULL
                 AND coalesce(cicada_backlog_from(was), cicada_backlog_from(becomes)) IS NOT NULL
@@ -95,12 +106,15 @@ BEGIN
                 'zone', zone,
                 'first_run_date', cicada_date(least(was.first_run_date, '9998-12-31+00')),
                 'last_run_date', cicada_date(greatest(was.last_run_date, '1001-01-01+00')),
+                'upstreams', CASE WHEN NOT cicada_has_mask(was) THEN upstreams END,
                 'since', ticks_from,
                 'until', clock_timestamp()
             )
         END,
         ticks_from = CASE WHEN becomes.is_enabled <> 0 AND is_in_use THEN coalesce(
-            CASE WHEN last_tick IS NULL THEN cicada_backlog_from(becomes) END, clock_timestamp()
+            CASE WHEN last_tick IS NULL THEN cicada_backlog_from(becomes) END,
+            CASE WHEN stays_step AND last_tick IS NULL AND next_tick IS NULL THEN ticks_from END,
+            clock_timestamp()
         ) END,
         next_tick = NULL, due_at = cicada_edited_mark(), revision = DEFAULT
     WHERE schedule_id = was.schedule_id AND slot = coalesce(only_slot, slot);

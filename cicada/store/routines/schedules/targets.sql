@@ -64,7 +64,7 @@ BEGIN
             last_tick = CASE WHEN is_in_use OR superseded <> '[]' THEN last_tick
                 ELSE (SELECT max(last_tick) FROM schedule_cursors WHERE schedule_id = id)
             END,
-            ran_early = home.ran_early
+            ran_early = home.ran_early, upstreams = home.upstreams, unpaired = NULL
         WHERE schedule_id = id AND is_in_use <> CASE WHEN slot = 0 THEN NOT is_on_all
             ELSE is_on_all AND EXISTS (
                 SELECT FROM servers WHERE server_id = c.slot AND tags @> becomes.server_tags
@@ -73,6 +73,7 @@ BEGIN
         RETURNING slot
     LOOP
         PERFORM cicada_retime(was, cicada_zone(was), becomes, changed.slot);
+        PERFORM cicada_close_step_ticks(id, changed.slot);
         PERFORM cicada_withdraw(
             ARRAY(
                 SELECT run_id FROM active_runs
@@ -88,6 +89,5 @@ BEGIN
     WHERE schedule_id = id AND slot = 0 AND started_at IS NULL AND origin <> 'exec'
         AND (server_id, pool, task_type)
             IS DISTINCT FROM (home.server_id, home.pool, home.task_type);
-    UPDATE upstream_successes SET server_id = becomes.server_id WHERE schedule_id = id;
     PERFORM cicada_wake_for(id);
 END $$;

@@ -80,7 +80,7 @@ DECLARE
 BEGIN
     IF NEW.schedule_id <> OLD.schedule_id THEN
         UPDATE active_runs SET schedule_id = NEW.schedule_id WHERE schedule_id = OLD.schedule_id;
-        UPDATE upstream_successes SET schedule_id = NEW.schedule_id
+        UPDATE step_signals SET schedule_id = NEW.schedule_id
         WHERE schedule_id = OLD.schedule_id;
         OLD.schedule_id := NEW.schedule_id;
     END IF;
@@ -118,7 +118,6 @@ BEGIN
             ),
             'changed'
         );
-        DELETE FROM upstream_successes WHERE schedule_id = NEW.schedule_id;
     ELSIF pause_changed AND NEW.paused_at <= clock_timestamp() AND NEW.catch_up = 'skip' THEN
         -- Retries, and ticks that are to be caught up, wait for the pause to end.
         PERFORM cicada_withdraw(
@@ -138,7 +137,7 @@ BEGIN
     PERFORM cicada_withdraw(
         ARRAY(SELECT run_id FROM active_runs WHERE schedule_id = OLD.schedule_id), 'changed'
     );
-    DELETE FROM upstream_successes WHERE schedule_id = OLD.schedule_id;
+    DELETE FROM step_signals WHERE schedule_id = OLD.schedule_id;
     RETURN NULL;
 END $$;
 

@@ -1,0 +1,1 @@
+"""Which ticks of a step and of its upstreams belong together. Masks alone decide that."""
