@@ -1,7 +1,7 @@
 """A run, as the log has it."""
 
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 STATUSES = ("running", "succeeded", "failed", "aborted", "timed_out", "lost")
 
@@ -32,6 +32,15 @@ class Run(NamedTuple):
     output_bytes: int | None
     adhoc_parameters: str | None
     worker: str | None = None
+    # What it handed on to the steps below it.
+    result: dict[str, Any] | None = None
+    # For a step: the result of each upstream's paired run.
+    inputs: dict[str, dict[str, Any]] | None = None
+    # The instant and the zone that gave $CICADA_DATE, unless those were its own tick and zone.
+    dated_at: datetime | None = None
+    date_zone: str | None = None
+    # No step was to follow it.
+    is_alone: bool = False
 
     @property
     def exit_status(self) -> int:

@@ -222,7 +222,7 @@ def test_nothing_follows_a_redo_that_was_called_off(fleet, node):
     fleet.update("a", abort_running=1)
     node.run_pass()
     assert len(fleet.runs()) == 3
-    assert fleet.sql("SELECT FROM step_ticks WHERE look_at IS NOT NULL") == []
+    assert fleet.sql("SELECT tick FROM step_ticks WHERE look_at IS NOT NULL") == []
 
 
 def test_below_a_manual_upstream_each_success_counts_once(fleet, node):
@@ -231,11 +231,8 @@ def test_below_a_manual_upstream_each_success_counts_once(fleet, node):
     step(node, "join", "a", "b")
     step(node, "clean_up", "join", run_when="ended")
     counts = []
-    for name, script in [("a", "true"), ("a", "true"), ("b", "true"), ("b", "true")] + [
-        ("a", "false"),
-        ("a", "true"),
-    ]:
-        run_now(fleet, node, name, script)
+    for name, code in zip("aabbaa", [0, 0, 0, 0, 1, 0], strict=True):
+        run_now(fleet, node, name, f"exit {code}")
         counts.append((len(fleet.runs("join")), len(fleet.runs("clean_up"))))
     assert counts == [(0, 0), (0, 0), (1, 1), (1, 1), (1, 2), (2, 3)]
 

@@ -112,3 +112,37 @@ def test_ticks_that_ran_offline_after_the_deletion_are_not_repeated(fleet, islan
     island.node.start()
     island.wait_for_more()
     island.finish()
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "WITH d AS (DELETE FROM schedules WHERE schedule_id = 'job' RETURNING *)"
+        " INSERT INTO schedules SELECT * FROM d",
+        "UPDATE schedules SET schedule_id = CASE schedule_id WHEN 'job' THEN 'old' ELSE 'job' END"
+        " WHERE schedule_id IN ('job', 'new')",
+    ],
+)
+def test_one_statement_may_take_the_id_away_and_bring_it_back(fleet, node, statement):
+    ticks = node.add_hourly("job", **LOAD)
+    node.run_pass()
+    node.add_hourly("new", **LOAD, first_run_date=ticks[0], last_run_date=ticks[-1])
+    fleet.sql(statement)
+    node.run_pass()
+    assert ticks_run(fleet) == ticks
+
+
+def test_a_rename_brings_along_no_waiting_tick_that_the_id_has_run(fleet, node):
+    ticks = node.add_hourly("job", **LOAD)
+    node.run_pass()
+    fleet.sql(DELETE)
+    node.add("new", is_enabled=1)
+    fleet.sql(
+        "INSERT INTO active_runs (schedule_id, server_id, origin, scheduled_for)"
+        " VALUES ('new', %s, 'tick', %s)",
+        node.server_id,
+        ticks[0],
+    )
+    fleet.update("new", schedule_id="job")
+    node.run_pass()
+    assert ticks_run(fleet) == ticks

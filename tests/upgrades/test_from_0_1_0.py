@@ -6,6 +6,7 @@ These tests use the command line, SQL and real agents, so they hold however the 
 import json
 import shutil
 import subprocess
+from datetime import timedelta
 from hashlib import blake2s
 from pathlib import Path
 
@@ -23,6 +24,10 @@ ROLES = Path(__file__).parents[2] / "setup" / "roles.sql"
 # Columns whose values a migration is meant to change, and where a dropped table's rows are now.
 REWRITTEN = ["version", "oldest_program", "task_order"]
 MOVED = {"offline_tombstones": ("retired_cursors", "schedule_id, offline_on, retired_at")}
+# Steps now have ticks, so their cursors begin anew. A test of its own follows their successes.
+STEPS_ROWS = {
+    "schedule_cursors": "schedule_id IN (SELECT schedule_id FROM schedule_dependencies)",
+}
 AGENTS_ROUTINES = """
     SELECT proname || '(' || oidvectortypes(proargtypes) FROM pg_proc
     WHERE prosecdef AND has_function_privilege('cicada_agent', oid, 'EXECUTE')
@@ -78,11 +83,13 @@ def columns_in(fleet):
 
 
 def rows_in(fleet, table, columns):
-    return {row for (row,) in fleet.sql(f"SELECT row({columns})::text FROM {table}")}
+    rows = f"SELECT row({columns})::text FROM {table} WHERE NOT ({STEPS_ROWS.get(table, 'false')})"
+    return {row for (row,) in fleet.sql(rows)}
 
 
 def test_an_upgrade_keeps_every_row_and_makes_what_a_new_database_has(cli, old, fleet):
     columns = columns_in(old)
+    del columns["upstream_successes"]
     before = {table: rows_in(old, table, names) for table, names in columns.items()}
     assert all(before.values())
     assert "Run: cicada init_db" in cli.error(1, "list_schedules")
@@ -185,8 +192,39 @@ def test_every_sequence_is_moved_past_a_copys_rows(cli, old, as_superuser):
     for sequence in used:  # As logical replication leaves them.
         query(as_superuser(old.settings), f"ALTER SEQUENCE {sequence} RESTART")
     (said,) = [line for line in cli("init_db").splitlines() if line.startswith("Moved")]
-    assert all(sequence in said for sequence in used)
+    assert all(sequence in said for sequence in used if "upstream_successes" not in sequence)
     revision = old.value("SELECT max(revision) FROM schedule_cursors")
     assert old.value("SELECT nextval('schedule_cursors_revision_seq')") > revision
     cli("upsert_schedule", "--schedule_id=new", "--interval_mask=@daily", "--exec_command=true")
     assert old.node("three").server_id == 3
+
+
+def test_waiting_successes_are_followed_once(cli, old, one):
+    """The dump's two have no tick. The rest are added as 0.1.0 would have left them."""
+    today = old.now().replace(hour=0, minute=0, second=0, microsecond=0)
+    followed, backfilled = today - timedelta(days=1), today - timedelta(days=9)
+    old.sql("UPDATE schedules SET is_enabled = 0 WHERE run_after IS NULL")
+    old.sql("UPDATE schedules SET server_id = 1 WHERE schedule_id LIKE 'later%'")
+    one.add("daily", interval_mask="@daily", timezone="UTC")
+    for name, upstream in [("second", "daily"), ("third", "second")]:
+        one.add(name, interval_mask=None, run_after=[upstream], is_enabled=1)
+    old.sql(
+        "INSERT INTO schedule_log (server_id, schedule_id, full_command, scheduled_for, start_time,"
+        " end_time, returncode) SELECT 1, name, 'true', tick, tick, tick + interval '1 s', 0"
+        " FROM unnest(%s, %s) AS run (name, tick);"
+        "INSERT INTO upstream_successes (schedule_id, server_id, upstream_id, tick, is_redo)"
+        " VALUES ('second', 1, 'daily', %s, false), ('second', 1, 'daily', %s, true)",
+        ["daily", "daily", "daily", "second", "third"],
+        [backfilled, followed, today, followed, followed],
+        today,
+        backfilled,
+    )
+    cli("init_db")
+    one.start()
+    for name in ("later", "later_too"):
+        old.ended(name)
+    old.ended("third", 3)
+    one.settle()
+    assert [len(old.runs(name)) for name in ("later", "later_too")] == [1, 1]
+    for name in ("second", "third"):
+        assert sorted(run.scheduled_for for run in old.runs(name)) == [backfilled, followed, today]

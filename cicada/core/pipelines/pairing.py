@@ -42,7 +42,7 @@ class StepTick(NamedTuple):
 
 def unpaired_of(upstreams: Sequence[Upstream], has_mask: bool, now: datetime) -> tuple[str, ...]:
     """The upstreams whose ticks can't be paired. A step with no mask then has no ticks at all, and
-    follows results as they come. Checking a join for a guess is slow, so cursors keep the answer."""
+    follows results as they come. Checking a join for a guess is slow, so cursors keep this."""
     tickless = tuple(each.schedule_id for each in upstreams if not has_ticks(each.source, now))
     if tickless or has_mask or has_ticks(source_of_step(upstreams), now):
         return tickless

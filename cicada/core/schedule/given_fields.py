@@ -53,6 +53,7 @@ class Fields(TypedDict, total=False):
     run_offline: Flag | None
     task_type: str | None
     data: Any
+    run_when: Literal["succeeded", "failed", "ended"] | None
 
 
 class NewSchedule(Fields, total=False):

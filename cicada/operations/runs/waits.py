@@ -9,7 +9,7 @@ _WAITS = {
     "retry": "attempt {attempt} is a retry at {start}",
     "delay": "delayed until {start}",
     "overlap": "another run of it is going",
-    "earlier_tick": "another tick goes first",
+    "earlier_tick": "another run of it goes first",
     "chain": "an earlier step of its sync chain is going",
     "max_jobs": "its node is at max_jobs",
     "no_worker": "it has no live worker",

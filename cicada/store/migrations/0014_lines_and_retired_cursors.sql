@@ -37,7 +37,7 @@ ALTER TABLE active_runs RENAME task_order TO start_order;
 UPDATE active_runs r SET start_order = s.schedule_order FROM schedules s
 WHERE s.schedule_id = r.schedule_id;
 
--- It was asked for while another run of its schedule, asked for in the same way, was waiting.
+-- It was entered while many runs of its schedule, of the same origin, were waiting.
 ALTER TABLE active_runs ADD is_queued boolean NOT NULL DEFAULT false;
 UPDATE active_runs SET is_queued = true WHERE run_id IN (
     SELECT run_id FROM (
@@ -45,7 +45,7 @@ UPDATE active_runs SET is_queued = true WHERE run_id IN (
             PARTITION BY schedule_id, slot, origin ORDER BY scheduled_for, not_before
         ) AS position
         FROM active_runs WHERE started_at IS NULL AND origin IN ('redo', 'request')
-    ) asked WHERE position > 1
+    ) asked WHERE position > 20
 );
 
 ALTER TABLE active_runs
@@ -73,7 +73,7 @@ ALTER TABLE active_runs
 -- `active_runs` is often all but empty when it is analysed, and then every index looks as cheap as
 -- any other. The predicates keep each of these from serving a statement that is meant for another.
 DROP INDEX active_runs_by_schedule, active_runs_by_server, active_runs_of_tasks, active_runs_by_chain;
-CREATE INDEX active_runs_by_schedule ON active_runs (schedule_id, stage, slot, scheduled_for);
+CREATE INDEX active_runs_by_schedule ON active_runs (schedule_id, stage, slot, scheduled_for, not_before);
 CREATE INDEX active_runs_by_server ON active_runs (server_id, line, start_order, turn, schedule_id)
     WHERE server_id IS NOT NULL;
 CREATE INDEX active_runs_by_pool ON active_runs (pool, line, start_order, turn, schedule_id, open_at)

@@ -2,7 +2,8 @@
 -- Runs from the log, newest first.
 SELECT schedule_log_id, auto_update_time, server_id, schedule_id, full_command, start_time,
     end_time, returncode, error_detail, scheduled_for, attempt, status, cpu_seconds,
-    max_rss_bytes, output_bytes, adhoc_parameters, worker
+    max_rss_bytes, output_bytes, adhoc_parameters, worker, result, inputs, dated_at, date_zone,
+    is_alone
 FROM schedule_log
 WHERE (%(run_id)s::varchar IS NULL OR schedule_log_id = %(run_id)s)
     AND (%(schedule_id)s::varchar IS NULL OR schedule_id = ANY (ARRAY[%(schedule_id)s::varchar]))

@@ -59,27 +59,6 @@ BEGIN
     );
 END $$;
 
--- Ticks keep their order, so a later one also waits for an earlier one's retry. A past tick that
--- is done again gives way to one that is due now, so that a backfill can't starve its schedule.
-CREATE OR REPLACE FUNCTION cicada_follows_a_tick(
-    schedule varchar, in_slot integer, its_origin text, tick timestamptz, is_paused boolean
-) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    IF EXISTS (
-        SELECT FROM active_runs
-        WHERE schedule_id = schedule AND stage = its_origin AND slot = in_slot AND scheduled_for < tick
-    ) THEN
-        RETURN true;
-    ELSIF its_origin = 'tick' OR is_paused THEN
-        RETURN false;
-    END IF;
-    RETURN (
-        SELECT not_before <= now() AND chain IS NULL FROM active_runs
-        WHERE schedule_id = schedule AND stage = 'tick' AND slot = in_slot
-        ORDER BY scheduled_for LIMIT 1
-    ) IS TRUE;
-END $$;
-
 -- The waiting runs, with what their schedules say of starting them.
 CREATE OR REPLACE VIEW waiting_runs AS
 SELECT r.run_id, r.schedule_id, r.slot, r.server_id, r.pool, r.task_type, r.open_at, r.origin,
@@ -93,6 +72,39 @@ LEFT JOIN LATERAL (
 ) s ON true
 WHERE r.line IS NOT NULL;
 
+-- Whether another waiting run of its slot goes first.
+CREATE OR REPLACE FUNCTION cicada_follows_another(run waiting_runs) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF run.origin = 'request' THEN
+        RETURN EXISTS (
+            SELECT FROM active_runs
+            WHERE schedule_id = run.schedule_id AND stage = 'request' AND slot = run.slot
+                AND scheduled_for IS NULL AND not_before < run.not_before
+        );
+    END IF;
+    -- Ticks keep their order. Unless they may overlap, a later one waits for an earlier one's retry.
+    IF EXISTS (
+        SELECT FROM active_runs
+        WHERE schedule_id = run.schedule_id AND stage = run.origin AND slot = run.slot
+            AND scheduled_for < run.scheduled_for
+            AND (NOT run.may_overlap OR run.origin = 'redo' AND not_before <= now())
+    ) THEN
+        RETURN true;
+    ELSIF run.origin <> 'redo' THEN
+        RETURN false;
+    END IF;
+    -- A past tick gives way to whatever else is due, so that a backfill can't starve its schedule.
+    RETURN EXISTS (
+        SELECT FROM unnest(ARRAY['tick', 'request', 'flag']) AS other CROSS JOIN LATERAL (
+            SELECT not_before, chain FROM active_runs
+            WHERE schedule_id = run.schedule_id AND stage = other AND slot = run.slot
+            ORDER BY scheduled_for, not_before LIMIT 1
+        ) first
+        WHERE not_before <= now() AND chain IS NULL AND NOT (other = 'tick' AND run.is_paused)
+    );
+END $$;
+
 -- The first reason why this node may not start the run now, or null if there is none. For a task,
 -- `node` and what is said of it are null. `agent/offline_starts.py` applies the same rules to a
 -- node that has no database, and one table of cases tests both.
@@ -105,9 +117,7 @@ CREATE OR REPLACE FUNCTION cicada_waits_for(
         WHEN run.is_paused AND run.origin = 'tick' THEN 'pause'
         WHEN run.not_before > now() THEN CASE WHEN run.retries_used > 0 THEN 'retry' ELSE 'delay' END
         WHEN NOT run.may_overlap AND cicada_is_taken(run.schedule_id, run.slot) THEN 'overlap'
-        WHEN NOT run.may_overlap AND run.origin IN ('tick', 'redo') AND cicada_follows_a_tick(
-            run.schedule_id, run.slot, run.origin, run.scheduled_for, run.is_paused
-        ) THEN 'earlier_tick'
+        WHEN cicada_follows_another(run) THEN 'earlier_tick'
         WHEN run.chain IS NOT NULL AND cicada_is_chain_busy(
             run.chain, run.start_order, run.schedule_id, run.server_id IS DISTINCT FROM node
         ) THEN 'chain'
@@ -132,9 +142,10 @@ BEGIN
     SELECT CASE WHEN NEW.server_id IS NULL AND NEW.pool IS NULL THEN task_type END, schedule_order,
         run_after IS NOT NULL
     INTO NEW.task_type, NEW.start_order, is_step FROM schedules WHERE schedule_id = NEW.schedule_id;
+    -- Each line costs every start a probe, so only a long queue gets one.
     NEW.is_queued := NEW.origin IN ('tick', 'redo', 'request') AND EXISTS (
         SELECT FROM active_runs
-        WHERE schedule_id = NEW.schedule_id AND stage = NEW.origin AND slot = NEW.slot
+        WHERE schedule_id = NEW.schedule_id AND stage = NEW.origin AND slot = NEW.slot OFFSET 19
     );
     IF is_step AND NEW.inputs IS NULL THEN
         NEW.inputs := coalesce(cicada_inputs_of(NEW.schedule_id, NEW.slot, NEW.scheduled_for), '{}');

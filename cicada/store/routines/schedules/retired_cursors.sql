@@ -23,26 +23,35 @@ BEGIN
         retired_at = CASE WHEN holder IS NULL THEN old.retired_at ELSE clock_timestamp() END;
 END $$;
 
+-- A schedule's cursors are retired before its row changes, as the very same statement may bring the
+-- id back. A cursor is also deleted by itself, with its node.
 CREATE OR REPLACE FUNCTION cicada_cursor_retired() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     IF TG_OP = 'TRUNCATE' THEN
         PERFORM cicada_retire(schedule_id, last_tick, ran_early, offline_on) FROM schedule_cursors;
+    ELSIF TG_TABLE_NAME = 'schedule_cursors' THEN
+        PERFORM cicada_retire(OLD.schedule_id, OLD.last_tick, OLD.ran_early, NULL);
     ELSE
-        -- A node's offline copy follows a rename, so only after a deletion must the node that holds
-        -- the copy be remembered.
+        -- A node's offline copy follows a rename, so only a deletion leaves that node behind.
         PERFORM cicada_retire(
-            OLD.schedule_id, OLD.last_tick, OLD.ran_early,
-            CASE WHEN TG_OP = 'DELETE' THEN OLD.offline_on END
-        );
+            schedule_id, last_tick, ran_early, CASE WHEN TG_OP = 'DELETE' THEN offline_on END
+        )
+        FROM (SELECT * FROM schedule_cursors WHERE schedule_id = OLD.schedule_id FOR UPDATE) locked;
     END IF;
-    RETURN NULL;
+    IF TG_OP = 'DELETE' THEN
+        RETURN OLD;
+    END IF;
+    RETURN NEW;
 END $$;
 
-CREATE TRIGGER retire_deleted AFTER DELETE ON schedule_cursors
+CREATE TRIGGER retire_deleted BEFORE DELETE ON schedules
     FOR EACH ROW EXECUTE FUNCTION cicada_cursor_retired();
 
-CREATE TRIGGER retire_renamed AFTER UPDATE OF schedule_id ON schedule_cursors
+CREATE TRIGGER retire_renamed BEFORE UPDATE OF schedule_id ON schedules
     FOR EACH ROW WHEN (NEW.schedule_id <> OLD.schedule_id) EXECUTE FUNCTION cicada_cursor_retired();
+
+CREATE TRIGGER retire_deleted AFTER DELETE ON schedule_cursors
+    FOR EACH ROW WHEN (OLD.slot <> 0) EXECUTE FUNCTION cicada_cursor_retired();
 
 CREATE TRIGGER retire_truncated BEFORE TRUNCATE ON schedule_cursors
     EXECUTE FUNCTION cicada_cursor_retired();
@@ -62,6 +71,10 @@ BEGIN
         ran_early = cicada_after(ran_early || retired.ran_early, last_tick),
         due_at = cicada_edited_mark(), revision = DEFAULT
     WHERE schedule_id = NEW.schedule_id;
+    -- A schedule that is renamed may bring along a waiting tick that this id has had already.
+    DELETE FROM active_runs
+    WHERE schedule_id = NEW.schedule_id AND stage = 'tick' AND attempt = 1
+        AND cicada_is_accounted_for(schedule_id, slot, scheduled_for);
 
     UPDATE retired_cursors SET offline_on = NULL
     WHERE schedule_id = NEW.schedule_id AND offline_on IS NOT NULL;
