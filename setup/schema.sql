@@ -640,7 +640,7 @@ ALTER TABLE active_runs RENAME task_order TO start_order;
 UPDATE active_runs r SET start_order = s.schedule_order FROM schedules s
 WHERE s.schedule_id = r.schedule_id;
 
--- It was asked for while another run of its schedule, asked for in the same way, was waiting.
+-- It was entered while many runs of its schedule, of the same origin, were waiting.
 ALTER TABLE active_runs ADD is_queued boolean NOT NULL DEFAULT false;
 UPDATE active_runs SET is_queued = true WHERE run_id IN (
     SELECT run_id FROM (
@@ -648,7 +648,7 @@ UPDATE active_runs SET is_queued = true WHERE run_id IN (
             PARTITION BY schedule_id, slot, origin ORDER BY scheduled_for, not_before
         ) AS position
         FROM active_runs WHERE started_at IS NULL AND origin IN ('redo', 'request')
-    ) asked WHERE position > 1
+    ) asked WHERE position > 20
 );
 
 ALTER TABLE active_runs
@@ -676,7 +676,7 @@ ALTER TABLE active_runs
 -- `active_runs` is often all but empty when it is analysed, and then every index looks as cheap as
 -- any other. The predicates keep each of these from serving a statement that is meant for another.
 DROP INDEX active_runs_by_schedule, active_runs_by_server, active_runs_of_tasks, active_runs_by_chain;
-CREATE INDEX active_runs_by_schedule ON active_runs (schedule_id, stage, slot, scheduled_for);
+CREATE INDEX active_runs_by_schedule ON active_runs (schedule_id, stage, slot, scheduled_for, not_before);
 CREATE INDEX active_runs_by_server ON active_runs (server_id, line, start_order, turn, schedule_id)
     WHERE server_id IS NOT NULL;
 CREATE INDEX active_runs_by_pool ON active_runs (pool, line, start_order, turn, schedule_id, open_at)
@@ -767,6 +767,173 @@ ALTER TABLE alert_states ADD has_bare_subject_in oid;
 UPDATE alert_states SET has_bare_subject_in = 'alert_states'::regclass
 WHERE tellings > 0 AND NOT is_closed;
 
+-- Pipelines: masks decide which ticks of a step and of its upstreams belong together.
+
+ALTER TABLE schedules ADD run_when text NOT NULL DEFAULT 'succeeded';
+
+ALTER TABLE schedule_cursors
+    -- For a step: each upstream's id, and where that upstream's ticks come from. Triggers keep it.
+    ADD upstreams jsonb,
+    -- Those of them whose ticks can't be paired. Null until an agent has read their masks.
+    ADD unpaired text[];
+
+ALTER TABLE active_runs
+    -- For a step: the result of each upstream's paired run, by upstream.
+    ADD inputs jsonb,
+    -- The instant and the zone that give $CICADA_DATE. By default, its tick and its schedule's zone.
+    ADD dated_at timestamptz,
+    ADD date_zone text,
+    -- No step is to follow it.
+    ADD is_alone boolean NOT NULL DEFAULT false,
+    -- It has no tick, and runs after a failure further up.
+    ADD follows_failure boolean NOT NULL DEFAULT false;
+
+ALTER TABLE schedule_log ADD result jsonb, ADD inputs jsonb, ADD dated_at timestamptz,
+    ADD date_zone text, ADD is_alone boolean NOT NULL DEFAULT false;
+ALTER TABLE schedule_log_historical ADD result jsonb, ADD inputs jsonb, ADD dated_at timestamptz,
+    ADD date_zone text, ADD is_alone boolean NOT NULL DEFAULT false;
+
+-- The ticks of steps, from when they come due. A tick is *open* until its pairs have ended. It stays
+-- here afterwards, so that it can be taken up or done again.
+CREATE TABLE step_ticks (
+    schedule_id varchar(255) NOT NULL REFERENCES schedules ON DELETE CASCADE ON UPDATE CASCADE,
+    slot integer NOT NULL,
+    tick timestamptz NOT NULL,
+    tick_before timestamptz,
+    dated_at timestamptz NOT NULL,
+    date_zone text,
+    -- While it is open: when to look at it next, should no signal come first.
+    look_at timestamptz DEFAULT now(),
+    opened_at timestamptz NOT NULL DEFAULT now(),
+    -- 'run' if it was given a run, or else why it was skipped. Null until it is first judged.
+    verdict text,
+    -- It is open because a tick further up is being done again, and runs only if that has a result.
+    is_reopened boolean NOT NULL DEFAULT false,
+    -- A paired run failed, here or further up.
+    has_failure boolean NOT NULL DEFAULT false,
+    -- When the latest of the runs that it was judged by ended, here or further up.
+    news_at timestamptz,
+    PRIMARY KEY (schedule_id, slot, tick)
+);
+CREATE INDEX step_ticks_to_look_at ON step_ticks (look_at) WHERE look_at IS NOT NULL;
+CREATE INDEX step_ticks_open ON step_ticks (schedule_id, look_at, tick) WHERE look_at IS NOT NULL;
+CREATE INDEX step_ticks_by_age ON step_ticks (opened_at);
+
+CREATE TABLE step_pairs (
+    schedule_id varchar(255) NOT NULL,
+    slot integer NOT NULL,
+    tick timestamptz NOT NULL,
+    upstream_id varchar(255) NOT NULL,
+    upstream_tick timestamptz NOT NULL,
+    -- That upstream's next paired tick. Any success before it can mend this one.
+    mend_until timestamptz,
+    -- The upstream has no ticks, so any run since the step last started counts.
+    is_tickless boolean NOT NULL DEFAULT false,
+    PRIMARY KEY (schedule_id, slot, tick, upstream_id),
+    FOREIGN KEY (schedule_id, slot, tick) REFERENCES step_ticks ON DELETE CASCADE ON UPDATE CASCADE
+);
+CREATE INDEX step_pairs_by_upstream ON step_pairs (upstream_id, schedule_id, upstream_tick);
+
+-- News of an upstream that a step has yet to act on. Whoever reports a run only adds to this, so
+-- that no result waits for another schedule's lock.
+CREATE TABLE step_signals (
+    signal_id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    schedule_id varchar(255) NOT NULL,
+    upstream_id varchar(255) NOT NULL,
+    -- The upstream's ticks that it concerns. Null for a run with no tick.
+    first_tick timestamptz,
+    last_tick timestamptz,
+    -- 'succeeded', 'failed' or 'not_needed'. Null if it only says to look at those ticks again.
+    outcome text,
+    has_failure boolean NOT NULL DEFAULT false,
+    run_id varchar(64),
+    is_redo boolean NOT NULL DEFAULT false,
+    dated_at timestamptz,
+    date_zone text,
+    created_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    look_at timestamptz NOT NULL DEFAULT now()
+);
+CREATE INDEX step_signals_to_look_at ON step_signals (look_at);
+CREATE INDEX step_signals_by_schedule ON step_signals (schedule_id, look_at, signal_id);
+
+-- Each upstream's latest result that has no tick of the step to be paired with. The step runs once
+-- it has one of these from every upstream.
+CREATE TABLE unpaired_results (
+    schedule_id varchar(255) NOT NULL REFERENCES schedules ON DELETE CASCADE ON UPDATE CASCADE,
+    upstream_id varchar(255) NOT NULL,
+    tick timestamptz,
+    outcome text NOT NULL,
+    has_failure boolean NOT NULL,
+    run_id varchar(64),
+    created_at timestamptz NOT NULL,
+    PRIMARY KEY (schedule_id, upstream_id)
+);
+
+DO $$
+DECLARE
+    hot regclass;
+BEGIN
+    FOREACH hot IN ARRAY '{step_signals, step_ticks}'::regclass[] LOOP
+        EXECUTE format(
+            'ALTER TABLE %s SET (
+                autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 500,
+                autovacuum_vacuum_cost_delay = 0, vacuum_index_cleanup = on, vacuum_truncate = off
+            )',
+            hot
+        );
+    END LOOP;
+END $$;
+
+INSERT INTO retention_sweeps (subject) VALUES ('steps');
+
+-- What was waiting to be followed carries over. A step's cursor goes on after the last tick that it
+-- has followed or passed over, and begins no later than the oldest success that waits.
+UPDATE schedule_cursors c SET
+    last_tick = greatest(
+        c.last_tick,
+        (SELECT max(scheduled_for) FROM schedule_log
+            WHERE schedule_id = c.schedule_id AND c.slot IN (0, server_id)),
+        (SELECT max(scheduled_for) FROM active_runs WHERE (schedule_id, slot) = (c.schedule_id, c.slot)),
+        (SELECT max(last_tick) FROM skipped_ticks WHERE (schedule_id, slot) = (c.schedule_id, c.slot))
+    ),
+    ticks_from = CASE WHEN c.ticks_from IS NOT NULL THEN least(
+        now(), (SELECT min(tick) FROM upstream_successes WHERE schedule_id = c.schedule_id AND NOT is_redo)
+    ) END,
+    superseded = '[]', grace_minute = NULL, next_tick = NULL, due_at = '-infinity', revision = DEFAULT
+FROM schedules s WHERE s.schedule_id = c.schedule_id AND s.run_after IS NOT NULL;
+
+INSERT INTO step_signals (schedule_id, upstream_id, first_tick, last_tick, outcome, dated_at)
+SELECT schedule_id, upstream_id, tick, tick, 'succeeded', coalesce(tick, now())
+FROM upstream_successes WHERE NOT is_redo ORDER BY success_id;
+
+-- A tick that was done again was followed at that very tick, all the way down.
+WITH RECURSIVE owed (schedule_id, tick, is_ready) AS (
+    SELECT schedule_id, tick, true FROM upstream_successes WHERE is_redo
+    UNION
+    SELECT d.schedule_id, r.scheduled_for, false FROM active_runs r
+    JOIN schedule_dependencies d ON d.upstream_id = r.schedule_id
+    WHERE r.origin = 'redo' AND r.scheduled_for IS NOT NULL
+    UNION
+    SELECT d.schedule_id, tick, false FROM owed
+    JOIN schedules s USING (schedule_id)
+    JOIN schedule_dependencies d ON d.upstream_id = owed.schedule_id
+    WHERE s.is_enabled <> 0
+)
+INSERT INTO step_ticks (schedule_id, slot, tick, dated_at, date_zone, is_reopened, opened_at)
+SELECT schedule_id, slot, tick, tick, coalesce(s.timezone, v.timezone), true,
+    -- A success that waits is news already, however long ago it was.
+    CASE WHEN bool_or(is_ready) THEN tick ELSE now() END
+FROM owed JOIN schedules s USING (schedule_id) LEFT JOIN servers v USING (server_id)
+JOIN schedule_cursors c USING (schedule_id)
+WHERE s.is_enabled <> 0 AND c.is_in_use
+GROUP BY schedule_id, slot, tick, s.timezone, v.timezone;
+
+INSERT INTO step_pairs (schedule_id, slot, tick, upstream_id, upstream_tick, mend_until)
+SELECT schedule_id, slot, tick, upstream_id, tick, tick
+FROM step_ticks JOIN schedule_dependencies USING (schedule_id);
+
+DROP TABLE upstream_successes;
+
 INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_abort_requested'),
     ('function', 'cicada_abort_run'),
@@ -778,19 +945,21 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_agent_routines'),
     ('function', 'cicada_alert_turn'),
     ('function', 'cicada_attempts_at'),
+    ('function', 'cicada_attempts_made'),
     ('function', 'cicada_backlog_from'),
     ('function', 'cicada_become_reader'),
     ('function', 'cicada_begin'),
     ('function', 'cicada_bookkeeping'),
+    ('function', 'cicada_chain_of'),
     ('function', 'cicada_changed_since'),
     ('function', 'cicada_check_in'),
     ('function', 'cicada_claim'),
-    ('function', 'cicada_claim_dependants'),
     ('function', 'cicada_claim_ticks'),
     ('function', 'cicada_close_disowned_runs'),
     ('function', 'cicada_close_lost'),
     ('function', 'cicada_close_public'),
     ('function', 'cicada_close_routines'),
+    ('function', 'cicada_close_step_ticks'),
     ('function', 'cicada_confirm'),
     ('function', 'cicada_continues_wise_chain'),
     ('function', 'cicada_cron_values'),
@@ -804,19 +973,24 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_derive_status'),
     ('function', 'cicada_drop_output'),
     ('function', 'cicada_edited_mark'),
+    ('function', 'cicada_enter_step'),
     ('function', 'cicada_env'),
     ('function', 'cicada_expire_tasks'),
     ('function', 'cicada_finish'),
     ('function', 'cicada_finish_plain'),
     ('function', 'cicada_finish_tasks'),
-    ('function', 'cicada_follows_a_tick'),
-    ('function', 'cicada_forget_successes'),
+    ('function', 'cicada_follow_step'),
+    ('function', 'cicada_follow_steps'),
+    ('function', 'cicada_follow_unpaired'),
+    ('function', 'cicada_follows_another'),
     ('function', 'cicada_free_capacity'),
     ('function', 'cicada_free_slot'),
     ('function', 'cicada_grace_minute'),
     ('function', 'cicada_grant'),
     ('function', 'cicada_has_alert_news'),
     ('function', 'cicada_has_fit_member'),
+    ('function', 'cicada_has_mask'),
+    ('function', 'cicada_has_steps_to_follow'),
     ('function', 'cicada_has_tick_waiting'),
     ('function', 'cicada_hidden'),
     ('function', 'cicada_holds_alerts'),
@@ -825,12 +999,15 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_holds_line'),
     ('function', 'cicada_holds_node'),
     ('function', 'cicada_inherit_cursor'),
+    ('function', 'cicada_inputs_of'),
+    ('function', 'cicada_is_accounted_for'),
+    ('function', 'cicada_is_awaited'),
     ('function', 'cicada_is_behind'),
     ('function', 'cicada_is_chain_busy'),
     ('function', 'cicada_is_kept'),
     ('function', 'cicada_is_known'),
+    ('function', 'cicada_is_mendable'),
     ('function', 'cicada_is_on_all'),
-    ('function', 'cicada_is_overtaken'),
     ('function', 'cicada_is_paused'),
     ('function', 'cicada_is_retimed'),
     ('function', 'cicada_is_served'),
@@ -838,7 +1015,9 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_is_taken'),
     ('function', 'cicada_is_taken_elsewhere'),
     ('function', 'cicada_is_wises'),
+    ('function', 'cicada_judge'),
     ('function', 'cicada_keep_adopted_mask'),
+    ('function', 'cicada_last_start'),
     ('function', 'cicada_line_up'),
     ('function', 'cicada_lines'),
     ('function', 'cicada_lines_for'),
@@ -850,9 +1029,12 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_look_for_silence'),
     ('function', 'cicada_look_for_slow_runs'),
     ('function', 'cicada_lost_runs'),
+    ('function', 'cicada_mark_step_ticks'),
     ('function', 'cicada_mask_edited'),
+    ('function', 'cicada_mendable_skip'),
     ('function', 'cicada_muted_until'),
     ('function', 'cicada_next_attempt_id'),
+    ('function', 'cicada_next_look'),
     ('function', 'cicada_note_abort'),
     ('function', 'cicada_note_boot'),
     ('function', 'cicada_note_channel_tests'),
@@ -864,15 +1046,18 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_offer_channels'),
     ('function', 'cicada_offline_copy'),
     ('function', 'cicada_offline_stamp'),
+    ('function', 'cicada_oldest_open_tick'),
+    ('function', 'cicada_open_step_ticks'),
+    ('function', 'cicada_outcome_of'),
     ('function', 'cicada_output_end'),
     ('function', 'cicada_pass_made'),
+    ('function', 'cicada_pipeline_edited'),
     ('function', 'cicada_poll'),
     ('function', 'cicada_pools_within'),
     ('function', 'cicada_post_alert'),
     ('function', 'cicada_prune'),
     ('function', 'cicada_put_back'),
     ('function', 'cicada_readopt'),
-    ('function', 'cicada_ready_dependants'),
     ('function', 'cicada_record_edit'),
     ('function', 'cicada_record_rows'),
     ('function', 'cicada_redo'),
@@ -881,14 +1066,18 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_release_offline'),
     ('function', 'cicada_reminder_gap'),
     ('function', 'cicada_renew'),
+    ('function', 'cicada_reopen_below'),
     ('function', 'cicada_report_silence'),
     ('function', 'cicada_request'),
     ('function', 'cicada_request_exec'),
     ('function', 'cicada_require_utf8'),
     ('function', 'cicada_reset_flags'),
     ('function', 'cicada_restore'),
+    ('function', 'cicada_result_of'),
     ('function', 'cicada_retarget'),
     ('function', 'cicada_retime'),
+    ('function', 'cicada_retime_pipeline'),
+    ('function', 'cicada_retime_step'),
     ('function', 'cicada_retire'),
     ('function', 'cicada_role'),
     ('function', 'cicada_run_after_edited'),
@@ -900,10 +1089,14 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_seconds'),
     ('function', 'cicada_server_edited'),
     ('function', 'cicada_settle_alerts'),
+    ('function', 'cicada_settle_step_tick'),
     ('function', 'cicada_show_lost'),
     ('function', 'cicada_signal_problem'),
+    ('function', 'cicada_signal_result'),
     ('function', 'cicada_signal_run'),
     ('function', 'cicada_signal_skip'),
+    ('function', 'cicada_signal_steps'),
+    ('function', 'cicada_signal_withdrawal'),
     ('function', 'cicada_signal_withdrawn_retry'),
     ('function', 'cicada_silence'),
     ('function', 'cicada_silence_explains'),
@@ -911,14 +1104,19 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_skip'),
     ('function', 'cicada_skips_over'),
     ('function', 'cicada_sort_pools'),
+    ('function', 'cicada_source_of'),
     ('function', 'cicada_spread_flags'),
     ('function', 'cicada_stale_flags'),
     ('function', 'cicada_stamp'),
-    ('function', 'cicada_stands_apart'),
     ('function', 'cicada_start'),
     ('function', 'cicada_start_tasks'),
     ('function', 'cicada_startable'),
     ('function', 'cicada_starts_early'),
+    ('function', 'cicada_step_deleted'),
+    ('function', 'cicada_step_hindrance'),
+    ('function', 'cicada_steps_claimed'),
+    ('function', 'cicada_steps_to_follow'),
+    ('function', 'cicada_stop_replaced'),
     ('function', 'cicada_stranded_by'),
     ('function', 'cicada_sweep'),
     ('function', 'cicada_tags_changed'),
@@ -929,18 +1127,20 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_task_type'),
     ('function', 'cicada_task_types'),
     ('function', 'cicada_tell'),
-    ('function', 'cicada_tell_dependants'),
     ('function', 'cicada_tell_of_late_success'),
+    ('function', 'cicada_tickless_outcome'),
     ('function', 'cicada_tidy_alerts'),
     ('function', 'cicada_tidy_schedule'),
     ('function', 'cicada_unheard_runs'),
     ('function', 'cicada_unserved_flags'),
     ('function', 'cicada_unsupported_by_wise'),
     ('function', 'cicada_upload'),
+    ('function', 'cicada_verdict'),
     ('function', 'cicada_vital_fields'),
     ('function', 'cicada_waits_for'),
     ('function', 'cicada_wake'),
     ('function', 'cicada_wake_for'),
+    ('function', 'cicada_wake_slot'),
     ('function', 'cicada_watch'),
     ('function', 'cicada_watch_for_alerts'),
     ('function', 'cicada_wise_run_begins'),
@@ -958,6 +1158,7 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('view', 'cursor_readings'),
     ('view', 'live_servers'),
     ('view', 'live_workers'),
+    ('view', 'pair_outcomes'),
     ('view', 'schedule_definitions'),
     ('view', 'waiting_runs')
 ON CONFLICT (kind, name) DO UPDATE SET is_retired = false;
@@ -1061,7 +1262,8 @@ SELECT
     on_lost,
     run_offline,
     task_type,
-    cicada_data(s.data) AS data
+    cicada_data(s.data) AS data,
+    run_when
 FROM schedules s;
 
 -- Which nodes and workers count as alive.
@@ -1121,6 +1323,17 @@ BEGIN
     WHERE c.schedule_id = schedule AND c.pool IS NOT NULL AND v.tags @> c.pool;
 END $$;
 
+-- Those that may start a run in this slot. With run_on=all, that is the one node whose slot it is.
+CREATE OR REPLACE FUNCTION cicada_wake_slot(schedule varchar, slot integer) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF slot = 0 THEN
+        PERFORM cicada_wake_for(schedule);
+    ELSE
+        PERFORM cicada_wake(slot);
+    END IF;
+END $$;
+
 -- Keeps auto_update_time current in the three tables that have it.
 
 CREATE OR REPLACE FUNCTION cicada_stamp() RETURNS trigger LANGUAGE plpgsql AS $$
@@ -1156,6 +1369,7 @@ BEGIN
             (schedule_id, slot, server_id, first_tick, last_tick, tick_count, reason)
         VALUES (schedule, in_slot, node, first, last, how_many, why);
     END IF;
+    PERFORM cicada_signal_steps(schedule, first, last);
 END $$;
 
 -- Withdraws runs that still wait. A tick that thus never starts is accounted for as skipped.
@@ -1239,6 +1453,12 @@ CREATE OR REPLACE FUNCTION cicada_zone(schedule schedules) RETURNS text LANGUAGE
     )
 $$;
 
+-- False for a schedule that runs only on request, and for a step that takes its upstreams' ticks.
+CREATE OR REPLACE FUNCTION cicada_has_mask(schedule schedules) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT (lower(btrim(schedule.interval_mask)) <> '@manual') IS TRUE
+$$;
+
 -- Whether this edit changes which ticks the schedule has.
 CREATE OR REPLACE FUNCTION cicada_is_retimed(was schedules, becomes schedules) RETURNS boolean
 LANGUAGE sql AS $$
@@ -1263,12 +1483,17 @@ $$;
 CREATE OR REPLACE FUNCTION cicada_retime(
     was schedules, zone text, becomes schedules, only_slot integer DEFAULT NULL
 ) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    -- If no agent has looked at such a step yet, it still begins where it did.
+    stays_step boolean := was.run_after IS NOT NULL AND becomes.is_enabled <> 0
+        AND NOT cicada_has_mask(was) AND NOT cicada_has_mask(becomes);
 BEGIN
     -- Locked first, so that "now" is later than any tick that an agent has claimed.
     PERFORM FROM schedule_cursors
     WHERE schedule_id = was.schedule_id AND slot = coalesce(only_slot, slot) FOR NO KEY UPDATE;
     UPDATE schedule_cursors SET
         superseded = CASE
+            WHEN stays_step AND last_tick IS NULL AND next_tick IS NULL THEN '[]'
             -- No tick of the backlog has been claimed yet, so the edit just redefines it.
             WHEN last_tick IS NULL
                 AND coalesce(cicada_backlog_from(was), cicada_backlog_from(becomes)) IS NOT NULL
@@ -1279,12 +1504,15 @@ BEGIN
                 'zone', zone,
                 'first_run_date', cicada_date(least(was.first_run_date, '9998-12-31+00')),
                 'last_run_date', cicada_date(greatest(was.last_run_date, '1001-01-01+00')),
+                'upstreams', CASE WHEN NOT cicada_has_mask(was) THEN upstreams END,
                 'since', ticks_from,
                 'until', clock_timestamp()
             )
         END,
         ticks_from = CASE WHEN becomes.is_enabled <> 0 AND is_in_use THEN coalesce(
-            CASE WHEN last_tick IS NULL THEN cicada_backlog_from(becomes) END, clock_timestamp()
+            CASE WHEN last_tick IS NULL THEN cicada_backlog_from(becomes) END,
+            CASE WHEN stays_step AND last_tick IS NULL AND next_tick IS NULL THEN ticks_from END,
+            clock_timestamp()
         ) END,
         next_tick = NULL, due_at = cicada_edited_mark(), revision = DEFAULT
     WHERE schedule_id = was.schedule_id AND slot = coalesce(only_slot, slot);
@@ -1372,6 +1600,7 @@ BEGIN
     NEW.on_lost := lower(btrim(NEW.on_lost));
     NEW.task_type := nullif(btrim(NEW.task_type), '');
     NEW.data := nullif(NEW.data, 'null');
+    NEW.run_when := lower(btrim(NEW.run_when));
     IF NEW.paused_at < '1001-01-01+00' THEN
         NEW.paused_at := '1001-01-01+00';
     END IF;
@@ -1448,7 +1677,7 @@ DECLARE
 BEGIN
     IF NEW.schedule_id <> OLD.schedule_id THEN
         UPDATE active_runs SET schedule_id = NEW.schedule_id WHERE schedule_id = OLD.schedule_id;
-        UPDATE upstream_successes SET schedule_id = NEW.schedule_id
+        UPDATE step_signals SET schedule_id = NEW.schedule_id
         WHERE schedule_id = OLD.schedule_id;
         OLD.schedule_id := NEW.schedule_id;
     END IF;
@@ -1486,7 +1715,6 @@ BEGIN
             ),
             'changed'
         );
-        DELETE FROM upstream_successes WHERE schedule_id = NEW.schedule_id;
     ELSIF pause_changed AND NEW.paused_at <= clock_timestamp() AND NEW.catch_up = 'skip' THEN
         -- Retries, and ticks that are to be caught up, wait for the pause to end.
         PERFORM cicada_withdraw(
@@ -1506,7 +1734,7 @@ BEGIN
     PERFORM cicada_withdraw(
         ARRAY(SELECT run_id FROM active_runs WHERE schedule_id = OLD.schedule_id), 'changed'
     );
-    DELETE FROM upstream_successes WHERE schedule_id = OLD.schedule_id;
+    DELETE FROM step_signals WHERE schedule_id = OLD.schedule_id;
     RETURN NULL;
 END $$;
 
@@ -1543,7 +1771,8 @@ CREATE TRIGGER tidy BEFORE INSERT OR UPDATE OF
     run_on,
     on_lost,
     task_type,
-    data
+    data,
+    run_when
     ON schedules FOR EACH ROW EXECUTE FUNCTION cicada_tidy_schedule();
 
 CREATE TRIGGER created AFTER INSERT ON schedules
@@ -1585,7 +1814,8 @@ CREATE TRIGGER edited AFTER UPDATE OF
     on_lost,
     run_offline,
     task_type,
-    data
+    data,
+    run_when
     ON schedules FOR EACH ROW EXECUTE FUNCTION cicada_schedule_edited();
 
 CREATE TRIGGER deleted AFTER DELETE ON schedules
@@ -1699,26 +1929,35 @@ BEGIN
         retired_at = CASE WHEN holder IS NULL THEN old.retired_at ELSE clock_timestamp() END;
 END $$;
 
+-- A schedule's cursors are retired before its row changes, as the very same statement may bring the
+-- id back. A cursor is also deleted by itself, with its node.
 CREATE OR REPLACE FUNCTION cicada_cursor_retired() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     IF TG_OP = 'TRUNCATE' THEN
         PERFORM cicada_retire(schedule_id, last_tick, ran_early, offline_on) FROM schedule_cursors;
+    ELSIF TG_TABLE_NAME = 'schedule_cursors' THEN
+        PERFORM cicada_retire(OLD.schedule_id, OLD.last_tick, OLD.ran_early, NULL);
     ELSE
-        -- A node's offline copy follows a rename, so only after a deletion must the node that holds
-        -- the copy be remembered.
+        -- A node's offline copy follows a rename, so only a deletion leaves that node behind.
         PERFORM cicada_retire(
-            OLD.schedule_id, OLD.last_tick, OLD.ran_early,
-            CASE WHEN TG_OP = 'DELETE' THEN OLD.offline_on END
-        );
+            schedule_id, last_tick, ran_early, CASE WHEN TG_OP = 'DELETE' THEN offline_on END
+        )
+        FROM (SELECT * FROM schedule_cursors WHERE schedule_id = OLD.schedule_id FOR UPDATE) locked;
     END IF;
-    RETURN NULL;
+    IF TG_OP = 'DELETE' THEN
+        RETURN OLD;
+    END IF;
+    RETURN NEW;
 END $$;
 
-CREATE TRIGGER retire_deleted AFTER DELETE ON schedule_cursors
+CREATE TRIGGER retire_deleted BEFORE DELETE ON schedules
     FOR EACH ROW EXECUTE FUNCTION cicada_cursor_retired();
 
-CREATE TRIGGER retire_renamed AFTER UPDATE OF schedule_id ON schedule_cursors
+CREATE TRIGGER retire_renamed BEFORE UPDATE OF schedule_id ON schedules
     FOR EACH ROW WHEN (NEW.schedule_id <> OLD.schedule_id) EXECUTE FUNCTION cicada_cursor_retired();
+
+CREATE TRIGGER retire_deleted AFTER DELETE ON schedule_cursors
+    FOR EACH ROW WHEN (OLD.slot <> 0) EXECUTE FUNCTION cicada_cursor_retired();
 
 CREATE TRIGGER retire_truncated BEFORE TRUNCATE ON schedule_cursors
     EXECUTE FUNCTION cicada_cursor_retired();
@@ -1738,6 +1977,10 @@ BEGIN
         ran_early = cicada_after(ran_early || retired.ran_early, last_tick),
         due_at = cicada_edited_mark(), revision = DEFAULT
     WHERE schedule_id = NEW.schedule_id;
+    -- A schedule that is renamed may bring along a waiting tick that this id has had already.
+    DELETE FROM active_runs
+    WHERE schedule_id = NEW.schedule_id AND stage = 'tick' AND attempt = 1
+        AND cicada_is_accounted_for(schedule_id, slot, scheduled_for);
 
     UPDATE retired_cursors SET offline_on = NULL
     WHERE schedule_id = NEW.schedule_id AND offline_on IS NOT NULL;
@@ -1827,7 +2070,7 @@ BEGIN
             last_tick = CASE WHEN is_in_use OR superseded <> '[]' THEN last_tick
                 ELSE (SELECT max(last_tick) FROM schedule_cursors WHERE schedule_id = id)
             END,
-            ran_early = home.ran_early
+            ran_early = home.ran_early, upstreams = home.upstreams, unpaired = NULL
         WHERE schedule_id = id AND is_in_use <> CASE WHEN slot = 0 THEN NOT is_on_all
             ELSE is_on_all AND EXISTS (
                 SELECT FROM servers WHERE server_id = c.slot AND tags @> becomes.server_tags
@@ -1836,6 +2079,7 @@ BEGIN
         RETURNING slot
     LOOP
         PERFORM cicada_retime(was, cicada_zone(was), becomes, changed.slot);
+        PERFORM cicada_close_step_ticks(id, changed.slot);
         PERFORM cicada_withdraw(
             ARRAY(
                 SELECT run_id FROM active_runs
@@ -1851,7 +2095,6 @@ BEGIN
     WHERE schedule_id = id AND slot = 0 AND started_at IS NULL AND origin <> 'exec'
         AND (server_id, pool, task_type)
             IS DISTINCT FROM (home.server_id, home.pool, home.task_type);
-    UPDATE upstream_successes SET server_id = becomes.server_id WHERE schedule_id = id;
     PERFORM cicada_wake_for(id);
 END $$;
 
@@ -2044,27 +2287,6 @@ BEGIN
     );
 END $$;
 
--- Ticks keep their order, so a later one also waits for an earlier one's retry. A past tick that
--- is done again gives way to one that is due now, so that a backfill can't starve its schedule.
-CREATE OR REPLACE FUNCTION cicada_follows_a_tick(
-    schedule varchar, in_slot integer, its_origin text, tick timestamptz, is_paused boolean
-) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    IF EXISTS (
-        SELECT FROM active_runs
-        WHERE schedule_id = schedule AND stage = its_origin AND slot = in_slot AND scheduled_for < tick
-    ) THEN
-        RETURN true;
-    ELSIF its_origin = 'tick' OR is_paused THEN
-        RETURN false;
-    END IF;
-    RETURN (
-        SELECT not_before <= now() AND chain IS NULL FROM active_runs
-        WHERE schedule_id = schedule AND stage = 'tick' AND slot = in_slot
-        ORDER BY scheduled_for LIMIT 1
-    ) IS TRUE;
-END $$;
-
 -- The waiting runs, with what their schedules say of starting them.
 CREATE OR REPLACE VIEW waiting_runs AS
 SELECT r.run_id, r.schedule_id, r.slot, r.server_id, r.pool, r.task_type, r.open_at, r.origin,
@@ -2078,6 +2300,39 @@ LEFT JOIN LATERAL (
 ) s ON true
 WHERE r.line IS NOT NULL;
 
+-- Whether another waiting run of its slot goes first.
+CREATE OR REPLACE FUNCTION cicada_follows_another(run waiting_runs) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF run.origin = 'request' THEN
+        RETURN EXISTS (
+            SELECT FROM active_runs
+            WHERE schedule_id = run.schedule_id AND stage = 'request' AND slot = run.slot
+                AND scheduled_for IS NULL AND not_before < run.not_before
+        );
+    END IF;
+    -- Ticks keep their order. Unless they may overlap, a later one waits for an earlier one's retry.
+    IF EXISTS (
+        SELECT FROM active_runs
+        WHERE schedule_id = run.schedule_id AND stage = run.origin AND slot = run.slot
+            AND scheduled_for < run.scheduled_for
+            AND (NOT run.may_overlap OR run.origin = 'redo' AND not_before <= now())
+    ) THEN
+        RETURN true;
+    ELSIF run.origin <> 'redo' THEN
+        RETURN false;
+    END IF;
+    -- A past tick gives way to whatever else is due, so that a backfill can't starve its schedule.
+    RETURN EXISTS (
+        SELECT FROM unnest(ARRAY['tick', 'request', 'flag']) AS other CROSS JOIN LATERAL (
+            SELECT not_before, chain FROM active_runs
+            WHERE schedule_id = run.schedule_id AND stage = other AND slot = run.slot
+            ORDER BY scheduled_for, not_before LIMIT 1
+        ) first
+        WHERE not_before <= now() AND chain IS NULL AND NOT (other = 'tick' AND run.is_paused)
+    );
+END $$;
+
 -- The first reason why this node may not start the run now, or null if there is none. For a task,
 -- `node` and what is said of it are null. `agent/offline_starts.py` applies the same rules to a
 -- node that has no database, and one table of cases tests both.
@@ -2090,9 +2345,7 @@ CREATE OR REPLACE FUNCTION cicada_waits_for(
         WHEN run.is_paused AND run.origin = 'tick' THEN 'pause'
         WHEN run.not_before > now() THEN CASE WHEN run.retries_used > 0 THEN 'retry' ELSE 'delay' END
         WHEN NOT run.may_overlap AND cicada_is_taken(run.schedule_id, run.slot) THEN 'overlap'
-        WHEN NOT run.may_overlap AND run.origin IN ('tick', 'redo') AND cicada_follows_a_tick(
-            run.schedule_id, run.slot, run.origin, run.scheduled_for, run.is_paused
-        ) THEN 'earlier_tick'
+        WHEN cicada_follows_another(run) THEN 'earlier_tick'
         WHEN run.chain IS NOT NULL AND cicada_is_chain_busy(
             run.chain, run.start_order, run.schedule_id, run.server_id IS DISTINCT FROM node
         ) THEN 'chain'
@@ -2105,20 +2358,28 @@ $$;
 CREATE OR REPLACE FUNCTION cicada_holds_line(line text, waits_for text) RETURNS boolean
 LANGUAGE sql IMMUTABLE AS $$
     SELECT waits_for IN ('server_disabled', 'chain', 'max_jobs')
-        OR line LIKE 'queue %' AND waits_for IN ('overlap', 'earlier_tick')
+        OR line LIKE 'queue %' AND waits_for IN ('pause', 'delay', 'overlap', 'earlier_tick')
 $$;
 
 -- Fills in the columns that a new run's line is worked out from. A run that has neither a node nor
--- a pool is for the workers of its type.
+-- a pool is for the workers of its type. A step's run that a person has asked for gets its inputs.
 CREATE OR REPLACE FUNCTION cicada_line_up() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    is_step boolean;
 BEGIN
-    SELECT CASE WHEN NEW.server_id IS NULL AND NEW.pool IS NULL THEN task_type END, schedule_order
-    INTO NEW.task_type, NEW.start_order FROM schedules WHERE schedule_id = NEW.schedule_id;
-    IF NEW.origin IN ('redo', 'request') THEN
-        NEW.is_queued := EXISTS (
-            SELECT FROM active_runs
-            WHERE schedule_id = NEW.schedule_id AND stage = NEW.origin AND slot = NEW.slot
-        );
+    SELECT CASE WHEN NEW.server_id IS NULL AND NEW.pool IS NULL THEN task_type END, schedule_order,
+        run_after IS NOT NULL
+    INTO NEW.task_type, NEW.start_order, is_step FROM schedules WHERE schedule_id = NEW.schedule_id;
+    -- Each line costs every start a probe, so only a long queue gets one.
+    NEW.is_queued := NEW.origin IN ('tick', 'redo', 'request') AND EXISTS (
+        SELECT FROM active_runs
+        WHERE schedule_id = NEW.schedule_id AND stage = NEW.origin AND slot = NEW.slot OFFSET 19
+    );
+    IF is_step AND NEW.inputs IS NULL THEN
+        NEW.inputs := coalesce(cicada_inputs_of(NEW.schedule_id, NEW.slot, NEW.scheduled_for), '{}');
+        SELECT coalesce(NEW.dated_at, min(dated_at)), coalesce(NEW.date_zone, min(date_zone))
+        INTO NEW.dated_at, NEW.date_zone FROM step_ticks
+        WHERE (schedule_id, slot, tick) = (NEW.schedule_id, NEW.slot, NEW.scheduled_for);
     END IF;
     RETURN NEW;
 END $$;
@@ -2653,6 +2914,25 @@ CREATE TRIGGER mask_edited BEFORE UPDATE OF interval_mask ON schedules
 
 -- From ticks and requests to waiting runs. A null `node` stands for a worker.
 
+-- For overlap=replace: stops the runs that a new tick finds going, but for past ticks that a person
+-- has asked to run again.
+CREATE OR REPLACE FUNCTION cicada_stop_replaced(schedule varchar, in_slot integer) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE active_runs SET stop_cause = 'replaced' WHERE run_id = ANY (ARRAY(
+        SELECT run_id FROM active_runs
+        WHERE schedule_id = schedule AND stage = 'going' AND slot = in_slot
+            AND stop_cause IS NULL AND origin <> 'redo'
+        FOR UPDATE SKIP LOCKED
+    ));
+END $$;
+
+-- A chain's id comes from its newest tick, so that a sync run that is entered late joins it.
+CREATE OR REPLACE FUNCTION cicada_chain_of(node integer, tick timestamptz) RETURNS uuid
+LANGUAGE sql STABLE AS $$
+    SELECT md5(node || ' ' || extract(epoch FROM tick))::uuid
+$$;
+
 -- Decides about a tick that finds its schedule's last run still going or waiting. `policy` is the
 -- schedule's overlap, or 'wait' for a tick that is being caught up. Returns true if the tick is to
 -- wait its turn, and false if it is skipped.
@@ -2668,12 +2948,7 @@ BEGIN
             ),
             'overlap'
         );
-        UPDATE active_runs SET stop_cause = 'replaced' WHERE run_id = ANY (ARRAY(
-            SELECT run_id FROM active_runs
-            WHERE schedule_id = schedule AND stage = 'going' AND slot = in_slot
-                AND stop_cause IS NULL AND origin <> 'redo'
-            FOR UPDATE SKIP LOCKED
-        ));
+        PERFORM cicada_stop_replaced(schedule, in_slot);
         RETURN true;
     END IF;
     -- Even with 'skip', one tick may wait behind a past tick that a person has asked to run again.
@@ -2720,6 +2995,8 @@ RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     applied integer;
     skips json;
+    steps json;
+    begun_early varchar[];
     pooled varchar[];
 BEGIN
     WITH moved AS (
@@ -2732,13 +3009,14 @@ BEGIN
                 WHEN p.uses_grace THEN least(c.ticks_from, c.grace_minute) ELSE c.ticks_from
             END,
             pauses = CASE WHEN p.keeps_pauses THEN c.pauses ELSE '[]' END,
-            superseded = '[]', holds_back = p.holds_back, problem = p.problem, revision = DEFAULT
+            superseded = '[]', holds_back = p.holds_back, problem = p.problem,
+            unpaired = coalesce(p.unpaired, c.unpaired), revision = DEFAULT
         FROM json_to_recordset(plans) AS p (
             schedule_id varchar, slot integer, revision bigint, skips json, run_id varchar,
             tick timestamptz, tick_before timestamptz, is_async boolean, start_order integer,
             last_tick timestamptz, next_tick timestamptz, due_at timestamptz,
             policy text, stay_seconds smallint, holds_back boolean, uses_grace boolean,
-            keeps_grace boolean, keeps_pauses boolean, problem text
+            keeps_grace boolean, keeps_pauses boolean, problem text, unpaired text[], step_ticks json
         )
         CROSS JOIN LATERAL (
             SELECT schedule_id, slot FROM schedule_cursors
@@ -2776,8 +3054,19 @@ BEGIN
         RETURNING run_id, pool, chain
     )
     SELECT count(*), json_agg(moved) FILTER (WHERE moved.skips IS NOT NULL OR is_overlap),
+        json_agg(json_build_object('schedule_id', schedule_id, 'step_ticks', step_ticks))
+            FILTER (WHERE unpaired IS NOT NULL),
+        array_agg(schedule_id) FILTER (WHERE uses_grace),
         ARRAY(SELECT run_id FROM entered WHERE pool IS NOT NULL AND chain IS NULL)
-    INTO applied, skips, pooled FROM moved;
+    INTO applied, skips, steps, begun_early, pooled FROM moved;
+    IF steps IS NOT NULL THEN
+        PERFORM cicada_steps_claimed(steps);
+    END IF;
+    IF begun_early IS NOT NULL THEN
+        -- These have taken the tick of the minute in which they were made, so their steps do too.
+        PERFORM cicada_retime_pipeline(id) FROM unnest(begun_early) AS id
+        WHERE EXISTS (SELECT FROM schedule_dependencies WHERE upstream_id = id OFFSET 0);
+    END IF;
     IF cardinality(pooled) > 0 THEN
         PERFORM cicada_deal(node, pooled);
     END IF;
@@ -2894,10 +3183,7 @@ CREATE OR REPLACE FUNCTION cicada_claim(
     node integer, key text, plans json, whole_chain json, chain_tick timestamptz
 ) RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
-    -- A chain's id comes from its newest tick, so that a step that is claimed late joins it.
-    new_chain uuid := coalesce(
-        md5(node || ' ' || extract(epoch FROM chain_tick))::uuid, gen_random_uuid()
-    );
+    new_chain uuid := coalesce(cicada_chain_of(node, chain_tick), gen_random_uuid());
     ticks integer;
     flags integer;
     pooled varchar[];
@@ -2920,11 +3206,10 @@ BEGIN
     INTO flags, pooled FROM entered;
     PERFORM cicada_deal_if_many(node, pooled);
     flags := flags + cicada_spread_flags();
-    RETURN ticks + flags + cicada_claim_dependants(node, new_chain);
+    RETURN ticks + flags + cicada_follow_steps();
 END $$;
 
--- `run_after`. An upstream's end leaves a note for each dependant, whose own node acts on the
--- notes. So no run's result waits for another schedule's lock, and a join is judged in one target.
+-- The graph that `run_after` makes: it has no cycle, and no upstream with a result for each node.
 
 CREATE OR REPLACE FUNCTION cicada_refuse_upstream(upstream varchar) RETURNS void
 LANGUAGE plpgsql AS $$
@@ -2942,8 +3227,6 @@ BEGIN
     -- Two edits at once could each close half of a cycle. The number spells "after".
     PERFORM pg_advisory_xact_lock(418330928498);
     DELETE FROM schedule_dependencies WHERE schedule_id = NEW.schedule_id;
-    DELETE FROM upstream_successes
-    WHERE schedule_id = NEW.schedule_id AND (upstream_id = ANY (NEW.run_after)) IS NOT TRUE;
     INSERT INTO schedule_dependencies
     SELECT DISTINCT NEW.schedule_id, upstream FROM unnest(NEW.run_after) AS upstream;
 
@@ -2977,205 +3260,692 @@ CREATE TRIGGER run_after_edited AFTER UPDATE OF run_after ON schedules
     FOR EACH ROW WHEN (NEW.run_after IS DISTINCT FROM OLD.run_after)
     EXECUTE FUNCTION cicada_run_after_edited();
 
--- The usual notes of one upstream, or with null of all. A locked note is being acted on, or moved.
-CREATE OR REPLACE FUNCTION cicada_forget_successes(dependant varchar, upstream varchar)
-RETURNS timestamptz LANGUAGE plpgsql AS $$
-DECLARE
-    newest timestamptz;
+-- What became of an upstream's tick, and what follows from that for a step. Nothing here writes.
+
+CREATE OR REPLACE FUNCTION cicada_is_mendable(verdict text) RETURNS boolean
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT verdict IN ('upstream_failed', 'upstream_skipped', 'not_needed')
+$$;
+
+-- When the step last began a tick or a request. A retry is no new start.
+CREATE OR REPLACE FUNCTION cicada_last_start(step varchar) RETURNS timestamptz
+LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    WITH forgotten AS (
-        DELETE FROM upstream_successes WHERE success_id = ANY (ARRAY(
-            SELECT success_id FROM upstream_successes
-            WHERE schedule_id = dependant AND upstream_id = coalesce(upstream, upstream_id)
-                AND NOT is_redo
-            FOR UPDATE SKIP LOCKED
-        ))
-        RETURNING tick
-    )
-    SELECT max(tick) INTO newest FROM forgotten;
-    RETURN newest;
+    RETURN coalesce((
+        SELECT start_time FROM schedule_log WHERE schedule_id = ANY (ARRAY[step]) AND attempt = 1
+        ORDER BY schedule_id DESC, start_time DESC LIMIT 1
+    ), '-infinity');
 END $$;
 
--- A tick that is done again stands apart from the schedule's usual course, unless it mends the
--- schedule's latest failure.
-CREATE OR REPLACE FUNCTION cicada_stands_apart(run active_runs) RETURNS boolean
-LANGUAGE plpgsql AS $$
+-- For an upstream that has no ticks, below a step that has a mask: its latest result since the step
+-- last started.
+CREATE OR REPLACE FUNCTION cicada_tickless_outcome(
+    pair step_pairs, OUT outcome text, OUT run_id varchar, OUT news_at timestamptz
+) LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN run.origin = 'redo' AND run.scheduled_for IS NOT NULL AND (
-        run.attempt - run.retries_used - run.reruns_used = 1 OR EXISTS (
-            SELECT FROM schedule_log
-            WHERE schedule_id = run.schedule_id AND scheduled_for >= run.scheduled_for
-                AND (scheduled_for > run.scheduled_for OR status = 'succeeded')
-        )
+    SELECT CASE status WHEN 'running' THEN NULL WHEN 'succeeded' THEN status ELSE 'failed' END,
+        schedule_log_id, end_time
+    INTO outcome, run_id, news_at
+    FROM (
+        SELECT * FROM schedule_log
+        WHERE schedule_id = ANY (ARRAY[pair.upstream_id]) AND NOT is_alone
+            AND start_time < coalesce(pair.mend_until, 'infinity')
+        ORDER BY schedule_id DESC, start_time DESC LIMIT 1
+    ) latest
+    WHERE (end_time <= cicada_last_start(pair.schedule_id)) IS NOT TRUE;
+    IF NOT FOUND THEN
+        outcome := 'skipped';
+    ELSIF outcome = 'failed' AND EXISTS (
+        SELECT FROM active_runs a
+        WHERE a.run_id IN (cicada_tickless_outcome.run_id, cicada_next_attempt_id(cicada_tickless_outcome.run_id))
+    ) THEN
+        outcome := NULL;
+    END IF;
+END $$;
+
+-- `outcome` is 'succeeded', 'failed', 'skipped' or 'not_needed', and null while the upstream's tick
+-- has yet to end. `has_failure` also counts a failure further up. `may_stand_in` says whether a later
+-- success of the upstream can take the place of a tick that did not succeed.
+CREATE OR REPLACE FUNCTION cicada_outcome_of(
+    pair step_pairs, may_stand_in boolean,
+    OUT outcome text, OUT run_id varchar, OUT has_failure boolean, OUT news_at timestamptz
+) LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    above step_ticks;
+    last_attempt record;
+    upstream record;
+    stand_in record;
+BEGIN
+    IF pair.is_tickless THEN
+        SELECT *, t.outcome = 'failed' INTO outcome, run_id, news_at, has_failure
+        FROM cicada_tickless_outcome(pair) t;
+        RETURN;
+    END IF;
+    SELECT * INTO above FROM step_ticks
+    WHERE schedule_id = pair.upstream_id AND slot = 0 AND tick = pair.upstream_tick;
+    IF above.look_at IS NOT NULL
+        OR EXISTS (SELECT FROM cicada_attempts_at(pair.upstream_id, 0, pair.upstream_tick))
+    THEN
+        RETURN;
+    END IF;
+
+    SELECT * INTO last_attempt FROM (
+        SELECT schedule_log_id, status, start_time, end_time FROM schedule_log
+        WHERE schedule_id = pair.upstream_id AND scheduled_for = pair.upstream_tick
+        UNION ALL
+        SELECT schedule_log_id, status, start_time, end_time FROM schedule_log_historical
+        WHERE schedule_id = pair.upstream_id AND scheduled_for = pair.upstream_tick
+    ) attempts
+    ORDER BY start_time DESC LIMIT 1;
+    has_failure := above.has_failure IS TRUE;
+    IF above.verdict <> 'run' THEN
+        outcome := CASE above.verdict
+            WHEN 'upstream_failed' THEN 'failed' WHEN 'not_needed' THEN 'not_needed' ELSE 'skipped'
+        END;
+        news_at := above.news_at;
+    ELSIF last_attempt.schedule_log_id IS NOT NULL THEN
+        outcome := CASE last_attempt.status WHEN 'succeeded' THEN 'succeeded' ELSE 'failed' END;
+        run_id := last_attempt.schedule_log_id;
+        news_at := last_attempt.end_time;
+    END IF;
+    IF outcome = 'succeeded' THEN
+        RETURN;
+    END IF;
+
+    SELECT s.catch_up,
+        -- A tick that it has passed with no run, or that it never had.
+        pair.upstream_tick NOT BETWEEN s.first_run_date AND s.last_run_date OR (
+            c.ticks_from IS NULL OR c.due_at IS NULL OR c.last_tick >= pair.upstream_tick
+            OR pair.upstream_tick < least(c.grace_minute, coalesce(c.next_tick, c.ticks_from))
+        ) IS TRUE AS has_passed
+    INTO upstream FROM schedules s JOIN schedule_cursors c USING (schedule_id)
+    WHERE schedule_id = pair.upstream_id AND slot = 0;
+    IF outcome IS NULL AND above.verdict IS NULL AND NOT upstream.has_passed THEN
+        RETURN;
+    END IF;
+    outcome := coalesce(outcome, 'skipped');
+
+    -- With catch_up=all each tick has work of its own, which no other run does.
+    IF may_stand_in AND upstream.catch_up <> 'all' THEN
+        SELECT schedule_log_id, end_time INTO stand_in FROM schedule_log
+        WHERE schedule_id = ANY (ARRAY[pair.upstream_id]) AND status = 'succeeded' AND NOT is_alone
+            -- An earlier run never stands in, nor does an earlier tick that is done again.
+            AND start_time >= greatest(pair.upstream_tick, last_attempt.start_time)
+            AND start_time < coalesce(pair.mend_until, 'infinity')
+            AND coalesce(scheduled_for, start_time) >= pair.upstream_tick
+        ORDER BY schedule_id, start_time LIMIT 1;
+        IF FOUND THEN
+            SELECT 'succeeded', stand_in.schedule_log_id, false, stand_in.end_time
+            INTO outcome, run_id, has_failure, news_at;
+        END IF;
+    END IF;
+    has_failure := has_failure OR outcome = 'failed';
+END $$;
+
+-- Each pair of a step's tick, with its outcome as of now.
+CREATE OR REPLACE VIEW pair_outcomes AS
+SELECT p.*, o.*
+FROM step_pairs p CROSS JOIN LATERAL cicada_outcome_of(
+    p, (SELECT run_when = 'succeeded' FROM schedules WHERE schedule_id = p.schedule_id)
+) o;
+
+-- 'run', or why a step whose upstreams have all ended is skipped.
+CREATE OR REPLACE FUNCTION cicada_verdict(run_when text, outcomes text[], has_failure boolean)
+RETURNS text LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE
+        WHEN run_when <> 'succeeded' AND has_failure THEN 'run'
+        -- If nothing above it ran, there is nothing to clean up after.
+        WHEN run_when = 'ended' AND 'skipped' <> ANY (outcomes) THEN 'run'
+        WHEN 'failed' = ANY (outcomes) THEN 'upstream_failed'
+        WHEN 'skipped' = ANY (outcomes) THEN 'upstream_skipped'
+        WHEN run_when = 'failed' OR 'not_needed' = ANY (outcomes) THEN 'not_needed'
+        ELSE 'run'
+    END
+$$;
+
+CREATE OR REPLACE FUNCTION cicada_result_of(id varchar) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN coalesce(
+        (SELECT result FROM schedule_log WHERE schedule_log_id = id),
+        (SELECT result FROM schedule_log_historical WHERE schedule_log_id = id)
     );
 END $$;
 
--- Whether a later tick began after this run, and has its result in already: it overlapped this one,
--- or this one's result was held up. Only the next few are looked at, as an upload can bring thousands.
-CREATE OR REPLACE FUNCTION cicada_is_overtaken(run active_runs) RETURNS boolean
-LANGUAGE plpgsql AS $$
+-- The inputs of a run that a person asks for: the results of its tick's paired runs, or with no such
+-- tick, of each upstream's latest success.
+CREATE OR REPLACE FUNCTION cicada_inputs_of(step varchar, in_slot integer, at_tick timestamptz)
+RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF EXISTS (SELECT FROM step_ticks WHERE (schedule_id, slot, tick) = (step, in_slot, at_tick)) THEN
+        RETURN (
+            SELECT jsonb_strip_nulls(jsonb_object_agg(upstream_id, cicada_result_of(run_id)))
+            FROM pair_outcomes WHERE (schedule_id, slot, tick) = (step, in_slot, at_tick)
+        );
+    END IF;
+    RETURN (
+        SELECT jsonb_strip_nulls(jsonb_object_agg(upstream_id, (
+            SELECT result FROM schedule_log
+            WHERE schedule_id = ANY (ARRAY[d.upstream_id]) AND status = 'succeeded' AND NOT is_alone
+            ORDER BY schedule_id DESC, start_time DESC LIMIT 1
+        )))
+        FROM schedule_dependencies d WHERE d.schedule_id = step
+    );
+END $$;
+
+-- Whether an open tick of some step is paired with this tick, so that its record is still needed.
+CREATE OR REPLACE FUNCTION cicada_is_awaited(upstream varchar, its_tick timestamptz) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN EXISTS (
-        SELECT FROM (
-            SELECT start_time, status FROM schedule_log
-            WHERE schedule_id = ANY (ARRAY[run.schedule_id]) AND scheduled_for > run.scheduled_for
-            ORDER BY schedule_id, scheduled_for LIMIT 20
-        ) later
-        WHERE start_time > run.started_at AND status <> 'running'
+        SELECT FROM schedule_dependencies d, step_pairs p JOIN step_ticks t USING (schedule_id, slot, tick)
+        WHERE d.upstream_id = upstream AND t.look_at IS NOT NULL
+            AND (p.upstream_id, p.schedule_id, p.upstream_tick) = (upstream, d.schedule_id, its_tick)
     );
 END $$;
 
--- A usual result takes the place of that upstream's earlier one, so a failure undoes a success.
-CREATE OR REPLACE FUNCTION cicada_tell_dependants(run active_runs, has_succeeded boolean)
+-- From the end of an upstream's tick to a step's run.
+--
+-- A step's agent opens each of its ticks as it comes due, with its pairs. An upstream's end leaves a
+-- signal. Whoever then holds the step's row in `schedules` reads the signals and judges the open
+-- ticks that they concern. A signal only says where to look: a verdict rests on the log and the
+-- cursors, so it is the same in whatever order runs end.
+
+-- Tells the steps below an upstream to look again at those of their ticks that wait for these.
+CREATE OR REPLACE FUNCTION cicada_signal_steps(upstream varchar, first timestamptz, last timestamptz)
 RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    dependant schedules;
-    is_apart boolean;
-    is_overtaken boolean;
-    passed_over timestamptz;
 BEGIN
-    FOR dependant IN
-        SELECT s.* FROM schedule_dependencies d
-        CROSS JOIN LATERAL (SELECT * FROM schedules WHERE schedule_id = d.schedule_id OFFSET 0) s
-        WHERE d.upstream_id = run.schedule_id AND s.is_enabled <> 0
-    LOOP
-        is_apart := dependant.catch_up = 'all' AND run.scheduled_for IS NOT NULL
-            OR cicada_stands_apart(run);
-        IF NOT is_apart THEN
-            is_overtaken := has_succeeded AND cicada_is_overtaken(run);
-            passed_over := CASE WHEN is_overtaken THEN run.scheduled_for
-                ELSE cicada_forget_successes(dependant.schedule_id, run.schedule_id)
-            END;
-            -- Every tick is accounted for. A join has none until all its upstreams have succeeded.
-            PERFORM cicada_skip(
-                dependant.schedule_id, slot, server_id, passed_over, passed_over, 1, 'late',
-                (SELECT last_tick FROM skipped_ticks WHERE schedule_id = ANY (ARRAY[dependant.schedule_id])
-                    AND slot = target.slot AND last_tick < passed_over AND last_tick > coalesce((
-                        SELECT scheduled_for FROM schedule_log
-                        WHERE schedule_id = ANY (ARRAY[dependant.schedule_id])
-                        ORDER BY schedule_id DESC, start_time DESC LIMIT 1
-                    ), '-infinity')
-                    ORDER BY schedule_id DESC, first_tick DESC LIMIT 1)
-            )
-            FROM cicada_targets(dependant.schedule_id) target
-            WHERE passed_over IS NOT NULL AND cardinality(dependant.run_after) = 1;
-            CONTINUE WHEN is_overtaken;
-        END IF;
-        CONTINUE WHEN NOT has_succeeded;
-        INSERT INTO upstream_successes (schedule_id, server_id, upstream_id, tick, is_redo)
-        VALUES (
-            dependant.schedule_id, dependant.server_id, run.schedule_id, run.scheduled_for, is_apart
-        );
-        PERFORM cicada_wake_for(dependant.schedule_id);
-    END LOOP;
+    INSERT INTO step_signals (schedule_id, upstream_id, first_tick, last_tick)
+    SELECT schedule_id, upstream, first, last FROM schedule_dependencies WHERE upstream_id = upstream;
 END $$;
 
--- The node's dependants whose notes are to be acted on. `action` is 'follow' for the usual run,
--- 'redo' for a tick that stands apart, or 'drop'.
-CREATE OR REPLACE FUNCTION cicada_ready_dependants(node integer)
-RETURNS TABLE (dependant varchar, newest_tick timestamptz, action text, notes bigint[])
+-- Tells them of a result: the last attempt at a tick or a request has ended.
+CREATE OR REPLACE FUNCTION cicada_signal_result(run active_runs, outcome text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO step_signals (
+        schedule_id, upstream_id, first_tick, last_tick, outcome, has_failure, run_id, is_redo,
+        dated_at, date_zone
+    )
+    SELECT schedule_id, run.schedule_id, run.scheduled_for, run.scheduled_for,
+        CASE WHEN NOT run.is_alone THEN outcome END,
+        outcome = 'failed' OR run.follows_failure IS TRUE, run.run_id, run.origin = 'redo',
+        coalesce(run.dated_at, run.scheduled_for, now()), run.date_zone
+    FROM schedule_dependencies WHERE upstream_id = run.schedule_id;
+    IF run.inputs IS NOT NULL THEN
+        -- It is a step's, whose tick may have been opened again while it ran.
+        UPDATE step_ticks SET look_at = now() WHERE ctid = (
+            SELECT ctid FROM step_ticks
+            WHERE (schedule_id, slot, tick) = (run.schedule_id, run.slot, run.scheduled_for)
+            FOR NO KEY UPDATE SKIP LOCKED
+        ) AND look_at > now();
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_signal_withdrawal() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF OLD.retries_used > 0 AND OLD.reruns_used = 0 THEN
+        -- The attempt before it, which failed, is now the last.
+        PERFORM cicada_signal_result(OLD, 'failed');
+    ELSIF OLD.scheduled_for IS NOT NULL THEN
+        PERFORM cicada_signal_steps(OLD.schedule_id, OLD.scheduled_for, OLD.scheduled_for);
+    END IF;
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER signal_steps AFTER DELETE ON active_runs
+    FOR EACH ROW WHEN (OLD.started_at IS NULL) EXECUTE FUNCTION cicada_signal_withdrawal();
+
+-- Enters the ticks that Python has paired, unless they are here already. `ticks` is a list of
+-- StepTick, each with its step's id and slot.
+CREATE OR REPLACE FUNCTION cicada_open_step_ticks(ticks json, are_asked_for boolean) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    WITH given AS (
+        SELECT * FROM json_to_recordset(ticks) AS (
+            schedule_id varchar, slot integer, tick timestamptz, tick_before timestamptz,
+            dated_at timestamptz, date_zone text, is_behind boolean, pairs json
+        )
+    ), opened AS (
+        INSERT INTO step_ticks
+            (schedule_id, slot, tick, tick_before, dated_at, date_zone, is_reopened, look_at)
+        SELECT schedule_id, slot, tick, tick_before, dated_at, date_zone, are_asked_for,
+            -- More ticks are overdue, and the newest that is ready must be found first.
+            now() + CASE WHEN is_behind THEN interval '10 s' ELSE '0' END
+        FROM given ON CONFLICT DO NOTHING RETURNING schedule_id, slot, tick
+    )
+    INSERT INTO step_pairs
+    SELECT schedule_id, slot, tick, pair.* FROM given, json_to_recordset(pairs) AS pair (
+        upstream_id varchar, upstream_tick timestamptz, mend_until timestamptz, is_tickless boolean
+    )
+    WHERE (schedule_id, slot, tick) IN (SELECT * FROM opened);
+END $$;
+
+-- An agent has moved the cursors of these steps. Each has a list of the ticks that came due.
+CREATE OR REPLACE FUNCTION cicada_steps_claimed(steps json) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM cicada_open_step_ticks(json_agg(tick), false)
+    FROM json_to_recordset(steps) AS step (step_ticks json), json_array_elements(step_ticks) AS tick;
+    -- These were waiting for an agent to look.
+    UPDATE step_signals SET look_at = created_at WHERE signal_id = ANY (ARRAY(
+        SELECT signal_id FROM json_to_recordset(steps) AS step (schedule_id varchar) CROSS JOIN LATERAL (
+            SELECT signal_id FROM step_signals
+            WHERE schedule_id = step.schedule_id AND look_at > now() FOR UPDATE SKIP LOCKED
+        ) put_off
+    ));
+END $$;
+
+-- These ticks of a schedule are being done again, so all that read them, however far down, wait for
+-- the new results. A diamond's last step thus runs once, after both of its sides.
+CREATE OR REPLACE FUNCTION cicada_reopen_below(upstream varchar, ticks timestamptz[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    WITH RECURSIVE below (schedule_id, slot, tick) AS (
+        SELECT upstream, 0, unnest(ticks)
+        UNION
+        SELECT p.schedule_id, p.slot, p.tick FROM below b
+        CROSS JOIN LATERAL (
+            SELECT schedule_id FROM schedule_dependencies d WHERE upstream_id = b.schedule_id
+                AND (SELECT is_enabled <> 0 FROM schedules WHERE schedule_id = d.schedule_id)
+            OFFSET 0
+        ) step
+        CROSS JOIN LATERAL (
+            SELECT * FROM step_pairs
+            WHERE (upstream_id, schedule_id, upstream_tick) = (b.schedule_id, step.schedule_id, b.tick)
+                AND NOT is_tickless
+            OFFSET 0
+        ) p
+    )
+    UPDATE step_ticks SET look_at = now() + interval '10 s', opened_at = now(), is_reopened = true
+    WHERE ctid = ANY (ARRAY(
+        SELECT ours.ctid FROM below b CROSS JOIN LATERAL (
+            SELECT ctid FROM step_ticks
+            WHERE (schedule_id, slot, tick) = (b.schedule_id, b.slot, b.tick) AND look_at IS NULL
+            FOR NO KEY UPDATE SKIP LOCKED
+        ) ours
+        WHERE b.schedule_id <> upstream
+    ));
+END $$;
+
+-- Locks the record that says that this tick was skipped for its upstreams. Null if there is none, or
+-- somebody else has it.
+CREATE OR REPLACE FUNCTION cicada_mendable_skip(step varchar, in_slot integer, tick timestamptz)
+RETURNS bigint LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (
+        SELECT skip_id FROM skipped_ticks
+        WHERE schedule_id = step AND slot = in_slot AND first_tick = tick AND cicada_is_mendable(reason)
+        LIMIT 1 FOR UPDATE SKIP LOCKED
+    );
+END $$;
+
+-- Closes an open tick with a verdict, or with null leaves it as it was before it was opened again.
+CREATE OR REPLACE FUNCTION cicada_settle_step_tick(open step_ticks, new_verdict text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF coalesce(new_verdict, open.verdict) IS NULL THEN
+        DELETE FROM step_ticks WHERE (schedule_id, slot, tick) = (open.schedule_id, open.slot, open.tick);
+    ELSE
+        UPDATE step_ticks SET
+            look_at = NULL, is_reopened = false, verdict = coalesce(new_verdict, verdict),
+            has_failure = open.has_failure, news_at = open.news_at
+        WHERE (schedule_id, slot, tick) = (open.schedule_id, open.slot, open.tick);
+    END IF;
+    IF new_verdict = 'run' THEN
+        RETURN;
+    END IF;
+    -- Every tick is accounted for once. One that ran or was skipped before has its record.
+    IF new_verdict IS NULL THEN
+        NULL;
+    ELSIF cicada_is_mendable(open.verdict) THEN
+        UPDATE skipped_ticks SET reason = new_verdict
+        WHERE skip_id = cicada_mendable_skip(open.schedule_id, open.slot, open.tick)
+            AND reason <> new_verdict;
+    ELSIF open.verdict IS NULL AND NOT (
+        open.is_reopened AND cicada_is_accounted_for(open.schedule_id, open.slot, open.tick)
+    ) THEN
+        -- A tick that can be taken up has a record of its own, which can then be removed.
+        PERFORM cicada_skip(
+            open.schedule_id, open.slot,
+            (SELECT server_id FROM schedule_cursors WHERE (schedule_id, slot) = (open.schedule_id, open.slot)),
+            open.tick, open.tick, 1, new_verdict,
+            CASE WHEN NOT cicada_is_mendable(new_verdict) THEN open.tick_before END
+        );
+        RETURN;  -- That has signalled.
+    END IF;
+    PERFORM cicada_signal_steps(open.schedule_id, open.tick, open.tick);
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_is_accounted_for(schedule varchar, in_slot integer, tick timestamptz)
+RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN cicada_attempts_made(schedule, in_slot, tick) > 0 OR (
+        SELECT last_tick >= tick FROM skipped_ticks
+        WHERE schedule_id = ANY (ARRAY[schedule]) AND slot = in_slot AND first_tick <= tick
+        ORDER BY schedule_id DESC, first_tick DESC LIMIT 1
+    ) IS TRUE;
+END $$;
+
+-- Why a step can't be given a run now, or null.
+CREATE OR REPLACE FUNCTION cicada_step_hindrance(step schedules, target schedule_cursors) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    upstreams varchar[];
 BEGIN
-    FOR dependant IN
-        SELECT DISTINCT schedule_id FROM upstream_successes u
-        WHERE coalesce(server_id, 0) = ANY (ARRAY[node, 0]) AND (node IS NOT NULL OR (
-            SELECT task_type IS NOT NULL FROM schedules WHERE schedule_id = u.schedule_id
-        ))
-    LOOP
-        upstreams := ARRAY(
-            SELECT upstream_id FROM schedule_dependencies WHERE schedule_id = dependant
-        );
-        -- Such a tick is followed by itself, once every upstream has succeeded at that very tick.
-        RETURN QUERY
-            SELECT dependant, tick, CASE WHEN NOT EXISTS (
-                SELECT FROM unnest(upstreams) AS other WHERE other <> ALL (noted) AND (
-                    SELECT status FROM schedule_log
-                    WHERE schedule_id = other AND scheduled_for = tick
-                    ORDER BY attempt DESC LIMIT 1
-                ) IS DISTINCT FROM 'succeeded'
-            ) THEN 'redo' ELSE 'drop' END, ids
-            FROM (
-                SELECT tick, array_agg(upstream_id) AS noted, array_agg(success_id) AS ids
-                FROM upstream_successes WHERE schedule_id = dependant AND is_redo GROUP BY tick
-            ) apart
-            WHERE NOT EXISTS (
-                SELECT FROM unnest(upstreams) AS upstream, cicada_attempts_at(upstream, 0, tick) OFFSET 0
-            )
-            ORDER BY tick LIMIT 200;
-        CONTINUE WHEN EXISTS (
-            SELECT FROM active_runs
-            WHERE schedule_id = ANY (upstreams) AND (
-                started_at IS NOT NULL OR retries_used + reruns_used > 0
-                OR task_type IS NOT NULL AND attempt > 1 AND origin <> 'redo'  -- handed back
-            )
-        ) OR EXISTS (
-            SELECT FROM active_runs
-            WHERE schedule_id = dependant AND stage IN ('tick', 'going') AND slot = 0
-                AND (stage = 'tick' OR is_exclusive AND origin <> 'redo')
-        );
-        RETURN QUERY
-            SELECT dependant, max(tick), 'follow', array_agg(success_id) FROM upstream_successes
-            WHERE schedule_id = dependant AND NOT is_redo
-            HAVING array_agg(upstream_id) @> upstreams;
-    END LOOP;
+    RETURN CASE
+        WHEN target.is_in_use IS NOT TRUE OR step.is_enabled = 0 THEN 'changed'
+        WHEN cicada_is_paused(step.paused_at, step.paused_until) THEN 'paused'
+        WHEN target.problem IS NOT NULL
+            OR (SELECT is_wise FROM servers WHERE server_id = target.server_id) THEN 'invalid'
+        WHEN step.catch_up = 'skip'
+            AND (SELECT is_enabled <> 1 FROM servers WHERE server_id = target.server_id)
+            THEN 'server_disabled'
+    END;
 END $$;
 
--- A join runs once: its notes are removed in the transaction that enters its run.
-CREATE OR REPLACE FUNCTION cicada_claim_dependants(node integer, new_chain uuid) RETURNS integer
+-- Enters a step's run, of which the caller has filled in the tick, the origin, the inputs and the
+-- date. The newest is never the one to be skipped: it takes the place of an older one that waits.
+CREATE OR REPLACE FUNCTION cicada_enter_step(step schedules, target schedule_cursors, run active_runs)
+RETURNS varchar LANGUAGE plpgsql AS $$
+DECLARE
+    is_usual boolean := run.origin = 'tick';
+    entered varchar;
+BEGIN
+    IF is_usual AND step.catch_up <> 'all' AND step.overlap <> 'allow'
+        AND EXISTS (SELECT FROM active_runs WHERE schedule_id = step.schedule_id)
+    THEN
+        PERFORM cicada_withdraw(
+            ARRAY(
+                SELECT run_id FROM active_runs
+                WHERE schedule_id = step.schedule_id AND stage = 'tick' AND slot = target.slot
+                    AND attempt = 1 AND not_before <= now()
+                    AND (scheduled_for IS NULL) = (run.scheduled_for IS NULL)
+                FOR UPDATE SKIP LOCKED
+            ),
+            CASE WHEN cicada_is_taken(step.schedule_id, target.slot) THEN 'overlap' ELSE 'late' END
+        );
+        PERFORM cicada_stop_replaced(step.schedule_id, target.slot) WHERE step.overlap = 'replace';
+    END IF;
+    INSERT INTO active_runs (
+        schedule_id, slot, server_id, pool, origin, scheduled_for, attempt, chain, not_before, inputs,
+        dated_at, date_zone, follows_failure
+    ) VALUES (
+        step.schedule_id, target.slot, target.server_id, target.pool, run.origin, run.scheduled_for,
+        CASE WHEN is_usual THEN 1
+            ELSE 1 + cicada_attempts_made(step.schedule_id, target.slot, run.scheduled_for)
+        END,
+        CASE WHEN is_usual AND step.is_async = 0 THEN cicada_chain_of(
+            coalesce(target.server_id, 0), coalesce(run.scheduled_for, run.dated_at)
+        ) END,
+        -- With a mask, the delay has passed before its tick was opened.
+        now() + CASE WHEN is_usual AND NOT cicada_has_mask(step)
+            THEN make_interval(secs => cicada_seconds(step.delay)) ELSE '0'
+        END,
+        coalesce(run.inputs, '{}'), run.dated_at, run.date_zone, run.follows_failure IS TRUE
+    )
+    RETURNING CASE WHEN pool IS NOT NULL AND chain IS NULL THEN run_id END INTO entered;
+    PERFORM cicada_wake_slot(step.schedule_id, target.slot);
+    RETURN entered;  -- Only if it is for a pool to deal out.
+END $$;
+
+-- Gives an open tick its run or its skip, if its pairs have all ended.
+CREATE OR REPLACE FUNCTION cicada_judge(step schedules, open step_ticks) RETURNS varchar
 LANGUAGE plpgsql AS $$
 DECLARE
-    ready record;
-    schedule schedules;
+    pairs record;
+    target schedule_cursors;
+    is_usual boolean := open.verdict IS NULL AND NOT open.is_reopened;
+    verdict text;
     hindrance text;
-    handled integer := 0;
-    pooled varchar[] := '{}';
+    run active_runs;
 BEGIN
-    FOR ready IN
-        SELECT * FROM cicada_ready_dependants(node)
-        WHERE node IS NULL OR (SELECT is_enabled = 1 FROM servers WHERE server_id = node)
-    LOOP
-        SELECT * INTO schedule FROM schedules WHERE schedule_id = ready.dependant
-        FOR NO KEY UPDATE SKIP LOCKED;
-        CONTINUE WHEN NOT FOUND AND EXISTS (SELECT FROM schedules WHERE schedule_id = ready.dependant);
-        CONTINUE WHEN cardinality(ready.notes) > (SELECT count(*) FROM (
-            SELECT FROM upstream_successes WHERE success_id = ANY (ready.notes) FOR UPDATE SKIP LOCKED
-        ) ours);
-        DELETE FROM upstream_successes WHERE success_id = ANY (ready.notes);
-        handled := handled + 1;
-        CONTINUE WHEN ready.action = 'drop' OR (schedule.is_enabled <> 0 AND coalesce(ready.newest_tick, now())
-            BETWEEN schedule.first_run_date AND schedule.last_run_date) IS NOT TRUE;
+    SELECT array_agg(o.outcome) AS outcomes, bool_or(o.outcome IS NULL) AS is_pending,
+        bool_or(o.has_failure) AS has_failure, max(o.news_at) AS news_at,
+        jsonb_object_agg(p.upstream_id, cicada_result_of(o.run_id))
+            FILTER (WHERE o.run_id IS NOT NULL) AS inputs
+    INTO pairs FROM step_pairs p, cicada_outcome_of(p, step.run_when = 'succeeded') o
+    WHERE (p.schedule_id, p.slot, p.tick) = (open.schedule_id, open.slot, open.tick);
+    IF pairs.is_pending
+        OR NOT is_usual AND EXISTS (SELECT FROM cicada_attempts_at(open.schedule_id, open.slot, open.tick))
+    THEN
+        UPDATE step_ticks SET look_at = cicada_next_look(opened_at)
+        WHERE (schedule_id, slot, tick) = (open.schedule_id, open.slot, open.tick);
+        RETURN NULL;
+    END IF;
 
-        hindrance := CASE
-            WHEN cicada_is_paused(schedule.paused_at, schedule.paused_until) THEN 'paused'
-            WHEN EXISTS (
-                SELECT FROM schedule_cursors
-                WHERE schedule_id = ready.dependant AND problem IS NOT NULL
-            ) THEN 'invalid'
+    verdict := cicada_verdict(step.run_when, pairs.outcomes, pairs.has_failure);
+    SELECT * INTO target FROM schedule_cursors WHERE (schedule_id, slot) = (open.schedule_id, open.slot);
+    hindrance := cicada_step_hindrance(step, target);
+    IF is_usual THEN
+        verdict := CASE
+            WHEN verdict <> 'run' THEN verdict
+            WHEN hindrance IS NOT NULL THEN hindrance
+            WHEN step.catch_up <> 'all' AND (
+                SELECT t.tick FROM step_ticks t
+                WHERE (t.schedule_id, t.slot) = (open.schedule_id, open.slot) AND t.tick > open.tick
+                    AND t.verdict = 'run'
+                ORDER BY t.tick DESC LIMIT 1
+            ) IS NOT NULL THEN 'late'
+            ELSE 'run'
         END;
+    ELSIF verdict = 'run' AND hindrance IS NOT NULL THEN
+        verdict := CASE WHEN open.verdict IS NULL THEN hindrance END;
+    ELSIF cicada_is_mendable(open.verdict) IS NOT TRUE AND (pairs.news_at >= open.opened_at) IS NOT TRUE THEN
+        verdict := NULL;  -- What was to be done again further up has been called off.
+    END IF;
+    IF verdict IS NOT NULL THEN
+        open.has_failure := pairs.has_failure IS TRUE;
+        open.news_at := pairs.news_at;
+    END IF;
+    PERFORM cicada_settle_step_tick(open, verdict);
+    IF verdict IS DISTINCT FROM 'run' THEN
+        RETURN NULL;
+    END IF;
+
+    PERFORM cicada_reopen_below(open.schedule_id, ARRAY[open.tick]) WHERE NOT is_usual;
+    run.origin := CASE WHEN is_usual THEN 'tick' ELSE 'redo' END;
+    run.scheduled_for := open.tick;
+    run.inputs := jsonb_strip_nulls(pairs.inputs);
+    run.dated_at := open.dated_at;
+    run.date_zone := open.date_zone;
+    RETURN cicada_enter_step(step, target, run);
+END $$;
+
+-- Signals bring nearly all news at once. For the rest, what waits is looked at ever less often.
+CREATE OR REPLACE FUNCTION cicada_next_look(since timestamptz) RETURNS timestamptz
+LANGUAGE sql STABLE AS $$
+    SELECT now() + least(greatest(now() - since, interval '10 s'), interval '5 min')
+$$;
+
+-- Acts on a result that no tick of the step is paired with. Once each upstream has had one since the
+-- step last started, the step runs, or passes on to those below why it does not.
+CREATE OR REPLACE FUNCTION cicada_follow_unpaired(step schedules, signal step_signals)
+RETURNS SETOF varchar LANGUAGE plpgsql AS $$
+DECLARE
+    last_start timestamptz := least(cicada_last_start(step.schedule_id), signal.created_at);
+    results record;
+    verdict text;
+    target schedule_cursors;
+    hindrance text;
+    run active_runs;
+BEGIN
+    -- A failure thus takes the place of an earlier success, whose work it may have undone.
+    INSERT INTO unpaired_results VALUES (
+        step.schedule_id, signal.upstream_id, signal.first_tick, signal.outcome, signal.has_failure,
+        signal.run_id, signal.created_at
+    )
+    ON CONFLICT (schedule_id, upstream_id) DO UPDATE SET
+        tick = excluded.tick, outcome = excluded.outcome, has_failure = excluded.has_failure,
+        run_id = excluded.run_id, created_at = excluded.created_at;
+    SELECT array_agg(upstream_id::text) AS upstreams, array_agg(outcome) AS outcomes,
+        bool_or(has_failure) AS has_failure, max(tick) AS tick,
+        jsonb_strip_nulls(jsonb_object_agg(upstream_id, cicada_result_of(run_id))) AS inputs
+    INTO results FROM unpaired_results WHERE schedule_id = step.schedule_id AND created_at >= last_start;
+    IF NOT results.upstreams @> step.run_after THEN
+        RETURN;
+    END IF;
+
+    verdict := cicada_verdict(step.run_when, results.outcomes, results.has_failure);
+    -- After a failure the successes stay, so that mending what failed is enough.
+    DELETE FROM unpaired_results WHERE schedule_id = step.schedule_id AND verdict <> 'upstream_failed';
+    run.schedule_id := step.schedule_id;
+    run.origin := CASE WHEN signal.is_redo AND results.tick IS NOT NULL THEN 'redo' ELSE 'tick' END;
+    run.scheduled_for := results.tick;
+    run.inputs := results.inputs;
+    run.dated_at := signal.dated_at;
+    run.date_zone := signal.date_zone;
+    run.is_alone := false;
+    run.follows_failure := results.has_failure;
+    IF verdict <> 'run' THEN
+        PERFORM cicada_signal_result(run, CASE verdict WHEN 'upstream_failed' THEN 'failed' ELSE verdict END);
+        RETURN;
+    ELSIF coalesce(results.tick, now()) NOT BETWEEN step.first_run_date AND step.last_run_date THEN
+        RETURN;
+    END IF;
+    FOR target IN SELECT * FROM schedule_cursors WHERE schedule_id = step.schedule_id AND is_in_use LOOP
+        hindrance := cicada_step_hindrance(step, target);
         IF hindrance IS NOT NULL THEN
-            PERFORM cicada_skip(ready.dependant, slot, server_id, tick, tick, 1, hindrance, NULL)
-            FROM cicada_targets(ready.dependant), coalesce(ready.newest_tick, now()) AS tick;
-        ELSIF ready.action = 'redo' THEN
-            PERFORM cicada_redo(ready.dependant, ARRAY[ready.newest_tick], NULL);
+            PERFORM cicada_skip(step.schedule_id, target.slot, target.server_id, tick, tick, 1, hindrance, NULL)
+            FROM coalesce(results.tick, now()) AS tick;
         ELSE
-            WITH entered AS (
-                INSERT INTO active_runs
-                    (schedule_id, slot, server_id, pool, origin, scheduled_for, chain, not_before)
-                SELECT ready.dependant, slot, server_id, pool, 'tick', ready.newest_tick,
-                    CASE WHEN schedule.is_async = 0 AND slot = 0 THEN new_chain END,
-                    now() + make_interval(secs => cicada_seconds(schedule.delay))
-                FROM cicada_targets(ready.dependant)
-                RETURNING run_id, pool, chain
-            )
-            SELECT pooled || array_agg(run_id) INTO pooled FROM entered
-            WHERE pool IS NOT NULL AND chain IS NULL;
-            PERFORM cicada_wake_for(ready.dependant);
+            RETURN NEXT cicada_enter_step(step, target, run);
         END IF;
     END LOOP;
-    PERFORM cicada_deal_if_many(node, pooled);
+END $$;
+
+-- Opens, or marks to be judged now, the ticks whose pairs a signal concerns. True if the signal is of
+-- a result that one of the step's ticks is paired with, or that mends one.
+CREATE OR REPLACE FUNCTION cicada_mark_step_ticks(step schedules, signal step_signals) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+    -- A run with no tick stands at its start.
+    instant timestamptz := coalesce(
+        signal.first_tick, (SELECT start_time FROM schedule_log WHERE schedule_log_id = signal.run_id)
+    );
+    first timestamptz := instant;
+BEGIN
+    IF signal.outcome IS NOT NULL THEN
+        -- A result may also stand in for the latest paired tick before it.
+        SELECT upstream_tick INTO first FROM step_pairs
+        WHERE upstream_id = signal.upstream_id AND schedule_id = step.schedule_id
+            AND upstream_tick <= instant
+        ORDER BY upstream_tick DESC LIMIT 1;
+    ELSIF NOT isfinite(instant) THEN
+        UPDATE step_ticks SET look_at = now() WHERE schedule_id = step.schedule_id AND look_at > now();
+        RETURN false;
+    END IF;
+    UPDATE step_ticks SET look_at = now() WHERE ctid = ANY (ARRAY(
+        SELECT t.ctid FROM step_pairs p CROSS JOIN LATERAL (
+            SELECT ctid, * FROM step_ticks
+            WHERE (schedule_id, slot, tick) = (p.schedule_id, p.slot, p.tick) FOR NO KEY UPDATE SKIP LOCKED
+        ) t
+        WHERE p.upstream_id = signal.upstream_id AND p.schedule_id = step.schedule_id
+            AND p.upstream_tick BETWEEN first AND coalesce(signal.last_tick, first)
+            AND (t.look_at IS NOT NULL OR signal.outcome IS NOT NULL AND cicada_is_mendable(t.verdict))
+            AND (
+                p.upstream_tick >= signal.first_tick OR signal.run_id = (
+                    SELECT run_id FROM cicada_outcome_of(p, step.run_when = 'succeeded')
+                )
+            )
+    ));
+    RETURN FOUND;
+END $$;
+
+-- Reads a batch of one step's signals, and judges a batch of its ticks. Returns how many of both it
+-- dealt with, and the runs that it entered for a pool.
+CREATE OR REPLACE FUNCTION cicada_follow_step(id varchar, most integer, OUT handled integer, OUT pooled varchar[])
+LANGUAGE plpgsql AS $$
+DECLARE
+    step schedules;
+    cursors record;
+    signal step_signals;
+    is_paired boolean;
+    open step_ticks;
+BEGIN
+    handled := 0;
+    SELECT * INTO step FROM schedules WHERE schedule_id = id FOR NO KEY UPDATE SKIP LOCKED;
+    IF NOT FOUND AND EXISTS (SELECT FROM schedules WHERE schedule_id = id) THEN
+        RETURN;
+    END IF;
+    FOR signal IN
+        SELECT * FROM step_signals WHERE schedule_id = id AND look_at <= now()
+        ORDER BY look_at, signal_id LIMIT most FOR UPDATE SKIP LOCKED
+    LOOP
+        handled := handled + 1;
+        IF step.is_enabled <> 0 AND signal.upstream_id = ANY (step.run_after) THEN
+            is_paired := cicada_mark_step_ticks(step, signal);
+            IF NOT is_paired AND signal.outcome IS NOT NULL AND NOT cicada_has_mask(step) THEN
+                SELECT bool_or(unpaired <> '{}') AS has_no_ticks, bool_and(due_at <= now()) AS is_due
+                INTO cursors FROM schedule_cursors WHERE schedule_id = id AND is_in_use;
+                -- Until its agent has looked, nobody knows whether it has a tick for this result.
+                IF cursors.has_no_ticks IS NULL
+                    OR signal.first_tick IS NULL AND cursors.is_due AND NOT cursors.has_no_ticks
+                THEN
+                    UPDATE step_signals SET look_at = cicada_next_look(created_at)
+                    WHERE signal_id = signal.signal_id;
+                    CONTINUE;
+                ELSIF cursors.has_no_ticks OR signal.first_tick IS NULL THEN
+                    pooled := pooled || ARRAY(SELECT cicada_follow_unpaired(step, signal));
+                END IF;
+            END IF;
+        END IF;
+        DELETE FROM step_signals WHERE signal_id = signal.signal_id;
+    END LOOP;
+
+    FOR open IN
+        SELECT * FROM (
+            SELECT * FROM step_ticks WHERE schedule_id = id AND look_at <= now()
+            ORDER BY look_at, tick LIMIT most FOR NO KEY UPDATE SKIP LOCKED
+        ) due
+        -- Unless each is to run, the newest goes first, so that the older ones are known to be late.
+        ORDER BY CASE WHEN step.catch_up <> 'all' AND verdict IS NULL AND NOT is_reopened THEN tick END DESC,
+            tick
+    LOOP
+        handled := handled + 1;
+        pooled := pooled || cicada_judge(step, open);
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_has_steps_to_follow() RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT look_at <= now() FROM step_signals ORDER BY look_at LIMIT 1) IS TRUE OR (
+        SELECT look_at <= now() FROM step_ticks WHERE look_at IS NOT NULL ORDER BY look_at LIMIT 1
+    ) IS TRUE;
+END $$;
+
+-- Does a bounded share of what there is to do for steps, wherever they run. It follows each report
+-- and claim, and the fleet's watch takes up what those leave. Returns how many signals and ticks it
+-- dealt with.
+CREATE OR REPLACE FUNCTION cicada_follow_steps() RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    most CONSTANT integer := 200;
+    id varchar;
+    done record;
+    handled integer := 0;
+    before integer := -1;
+    pooled varchar[];
+BEGIN
+    WHILE handled > before AND handled < 2 * most AND cicada_has_steps_to_follow() LOOP
+        before := handled;
+        FOREACH id IN ARRAY cicada_steps_to_follow(most) LOOP
+            done := cicada_follow_step(id, most);
+            handled := handled + done.handled;
+            pooled := pooled || array_remove(done.pooled, NULL);
+            EXIT WHEN handled >= 2 * most;
+        END LOOP;
+    END LOOP;
+    PERFORM cicada_deal_if_many(0, pooled) WHERE pooled <> '{}';
     RETURN handled;
+END $$;
+
+-- Some of the steps that have a signal or a tick to look at. One that is locked, as by somebody's
+-- open transaction, may have any number of the oldest, so the newest are taken too.
+CREATE OR REPLACE FUNCTION cicada_steps_to_follow(most integer) RETURNS varchar[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        (SELECT schedule_id FROM step_signals WHERE look_at <= now() ORDER BY look_at LIMIT most)
+        UNION (SELECT schedule_id FROM step_signals WHERE look_at <= now() ORDER BY look_at DESC LIMIT most)
+        UNION (SELECT schedule_id FROM step_ticks WHERE look_at <= now() ORDER BY look_at LIMIT most)
+        UNION (SELECT schedule_id FROM step_ticks WHERE look_at <= now() ORDER BY look_at DESC LIMIT most)
+    );
 END $$;
 
 -- From waiting runs to running ones.
@@ -3357,6 +4127,11 @@ BEGIN
                 s.parameters
             ),
             is_exclusive = s.overlap <> 'allow',
+            -- A run with no tick is dated by its request, and its retries keep that date.
+            dated_at = coalesce(r.dated_at, CASE WHEN r.scheduled_for IS NULL THEN r.not_before END),
+            date_zone = coalesce(
+                r.date_zone, s.timezone, (SELECT timezone FROM servers WHERE server_id = s.server_id)
+            ),
             options = CASE WHEN num_nonnulls(
                 s.timeout,
                 s.shell,
@@ -3382,20 +4157,22 @@ BEGIN
         -- Another node may have taken the slot since the choice was made.
         WHERE a.run_id = ANY (ARRAY[r.run_id])
             AND (s.overlap = 'allow' OR NOT cicada_is_taken(r.schedule_id, r.slot))
-        RETURNING a.*, r.adhoc_parameters IS NULL AND r.retries_used + r.reruns_used = 0 AS takes_adhoc_parameters,
-            s.run_after IS NOT NULL AS is_dependant
+        RETURNING a.*, r.adhoc_parameters IS NULL AND r.retries_used + r.reruns_used = 0 AS takes_adhoc_parameters
     ), logged AS (
         INSERT INTO schedule_log (
             schedule_log_id, server_id, schedule_id, full_command, start_time, scheduled_for,
-            attempt, adhoc_parameters, worker
+            attempt, adhoc_parameters, worker, inputs, dated_at, date_zone, is_alone
         )
         SELECT run_id, node, schedule_id, concat_ws(' ', command, nullif(parameters, '')),
-            started_at, scheduled_for, attempt, adhoc_parameters, worker
+            started_at, scheduled_for, attempt, adhoc_parameters, worker, nullif(inputs, '{}'),
+            dated_at, CASE WHEN dated_at IS NOT NULL THEN date_zone END, is_alone
         FROM started
-    ), served AS (
-        -- When a person starts a dependant, that run uses up the successes waiting for it.
-        SELECT count(cicada_forget_successes(schedule_id, NULL)) FROM started
-        WHERE is_dependant AND origin NOT IN ('tick', 'redo') AND retries_used = 0
+    ), taken_up AS (
+        -- A step's tick that was skipped for its upstreams is now accounted for by its run.
+        DELETE FROM skipped_ticks WHERE skip_id = ANY (ARRAY(
+            SELECT cicada_mendable_skip(schedule_id, slot, scheduled_for) FROM started
+            WHERE origin = 'redo' AND inputs IS NOT NULL
+        ))
     ), flagged AS (
         UPDATE schedules s SET
             is_running = 1,
@@ -3407,7 +4184,7 @@ BEGIN
         WHERE s.schedule_id = ANY (ARRAY[r.schedule_id])
             AND (s.is_running <> 1 OR s.adhoc_execute = 1 OR s.adhoc_parameters IS NOT NULL)
     )
-    SELECT count(*) INTO handled FROM started, served;
+    SELECT count(*) INTO handled FROM started;
     RETURN handled + cicada_withdraw(void, 'changed');
 END $$;
 
@@ -3430,21 +4207,19 @@ LANGUAGE sql IMMUTABLE AS $$
     SELECT md5(run_id)::uuid::varchar
 $$;
 
--- Tells the dependants of a run that was given up for lost, was not tried again, and has succeeded
--- after all.
+-- Tells the steps below a run that was given up for lost that it has succeeded after all, unless
+-- another attempt has begun meanwhile.
 CREATE OR REPLACE FUNCTION cicada_tell_of_late_success(id varchar) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     run active_runs;
 BEGIN
-    SELECT id, l.schedule_id, l.scheduled_for, 1, 0, 0, CASE WHEN EXISTS (
-        SELECT FROM schedule_log WHERE schedule_id = l.schedule_id AND start_time > l.start_time
-    ) THEN 'redo' ELSE 'tick' END
-    INTO run.run_id, run.schedule_id, run.scheduled_for, run.attempt, run.retries_used,
-        run.reruns_used, run.origin
-    FROM schedule_log l
+    SELECT id, schedule_id, scheduled_for, 'tick', dated_at, date_zone, is_alone
+    INTO run.run_id, run.schedule_id, run.scheduled_for, run.origin, run.dated_at, run.date_zone,
+        run.is_alone
+    FROM schedule_log
     WHERE schedule_log_id = id AND status = 'lost' AND NOT cicada_is_known(cicada_next_attempt_id(id));
-    PERFORM cicada_tell_dependants(run, true) WHERE FOUND;
+    PERFORM cicada_signal_result(run, 'succeeded') WHERE FOUND;
 END $$;
 
 -- Ends an active run, and enters what follows from its status. The caller has locked its row.
@@ -3466,9 +4241,9 @@ BEGIN
             FOR UPDATE SKIP LOCKED
         ) AND started_at IS NULL
         RETURNING * INTO run;
-    END IF;
-    IF run.run_id IS NULL THEN
-        PERFORM cicada_tell_of_late_success(id) WHERE status = 'succeeded';
+        PERFORM cicada_tell_of_late_success(id);
+        RETURN run.schedule_id;
+    ELSIF NOT FOUND THEN
         RETURN NULL;
     END IF;
     is_rerun := status = 'lost' AND run.lease_until IS NOT NULL;
@@ -3477,12 +4252,14 @@ BEGIN
     THEN
         INSERT INTO active_runs (
             run_id, schedule_id, slot, server_id, pool, origin, scheduled_for, attempt,
-            retries_used, reruns_used, adhoc_parameters, chain, not_before
+            retries_used, reruns_used, adhoc_parameters, chain, inputs, dated_at, date_zone,
+            is_alone, follows_failure, not_before
         )
         SELECT cicada_next_attempt_id(id), run.schedule_id, run.slot, c.server_id, c.pool,
             run.origin, run.scheduled_for, run.attempt + 1,
             run.retries_used + is_retry::integer, run.reruns_used + is_rerun::integer,
-            run.adhoc_parameters, run.chain, CASE
+            run.adhoc_parameters, run.chain, run.inputs, run.dated_at, run.date_zone,
+            run.is_alone, run.follows_failure, CASE
                 WHEN again_after IS NOT NULL THEN clock_timestamp() + again_after
                 WHEN is_retry
                     THEN clock_timestamp() + make_interval(secs => cicada_seconds(s.retry_wait))
@@ -3499,53 +4276,88 @@ BEGIN
             AND (NOT is_rerun OR s.on_lost = 'rerun' AND run.reruns_used < 2)
             AND (NOT is_retry OR run.retries_used < s.retries)
         ON CONFLICT DO NOTHING;
-        IF FOUND AND run.slot = 0 THEN
-            PERFORM cicada_wake_for(run.schedule_id);
-        ELSIF FOUND THEN
-            PERFORM cicada_wake(run.slot);
+        IF FOUND THEN
+            PERFORM cicada_wake_slot(run.schedule_id, run.slot);
+            RETURN run.schedule_id;
         END IF;
     END IF;
-    PERFORM cicada_tell_dependants(run, status = 'succeeded');
+    PERFORM cicada_signal_result(run, CASE status WHEN 'succeeded' THEN status ELSE 'failed' END);
     RETURN run.schedule_id;
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_attempts_made(schedule varchar, in_slot integer, tick timestamptz)
+RETURNS integer LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN coalesce((
+        SELECT max(attempt) FROM schedule_log
+        WHERE schedule_id = schedule AND scheduled_for = tick AND in_slot IN (0, server_id)
+    ), 0);
 END $$;
 
 -- Enters past ticks again, each as its next attempt, unless the tick is waiting or running already.
 -- A null tick stands for an adhoc run. With run_on=all, `only_node` limits this to one node. The
 -- caller has locked the schedule.
+--
+-- The steps below follow, unless it is to run `alone`. `own_ticks` and `ticks_below` are what
+-- `cicada_open_step_ticks` needs for the ticks that the schedule and those steps may not have yet.
+-- A run with no paired tick gets the inputs and the date of the run `like_run`.
 CREATE OR REPLACE FUNCTION cicada_redo(
-    schedule varchar, ticks timestamptz[], own_parameters varchar, only_node integer DEFAULT NULL
+    schedule varchar, ticks timestamptz[], own_parameters varchar, only_node integer DEFAULT NULL,
+    alone boolean DEFAULT false, own_ticks json DEFAULT NULL, ticks_below json DEFAULT NULL,
+    like_run varchar DEFAULT NULL
 ) RETURNS SETOF varchar LANGUAGE plpgsql AS $$
 DECLARE
-    target record;
+    earlier schedule_log := (SELECT l FROM schedule_log l WHERE schedule_log_id = like_run);
+    slots integer[];
+    free_ticks timestamptz[];
 BEGIN
-    FOR target IN
-        SELECT * FROM cicada_targets(schedule) WHERE slot IN (0, coalesce(only_node, slot))
-    LOOP
-        RETURN QUERY
-            INSERT INTO active_runs
-                (schedule_id, slot, server_id, pool, origin, scheduled_for, attempt, adhoc_parameters)
-            SELECT schedule, target.slot, target.server_id, target.pool, 'redo', tick,
-                1 + coalesce((
-                    SELECT max(attempt) FROM schedule_log
-                    WHERE schedule_id = schedule AND scheduled_for = tick
-                        AND target.slot IN (0, server_id)
-                ), 0),
-                own_parameters
-            FROM (SELECT DISTINCT unnest(ticks)) AS asked (tick)
-            WHERE NOT EXISTS (SELECT FROM cicada_attempts_at(schedule, target.slot, tick) OFFSET 0)
-            ORDER BY tick
-            RETURNING run_id;
-    END LOOP;
+    SELECT array_agg(target.slot), array_agg(asked.tick) INTO slots, free_ticks
+    FROM cicada_targets(schedule) target, (SELECT DISTINCT unnest(ticks)) AS asked (tick)
+    WHERE target.slot IN (0, coalesce(only_node, target.slot))
+        AND NOT EXISTS (SELECT FROM cicada_attempts_at(schedule, target.slot, asked.tick) OFFSET 0)
+        -- A step's tick that waits for its upstreams will run when they have ended.
+        AND (
+            SELECT look_at FROM step_ticks t
+            WHERE (t.schedule_id, t.slot, t.tick) = (schedule, target.slot, asked.tick)
+        ) IS NULL;
+    IF slots IS NULL THEN
+        RETURN;
+    END IF;
+
+    PERFORM cicada_open_step_ticks(own_ticks, true);
+    UPDATE step_ticks t SET look_at = NULL, is_reopened = false, verdict = 'run'
+    FROM unnest(slots, free_ticks) AS free (slot, tick)
+    WHERE (t.schedule_id, t.slot, t.tick) = (schedule, free.slot, free.tick);
+    RETURN QUERY
+        INSERT INTO active_runs (
+            schedule_id, slot, server_id, pool, origin, scheduled_for, attempt, adhoc_parameters,
+            is_alone, inputs, dated_at, date_zone
+        )
+        SELECT schedule, free.slot, c.server_id, c.pool, 'redo', free.tick,
+            1 + cicada_attempts_made(schedule, free.slot, free.tick), own_parameters, alone,
+            CASE WHEN NOT EXISTS (
+                SELECT FROM step_ticks t WHERE (t.schedule_id, t.slot, t.tick) = (schedule, free.slot, free.tick)
+            ) THEN earlier.inputs END,
+            earlier.dated_at, earlier.date_zone
+        FROM unnest(slots, free_ticks) AS free (slot, tick)
+        JOIN schedule_cursors c ON (c.schedule_id, c.slot) = (schedule, free.slot)
+        ORDER BY free.slot, free.tick
+        RETURNING run_id;
+    IF NOT alone THEN
+        PERFORM cicada_open_step_ticks(ticks_below, true);
+        PERFORM cicada_reopen_below(schedule, free_ticks);
+    END IF;
     PERFORM cicada_wake_for(schedule);
 END $$;
 
 -- Enters an adhoc run for each of the schedule's targets, and returns their ids.
-CREATE OR REPLACE FUNCTION cicada_request(schedule varchar, own_parameters varchar)
-RETURNS SETOF varchar LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION cicada_request(
+    schedule varchar, own_parameters varchar, alone boolean DEFAULT false
+) RETURNS SETOF varchar LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY
-        INSERT INTO active_runs (schedule_id, slot, server_id, pool, origin, adhoc_parameters)
-        SELECT schedule, slot, server_id, pool, 'request', own_parameters
+        INSERT INTO active_runs (schedule_id, slot, server_id, pool, origin, adhoc_parameters, is_alone)
+        SELECT schedule, slot, server_id, pool, 'request', own_parameters, alone
         FROM cicada_targets(schedule)
         RETURNING run_id;
     PERFORM cicada_wake_for(schedule);
@@ -3690,7 +4502,7 @@ BEGIN
     RETURN put_off;
 END $$;
 
--- Most results are successes with no output and no dependants, and this logs those all at once. It
+-- Most results are successes with no output that are in no pipeline, and this logs those all at once. It
 -- returns the other results, and the schedules whose slots it freed.
 CREATE OR REPLACE FUNCTION cicada_finish_plain(
     results schedule_log[], OUT others schedule_log[], OUT freed varchar[]
@@ -3701,11 +4513,12 @@ BEGIN
             start_time = greatest(l.start_time, least(r.start_time, clock_timestamp())),
             end_time = greatest(l.start_time, least(r.end_time, clock_timestamp())),
             returncode = r.returncode, error_detail = r.error_detail, status = r.status,
-            cpu_seconds = r.cpu_seconds, max_rss_bytes = r.max_rss_bytes, output_bytes = 0
+            cpu_seconds = r.cpu_seconds, max_rss_bytes = r.max_rss_bytes, output_bytes = 0,
+            result = r.result
         FROM unnest(results) r
         CROSS JOIN LATERAL (
             SELECT run_id FROM active_runs a
-            WHERE run_id = r.schedule_log_id AND NOT EXISTS (
+            WHERE run_id = r.schedule_log_id AND inputs IS NULL AND NOT EXISTS (
                 SELECT FROM schedule_dependencies WHERE upstream_id = a.schedule_id OFFSET 0
             )
             FOR UPDATE SKIP LOCKED
@@ -3733,7 +4546,7 @@ CREATE OR REPLACE FUNCTION cicada_finish(
     node integer, results json, run_ids varchar[], offsets bigint[], chunks bytea[]
 ) RETURNS varchar[] LANGUAGE plpgsql AS $$
 DECLARE
-    result schedule_log;
+    ended schedule_log;
     others schedule_log[];
     freed varchar[];
     logged varchar[] := '{}';
@@ -3741,19 +4554,19 @@ DECLARE
 BEGIN
     SELECT * INTO others, freed
     FROM cicada_finish_plain(ARRAY(SELECT r FROM json_populate_recordset(NULL::schedule_log, results) r));
-    FOREACH result IN ARRAY others LOOP
-        IF NOT cicada_lock_run(result.schedule_log_id)
-            OR result.output_bytes > 0 AND NOT cicada_lock_output(result.schedule_log_id)
+    FOREACH ended IN ARRAY others LOOP
+        IF NOT cicada_lock_run(ended.schedule_log_id)
+            OR ended.output_bytes > 0 AND NOT cicada_lock_output(ended.schedule_log_id)
         THEN
-            put_off := put_off || result.schedule_log_id;
+            put_off := put_off || ended.schedule_log_id;
             CONTINUE;
         END IF;
-        freed := freed || cicada_free_slot(result.schedule_log_id, result.status, true);
+        freed := freed || cicada_free_slot(ended.schedule_log_id, ended.status, true);
 
-        result.start_time := least(result.start_time, clock_timestamp());
-        result.end_time := least(
-            coalesce(result.end_time, (
-                SELECT end_time FROM schedule_log WHERE schedule_log_id = result.schedule_log_id
+        ended.start_time := least(ended.start_time, clock_timestamp());
+        ended.end_time := least(
+            coalesce(ended.end_time, (
+                SELECT end_time FROM schedule_log WHERE schedule_log_id = ended.schedule_log_id
             )),
             clock_timestamp()
         );
@@ -3761,22 +4574,23 @@ BEGIN
         INSERT INTO schedule_log AS l (
             schedule_log_id, server_id, schedule_id, full_command, start_time, end_time,
             returncode, error_detail, scheduled_for, attempt, status, cpu_seconds, max_rss_bytes,
-            output_bytes
+            output_bytes, result
         ) VALUES (
-            result.schedule_log_id, node, result.schedule_id, result.full_command,
-            result.start_time, result.end_time, result.returncode, result.error_detail,
-            result.scheduled_for, result.attempt, result.status, result.cpu_seconds,
-            result.max_rss_bytes, result.output_bytes
+            ended.schedule_log_id, node, ended.schedule_id, ended.full_command,
+            ended.start_time, ended.end_time, ended.returncode, ended.error_detail,
+            ended.scheduled_for, ended.attempt, ended.status, ended.cpu_seconds,
+            ended.max_rss_bytes, ended.output_bytes, ended.result
         )
         ON CONFLICT (schedule_log_id) DO UPDATE SET
-            start_time = greatest(l.start_time, result.start_time),
-            end_time = greatest(l.start_time, result.end_time),
-            returncode = result.returncode, error_detail = result.error_detail,
-            status = result.status, cpu_seconds = result.cpu_seconds,
-            max_rss_bytes = result.max_rss_bytes, output_bytes = result.output_bytes
+            start_time = greatest(l.start_time, ended.start_time),
+            end_time = greatest(l.start_time, ended.end_time),
+            returncode = ended.returncode, error_detail = ended.error_detail,
+            status = ended.status, cpu_seconds = ended.cpu_seconds,
+            max_rss_bytes = ended.max_rss_bytes, output_bytes = ended.output_bytes,
+            result = ended.result
         WHERE l.status IN ('running', 'lost');
-        IF FOUND AND result.output_bytes > 0 THEN
-            logged := logged || result.schedule_log_id;
+        IF FOUND AND ended.output_bytes > 0 THEN
+            logged := logged || ended.schedule_log_id;
         END IF;
     END LOOP;
 
@@ -3785,6 +4599,7 @@ BEGIN
     SELECT * FROM unnest(run_ids, offsets, chunks) AS chunk (id, start, data)
     WHERE id = ANY (logged);
     PERFORM cicada_reset_flags(freed);
+    PERFORM cicada_follow_steps() WHERE cardinality(others) > 0;
     RETURN put_off;
 END $$;
 
@@ -3993,6 +4808,8 @@ BEGIN
         END IF;
     END IF;
 
+    has_news := cicada_follow_steps() > 0 OR has_news;
+
     does_chores := is_agent AND watch.chores_done_at < now() - interval '29 s';
     UPDATE fleet_watch SET
         watched_at = now(), resumed_at = watch.resumed_at, outage_ended_at = watch.outage_ended_at,
@@ -4177,12 +4994,12 @@ BEGIN
         ) oldest
         ORDER BY due_at OFFSET pass_over LIMIT most
     ) part;
-    has_requests := EXISTS (SELECT FROM cicada_unserved_flags(NULL))
-        OR EXISTS (SELECT FROM cicada_ready_dependants(NULL));
+    has_requests := EXISTS (SELECT FROM cicada_unserved_flags(NULL));
     stale_flags := cicada_stale_flags(NULL);
     SELECT json_object_agg(run_id, stop_cause) INTO stops FROM active_runs
     WHERE worker = name AND stop_cause IS NOT NULL;
-    SELECT watched_at < now() - interval '0.9 s' INTO is_watch_due FROM fleet_watch WHERE is_only_row;
+    SELECT watched_at < now() - interval '0.9 s' OR cicada_has_steps_to_follow() INTO is_watch_due
+    FROM fleet_watch WHERE is_only_row;
     SELECT extract(epoch FROM min((
         SELECT min(due_at) FROM schedule_cursors WHERE task_type = given.name AND due_at > now()
     ))) INTO next_due_at FROM unnest(types) AS given (name);
@@ -4316,6 +5133,7 @@ SELECT schedule_id, slot, server_id, pool, offline_on, due_at, stay_seconds, gra
     holds_back, (
     SELECT json_strip_nulls(row_to_json(reading)) FROM (
         SELECT c.slot, c.revision, c.ticks_from, c.grace_minute, c.last_tick, c.ran_early,
+            c.upstreams, c.unpaired,
             nullif(c.superseded, '[]') AS superseded, nullif(c.pauses, '[]') AS pauses,
             CASE WHEN c.offline_on IS NOT NULL THEN c.seed END AS seed,
             (SELECT d FROM schedule_definitions d WHERE d.schedule_id = c.schedule_id) AS definition
@@ -4421,12 +5239,10 @@ BEGIN
         w.has_suspects
     INTO is_watch_due, has_suspects FROM fleet_watch w WHERE is_only_row AND NOT only_exec;
 
-    has_requests := NOT only_exec AND (
-        EXISTS (SELECT FROM cicada_unserved_flags(node))
-        OR server_is_enabled AND EXISTS (SELECT FROM cicada_ready_dependants(node))
-    );
+    has_requests := NOT only_exec AND EXISTS (SELECT FROM cicada_unserved_flags(node));
     -- Every node would otherwise look at all that runs in pools and workers, each round.
     stale_flags := cicada_stale_flags(node, is_watch_due OR NOT is_fleet_busy);
+    is_watch_due := is_watch_due OR NOT only_exec AND cicada_has_steps_to_follow();
     has_startable := cardinality(cicada_startable(node, only_exec, least(room, 1))) > 0;
 
     SELECT json_agg(going) INTO started FROM (
@@ -5258,13 +6074,12 @@ END $$;
 -- Deleting old history, a short batch at a time. It skips whatever is locked, and locks nothing
 -- that a claim needs.
 
--- Whether a run is kept whatever its age: it still has its slot, a dependant with several upstreams
--- is about to look for it, or no later run of its schedule has ended.
+-- Whether a run is kept whatever its age: it still has its slot, a step's open tick is paired with
+-- it, or no later run of its schedule has ended.
 CREATE OR REPLACE FUNCTION cicada_is_kept(id varchar) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN EXISTS (SELECT FROM active_runs WHERE run_id = id) OR EXISTS (
-        SELECT FROM schedule_log l, upstream_successes
-        WHERE schedule_log_id = id AND is_redo AND tick = l.scheduled_for
+        SELECT FROM schedule_log WHERE schedule_log_id = id AND cicada_is_awaited(schedule_id, scheduled_for)
     ) OR EXISTS (
         SELECT FROM schedule_log l WHERE schedule_log_id = id
             AND EXISTS (SELECT FROM schedules WHERE schedule_id = l.schedule_id OFFSET 0)
@@ -5300,6 +6115,10 @@ DECLARE
             SELECT changed_at FROM changes WHERE changed_at > reached
             ORDER BY changed_at OFFSET 199 LIMIT 1
         )
+        WHEN 'steps' THEN (
+            SELECT opened_at FROM step_ticks WHERE opened_at > reached
+            ORDER BY opened_at OFFSET 199 LIMIT 1
+        )
         WHEN 'skips' THEN (
             SELECT first_tick FROM skipped_ticks WHERE first_tick > reached
             ORDER BY first_tick OFFSET 499 LIMIT 1
@@ -5317,6 +6136,17 @@ BEGIN
         GET DIAGNOSTICS deleted = ROW_COUNT;
         IF deleted = 500 THEN
             RETURN reached;  -- After an outage, a whole fleet's ranges begin at one tick.
+        END IF;
+    ELSIF subject = 'steps' THEN
+        DELETE FROM step_ticks WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM step_ticks
+            WHERE opened_at > reached AND opened_at <= upto AND look_at IS NULL
+                AND NOT cicada_is_awaited(schedule_id, tick)
+            LIMIT 500 FOR UPDATE SKIP LOCKED
+        ));
+        GET DIAGNOSTICS deleted = ROW_COUNT;
+        IF deleted = 500 THEN
+            RETURN reached;  -- A backfill opens all of its ticks at one instant.
         END IF;
     ELSIF subject = 'changes' THEN
         -- The latest edit of a schedule or a server stays: it is the version that an editor holds,
@@ -5389,6 +6219,206 @@ BEGIN
     RETURN true;
 END $$;
 
+-- Keeping on each step's cursor where its upstreams' ticks come from. SQL can't read a mask, so it
+-- only copies them down the pipeline, and the step's agent works out the pairs.
+
+-- What `core/pipelines/sources.py` reads as a Source. A step with no mask has that of its upstreams,
+-- so a chain of any length adds nothing to it.
+CREATE OR REPLACE FUNCTION cicada_source_of(id varchar) RETURNS jsonb
+LANGUAGE plpgsql STABLE SET timezone = 'UTC' AS $$
+DECLARE
+    schedule schedules;
+    sources jsonb;
+    no_ticks CONSTANT jsonb := '{"mask": "@manual"}';
+BEGIN
+    SELECT * INTO schedule FROM schedules WHERE schedule_id = id;
+    IF NOT FOUND OR EXISTS (SELECT FROM servers WHERE server_id = schedule.server_id AND is_wise) THEN
+        RETURN no_ticks;
+    ELSIF cicada_has_mask(schedule) THEN
+        RETURN jsonb_strip_nulls(jsonb_build_object(
+            'mask', coalesce(schedule.smart_interval_mask, schedule.interval_mask),
+            'zone', cicada_zone(schedule),
+            'first_run_date', cicada_date(least(schedule.first_run_date, '9998-12-31+00')),
+            'last_run_date', cicada_date(greatest(schedule.last_run_date, '1001-01-01+00')),
+            'since', CASE WHEN schedule.interval_mask ILIKE '%first%' THEN (
+                SELECT ticks_from FROM schedule_cursors WHERE schedule_id = id AND slot = 0
+            ) END
+        ));
+    END IF;
+    SELECT jsonb_agg(source ORDER BY position) INTO sources FROM (
+        SELECT upstream -> 'source' AS source, min(position) AS position
+        FROM schedule_cursors, jsonb_array_elements(upstreams) WITH ORDINALITY AS u (upstream, position)
+        WHERE schedule_id = id AND slot = 0 GROUP BY 1
+    ) different;
+    RETURN CASE
+        WHEN jsonb_array_length(sources) = 1 THEN sources -> 0
+        -- Joins of joins of unlike masks can double in size at each level, so they have a limit.
+        WHEN length(sources::text) <= 20000 THEN jsonb_build_object('join', sources)
+        ELSE no_ticks
+    END;
+END $$;
+
+-- The oldest tick that any of the step's upstreams has yet to end, or null.
+CREATE OR REPLACE FUNCTION cicada_oldest_open_tick(step varchar) RETURNS timestamptz
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (
+        SELECT min(least(
+            (SELECT min(scheduled_for) FROM active_runs
+                WHERE schedule_id = d.upstream_id AND stage IN ('going', 'tick') AND origin = 'tick'),
+            (SELECT min(tick) FROM step_ticks
+                WHERE schedule_id = d.upstream_id AND look_at IS NOT NULL AND NOT is_reopened
+                    AND verdict IS NULL),
+            (SELECT coalesce(next_tick, CASE WHEN (last_tick >= ticks_from) IS NOT TRUE THEN ticks_from END)
+                FROM schedule_cursors WHERE schedule_id = d.upstream_id AND slot = 0)
+        ))
+        FROM schedule_dependencies d WHERE d.schedule_id = step
+    );
+END $$;
+
+-- Brings one step's cursors up to date with its upstreams. True if the steps below it need that too.
+CREATE OR REPLACE FUNCTION cicada_retime_step(id varchar) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    step schedules;
+    known jsonb;
+    present jsonb;
+    start timestamptz;
+BEGIN
+    SELECT * INTO step FROM schedules WHERE schedule_id = id;
+    -- Locked first, so that of two edits further up, the later one sees the earlier.
+    SELECT upstreams INTO known FROM schedule_cursors WHERE schedule_id = id AND slot = 0
+    FOR NO KEY UPDATE;
+    SELECT jsonb_agg(
+        jsonb_build_object('schedule_id', upstream, 'source', cicada_source_of(upstream))
+        ORDER BY position
+    ) INTO present
+    FROM (
+        SELECT upstream, min(position) AS position
+        FROM unnest(step.run_after) WITH ORDINALITY AS u (upstream, position) GROUP BY upstream
+    ) listed;
+
+    IF present IS DISTINCT FROM known THEN
+        IF known IS NOT NULL AND NOT cicada_has_mask(step) THEN
+            PERFORM cicada_retime(step, cicada_zone(step), step);
+        END IF;
+        UPDATE schedule_cursors SET
+            upstreams = present, unpaired = NULL, next_tick = NULL, due_at = cicada_edited_mark(),
+            revision = DEFAULT
+        WHERE schedule_id = id;
+        PERFORM cicada_wake_for(id);
+    END IF;
+    IF cicada_has_mask(step) THEN
+        RETURN false;
+    END IF;
+
+    -- A step that has had no tick yet follows what its upstreams are still working through, such as
+    -- a run that is going or a backlog.
+    start := cicada_oldest_open_tick(id);
+    IF start IS NOT NULL THEN
+        start := greatest(start, (
+            SELECT last_tick + interval '1 microsecond' FROM retired_cursors WHERE schedule_id = id
+        ));
+    END IF;
+    UPDATE schedule_cursors SET
+        ticks_from = start, next_tick = NULL, due_at = cicada_edited_mark(), revision = DEFAULT
+    WHERE schedule_id = id AND start < ticks_from AND (last_tick >= ticks_from) IS NOT TRUE;
+    IF FOUND THEN
+        PERFORM cicada_wake_for(id);
+        RETURN true;
+    END IF;
+    RETURN present IS DISTINCT FROM known;
+END $$;
+
+-- After a change to a schedule's ticks: brings it, if it is a step, and all below it up to date.
+CREATE OR REPLACE FUNCTION cicada_retime_pipeline(id varchar) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    level varchar[];
+BEGIN
+    PERFORM cicada_retime_step(id) FROM schedule_cursors c JOIN schedules s USING (schedule_id)
+    WHERE schedule_id = id AND slot = 0 AND (s.run_after IS NOT NULL OR c.upstreams IS NOT NULL);
+    level := ARRAY(SELECT schedule_id FROM schedule_dependencies WHERE upstream_id = id);
+    WHILE cardinality(level) > 0 LOOP
+        level := ARRAY(
+            SELECT DISTINCT below.schedule_id
+            FROM (SELECT step FROM unnest(level) AS step WHERE cicada_retime_step(step) OFFSET 0) changed,
+                LATERAL (SELECT schedule_id FROM schedule_dependencies WHERE upstream_id = step OFFSET 0) below
+        );
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_pipeline_edited() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF TG_TABLE_NAME = 'servers' THEN
+        PERFORM cicada_retime_pipeline(schedule_id) FROM schedules s
+        WHERE server_id = NEW.server_id
+            AND EXISTS (SELECT FROM schedule_dependencies WHERE upstream_id = s.schedule_id OFFSET 0);
+        RETURN NULL;
+    END IF;
+    IF TG_OP = 'UPDATE' AND OLD.run_after IS NOT NULL AND (
+        NEW.is_enabled = 0 OR NOT OLD.run_after <@ NEW.run_after OR NOT NEW.run_after <@ OLD.run_after
+        OR NEW.run_after IS NULL
+    ) THEN
+        PERFORM cicada_close_step_ticks(NEW.schedule_id, NULL);
+        DELETE FROM unpaired_results WHERE schedule_id = NEW.schedule_id
+            AND (NEW.is_enabled <> 0 AND upstream_id = ANY (NEW.run_after)) IS NOT TRUE;
+    END IF;
+    IF NEW.run_after IS NOT NULL OR OLD.run_after IS NOT NULL
+        OR EXISTS (SELECT FROM schedule_dependencies WHERE upstream_id = NEW.schedule_id)
+    THEN
+        -- Whether an upstream can be paired depends on whether the step has a mask.
+        UPDATE schedule_cursors SET unpaired = NULL
+        WHERE schedule_id = NEW.schedule_id AND cicada_has_mask(NEW) <> cicada_has_mask(OLD);
+        PERFORM cicada_retime_pipeline(NEW.schedule_id);
+        -- A tick that a step waits for may now never come.
+        PERFORM cicada_signal_steps(NEW.schedule_id, '-infinity', 'infinity') WHERE TG_OP = 'UPDATE';
+    END IF;
+    RETURN NULL;
+END $$;
+
+-- Triggers fire in the order of their names, so these follow the ones that keep cursors and the graph.
+CREATE TRIGGER steps_follow_edit AFTER INSERT OR UPDATE OF
+    server_id, server_tags, run_on, is_enabled, interval_mask, smart_interval_mask, first_run_date,
+    last_run_date, timezone, catch_up, run_after
+    ON schedules FOR EACH ROW EXECUTE FUNCTION cicada_pipeline_edited();
+
+CREATE TRIGGER steps_follow_edit AFTER UPDATE ON servers FOR EACH ROW
+    WHEN ((OLD.timezone, OLD.is_wise) IS DISTINCT FROM (NEW.timezone, NEW.is_wise))
+    EXECUTE FUNCTION cicada_pipeline_edited();
+
+-- Every tick is accounted for: the open ticks of a step that is disabled, deleted or given other
+-- upstreams are skipped as `changed`. So are those of one slot that goes out of use.
+CREATE OR REPLACE FUNCTION cicada_close_step_ticks(step varchar, only_slot integer) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    closed step_ticks;
+BEGIN
+    FOR closed IN
+        SELECT * FROM step_ticks
+        WHERE schedule_id = step AND look_at IS NOT NULL AND slot = coalesce(only_slot, slot)
+        ORDER BY tick FOR NO KEY UPDATE
+    LOOP
+        PERFORM cicada_settle_step_tick(
+            closed, CASE WHEN closed.verdict IS NULL AND NOT closed.is_reopened THEN 'changed' END
+        );
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_step_deleted() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM cicada_close_step_ticks(OLD.schedule_id, NULL);
+    RETURN OLD;
+END $$;
+
+CREATE TRIGGER step_deleted BEFORE DELETE ON schedules
+    FOR EACH ROW WHEN (OLD.run_after IS NOT NULL) EXECUTE FUNCTION cicada_step_deleted();
+
+-- A migration can't call these routines, so the steps of an older schema get their upstreams here.
+DO $$
+BEGIN
+    PERFORM cicada_retime_pipeline(schedule_id) FROM schedules s JOIN schedule_cursors c USING (schedule_id)
+    WHERE run_after IS NOT NULL AND slot = 0 AND upstreams IS NULL;
+END $$;
+
 -- Who may do what. `setup/roles.sql` makes the roles, and each `init_db` renews their rights.
 
 -- All that an agent or a worker calls. These run as the schema's owner, so an agent needs no right
@@ -5432,7 +6462,8 @@ BEGIN
                 AND relname = ANY (ARRAY[
                     'servers', 'agents', 'schedules', 'schedule_log', 'schedule_log_historical',
                     'run_output', 'skipped_ticks', 'schedule_cursors', 'active_runs',
-                    'schedule_dependencies', 'upstream_successes', 'fleet_watch',
+                    'schedule_dependencies', 'step_ticks', 'step_pairs', 'pair_outcomes',
+                    'step_signals', 'unpaired_results', 'fleet_watch',
                     'schedule_definitions', 'cursor_readings', 'live_servers', 'change_history',
                     'alerts', 'alert_states', 'alert_channels', 'alert_mutes',
                     'schedule_sources', 'snapshots', 'schedule_backups', 'schedule_blocklist',
@@ -5510,11 +6541,11 @@ DO $$ BEGIN PERFORM cicada_grant(); END $$;
 -- Record which routines are installed. Going back to an earlier text forgets the later digests, so
 -- that the newer programs ask for `init_db` again.
 UPDATE cicada_schema SET
-    version = 16,
+    version = 17,
     release = '0.2.0',
     routine_digests = routine_digests[
-        :coalesce(array_position(routine_digests, 'f54e2b878f7b2473') - 1, cardinality(routine_digests))
-    ] || 'f54e2b878f7b2473'::text,
+        :coalesce(array_position(routine_digests, '665be999fa4290b4') - 1, cardinality(routine_digests))
+    ] || '665be999fa4290b4'::text,
     catalog_checksum = (
 -- catalog_checksum
 -- Changes when a routine is edited or dropped, or one of its triggers is.

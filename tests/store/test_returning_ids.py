@@ -117,10 +117,9 @@ def test_ticks_that_ran_offline_after_the_deletion_are_not_repeated(fleet, islan
 @pytest.mark.parametrize(
     "statement",
     [
-        "WITH d AS (DELETE FROM schedules WHERE schedule_id = 'job' RETURNING *)"
-        " INSERT INTO schedules SELECT * FROM d",
-        "UPDATE schedules SET schedule_id = CASE schedule_id WHEN 'job' THEN 'old' ELSE 'job' END"
-        " WHERE schedule_id IN ('job', 'new')",
+        """WITH d AS (DELETE FROM schedules WHERE schedule_id = 'job' RETURNING *)
+        INSERT INTO schedules SELECT * FROM d""",
+        "UPDATE schedules SET schedule_id = CASE schedule_id WHEN 'job' THEN 'old' ELSE 'job' END",
     ],
 )
 def test_one_statement_may_take_the_id_away_and_bring_it_back(fleet, node, statement):

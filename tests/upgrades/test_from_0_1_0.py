@@ -205,6 +205,7 @@ def test_waiting_successes_are_followed_once(cli, old, one):
     followed, backfilled = today - timedelta(days=1), today - timedelta(days=9)
     old.sql("UPDATE schedules SET is_enabled = 0 WHERE run_after IS NULL")
     old.sql("UPDATE schedules SET server_id = 1 WHERE schedule_id LIKE 'later%'")
+    one.server_id = 1
     one.add("daily", interval_mask="@daily", timezone="UTC")
     for name, upstream in [("second", "daily"), ("third", "second")]:
         one.add(name, interval_mask=None, run_after=[upstream], is_enabled=1)
