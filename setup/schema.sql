@@ -769,7 +769,8 @@ WHERE tellings > 0 AND NOT is_closed;
 
 -- Pipelines: masks decide which ticks of a step and of its upstreams belong together.
 
-ALTER TABLE schedules ADD run_when text NOT NULL DEFAULT 'succeeded';
+ALTER TABLE schedules ADD run_when text NOT NULL DEFAULT 'succeeded', ADD retry_for interval,
+    ADD limits text[];
 
 ALTER TABLE schedule_cursors
     -- For a step: each upstream's id, and where that upstream's ticks come from. Triggers keep it.
@@ -1263,7 +1264,9 @@ SELECT
     run_offline,
     task_type,
     cicada_data(s.data) AS data,
-    run_when
+    run_when,
+    cicada_seconds(s.retry_for) AS retry_for,
+    limits
 FROM schedules s;
 
 -- Which nodes and workers count as alive.
@@ -1601,6 +1604,7 @@ BEGIN
     NEW.task_type := nullif(btrim(NEW.task_type), '');
     NEW.data := nullif(NEW.data, 'null');
     NEW.run_when := lower(btrim(NEW.run_when));
+    NEW.limits := nullif(NEW.limits, '{}');
     IF NEW.paused_at < '1001-01-01+00' THEN
         NEW.paused_at := '1001-01-01+00';
     END IF;
@@ -1772,7 +1776,8 @@ CREATE TRIGGER tidy BEFORE INSERT OR UPDATE OF
     on_lost,
     task_type,
     data,
-    run_when
+    run_when,
+    limits
     ON schedules FOR EACH ROW EXECUTE FUNCTION cicada_tidy_schedule();
 
 CREATE TRIGGER created AFTER INSERT ON schedules
@@ -1815,7 +1820,9 @@ CREATE TRIGGER edited AFTER UPDATE OF
     run_offline,
     task_type,
     data,
-    run_when
+    run_when,
+    retry_for,
+    limits
     ON schedules FOR EACH ROW EXECUTE FUNCTION cicada_schedule_edited();
 
 CREATE TRIGGER deleted AFTER DELETE ON schedules
@@ -2502,6 +2509,7 @@ CREATE OR REPLACE FUNCTION cicada_vital_fields(s schedules) RETURNS jsonb LANGUA
         'working_dir', s.working_dir,
         'run_as', s.run_as,
         'stdin', s.stdin,
+        'limits', s.limits,
         'a pause', CASE WHEN (s.paused_until <= now()) IS NOT TRUE THEN s.paused_at END
     ))
 $$;
@@ -2515,7 +2523,8 @@ CREATE OR REPLACE FUNCTION cicada_unsupported_by_wise(s schedules) RETURNS jsonb
         'timeout', s.timeout,
         'retries', nullif(s.retries, '0'),
         'on_lost', nullif(s.on_lost, 'report'),
-        'run_offline', nullif(s.run_offline, '0')
+        'run_offline', nullif(s.run_offline, '0'),
+        'retry_for', s.retry_for
     )) || coalesce((
         SELECT jsonb_object_agg(format('the mask %L', mask), true)
         FROM unnest(ARRAY[coalesce(s.interval_mask, '@manual'), s.smart_interval_mask]) AS mask
@@ -2797,7 +2806,9 @@ CREATE TRIGGER wise_schedule_saved AFTER INSERT OR UPDATE OF
     run_as,
     stdin,
     on_lost,
-    run_offline
+    run_offline,
+    retry_for,
+    limits
     ON schedules FOR EACH ROW EXECUTE FUNCTION cicada_wise_schedule_saved();
 
 -- How an agent tells the database who it is, and that it is alive.
@@ -6544,8 +6555,8 @@ UPDATE cicada_schema SET
     version = 17,
     release = '0.2.0',
     routine_digests = routine_digests[
-        :coalesce(array_position(routine_digests, '665be999fa4290b4') - 1, cardinality(routine_digests))
-    ] || '665be999fa4290b4'::text,
+        :coalesce(array_position(routine_digests, '66119278b6654b34') - 1, cardinality(routine_digests))
+    ] || '66119278b6654b34'::text,
     catalog_checksum = (
 -- catalog_checksum
 -- Changes when a routine is edited or dropped, or one of its triggers is.

@@ -307,6 +307,18 @@ class Schedule(NamedTuple):
             form=(WHEN, 4),
         ),
     ] = "succeeded"
+    retry_for: Annotated[
+        timedelta | None,
+        Field(
+            LIMIT,
+            "A failure means not yet: try again each retry_wait for this long.",
+            form=(FAILURES, 3),
+        ),
+    ] = None
+    limits: Annotated[
+        tuple[str, ...] | None,
+        Field(NAMES, "The shared limits that each of its runs holds.", VITAL, form=(WHERE, 4)),
+    ] = None
 
     @property
     def mask(self) -> str:

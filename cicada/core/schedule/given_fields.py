@@ -54,6 +54,8 @@ class Fields(TypedDict, total=False):
     task_type: str | None
     data: Any
     run_when: Literal["succeeded", "failed", "ended"] | None
+    retry_for: Duration | None
+    limits: Names | None
 
 
 class NewSchedule(Fields, total=False):

@@ -1,6 +1,7 @@
 -- Pipelines: masks decide which ticks of a step and of its upstreams belong together.
 
-ALTER TABLE schedules ADD run_when text NOT NULL DEFAULT 'succeeded';
+ALTER TABLE schedules ADD run_when text NOT NULL DEFAULT 'succeeded', ADD retry_for interval,
+    ADD limits text[];
 
 ALTER TABLE schedule_cursors
     -- For a step: each upstream's id, and where that upstream's ticks come from. Triggers keep it.
