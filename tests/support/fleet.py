@@ -301,10 +301,10 @@ def is_alive(pid):
 
 def kill(*processes):
     """SIGKILL, with all of them stopped first so that none sees another die."""
-    for process in processes:
-        process.send_signal(signal.SIGSTOP)
-    for process in processes:
-        process.kill()
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):  # A gate's `sleep` may have ended by itself.
+                process.send_signal(number)
     wait_until(lambda: not any(is_alive(each.pid) for each in processes), "them to die")
 
 

@@ -221,7 +221,7 @@ def test_waiting_successes_are_followed_once(cli, old, one):
         backfilled,
     )
     cli("init_db")
-    one.start()
+    one.start_resident()
     for name in ("later", "later_too"):
         old.ended(name)
     old.ended("third", 3)
