@@ -92,8 +92,11 @@ class Claims:
                 plans = []
             self._keeper.connect()
         room = self._keeper.room if may_start else 0
-        claimed_now, started = self._store.claim_and_start(plans, room, is_whole)
-        claimed += claimed_now
+        if plans or poll.has_requests:
+            claimed_now, started = self._store.claim_and_start(plans, room, is_whole)
+            claimed += claimed_now
+        else:
+            started = self._store.start(room)
         if started:
             self.hand_over()
         return claimed + started > 0

@@ -24,6 +24,7 @@ OUTAGE_PATIENCE_SECONDS = 12.0
 LOCK_PATIENCE_SECONDS = 3.0
 # The keeper is started this long before a tick, and let go when none is this near.
 KEEPER_LEAD_SECONDS = 2.0
+SHORT_JOB_SECONDS = 0.005
 BURST_JOBS = 500
 BURST_REST_SECONDS = 0.4
 
@@ -76,6 +77,7 @@ class Agent:
                     result = self._do_round()
                     if result.made_progress:
                         self._rest_during_burst(result)
+                        self._wait_for_short_job()
                         continue
                     if not self._has_reason_to_stay(result):
                         return
@@ -139,6 +141,16 @@ class Agent:
         """While the keeper has many jobs to spawn, a round would only take the CPU from it."""
         if len(self._keeper.handed) >= BURST_JOBS and not result.has_more_due:
             self._rest(BURST_REST_SECONDS)
+
+    def _wait_for_short_job(self) -> None:
+        """The jobs of a pipeline or a chain start one by one, and may be very short. If the only
+        job ends at once, its result is not held up by a round that reports its start."""
+        keeper = self._keeper
+        if not len(keeper.handed) == keeper.load == 1:
+            return
+        until = time.monotonic() + SHORT_JOB_SECONDS
+        while not keeper.listen() and keeper.channel and (left := until - time.monotonic()) > 0:
+            self._wait_for(keeper.channel.fileno(), False, left)
 
     def _has_reason_to_stay(self, result: RoundResult) -> bool:
         if self._wake_socket.is_stopping:

@@ -11,6 +11,8 @@ DATABASE_SETTINGS = {
     "enable_bitmapscan": "off",
     "enable_hashjoin": "off",
     "enable_mergejoin": "off",
+    # So the best plan does not depend on the values either, and each is made once a connection.
+    "plan_cache_mode": "force_generic_plan",
 }
 SLOW_REPLY_SECONDS = 1
 

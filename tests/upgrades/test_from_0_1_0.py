@@ -222,10 +222,10 @@ def test_waiting_successes_are_followed_once(cli, old, one):
     )
     cli("init_db")
     one.start_resident()
-    for name in ("later", "later_too"):
-        old.ended(name)
+    old.ended("later", 2)  # It had run once before.
+    old.ended("later_too")
     old.ended("third", 3)
     one.settle()
-    assert [len(old.runs(name)) for name in ("later", "later_too")] == [1, 1]
+    assert [len(old.runs(name)) for name in ("later", "later_too")] == [2, 1]
     for name in ("second", "third"):
         assert sorted(run.scheduled_for for run in old.runs(name)) == [backfilled, followed, today]

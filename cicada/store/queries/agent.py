@@ -219,6 +219,9 @@ class AgentStore:
         )
         return row["claimed"], row["started"]
 
+    def start(self, room: int) -> int:
+        return int(self._ask("start", boot_id=self._boot_id, room=room)) if room else 0
+
     def unlaunched_runs(self) -> list[UnlaunchedRun]:
         return [_unlaunched(row) for row in self._ask("unlaunched_runs", boot_id=self._boot_id)]
 

@@ -42,6 +42,10 @@ SELECT
         ELSE 0
     END AS started
 
+-- name: start
+-- Start whatever may start, when there is nothing to claim.
+SELECT cicada_start(%(node)s, %(key)s, %(boot_id)s, %(only_exec)s, %(room)s, %(lease)s)
+
 -- name: unlaunched_runs
 -- Runs that have their slot and that the keeper may not have yet, in the order they were started.
 SELECT coalesce(json_agg(run ORDER BY started_at), '[]') FROM (

@@ -39,7 +39,7 @@ def test_a_backfill_runs_each_tick_in_the_schedules_zone(cli, fleet, node):
     period = ["--from=2020-03-01", "--to=2020-03-03"]
     assert "3 ticks" in cli.run(*BACKFILL, *period).stdout
     assert "Left out 3 ticks" in cli(*BACKFILL, *period)
-    assert cli("show_schedule", JOB).count("another tick goes first") == 2
+    assert cli("show_schedule", JOB).count("another run of it goes first") == 2
     node.run_pass()
     assert [run.scheduled_for for run in fleet.runs()] == [
         datetime.fromisoformat(f"2020-03-0{day}T23:30+09:00") for day in (1, 2, 3)

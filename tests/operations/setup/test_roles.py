@@ -181,7 +181,7 @@ def test_a_reader_sees_all_but_env_and_writes_nothing(cli, fleet, node, logins):
         assert SECRET not in str(query(login, f"SELECT {column}::text FROM {table}")), table
     assert writable_tables(login) == powerful_functions(login) == set()
     assert_refused(login, "SELECT env FROM schedules", "SELECT options FROM active_runs")
-    assert SECRET not in str(query(login, "SELECT cicada_cursors_of(1, '{}')"))
+    assert SECRET not in str(query(login, "SELECT cicada_cursors_of(1, NULL)"))
     for command in ("pause_schedules", "run_schedule", "delete_schedule"):
         assert "refused" in cli.error(1, command, JOB)
 
