@@ -175,10 +175,40 @@ class Client:
         with _worded_for_python():
             self._fleet.resume_schedules(Selector([schedule_id]))
 
-    def run_now(self, schedule_id: str, *, parameters: str | None = None) -> str:
-        """Ask for an adhoc run, and return its id. With run_on=all, that of one node's."""
+    def run_now(
+        self,
+        schedule_id: str,
+        *,
+        parameters: str | None = None,
+        scheduled_for: datetime | str | None = None,
+        alone: bool = False,
+    ) -> str:
+        """Ask for an adhoc run, or one of a past tick, and return its id. With run_on=all, that
+        of one node's. The steps below follow, unless it is to run `alone`."""
         with _worded_for_python():
-            return self._fleet.run_schedule(schedule_id, parameters).run_ids[0]
+            return self._fleet.run_schedule(
+                schedule_id, parameters, scheduled_for=scheduled_for, alone=alone
+            ).run_ids[0]
+
+    def retry(self, run_id: str, *, alone: bool = False) -> str:
+        """Ask for another attempt at a run that has ended, and return its id."""
+        with _worded_for_python():
+            return self._fleet.retry_run(run_id, alone=alone).run_ids[0]
+
+    def backfill(
+        self,
+        schedule_id: str,
+        start: datetime | str,
+        end: datetime | str,
+        *,
+        alone: bool = False,
+        allow_backlog: bool = False,
+    ) -> int:
+        """Ask for each past tick from start to end, and return how many were entered."""
+        with _worded_for_python():
+            return self._fleet.backfill_schedule(
+                schedule_id, start, end, commit=allow_backlog, alone=alone
+            ).entered
 
     def abort(self, schedule_id: str) -> bool:
         """True if a run was going, or a retry was pending."""

@@ -27,6 +27,9 @@ from cicada.operations.nodes.drain import Awaited
 from cicada.operations.nodes.servers import SERVER_SETTINGS, node_state
 from cicada.operations.runs import archive, output, redo, requests
 from cicada.operations.runs.archive import Progress
+from cicada.operations.runs.following import Follower
+from cicada.operations.runs.notes import request_notes
+from cicada.operations.runs.redo import Backfill
 from cicada.operations.runs.requests import Request
 from cicada.operations.runs.targets import Target
 from cicada.operations.runs.waits import reason_for_wait
@@ -92,12 +95,53 @@ else:
 
 # Besides Fleet: what operations take and give, and pure functions of those.
 __all__ = [
-    "ANYONE", "FAILURES", "MOST_TICKS_UNASKED", "PAGE_LENGTH", "SERVER_SETTINGS",
-    "SESSION_LIFETIME", "STATES", "SUMMARISED", "TOKEN_ROLES", "Aborted", "ActiveRun", "Activity",
-    "Adoption", "ApplyPreview", "Awaited", "Caller", "Change", "Details", "Excerpt", "Expected",
-    "Fleet", "FleetStatus", "Lane", "LastRun", "LoggedAlert", "Lost", "Move", "Mute", "NodeChange",
-    "NodeForecast", "Paused", "Pauses", "Progress", "Request", "Selector", "Server", "Shifted",
-    "Step", "Summary", "Target", "differences_of", "node_state", "reason_for_wait", "subject_of",
+    "ANYONE",
+    "FAILURES",
+    "MOST_TICKS_UNASKED",
+    "PAGE_LENGTH",
+    "SERVER_SETTINGS",
+    "SESSION_LIFETIME",
+    "STATES",
+    "SUMMARISED",
+    "TOKEN_ROLES",
+    "Aborted",
+    "ActiveRun",
+    "Activity",
+    "Adoption",
+    "ApplyPreview",
+    "Awaited",
+    "Backfill",
+    "Caller",
+    "Change",
+    "Details",
+    "Excerpt",
+    "Expected",
+    "Fleet",
+    "FleetStatus",
+    "Follower",
+    "Lane",
+    "LastRun",
+    "LoggedAlert",
+    "Lost",
+    "Move",
+    "Mute",
+    "NodeChange",
+    "NodeForecast",
+    "Paused",
+    "Pauses",
+    "Progress",
+    "Request",
+    "Selector",
+    "Server",
+    "Shifted",
+    "Step",
+    "Summary",
+    "Target",
+    "differences_of",
+    "node_state",
+    "reason_for_wait",
+    "request_notes",
+    "subject_of",
     "when_in_words",
 ]  # fmt: skip
 

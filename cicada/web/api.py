@@ -20,6 +20,8 @@ from cicada.operations.fleet import (
 )
 from cicada.web.access import SignedIn
 from cicada.web.api_models import (
+    BackfillBody,
+    Backfilled,
     ChangeModel,
     Edits,
     Error,
@@ -29,12 +31,14 @@ from cicada.web.api_models import (
     Number,
     PauseBody,
     Requested,
+    RetryBody,
     RunBody,
     RunModel,
     ScheduleModel,
     ServerBody,
     ServerModel,
     WaitingModel,
+    pipeline_around,
 )
 from cicada.web.wording import API
 
@@ -114,8 +118,22 @@ def delete_schedule(
 @router.post(f"{ONE}/run", status_code=202)
 def run_schedule(fleet: SignedIn, schedule_id: str, body: RunBody | None = None) -> Requested:
     """Needs `operator`, or `admin` with parameters."""
-    request = fleet.run_schedule(schedule_id, body.parameters if body else None)
-    return Requested(run_ids=request.run_ids)
+    request = fleet.run_schedule(schedule_id, **(body.model_dump() if body else {}))
+    return Requested(run_ids=request.run_ids, **pipeline_around(request))
+
+
+@router.post(f"{ONE}/backfill", status_code=202)
+def backfill_schedule(
+    fleet: SignedIn, schedule_id: str, body: BackfillBody, commit: bool = False
+) -> Backfilled:
+    """Needs `operator`. It runs each past tick of a period, oldest first."""
+    done = fleet.backfill_schedule(schedule_id, **body.model_dump(), commit=commit)
+    return Backfilled(
+        entered=done.entered,
+        active=len(done.ticks) - done.entered,
+        unclaimed=done.unclaimed,
+        **pipeline_around(done),
+    )
 
 
 @router.post(f"{ONE}/abort", status_code=202)
@@ -200,9 +218,10 @@ def abort_run(fleet: SignedIn, run_id: str) -> dict[str, bool]:
 
 
 @router.post("/runs/{run_id}/retry", status_code=202)
-def retry_run(fleet: SignedIn, run_id: str) -> Requested:
+def retry_run(fleet: SignedIn, run_id: str, body: RetryBody | None = None) -> Requested:
     """Needs `operator`, or `admin` if the run had other parameters."""
-    return Requested(run_ids=fleet.retry_run(run_id).run_ids)
+    request = fleet.retry_run(run_id, alone=bool(body and body.alone))
+    return Requested(run_ids=request.run_ids, **pipeline_around(request))
 
 
 @router.get("/servers", response_model=Listing[ServerModel])

@@ -1,13 +1,22 @@
 """The shapes of the API's JSON, made from the declarations that the CLI prints too."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Annotated, Any, Generic, TypeVar, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from cicada.core.runs import Run
 from cicada.core.schedule.fields import FIELDS, SETTABLE_FIELDS, Schedule
-from cicada.operations.fleet import SUMMARISED, ActiveRun, Change, LastRun, Server, Summary
+from cicada.operations.fleet import (
+    SUMMARISED,
+    ActiveRun,
+    Backfill,
+    Change,
+    LastRun,
+    Request,
+    Server,
+    Summary,
+)
 
 Item = TypeVar("Item")
 # What the database can hold.
@@ -38,10 +47,24 @@ class Error(BaseModel):
     )
 
 
-class RunBody(Body):
+class RetryBody(Body):
+    """How to run a run's tick again."""
+
+    alone: bool = Field(False, description="No step follows it.")
+
+
+class RunBody(RetryBody):
     """How to run a schedule now."""
 
     parameters: str | None = Field(None, description="For this run only. It needs `admin`.")
+    scheduled_for: str | None = Field(None, description="Run this past tick of the schedule.")
+
+
+class BackfillBody(RetryBody):
+    """The period whose ticks are to run."""
+
+    start: str = Field(alias="from", description="In the schedule's zone, unless it has an offset.")
+    end: str = Field(alias="to", description="Included. A bare date includes that day.")
 
 
 class PauseBody(Body):
@@ -66,10 +89,42 @@ class ServerBody(Body):
     max_jobs: int | None = None
 
 
-class Requested(BaseModel):
+class UnmetPair(BaseModel):
+    """An upstream's tick that had not succeeded when a step was asked for."""
+
+    tick: datetime
+    upstream_id: str
+    upstream_tick: datetime
+    outcome: str | None = Field(description="failed, skipped, not_needed, or null if not ended.")
+
+
+class Asked(BaseModel):
+    """The pipeline around the runs that were asked for."""
+
+    followers: list[str] = Field(description="The steps that will follow.")
+    unmet_pairs: list[UnmetPair]
+
+
+class Requested(Asked):
     """The runs that were asked for."""
 
     run_ids: list[str]
+
+
+class Backfilled(Asked):
+    """How many ticks of the period were entered, and why the rest were not."""
+
+    entered: int
+    active: int = Field(description="Waiting or running already.")
+    unclaimed: int = Field(description="No agent has claimed them yet.")
+
+
+def pipeline_around(asked: Request | Backfill) -> dict[str, Any]:
+    """The fields of `Asked`."""
+    return {
+        "followers": [each.schedule_id for each in asked.followers],
+        "unmet_pairs": [each._asdict() for each in asked.unmet_pairs],
+    }
 
 
 def _model(name: str, types: dict[str, Any]) -> Any:

@@ -62,7 +62,7 @@ class Pairing:
     ) -> None:
         self.unpaired = unpaired
         self._has_mask = mask is not None
-        self._upstreams = upstreams
+        self.upstreams = upstreams
         self._source: Source = mask or (
             MaskSource("@manual") if unpaired or not upstreams else source_of_step(upstreams)
         )
@@ -73,12 +73,12 @@ class Pairing:
         )
 
     def step_tick(self, tick: datetime) -> StepTick:
-        pairs = tuple(self._pair(upstream, tick) for upstream in self._upstreams)
+        pairs = tuple(self._pair(upstream, tick) for upstream in self.upstreams)
         return StepTick(tick, *date_of(self._source, tick), pairs)
 
     def ticks_paired_with(self, upstream_id: str, upstream_tick: datetime) -> Timing:
         """The step's ticks that read this tick of an upstream. There may be none."""
-        source = next(each.source for each in self._upstreams if each.schedule_id == upstream_id)
+        source = next(each.source for each in self.upstreams if each.schedule_id == upstream_id)
         timing = self.timing
         start, end = upstream_tick, upstream_tick - INSTANT
         if upstream_id in self.unpaired:

@@ -1,24 +1,19 @@
 """Past ticks again: one run's, or all those of a period."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import NamedTuple
 
-from cicada.core.errors import BadInputError, CicadaError, naming
-from cicada.core.messages import Argument, Command, Switch
-from cicada.core.schedule.fields import ONE_RUN_FIELDS
-from cicada.core.schedule.validation import problems_of
-from cicada.core.schedule.values import read_instant
-from cicada.core.time.zones import zone_of
-from cicada.core.timing import END_OF_TIME, INSTANT, timing_of
+from cicada.core.errors import CicadaError
+from cicada.core.messages import Command
 from cicada.operations.context import Context
-from cicada.operations.runs.requests import Request, get_run
+from cicada.operations.runs.following import Follower, enter_ticks, followers_of_adhoc_run
+from cicada.operations.runs.past_ticks import past_ticks_between, unclaimed_from
+from cicada.operations.runs.requests import Request, already_active, get_run, request_tick
 from cicada.operations.runs.targets import Target, willing_target
-from cicada.operations.schedules.editing import MOST_TICKS_UNASKED, lock_schedule
+from cicada.operations.schedules.editing import lock_schedule
 from cicada.store.connection.database import Database
 from cicada.store.queries import runs
-from cicada.store.queries.schedules import StoredSchedule
-
-MOST_BACKFILLED = 10_000
+from cicada.store.queries.steps import PairOutcome
 
 
 class Backfill(NamedTuple):
@@ -31,10 +26,15 @@ class Backfill(NamedTuple):
     # How many were left out, as the cursor has yet to claim them.
     unclaimed: int
     target: Target
+    followers: list[Follower]
+    unmet_pairs: list[PairOutcome]
 
 
-def retry_run(context: Context, run_id: str) -> Request:
-    """Another attempt at a run's tick, with the schedule's command as it is now."""
+def retry_run(context: Context, run_id: str, *, alone: bool = False) -> Request:
+    """Another attempt at a run's tick, with the schedule's command as it is now.
+
+    The steps below follow, unless it is to run `alone`, or the run that it repeats did.
+    """
     database = context.database
     run, active = get_run(database, run_id)
     # Such parameters were chosen for one occasion, and perhaps for another command than today's.
@@ -47,14 +47,27 @@ def retry_run(context: Context, run_id: str) -> Request:
             "The run is lost, and may still be going. If it is dead: ",
             Command("release_run", run_id=run_id),
         )
+    alone, parameters = alone or run.is_alone, run.adhoc_parameters
     with database.transaction():
-        target = willing_target(database, lock_schedule(database, run.schedule_id), run.server_id)
+        stored = lock_schedule(database, run.schedule_id)
+        target = willing_target(database, stored, run.server_id)
+        if tick := run.scheduled_for:
+            return request_tick(
+                database, stored, tick, target, alone=alone, parameters=parameters, like=run
+            )
+        followers = [] if alone else followers_of_adhoc_run(database, stored)
         entered = runs.redo(
-            database, run.schedule_id, [run.scheduled_for], run.adhoc_parameters, run.server_id
+            database,
+            run.schedule_id,
+            [None],
+            parameters,
+            run.server_id,
+            alone=alone,
+            like_run=run_id,
         )
     if not entered:
-        raise CicadaError("Another attempt at that tick is already waiting or running.")
-    return Request(entered, target)
+        raise already_active()
+    return Request(entered, target, followers)
 
 
 def backfill_schedule(
@@ -64,64 +77,15 @@ def backfill_schedule(
     end: str | datetime,
     *,
     commit: bool = False,
+    alone: bool = False,
 ) -> Backfill:
     """A run for each past tick from start to end, both included, whether or not it ran before."""
     with database.transaction():
         stored = lock_schedule(database, schedule_id)
-        asked = _past_ticks(stored, start, end, commit)
-        unclaimed_from = _unclaimed_from(stored)
-        ticks = [tick for tick in asked if tick < unclaimed_from]
+        asked = past_ticks_between(stored, start, end, commit)
+        first_unclaimed = unclaimed_from(stored.cursor, stored.context.now)
+        ticks = [tick for tick in asked if tick < first_unclaimed]
         target = willing_target(database, stored)
-        entered = runs.count_ticks(database, runs.redo(database, schedule_id, ticks, None))
-    return Backfill(ticks, entered, len(asked) - len(ticks), target)
-
-
-def _unclaimed_from(stored: StoredSchedule) -> datetime:
-    """An agent will still run or skip the ticks from here on, so a backfill could double them."""
-    cursor = stored.cursor
-    if cursor.ticks_from is None:
-        return END_OF_TIME
-    start = cursor.ticks_from
-    if cursor.grace_minute and stored.context.now < cursor.grace_minute + timedelta(minutes=2):
-        start = min(start, cursor.grace_minute)
-    return max(start, cursor.last_tick + INSTANT) if cursor.last_tick else start
-
-
-def _past_ticks(
-    stored: StoredSchedule, start: str | datetime, end: str | datetime, commit: bool
-) -> list[datetime]:
-    schedule, context = stored.schedule, stored.context
-    for name, problem in problems_of(schedule, context.server_zone).items():
-        if name not in ONE_RUN_FIELDS:
-            raise CicadaError(f"The schedule is invalid, so mend it first. {problem}")
-    if schedule.run_after:
-        raise CicadaError(
-            f"It has no ticks of its own. Backfill {', '.join(schedule.run_after)}, and it follows."
-        )
-    first, last = _instant("from", start, stored), _instant("to", end, stored)
-    if last < first:
-        raise BadInputError(Argument("to"), " is before ", Argument("from"), ".")
-    if first > context.now:
-        raise BadInputError(
-            Argument("from"), " is in the future. Only past ticks can be backfilled."
-        )
-    timing = timing_of(schedule, context.server_zone, stored.cursor.ticks_from or first)
-    stretch = timing.between(first, min(last, context.now))
-    if stretch is None:
-        raise CicadaError(
-            "It has no past tick in that period. Check its mask, first_run_date and last_run_date."
-        )
-    count = stretch.tick_count
-    if count > MOST_BACKFILLED:
-        raise BadInputError(
-            f"That is {count:,} ticks, and the limit is {MOST_BACKFILLED:,}. Give a shorter period."
-        )
-    if count > MOST_TICKS_UNASKED and not commit:
-        raise BadInputError(f"That is {count:,} ticks. To run them all, ", Switch("commit"), ".")
-    return timing.upcoming(stretch.first - INSTANT, count)
-
-
-def _instant(argument: str, value: str | datetime, stored: StoredSchedule) -> datetime:
-    zone = zone_of(stored.schedule.zone_name(stored.context.server_zone))
-    with naming(argument):
-        return read_instant(value, zone, stored.context.now, end_of_day=argument == "to")
+        run_ids, followers, unmet_pairs = enter_ticks(database, stored, ticks, alone=alone)
+        entered = runs.count_ticks(database, run_ids)
+    return Backfill(ticks, entered, len(asked) - len(ticks), target, followers, unmet_pairs)

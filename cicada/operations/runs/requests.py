@@ -1,6 +1,7 @@
 """Asking for runs, and finding them."""
 
-from datetime import UTC
+from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -10,13 +11,19 @@ from cicada.core.runs import Run
 from cicada.core.schedule.command import arguments_of
 from cicada.core.schedule.fields import FIELDS
 from cicada.core.schedule.shell_syntax import new_shell_needs
+from cicada.core.wording import named
 from cicada.operations.browsing import list_runs
 from cicada.operations.context import Context
+from cicada.operations.runs.following import Follower, enter_ticks, followers_of_adhoc_run
+from cicada.operations.runs.past_ticks import past_tick_at
 from cicada.operations.runs.targets import Target, willing_target
 from cicada.operations.schedules.editing import lock_schedule, no_such_schedule
+from cicada.operations.schedules.ticks import stored_zone, written
 from cicada.store.connection.database import Database
-from cicada.store.queries import archive, runs, wise
+from cicada.store.queries import archive, runs, steps, wise
 from cicada.store.queries.runs import ActiveRun
+from cicada.store.queries.schedules import StoredSchedule
+from cicada.store.queries.steps import PairOutcome
 
 
 class Request(NamedTuple):
@@ -25,6 +32,9 @@ class Request(NamedTuple):
     # With run_on=all, one for each node. Empty on a node of Wise's, whose agent picks the id.
     run_ids: list[str]
     target: Target
+    followers: Sequence[Follower] = ()
+    # A step that is asked for at a tick runs whatever its upstreams did. These had not succeeded.
+    unmet_pairs: Sequence[PairOutcome] = ()
 
 
 def new_run_id() -> str:
@@ -32,9 +42,18 @@ def new_run_id() -> str:
 
 
 def request_run(
-    context: Context, schedule_id: str, parameters: str | None = None, *, needs_id: bool = True
+    context: Context,
+    schedule_id: str,
+    parameters: str | None = None,
+    *,
+    scheduled_for: str | datetime | None = None,
+    alone: bool = False,
+    needs_id: bool = True,
 ) -> Request:
-    """An adhoc run wherever the schedule runs, after any that is going."""
+    """A run wherever the schedule runs, after any that is going: an adhoc one, or of a past tick.
+
+    The steps below follow, unless it is to run `alone`.
+    """
     if parameters is not None:
         context.caller.require("admin", "Running with other parameters")
     database = context.database
@@ -51,10 +70,48 @@ def request_run(
             if need := new_shell_needs(stored.schedule, asked).get("adhoc_parameters"):
                 raise BadInputError(need.removeprefix("adhoc_"), fields=["parameters"])
         target = willing_target(database, stored)
-        if stored.schedule.server_id and target.servers[0].is_wise and not needs_id:
+        if scheduled_for is not None:
+            tick = past_tick_at(stored, scheduled_for)
+            return request_tick(database, stored, tick, target, alone=alone, parameters=parameters)
+        followers = [] if alone else followers_of_adhoc_run(database, stored)
+        if stored.schedule.server_id and target.servers[0].is_wise and not (needs_id or alone):
             wise.raise_adhoc_flag(database, schedule_id, parameters)
-            return Request([], target)
-        return Request(runs.request_run(database, schedule_id, parameters), target)
+            return Request([], target, followers)
+        run_ids = runs.request_run(database, schedule_id, parameters, alone=alone)
+        return Request(run_ids, target, followers)
+
+
+def request_tick(
+    database: Database,
+    stored: StoredSchedule,
+    tick: datetime,
+    target: Target,
+    *,
+    alone: bool,
+    parameters: str | None,
+    like: Run | None = None,
+) -> Request:
+    """One more attempt at a tick, on the node of the run `like` if there is one."""
+    entered = enter_ticks(
+        database,
+        stored,
+        [tick],
+        alone=alone,
+        parameters=parameters,
+        only_node=like.server_id if like else None,
+        like_run=like.schedule_log_id if like else None,
+    )
+    if entered.run_ids:
+        return Request(entered.run_ids, target, entered.followers, entered.unmet_pairs)
+    if awaited := steps.awaited_pairs(database, stored.schedule.schedule_id, tick):
+        zone = stored_zone(stored)
+        names = [f"{pair.upstream_id} at {written(pair.upstream_tick, zone)}" for pair in awaited]
+        raise CicadaError(f"That tick still waits for {named(names)}, and follows by itself.")
+    raise already_active()
+
+
+def already_active() -> CicadaError:
+    return CicadaError("Another attempt at that tick is already waiting or running.")
 
 
 def request_exec(database: Database, run_id: str, schedule_id: str, server_id: int) -> None:

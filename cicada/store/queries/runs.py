@@ -2,10 +2,14 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from cicada.core.runs import Run
 from cicada.store.connection.database import Database, Row
+from cicada.store.queries.agent import as_json, step_tick_row
+
+if TYPE_CHECKING:
+    from cicada.core.pipelines.pairing import StepTick
 
 
 class ActiveRun(NamedTuple):
@@ -35,6 +39,14 @@ class SkippedTicks(NamedTuple):
     last_tick: datetime
     tick_count: int
     reason: str
+
+
+class SlotTick(NamedTuple):
+    """A step's tick in one of its slots."""
+
+    schedule_id: str
+    slot: int
+    step_tick: "StepTick"
 
 
 def runs_from(rows: list[Row]) -> list[Run]:
@@ -89,8 +101,12 @@ def recent_skips(database: Database, schedule_id: str, limit: int) -> list[Skipp
     return [SkippedTicks(**row) for row in rows]
 
 
-def request_run(database: Database, schedule_id: str, parameters: str | None) -> list[str]:
-    rows = database.rows("runs.request_run", schedule_id=schedule_id, parameters=parameters)
+def request_run(
+    database: Database, schedule_id: str, parameters: str | None, *, alone: bool = False
+) -> list[str]:
+    rows = database.rows(
+        "runs.request_run", schedule_id=schedule_id, parameters=parameters, alone=alone
+    )
     return [row["run_id"] for row in rows]
 
 
@@ -108,6 +124,11 @@ def redo(
     ticks: Sequence[datetime | None],
     parameters: str | None,
     only_node: int | None = None,
+    *,
+    alone: bool = False,
+    own_ticks: Sequence[SlotTick] = (),
+    ticks_below: Sequence[SlotTick] = (),
+    like_run: str | None = None,
 ) -> list[str]:
     """The new runs' ids. The caller has locked the schedule."""
     rows = database.rows(
@@ -116,6 +137,10 @@ def redo(
         ticks=list(ticks),
         parameters=parameters,
         only_node=only_node,
+        alone=alone,
+        own_ticks=as_json([step_tick_row(*each) for each in own_ticks]),
+        ticks_below=as_json([step_tick_row(*each) for each in ticks_below]),
+        like_run=like_run,
     )
     return [row["run_id"] for row in rows]
 

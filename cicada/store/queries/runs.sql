@@ -59,7 +59,7 @@ ORDER BY schedule_id DESC, first_tick DESC LIMIT %(limit)s
 
 -- name: request_run
 -- Enter what a person asked for: one run, or with run_on=all one for each node.
-SELECT cicada_request(%(schedule_id)s, %(parameters)s) AS run_id
+SELECT cicada_request(%(schedule_id)s, %(parameters)s, %(alone)s) AS run_id
 
 -- name: request_exec
 -- Enter a run on this node, or say why not.
@@ -92,5 +92,7 @@ SELECT cicada_next_attempt_id(%(run_id)s)
 
 -- name: redo
 -- Enter past ticks again, except those that are waiting or running.
-SELECT cicada_redo(%(schedule_id)s, %(ticks)s::timestamptz[], %(parameters)s, %(only_node)s)
-    AS run_id
+SELECT cicada_redo(
+    %(schedule_id)s, %(ticks)s::timestamptz[], %(parameters)s, %(only_node)s, %(alone)s,
+    %(own_ticks)s, %(ticks_below)s, %(like_run)s
+) AS run_id

@@ -3,21 +3,22 @@
 from typing import Annotated
 
 from cicada.cli.app import ScheduleId, command, option
-from cicada.cli.commands.runs.requests import Follow, answer_request
+from cicada.cli.commands.runs.requests import Alone, Follow, answer_request
 from cicada.cli.phrases import warn_if_silent
 from cicada.cli.render import shown
 from cicada.core.wording import counted
-from cicada.operations.fleet import MOST_TICKS_UNASKED, Fleet
+from cicada.operations.fleet import MOST_TICKS_UNASKED, Fleet, request_notes
 
 
 @command
 def retry_run(
     fleet: Fleet,
     run_id: Annotated[str, option("run_id", "A run that has ended.", "ID")],
+    alone: Alone = False,
     follow: Follow = False,
 ) -> None:
     """Run a run's tick again, with the same CICADA_SCHEDULED_FOR."""
-    answer_request(fleet, fleet.retry_run(run_id), follow)
+    answer_request(fleet, fleet.retry_run(run_id, alone=alone), follow)
 
 
 @command
@@ -27,17 +28,20 @@ def backfill_schedule(
     start: Annotated[str, option("from", "In the schedule's zone.", "TIME")],
     end: Annotated[str, option("to", "Included. A bare date includes that day.", "TIME")],
     commit: Annotated[bool, option("commit", f"Allow over {MOST_TICKS_UNASKED:,} ticks.")] = False,
+    alone: Alone = False,
 ) -> None:
     """Run each past tick of a period, oldest first."""
-    ticks, entered, unclaimed, target = fleet.backfill_schedule(
-        schedule_id, start, end, commit=commit
-    )
+    backfill = fleet.backfill_schedule(schedule_id, start, end, commit=commit, alone=alone)
+    ticks, entered, unclaimed = backfill.ticks, backfill.entered, backfill.unclaimed
+    target = backfill.target
     if entered:
         warn_if_silent(target)
         print(
             f"Asked {shown(target.name)} to run {counted(entered, 'tick')}, "
             f"from {shown(ticks[0])} to {shown(ticks[-1])}."
         )
+    for note in request_notes(backfill, shown):
+        print(shown(note))
     if active := len(ticks) - entered:
         print(f"Left out {counted(active, 'tick')} already waiting or running.")
     if unclaimed:

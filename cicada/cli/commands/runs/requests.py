@@ -24,10 +24,11 @@ from cicada.core.schedule.values import read_instant
 from cicada.core.time.durations import parse_duration
 from cicada.core.time.zones import zone_of
 from cicada.node.zone import local_zone_name
-from cicada.operations.fleet import Fleet, Request
+from cicada.operations.fleet import Fleet, Request, request_notes
 
 OneSchedule = Annotated[str | None, schedule_option()]
 Follow = Annotated[bool, option("follow", "Print the output until the run ends.")]
+Alone = Annotated[bool, option("alone", "No step follows it.")]
 
 
 @command
@@ -41,10 +42,16 @@ def run_schedule(
     fleet: Fleet,
     schedule_id: ScheduleId,
     parameters: Annotated[str | None, option("parameters", "For this run only.", "TEXT")] = None,
+    scheduled_for: Annotated[
+        str | None, option("scheduled_for", "Run this past tick. In the schedule's zone.", "TIME")
+    ] = None,
+    alone: Alone = False,
     follow: Follow = False,
 ) -> None:
     """Ask a schedule's node or pool to run it. With --follow, exit as its last attempt did."""
-    request = fleet.run_schedule(schedule_id, parameters, needs_id=follow)
+    request = fleet.run_schedule(
+        schedule_id, parameters, scheduled_for=scheduled_for, alone=alone, needs_id=follow
+    )
     answer_request(fleet, request, follow)
 
 
@@ -110,6 +117,9 @@ def show_output(
 
 
 def answer_request(fleet: Fleet, request: Request, follow: bool) -> None:
+    for note in request_notes(request, shown):
+        # With --follow, standard output is the job's own.
+        print(shown(note), file=sys.stderr if follow else sys.stdout)
     if not request.run_ids:
         print(
             f"Set adhoc_execute, for the next pass of Wise's agent on {shown(request.target.name)}."

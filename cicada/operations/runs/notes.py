@@ -1,0 +1,35 @@
+"""What a person should know of the pipeline around the runs that they asked for."""
+
+from collections.abc import Callable
+from datetime import datetime
+
+from cicada.core.wording import named
+from cicada.operations.runs.redo import Backfill
+from cicada.operations.runs.requests import Request
+
+_OUTCOMES = {
+    "failed": "failed",
+    "skipped": "skipped",
+    "not_needed": "not needed",
+    None: "not ended",
+}
+
+
+def request_notes(asked: Request | Backfill, show: Callable[[datetime], str]) -> list[str]:
+    """Sentences, in which `show` writes each instant."""
+    notes = []
+    unmet = dict.fromkeys(
+        pair.upstream_id
+        + ("" if pair.is_tickless else f" at {show(pair.upstream_tick)}")
+        + f" ({_OUTCOMES[pair.outcome]})"
+        for pair in asked.unmet_pairs
+    )
+    if unmet:
+        notes.append(f"It runs although these upstreams had not succeeded: {named([*unmet])}.")
+    followers = [
+        each.schedule_id + " (after a failure)" * (each.run_when == "failed")
+        for each in asked.followers
+    ]
+    if followers:
+        notes.append(f"Steps that will follow: {named(followers)}.")
+    return notes
