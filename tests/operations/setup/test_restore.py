@@ -10,7 +10,7 @@ from psycopg2.extensions import make_dsn
 
 from cicada.local_db.programs import find_programs
 from tests.operations.setup.test_roles import logins, powerful_functions  # noqa: F401
-from tests.support.fleet import Fleet
+from tests.support.fleet import Fleet, finish
 from tests.support.paths import CHECKOUT
 from tests.support.pools import assert_each_second_once
 from tests.support.waiting import wait_until
@@ -108,3 +108,35 @@ def test_init_db_puts_back_the_rights_that_a_restore_left_out(cli, fleet, logins
     assert powerful_functions(reader) == set()
     assert rights_in(empty_database) == rights_in(fleet.settings)
     assert cli("init_db").startswith("The schema is up to date")
+
+
+@pytest.mark.parametrize("follows_procedure", [False, True])
+def test_only_the_procedure_keeps_steps_from_running_twice(
+    fleet, node, empty_database, tmp_path, follows_procedure
+):
+    witness, gate = tmp_path / "witness", fleet.gate()
+    script = f"echo $CICADA_SCHEDULE_ID >>{witness}"
+    tick = node.add_due("ticking", gate.script)
+    node.add("requested", gate.script, interval_mask="@manual", is_enabled=1, adhoc_execute=1)
+    step = {"interval_mask": None, "is_enabled": 1, "run_when": "ended"}
+    node.add("paired", script, run_after=["ticking"], **step)
+    node.add("unpaired", script, run_after=["requested"], **step)
+    agent = node.start()
+    gate.wait_for(2)
+    wait_until(lambda: fleet.sql("SELECT tick FROM step_ticks"), "the step's tick to open")
+    dump = back_up(fleet)
+    gate.open()
+    finish(agent)
+    once = sorted(witness.read_text().split())
+    assert once == ["paired", "unpaired"]
+
+    restored = restore(dump, empty_database, follows_procedure)
+    node.config["db_cicada"] = empty_database
+    node.write_config()
+    node.run_pass()
+    assert [run.status for run in restored.runs("requested")] == ["lost"]
+    assert sorted(witness.read_text().split()) == sorted(once * (1 if follows_procedure else 2))
+    if follows_procedure:
+        skips = restored.skips("paired")
+        assert [(skip.first_tick, skip.reason) for skip in skips] == [(tick, "restored")]
+        assert not restored.sql("SELECT tick FROM step_ticks WHERE look_at IS NOT NULL")
