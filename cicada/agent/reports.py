@@ -8,6 +8,7 @@ from cicada.agent.launch.keeper_link import KeeperLink
 from cicada.engine.events import Log
 from cicada.engine.results import dead_by, result_of, running_detail, start_time_of
 from cicada.keeper.record import Record
+from cicada.keeper.result_file import ResultFile, collect_late
 from cicada.keeper.spool import HEAD_BYTES, TAIL_BYTES, read_output
 from cicada.store.queries.agent import AgentStore, OutputChunk, Progress, Result
 from cicada.system.folder import NodeFolder
@@ -41,9 +42,12 @@ class Reports:
         # Oldest first, since a dependant goes by the last result that it hears of.
         for record in sorted(ended, key=self._sending_order):
             size, kept = read_output(self._folder.spool(record.run_id))
-            results.append(result_of(record, size, b"".join(data for _, data in kept)))
+            results.append(
+                result_of(self._with_result(record), size, b"".join(data for _, data in kept))
+            )
             chunks += ((record.run_id, offset, data) for offset, data in kept)
             room -= sum(len(data) for _, data in kept) + len(record.ticket["full_command"])
+            room -= sum(len(name) + len(text) for name, text in (record.result or {}).items())
             if room <= 0:
                 break
         if not results:
@@ -63,6 +67,10 @@ class Reports:
                 status=result.status,
                 returncode=result.returncode,
             )
+        if self._keeper.is_outdated:
+            for record in ended:
+                if record.run_id in logged:
+                    ResultFile(self._folder, record.run_id, record.ticket).discard()
         self._keeper.forget(logged)
         return bool(logged)
 
@@ -72,6 +80,11 @@ class Reports:
             put_off = self._store.confirm({each.run_id: _progress_of(each) for each in live})
             self._keeper.unreported -= {each.run_id for each in live}.difference(put_off)
         self._send_live_output()
+
+    def _with_result(self, record: Record) -> Record:
+        if self._keeper.is_outdated:
+            return record._replace(**collect_late(self._folder, record))
+        return record
 
     def _sending_order(self, record: Record) -> tuple[float, datetime]:
         return self._put_off_at.get(record.run_id, 0), start_time_of(record)

@@ -106,6 +106,7 @@ class Rounds:
 
             self._upload_offline_journal()
             reported = self._reports.send_results()
+            self._keeper.replace_if_outdated()
 
             had_keeper, reads_all_runs = self._keeper.is_connected, self._reconciler.needs_all_runs
             poll = self._poll(invoked_at, reads_all_runs)

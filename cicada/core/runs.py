@@ -9,6 +9,8 @@ STATUSES = ("running", "succeeded", "failed", "aborted", "timed_out", "lost")
 ABORTED_RETURNCODE = -15
 ABORTED_DETAIL = "Cicada abort_running"
 UNKNOWN_RETURNCODE = 999
+# Of a run that did not start, because of its schedule's fields or its inputs.
+INVALID_RETURNCODE = 2
 
 
 class Run(NamedTuple):

@@ -13,6 +13,8 @@ from cicada.keeper.stopping import Survivor
 from cicada.store.queries.agent import Result
 
 DETAIL_BYTES = 255
+# EX_DATAERR of sysexits.h.
+BAD_RESULT_RETURNCODE = 65
 MOST_SURVIVORS_NAMED = 2
 # With `#!/usr/bin/env bash` and CRLF, the start succeeds, and it is `env` that finds no "bash\r".
 _ENV_MET_CRLF = r"env: .*(\\r|\r)\W?: No such file or directory"
@@ -50,6 +52,7 @@ def result_of(record: Record, output_size: int, last_output: bytes) -> Result:
         cpu_seconds=record.cpu_seconds,
         max_rss_bytes=record.max_rss_bytes,
         output_bytes=output_size,
+        result=record.result or None,
     )
 
 
@@ -91,6 +94,8 @@ def _verdict(record: Record, last_output: bytes) -> tuple[str, int, str | None]:
     code = record.exit_code
     if code is None:
         return "lost", UNKNOWN_RETURNCODE, record.failure
+    if code == 0 and record.result_failure:
+        return "failed", BAD_RESULT_RETURNCODE, f"CICADA_RESULT_FILE: {record.result_failure}"
     if code == 0:
         return "succeeded", 0, None
     printed = last_output[-4 * DETAIL_BYTES :].decode(errors="replace").strip()

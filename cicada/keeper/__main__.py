@@ -1,4 +1,4 @@
-"""`python -m cicada.keeper FOLDER`, started by an agent, whose connection is standard input."""
+"""`python -m cicada.keeper FOLDER [RELEASE]`. Standard input is its agent's connection."""
 
 import gc
 import os
@@ -23,10 +23,11 @@ def main() -> None:
     first_agent = socket.socket(fileno=os.dup(0))
     os.dup2(1, 0)
     folder = NodeFolder(sys.argv[1])
+    release = sys.argv[2] if len(sys.argv) > 2 else None
     lock = ProcessLock(folder.keeper_lock)
     # A second keeper could not learn the exit codes of the first one's jobs.
     if lock_folder(folder.runs) and lock.acquire():
-        Keeper(folder, lock).run(first_agent)
+        Keeper(folder, lock, release).run(first_agent)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,8 @@ from typing import Any
 from cicada.keeper.guard import write_limit
 from cicada.keeper.pipes import Pipe
 from cicada.keeper.record import Record, amend_record, rewrite_record
-from cicada.keeper.secrets import Redactor, SecretVariables, replacements_for
+from cicada.keeper.result_file import ResultFile
+from cicada.keeper.secrets import Redactor, Replacements, SecretVariables, replacements_for
 from cicada.keeper.spool import MAX_WRITE_BYTES, append_output
 from cicada.keeper.stopping import StoppedTree
 from cicada.system import processes
@@ -39,6 +40,12 @@ class Job:
         self._sample_at = record.started_at + FIRST_SAMPLE_SECONDS
         self._tree: StoppedTree | None = None
         self._redactor: Redactor | None = None
+        # None while it has secrets whose values are not known.
+        self.secrets: Replacements | None = None if self.secret_variables else {}
+
+    @property
+    def result_file(self) -> ResultFile:
+        return ResultFile(self._folder, self.run_id, self.record.ticket)
 
     @property
     def secret_variables(self) -> SecretVariables:
@@ -72,12 +79,14 @@ class Job:
         return self.is_saved
 
     def forget(self) -> None:
+        self.result_file.discard()
         remove(self._folder.spool(self.run_id))
         remove(self._folder.record(self.run_id))
 
     def learn_secrets(self, variables: dict[str, str]) -> None:
         if secret := self.secret_variables:
-            self._redactor = Redactor(replacements_for(secret, variables.items()))
+            self.secrets = replacements_for(secret, variables.items())
+            self._redactor = Redactor(self.secrets)
 
     def recover_secrets(self, table: processes.ProcessTable) -> None:
         """Secrets are never written to disk, so a new keeper reads them from the job's /proc."""
@@ -86,7 +95,8 @@ class Job:
         tree = table.tree(self.run_id, known)
         variables = [pair for each in tree for pair in processes.variables_of(each.pid)]
         if secret.keys() <= {name for name, _ in variables}:
-            self._redactor = Redactor(replacements_for(secret, variables), is_resumed=True)
+            self.secrets = replacements_for(secret, variables)
+            self._redactor = Redactor(self.secrets, is_resumed=True)
 
     def keep_output(self, data: bytes) -> None:
         if self._redactor:

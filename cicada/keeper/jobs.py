@@ -12,6 +12,7 @@ from cicada.keeper.job import Job
 from cicada.keeper.launch import Launch, Surroundings
 from cicada.keeper.pipes import Pipes
 from cicada.keeper.record import BurstFile, Record, create_record, read_record, rewrite_record
+from cicada.keeper.result_file import ResultFile, collect_late
 from cicada.keeper.spawn import SpawnError, spawn
 from cicada.keeper.spool import output_size
 from cicada.keeper.stopping import SURVIVOR_LOOK_SECONDS
@@ -115,6 +116,10 @@ class Jobs:
                     job.recover_secrets(read_table())
                 self._adopt(job, has_pipe=run_id in piped)
                 piped.discard(run_id)
+            elif handed_on := collect_late(self._folder, record):
+                job.update_record(**handed_on)
+        for run_id in set(self._folder.run_ids(".result")) - self.all.keys():
+            ResultFile(self._folder, run_id, {}).discard()  # A job's child has written it late.
         for run_id in set(self._folder.run_ids(".out")) - self.all.keys():
             remove(self._folder.spool(run_id))  # A power cut has lost this output's record.
         for run_id in set(self._folder.run_ids(".limit")) - self.live.keys():
@@ -267,7 +272,10 @@ class Jobs:
             job.pipe.sink = None
         job.end_output()
         now = uptime()
-        job.update_record(**{"has_ended": True, "ended_at": now, **outcome})
+        handed_on = job.result_file.collect(job.secrets)
+        job.update_record(**{"has_ended": True, "ended_at": now, **outcome, **handed_on})
+        if handed_on:
+            job.result_file.discard()  # Unlike the record, it may hold secrets.
         if job.record.is_leased or job.record.timeout:
             with suppress(OSError):
                 remove(self._folder.limit(job.run_id))

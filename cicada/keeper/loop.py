@@ -24,7 +24,8 @@ BURST_NEWS_SECONDS = 1.0
 class Keeper:
     """Waits for an agent's messages, jobs' output and jobs' exits, and tells the agent the news."""
 
-    def __init__(self, folder: NodeFolder, lock: ProcessLock) -> None:
+    def __init__(self, folder: NodeFolder, lock: ProcessLock, release: str | None) -> None:
+        self._release = release
         self._folder = folder
         self._lock = lock
         self._poller = select.epoll()
@@ -91,6 +92,7 @@ class Keeper:
         self._agent.send(
             "hello",
             version=PROTOCOL_VERSION,
+            release=self._release,
             capacity=self._pipes.capacity,
             records=[job.record._asdict() for job in jobs],
             output={job.run_id: job.output_size for job in jobs if job.output_size},

@@ -41,6 +41,9 @@ class Record(NamedTuple):
     output_failure: str | None = None
     # The fields of each `Survivor` that has kept a stopped run going, as they were last seen.
     survivors: list[Any] | None = None
+    # What the job wrote to its result file, or else why that can't be handed on.
+    result: dict[str, str] | None = None
+    result_failure: str | None = None
 
 
 def record_from(values: dict[str, Any]) -> Record:

@@ -45,6 +45,12 @@ def replacements_for(secret: SecretVariables, variables: Iterable[tuple[str, str
     return replacements
 
 
+def redacted(text: str, replacements: Replacements) -> str:
+    redactor = Redactor(replacements)
+    data = redactor.feed(text.encode(errors="backslashreplace")) + redactor.finish()
+    return data.decode(errors="replace")
+
+
 def _url_passwords(value: str) -> list[str]:
     """The passwords of the URLs in this value, both as written and percent-decoded."""
     if "://" not in value:

@@ -15,6 +15,8 @@ _WITHHELD = (
     "CICADA_SCHEDULE_ID",
     "CICADA_SCHEDULED_FOR",
     "CICADA_ATTEMPT",
+    "CICADA_DATE",
+    "CICADA_RESULT_FILE",
 )
 
 
@@ -27,7 +29,11 @@ def own_surroundings(config: Config) -> Surroundings:
         directory = os.getcwd()
     except FileNotFoundError:
         directory = "/"
-    environment = {key: value for key, value in given_environment().items() if key not in withheld}
+    environment = {
+        key: value
+        for key, value in given_environment().items()
+        if key not in withheld and not key.startswith("CICADA_INPUT_")
+    }
     return Surroundings(
         environment, directory, umask, resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     )

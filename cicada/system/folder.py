@@ -29,6 +29,9 @@ class NodeFolder:
     def spool(self, run_id: str) -> str:
         return f"{self.runs}/{run_id}.out"
 
+    def result(self, run_id: str) -> str:
+        return f"{self.runs}/{run_id}.result"
+
     def limit(self, run_id: str) -> str:
         return f"{self.runs}/{run_id}.limit"
 

@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from cicada.core.messages import Command
+from cicada.core.pipelines import inputs
 from cicada.core.time.durations import format_duration
 from cicada.core.wording import counted
 from cicada.operations.fleet import (
@@ -127,6 +128,7 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters |= {
+    "input_text": inputs.as_text,
     "time": time_tag,
     "seconds": seconds_in_words,
     "took": lambda run: max(0, (run.end_time - run.start_time).total_seconds()),

@@ -2,6 +2,7 @@
 
 import math
 from datetime import UTC, datetime
+from typing import Any
 
 from cicada.engine.leases import local_end
 from cicada.engine.results import fitted_detail, verdict_on_stop, with_survivors
@@ -26,6 +27,8 @@ class ClaimedTask:
         self.stop_cause: str | None = None
         self.stopped_at = math.inf
         self.outcome: Outcome | None = None
+        # What it has given to `set_result`.
+        self.handed_on: dict[str, Any] | None = None
         self.output_bytes = self.sent_bytes = 0
         # The processes that outlived a stop and can't be signalled, as they were last seen.
         self.survivors: list[Survivor] = []
@@ -92,6 +95,7 @@ class ClaimedTask:
             cpu_seconds=None,
             max_rss_bytes=None,
             output_bytes=self.output_bytes,
+            result=self.handed_on or None,
         )
 
 

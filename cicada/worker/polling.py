@@ -8,6 +8,7 @@ from functools import cache
 from uuid import uuid4
 
 from cicada.core.errors import BadInputError, DatabaseUnavailableError, PreemptedError
+from cicada.core.runs import INVALID_RETURNCODE
 from cicada.core.schedule.values import read_names
 from cicada.engine.database import DATABASE_SETTINGS
 from cicada.engine.leases import renewed_end
@@ -55,7 +56,11 @@ def poll(
             handled, read_at = store.start(list(names), room=1), uptime()
             for started in store.started_tasks() if handled else ():
                 claimed = ClaimedTask(started, read_at, lease)
-                return task_of(started, _PolledControl(open_store, claimed, lease, clock_offset))
+                if not started.refusal:
+                    control = _PolledControl(open_store, claimed, lease, clock_offset)
+                    return task_of(started, control)
+                claimed.end(Outcome("failed", INVALID_RETURNCODE, started.refusal), uptime())
+                send_results(store, [claimed], clock_offset)
             if not (claim_count or handled):
                 return None
 
@@ -118,6 +123,7 @@ class _PolledControl(TaskControl):
         return cause is None
 
     def _end(self, store: WorkerStore, outcome: Outcome | None) -> None:
+        self._claimed.handed_on = self.result
         self._claimed.end(outcome, uptime())
         if send_results(store, [self._claimed], self._clock_offset):
             raise DatabaseUnavailableError("Somebody has locked the run's row. Try again.")

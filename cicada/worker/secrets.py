@@ -2,7 +2,9 @@
 
 import os
 from functools import lru_cache
+from typing import Any
 
+from cicada.keeper import secrets
 from cicada.keeper.secrets import Redactor, Replacements, replacements_for, secret_variables
 
 
@@ -11,10 +13,22 @@ def new_redactor() -> Redactor:
 
 
 def redacted(text: str) -> str:
-    redactor = new_redactor()
-    return (redactor.feed(text.encode(errors="backslashreplace")) + redactor.finish()).decode(
-        errors="replace"
-    )
+    return secrets.redacted(text, _replacements(tuple(os.environ.items())))
+
+
+def redacted_result(result: dict[str, Any]) -> dict[str, Any]:
+    replacements = _replacements(tuple(os.environ.items()))
+
+    def clean(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {clean(key): clean(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return [clean(each) for each in value]
+        # A number may be a secret too, and then becomes text.
+        text = secrets.redacted(str(value), replacements)
+        return value if text == str(value) else text
+
+    return {name: clean(value) for name, value in result.items()}
 
 
 @lru_cache(maxsize=1)

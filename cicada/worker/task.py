@@ -1,16 +1,21 @@
 """What a handler is given."""
 
+import datetime as dt
 import logging
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from traceback import format_exception, format_exception_only
 from typing import Any, NamedTuple
 
-from cicada.core.errors import AlreadyFinishedError, PreemptedError
+from cicada.core.errors import AlreadyFinishedError, BadInputError, PreemptedError
+from cicada.core.pipelines.inputs import as_text
+from cicada.core.schedule.task_data import read_data
 from cicada.core.schedule.values import read_duration
 from cicada.core.time.durations import format_duration
-from cicada.worker.secrets import redacted
+from cicada.keeper.result_file import LARGEST_RESULT_BYTES, RESULT_NAME
+from cicada.worker.secrets import redacted, redacted_result
 
 # EX_TEMPFAIL of sysexits.h.
 HANDED_BACK_RETURNCODE = 75
@@ -35,11 +40,31 @@ def failure(error: BaseException | str) -> Outcome:
     return Outcome("failed", 1, redacted(detail)[:255])
 
 
+def read_result(values: Mapping[str, object]) -> dict[str, Any]:
+    """The result as it is stored. It has the limits of a result file, so any step can take it."""
+    try:
+        if not isinstance(values, Mapping):
+            raise BadInputError('give a dict, such as {"rows": 3}.')
+        if not all(isinstance(name, str) and re.fullmatch(RESULT_NAME, name) for name in values):
+            raise BadInputError("a name must be of A-Z, a-z, 0-9 and _, and not begin with 0-9.")
+        result = read_data(dict(values))
+        lines = (f"{name}={as_text(value)}\n" for name, value in result.items())
+        if sum(len(line.encode()) for line in lines) > LARGEST_RESULT_BYTES:
+            raise BadInputError("it is over 64 KiB.")
+    except BadInputError as error:
+        raise BadInputError(f"Can't set the result: {error}") from None
+    return redacted_result(result)
+
+
 class TaskControl:
     """A task's link to whatever runs it. This base class has no worker or database behind it."""
 
     def __init__(self, write: Callable[[str], object]) -> None:
         self.write = write
+        self.result: dict[str, Any] | None = None
+
+    def set_result(self, result: dict[str, Any]) -> None:
+        self.result = result
 
     def is_stopping(self) -> bool:
         return False
@@ -83,6 +108,10 @@ class Task:
     scheduled_for: datetime | None
     attempt: int
     data: Any = field(repr=False)
+    # The tick's date in the schedule's zone. With no tick, the date of the request.
+    date: dt.date
+    # For a step: the results of the runs that it is paired with.
+    inputs: dict[str, Any] = field(repr=False)
     _control: TaskControl = field(repr=False)
     outcome: Outcome | None = field(default=None, repr=False)
 
@@ -107,6 +136,11 @@ class Task:
         """Raises PreemptedError if the task is no longer ours. Renews a polled task's lease."""
         self._require_open()
         self._control.heartbeat()
+
+    def set_result(self, values: Mapping[str, object]) -> None:
+        """Hands these JSON values on to the steps below, in place of any that were set before."""
+        self._require_open()
+        self._control.set_result(read_result(values))
 
     def finish(self) -> None:
         self._settle(SUCCESS)

@@ -1,7 +1,9 @@
 """Calling a handler in a test, with no database."""
 
+import datetime as dt
+from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 from cicada.core.schedule.fields import read_field
@@ -18,6 +20,8 @@ class TaskResult(NamedTuple):
     # If the tick was handed back, the seconds until it would run again.
     again_after: float | None
     output: str
+    # What it gave to `set_result`.
+    result: dict[str, Any] | None = None
 
 
 class _TestControl(TaskControl):
@@ -36,6 +40,8 @@ def call_task(
     data: object = None,
     schedule_id: str = "test",
     scheduled_for: datetime | None = None,
+    date: dt.date | None = None,
+    inputs: Mapping[str, object] | None = None,
     attempt: int = 1,
     is_stopping: bool = False,
 ) -> TaskResult:
@@ -46,9 +52,20 @@ def call_task(
     control.stops = is_stopping
     tick = scheduled_for or datetime.now(UTC).replace(microsecond=0)
     stored = read_field("data", data, UTC)
-    task = Task(str(uuid4()), schedule_id, task_type, tick, attempt, stored, control)
+    given = read_field("data", dict(inputs or {}), UTC) or {}
+    task = Task(
+        str(uuid4()),
+        schedule_id,
+        task_type,
+        tick,
+        attempt,
+        stored,
+        date or tick.date(),
+        given,
+        control,
+    )
     with logging_to(control.write):
         call(handler, task)
     outcome = task.outcome or SUCCESS
     status = outcome.status if outcome.again_after is None else "handed_back"
-    return TaskResult(status, outcome.again_after, "".join(lines))
+    return TaskResult(status, outcome.again_after, "".join(lines), control.result)

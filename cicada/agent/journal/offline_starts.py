@@ -80,7 +80,7 @@ class OfflineStarts:
             if plan.policy == "allow" and plan.due_at and plan.due_at <= context.now:
                 # No tick is skipped for overlap, so the next has been waiting since it came due.
                 self._waiting[cursor.seed, cursor.revision] = WaitingTick(plan.due_at, None)
-            run = _run_of(schedule, cursor, plan.tick) if plan.tick else None
+            run = _run_of(schedule, cursor, plan.tick, context) if plan.tick else None
             entries.append(self._entry(schedule, cursor, plan, run, context.now))
             if run:
                 runs.append(run)
@@ -260,10 +260,20 @@ def _after_wait(schedule: Schedule, cursor: Cursor, plan: Plan, context: PlanCon
     return plan._replace(skips=[*plan.skips, *later.skips], last_tick=later.last_tick)
 
 
-def _run_of(schedule: Schedule, cursor: Cursor, tick: datetime) -> UnlaunchedRun:
+def _run_of(
+    schedule: Schedule, cursor: Cursor, tick: datetime, context: PlanContext
+) -> UnlaunchedRun:
     schedule = schedule._replace(adhoc_parameters=None)  # Only the database can use them up.
     run_id = cursor.run_id_of(tick)
     assert run_id is not None
     return UnlaunchedRun(
-        run_id, schedule.schedule_id, "tick", tick, 1, None, schedule.line, schedule
+        run_id,
+        schedule.schedule_id,
+        "tick",
+        tick,
+        1,
+        None,
+        schedule.line,
+        schedule,
+        date_zone=schedule.zone_name(context.server_zone),
     )

@@ -67,7 +67,9 @@ class Handover:
         self._log(
             "run_started", run_id=run.run_id, schedule_id=run.schedule_id, attempt=run.attempt
         )
-        launch = launch_of(run, self._node, surroundings, self._keeper.fleet_id, self.clock_offset)
+        launch = launch_of(
+            run, self._node, self._folder, surroundings, self._keeper.fleet_id, self.clock_offset
+        )
         if run.lease_left is None:
             return launch
         return launch._replace(lease_ends=local_end(read_at + run.lease_left, self._node.lease))

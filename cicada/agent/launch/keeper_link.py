@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
+from cicada import __version__
 from cicada.core.errors import CicadaError
 from cicada.keeper.launch import Launch, Surroundings
 from cicada.keeper.record import Record, record_from
@@ -41,6 +42,9 @@ class KeeperLink:
         # Counts the connections. The records of each are compared with the database afresh.
         self.generation = 0
         self.channel: Channel | None = None
+        # An agent of another release started this keeper.
+        self.is_outdated = False
+        self._has_other_fleets_jobs = False
         self._folder = folder
         self._environment = environment
         self._wait = wait
@@ -102,6 +106,20 @@ class KeeperLink:
         if self._lock.holder():
             self._lock.signal_holder(signal.SIGKILL)  # It has no socket, so it serves nobody.
         raise CicadaError(f"The keeper does not start. See {self._folder.keeper_log}")
+
+    def replace_if_outdated(self) -> None:
+        """Ends an idle keeper of another release, and starts our own.
+
+        A keeper leaves by itself only when it has no agent, which a busy node may never see.
+        """
+        if not (self.is_outdated and self.is_connected) or self._has_other_fleets_jobs:
+            return
+        if self.has_live_jobs or not self.catch_up() or self.load or not self._lock.holder():
+            return
+        # Waiting won't do, since it stays for as long as any job's child holds a pipe.
+        self._lock.signal_holder(signal.SIGKILL)
+        self.disconnect()
+        self.connect()
 
     def disconnect(self) -> None:
         if self.channel:
@@ -173,6 +191,11 @@ class KeeperLink:
     def _take_message(self, message: Message) -> bool:
         if message["kind"] == "hello":
             self._accept_greeting(message["version"])
+            self.is_outdated = message.get("release") != __version__
+            self._has_other_fleets_jobs = any(
+                each["ticket"]["fleet_id"] != self.fleet_id and not each["has_ended"]
+                for each in message["records"]
+            )
         elif message["kind"] == "pong":
             self._pongs_owed -= 1
         self._capacity = message["capacity"]
@@ -209,9 +232,10 @@ class KeeperLink:
         ours, theirs = socket.socketpair()
         log_flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
         with theirs:
+            # -P: never import from the working folder. utf8: cron gives no locale.
+            python = [sys.executable, "-P", "-Xutf8"]
             spawn_in_session(
-                # -P: never import from the working folder. utf8: cron gives no locale.
-                [sys.executable, "-P", "-Xutf8", "-m", "cicada.keeper", self._folder.path],
+                [*python, "-m", "cicada.keeper", self._folder.path, __version__],
                 self._environment,
                 file_actions=[
                     (os.POSIX_SPAWN_DUP2, theirs.fileno(), 0),

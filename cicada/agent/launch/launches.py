@@ -4,17 +4,20 @@ from datetime import UTC
 
 from cicada.agent.launch.job_setting import SettingError, with_setting
 from cicada.config import NodeConfig
-from cicada.core.errors import InvalidScheduleError
+from cicada.core.errors import BadInputError
+from cicada.core.pipelines.inputs import date_of, input_variables
+from cicada.core.runs import INVALID_RETURNCODE
 from cicada.core.schedule.command import arguments_of
 from cicada.keeper.launch import Launch, Surroundings
+from cicada.keeper.result_file import ResultFile, make_private_folder
 from cicada.store.queries.agent import UnlaunchedRun
-
-INVALID_RETURNCODE = 2
+from cicada.system.folder import NodeFolder
 
 
 def launch_of(
     run: UnlaunchedRun,
     node: NodeConfig,
+    folder: NodeFolder,
     surroundings: Surroundings,
     fleet_id: str,
     clock_offset: float,
@@ -40,14 +43,23 @@ def launch_of(
             "CICADA_RUN_ID": run.run_id,
             "CICADA_SCHEDULED_FOR": tick or "",
             "CICADA_ATTEMPT": str(run.attempt),
+            "CICADA_RESULT_FILE": folder.result(run.run_id),
         },
     )
     if run.stop_cause:
         return launch._replace(refusal={"stop_cause": run.stop_cause})
     try:
+        if dated_at := run.dated_at or run.scheduled_for:
+            launch.variables["CICADA_DATE"] = date_of(dated_at, run.date_zone)
+        if run.inputs:
+            launch.variables.update(input_variables(run.inputs))
         arguments = arguments_of(schedule.exec_command, schedule.parameters, schedule.shell)
-        return with_setting(launch._replace(arguments=arguments), schedule, node, surroundings)
-    except InvalidScheduleError as error:
+        launch = with_setting(launch._replace(arguments=arguments), schedule, node, surroundings)
+    except BadInputError as error:
         return launch._replace(refusal={"exit_code": INVALID_RETURNCODE, "failure": str(error)})
     except SettingError as error:
         return launch._replace(refusal={"exit_code": error.returncode, "failure": str(error)})
+    if launch.account:
+        launch.ticket.update(make_private_folder(run.run_id, *launch.account[:2]))
+        launch.variables["CICADA_RESULT_FILE"] = ResultFile(folder, run.run_id, launch.ticket).path
+    return launch

@@ -77,6 +77,11 @@ class UnlaunchedRun(NamedTuple):
     slot: int = 0
     # The seconds left of its lease, if it has one.
     lease_left: float | None = None
+    # For a step: each upstream's result.
+    inputs: dict[str, dict[str, Any]] | None = None
+    # The instant that gives its date, if that is not its tick, and the zone to read it in.
+    dated_at: datetime | None = None
+    date_zone: str | None = None
 
 
 class Progress(NamedTuple):
@@ -105,6 +110,8 @@ class Result(NamedTuple):
     cpu_seconds: float | None
     max_rss_bytes: int | None
     output_bytes: int
+    # What it hands on to the steps below it.
+    result: dict[str, Any] | None = None
 
 
 class AgentStore:
@@ -351,6 +358,9 @@ def _unlaunched(row: dict[str, Any]) -> UnlaunchedRun:
         ),
         row["slot"],
         row["lease_left"],
+        row["inputs"],
+        row["dated_at"] and datetime.fromisoformat(row["dated_at"]),
+        row["date_zone"],
     )
 
 

@@ -50,7 +50,7 @@ SELECT cicada_start(%(node)s, %(key)s, %(boot_id)s, %(only_exec)s, %(room)s, %(l
 -- Runs that have their slot and that the keeper may not have yet, in the order they were started.
 SELECT coalesce(json_agg(run ORDER BY started_at), '[]') FROM (
     SELECT r.run_id, r.schedule_id, r.origin, r.scheduled_for, r.attempt, r.started_at,
-        r.stop_cause, r.command, r.parameters, r.options, r.slot,
+        r.stop_cause, r.command, r.parameters, r.options, r.slot, r.inputs, r.dated_at, r.date_zone,
         extract(epoch FROM r.lease_until - clock_timestamp()) AS lease_left,
         concat_ws(' ', r.command, nullif(r.parameters, '')) AS full_command
     FROM active_runs r

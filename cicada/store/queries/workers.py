@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from cicada import __version__
+from cicada.core.errors import BadInputError
+from cicada.core.pipelines.inputs import date_of, merged_inputs
 from cicada.core.plan import PlanContext
 from cicada.core.schedule.fields import Schedule
 from cicada.store.connection.database import Database
@@ -46,6 +48,11 @@ class StartedTask(NamedTuple):
     # These two in seconds.
     timeout: float | None
     lease_left: float | None
+    # A worker from before an upgrade may send its new processes a task that lacks these.
+    date: str | None = None
+    inputs: dict[str, Any] | None = None
+    # Why it is to fail without being given to a handler.
+    refusal: str | None = None
 
 
 class UnservedType(NamedTuple):
@@ -107,7 +114,7 @@ class WorkerStore:
 
     def started_tasks(self, known: Iterable[str] = ()) -> list[StartedTask]:
         rows = self._ask("started_tasks", known=list(known))
-        return [StartedTask(*(row[name] for name in StartedTask._fields)) for row in rows]
+        return [_started_task(row) for row in rows]
 
     def stop_cause_of(self, run_id: str) -> str | None:
         row = self._database.row("workers.standing", **self._who, run_id=run_id)
@@ -132,3 +139,12 @@ class WorkerStore:
 
     def _ask(self, query: str, **values: object) -> Any:
         return self._database.value(f"workers.{query}", **self._who, **values)
+
+
+def _started_task(row: dict[str, Any]) -> StartedTask:
+    task = StartedTask(**{name: row[name] for name in StartedTask._fields if name in row})
+    try:
+        date = date_of(datetime.fromisoformat(row["dated_at"]), row["date_zone"])
+        return task._replace(date=date, inputs=merged_inputs(row["inputs"]))
+    except BadInputError as error:
+        return task._replace(inputs=None, refusal=str(error))

@@ -29,6 +29,7 @@ SELECT cicada_start_tasks(
 -- What this holder has started and does not know of yet.
 SELECT coalesce(json_agg(run ORDER BY start_order, not_before), '[]') FROM (
     SELECT run_id, schedule_id, task_type, scheduled_for, attempt, start_order, not_before,
+        inputs, coalesce(dated_at, scheduled_for, started_at) AS dated_at, date_zone,
         options -> 'data' AS data, options -> 'timeout' AS timeout,
         extract(epoch FROM lease_until - clock_timestamp()) AS lease_left
     FROM active_runs

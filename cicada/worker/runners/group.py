@@ -206,7 +206,10 @@ class RunnerGroup:
                 self._take_result(runner, claimed, message)
                 is_last = is_last or not runner.is_ready
             elif claimed and message["run_id"] == claimed.task.run_id:
-                claimed.write(message["text"])
+                if message["kind"] == "result":
+                    claimed.handed_on = message["result"]
+                else:
+                    claimed.write(message["text"])
         if is_last or not runner.channel.is_open:
             self._remove_runner(runner)
         else:

@@ -4,9 +4,11 @@ import json
 import socket
 import threading
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, date, datetime
 from traceback import format_exception
+from typing import Any
 
+from cicada.core.runs import INVALID_RETURNCODE
 from cicada.store.queries.workers import StartedTask
 from cicada.system.clock import uptime
 from cicada.worker.router import Router, call
@@ -24,6 +26,8 @@ def task_of(started: StartedTask, control: TaskControl) -> Task:
         tick,
         started.attempt,
         started.data,
+        date.fromisoformat(started.date) if started.date else (tick or datetime.now(UTC)).date(),
+        started.inputs or {},
         control,
     )
 
@@ -57,6 +61,8 @@ class Runner:
             self._connection.sendall(json.dumps(message).encode() + b"\n", socket.MSG_NOSIGNAL)
 
     def _run(self, started: StartedTask) -> Outcome:
+        if started.refusal:
+            return Outcome("failed", INVALID_RETURNCODE, started.refusal)
         control = _RunnerControl(self, started.run_id)
         task = task_of(started, control)
         try:
@@ -83,6 +89,11 @@ class _RunnerControl(TaskControl):
     def __init__(self, runner: Runner, run_id: str) -> None:
         super().__init__(lambda text: runner.send(kind="output", run_id=run_id, text=text))
         self._runner = runner
+        self._run_id = run_id
+
+    def set_result(self, result: dict[str, Any]) -> None:
+        # It is sent at once, so that a clean-up step gets it even if this task is then killed.
+        self._runner.send(kind="result", run_id=self._run_id, result=result)
 
     def is_stopping(self) -> bool:
         return self._runner.deadlines.is_stopping

@@ -52,12 +52,16 @@ def test_a_job_has_nothing_of_ours(fleet, node):
 
 def test_the_environment_is_crons_and_the_runs_own(fleet, node):
     tick = node.add_due("né 😀", exec_command="env", parameters=None)
-    node.run_pass(env={"CICADA_DB_URL": make_dsn(**fleet.settings)})
+    inherited = dict.fromkeys(["CICADA_INPUT_ROWS", "CICADA_DATE", "CICADA_RESULT_FILE"], "outer")
+    node.run_pass(env={"CICADA_DB_URL": make_dsn(**fleet.settings), **inherited})
+    run_id = fleet.runs()[0].schedule_log_id
     seen = dict(line.split("=", 1) for line in printed(fleet, "né 😀").splitlines())
     assert seen == node.env | {
         MARK: str(fleet.folder),
         "CICADA_SCHEDULE_ID": "né 😀",
-        "CICADA_RUN_ID": fleet.runs()[0].schedule_log_id,
+        "CICADA_RUN_ID": run_id,
+        "CICADA_DATE": tick.date().isoformat(),
+        "CICADA_RESULT_FILE": node.folder.result(run_id),
         "CICADA_SCHEDULED_FOR": tick.isoformat(),
         "CICADA_ATTEMPT": "1",
     }

@@ -297,7 +297,7 @@ BEGIN
     PERFORM cicada_reopen_below(open.schedule_id, ARRAY[open.tick]) WHERE NOT is_usual;
     run.origin := CASE WHEN is_usual THEN 'tick' ELSE 'redo' END;
     run.scheduled_for := open.tick;
-    run.inputs := jsonb_strip_nulls(pairs.inputs);
+    run.inputs := cicada_with_results(pairs.inputs);
     run.dated_at := open.dated_at;
     run.date_zone := open.date_zone;
     RETURN cicada_enter_step(step, target, run);
@@ -331,7 +331,7 @@ BEGIN
         run_id = excluded.run_id, created_at = excluded.created_at;
     SELECT array_agg(upstream_id::text) AS upstreams, array_agg(outcome) AS outcomes,
         bool_or(has_failure) AS has_failure, max(tick) AS tick,
-        jsonb_strip_nulls(jsonb_object_agg(upstream_id, cicada_result_of(run_id))) AS inputs
+        cicada_with_results(jsonb_object_agg(upstream_id, cicada_result_of(run_id))) AS inputs
     INTO results FROM unpaired_results WHERE schedule_id = step.schedule_id AND created_at >= last_start;
     IF NOT results.upstreams @> step.run_after THEN
         RETURN;

@@ -149,6 +149,13 @@ BEGIN
     );
 END $$;
 
+-- Leaves out the upstreams that gave no result. `jsonb_strip_nulls` would also change the results.
+CREATE OR REPLACE FUNCTION cicada_with_results(inputs jsonb) RETURNS jsonb
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN inputs - ARRAY(SELECT key FROM jsonb_each(inputs) WHERE value = 'null');
+END $$;
+
 -- The inputs of a run that a person asks for: the results of its tick's paired runs, or with no such
 -- tick, of each upstream's latest success.
 CREATE OR REPLACE FUNCTION cicada_inputs_of(step varchar, in_slot integer, at_tick timestamptz)
@@ -156,12 +163,12 @@ RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
 BEGIN
     IF EXISTS (SELECT FROM step_ticks WHERE (schedule_id, slot, tick) = (step, in_slot, at_tick)) THEN
         RETURN (
-            SELECT jsonb_strip_nulls(jsonb_object_agg(upstream_id, cicada_result_of(run_id)))
+            SELECT cicada_with_results(jsonb_object_agg(upstream_id, cicada_result_of(run_id)))
             FROM pair_outcomes WHERE (schedule_id, slot, tick) = (step, in_slot, at_tick)
         );
     END IF;
     RETURN (
-        SELECT jsonb_strip_nulls(jsonb_object_agg(upstream_id, (
+        SELECT cicada_with_results(jsonb_object_agg(upstream_id, (
             SELECT result FROM schedule_log
             WHERE schedule_id = ANY (ARRAY[d.upstream_id]) AND status = 'succeeded' AND NOT is_alone
             ORDER BY schedule_id DESC, start_time DESC LIMIT 1
