@@ -1150,6 +1150,7 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_wise_runs'),
     ('function', 'cicada_wise_schedule_saved'),
     ('function', 'cicada_with_env'),
+    ('function', 'cicada_with_results'),
     ('function', 'cicada_withdraw'),
     ('function', 'cicada_worker_check_in'),
     ('function', 'cicada_worker_listen'),
@@ -3422,6 +3423,13 @@ BEGIN
     );
 END $$;
 
+-- Leaves out the upstreams that gave no result. `jsonb_strip_nulls` would also change the results.
+CREATE OR REPLACE FUNCTION cicada_with_results(inputs jsonb) RETURNS jsonb
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN inputs - ARRAY(SELECT key FROM jsonb_each(inputs) WHERE value = 'null');
+END $$;
+
 -- The inputs of a run that a person asks for: the results of its tick's paired runs, or with no such
 -- tick, of each upstream's latest success.
 CREATE OR REPLACE FUNCTION cicada_inputs_of(step varchar, in_slot integer, at_tick timestamptz)
@@ -3429,12 +3437,12 @@ RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
 BEGIN
     IF EXISTS (SELECT FROM step_ticks WHERE (schedule_id, slot, tick) = (step, in_slot, at_tick)) THEN
         RETURN (
-            SELECT jsonb_strip_nulls(jsonb_object_agg(upstream_id, cicada_result_of(run_id)))
+            SELECT cicada_with_results(jsonb_object_agg(upstream_id, cicada_result_of(run_id)))
             FROM pair_outcomes WHERE (schedule_id, slot, tick) = (step, in_slot, at_tick)
         );
     END IF;
     RETURN (
-        SELECT jsonb_strip_nulls(jsonb_object_agg(upstream_id, (
+        SELECT cicada_with_results(jsonb_object_agg(upstream_id, (
             SELECT result FROM schedule_log
             WHERE schedule_id = ANY (ARRAY[d.upstream_id]) AND status = 'succeeded' AND NOT is_alone
             ORDER BY schedule_id DESC, start_time DESC LIMIT 1
@@ -3753,7 +3761,7 @@ BEGIN
     PERFORM cicada_reopen_below(open.schedule_id, ARRAY[open.tick]) WHERE NOT is_usual;
     run.origin := CASE WHEN is_usual THEN 'tick' ELSE 'redo' END;
     run.scheduled_for := open.tick;
-    run.inputs := jsonb_strip_nulls(pairs.inputs);
+    run.inputs := cicada_with_results(pairs.inputs);
     run.dated_at := open.dated_at;
     run.date_zone := open.date_zone;
     RETURN cicada_enter_step(step, target, run);
@@ -3787,7 +3795,7 @@ BEGIN
         run_id = excluded.run_id, created_at = excluded.created_at;
     SELECT array_agg(upstream_id::text) AS upstreams, array_agg(outcome) AS outcomes,
         bool_or(has_failure) AS has_failure, max(tick) AS tick,
-        jsonb_strip_nulls(jsonb_object_agg(upstream_id, cicada_result_of(run_id))) AS inputs
+        cicada_with_results(jsonb_object_agg(upstream_id, cicada_result_of(run_id))) AS inputs
     INTO results FROM unpaired_results WHERE schedule_id = step.schedule_id AND created_at >= last_start;
     IF NOT results.upstreams @> step.run_after THEN
         RETURN;
@@ -6555,8 +6563,8 @@ UPDATE cicada_schema SET
     version = 17,
     release = '0.2.0',
     routine_digests = routine_digests[
-        :coalesce(array_position(routine_digests, '66119278b6654b34') - 1, cardinality(routine_digests))
-    ] || '66119278b6654b34'::text,
+        :coalesce(array_position(routine_digests, 'fc8d792bab1ac59c') - 1, cardinality(routine_digests))
+    ] || 'fc8d792bab1ac59c'::text,
     catalog_checksum = (
 -- catalog_checksum
 -- Changes when a routine is edited or dropped, or one of its triggers is.
