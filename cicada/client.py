@@ -27,6 +27,7 @@ from cicada.core.schedule.given_fields import Fields, NewSchedule
 from cicada.operations.fleet import PAGE_LENGTH, Fleet, Selector
 
 if TYPE_CHECKING:
+    from cicada.operations.fleet import Pipeline
     from cicada.worker.task import Task
 
 # What a client calls the operations' arguments, and the operations that errors point to.
@@ -229,6 +230,13 @@ class Client:
             return self._fleet.list_runs(
                 schedule_id=schedule_id, status=status, since=since, limit=limit
             ).items
+
+    def pipeline(
+        self, schedule_id: str, *, at: datetime | str | None = None, limit: int | None = None
+    ) -> "Pipeline":
+        """All that is connected to the schedule, and its last rounds up to `at`, newest first."""
+        with _worded_for_python():
+            return self._fleet.show_pipeline(schedule_id, at, limit)
 
     def output(self, run_id: str) -> bytes:
         """What the run has written so far."""

@@ -25,6 +25,7 @@ from cicada.operations.health.status import FAILURES, FleetStatus
 from cicada.operations.nodes import drain, servers, this_machine
 from cicada.operations.nodes.drain import Awaited
 from cicada.operations.nodes.servers import SERVER_SETTINGS, node_state
+from cicada.operations.pipelines.states import kind_of_state
 from cicada.operations.runs import archive, output, redo, requests
 from cicada.operations.runs.archive import Progress
 from cicada.operations.runs.following import Follower
@@ -74,6 +75,8 @@ if TYPE_CHECKING:
     from cicada.operations.load.forecast import NodeForecast
     from cicada.operations.load.load_change import NodeChange
     from cicada.operations.load.shifts import Shifted
+    from cicada.operations.pipelines import view
+    from cicada.operations.pipelines.view import Cell, Pipeline, PipelineSchedule, Round
     from cicada.operations.runs import local_run
     from cicada.operations.setup import database
     from cicada.operations.setup.adoption import Adoption
@@ -90,6 +93,7 @@ else:
     load_change = DeferredModule("load.load_change")
     shifts = DeferredModule("load.shifts")
     spreading = DeferredModule("load.spreading")
+    view = DeferredModule("pipelines.view")
     local_run = DeferredModule("runs.local_run")
     database = DeferredModule("setup.database")
 
@@ -112,6 +116,7 @@ __all__ = [
     "Awaited",
     "Backfill",
     "Caller",
+    "Cell",
     "Change",
     "Details",
     "Excerpt",
@@ -129,8 +134,11 @@ __all__ = [
     "NodeForecast",
     "Paused",
     "Pauses",
+    "Pipeline",
+    "PipelineSchedule",
     "Progress",
     "Request",
+    "Round",
     "Selector",
     "Server",
     "Shifted",
@@ -138,6 +146,7 @@ __all__ = [
     "Summary",
     "Target",
     "differences_of",
+    "kind_of_state",
     "node_state",
     "reason_for_wait",
     "request_notes",
@@ -212,6 +221,7 @@ class Fleet:
     check_health = Operation(status.check_health, "anyone")
     fleet_status = Operation(status.fleet_status, "viewer")
     explain_schedule = Operation(explain.explain_schedule, "viewer")
+    show_pipeline = Operation(view.show_pipeline, "viewer")
     fleet_activity = Operation(activity.fleet_activity, "viewer")
     expected_jobs = Operation(activity.expected_jobs, "viewer")
     broken_channels = Operation(alerts.broken_channels, "viewer")

@@ -174,6 +174,14 @@ def explain_schedule(fleet: SignedIn, schedule_id: str, at: str | None = None) -
     return _json(answer.as_row(API))
 
 
+@router.get("/pipeline")
+def show_pipeline(
+    fleet: SignedIn, schedule_id: str, at: str | None = None, limit: int | None = None
+) -> Response:
+    """All that is connected to a schedule, and its last rounds up to an instant."""
+    return _json(fleet.show_pipeline(schedule_id, at, limit).as_row())
+
+
 @router.get("/runs", response_model=Listing[RunModel])
 def list_runs(
     fleet: SignedIn,

@@ -26,7 +26,7 @@ from cicada.core.errors import (
 )
 from cicada.core.messages import Wording
 from cicada.operations.fleet import ANYONE, Caller, Fleet
-from cicada.web import api, buttons, editor, metrics, overview, pages, sign_in
+from cicada.web import api, buttons, editor, metrics, overview, pages, pipelines, sign_in
 from cicada.web.access import signed_in
 from cicada.web.guard import Guard
 from cicada.web.rendering import page
@@ -65,7 +65,7 @@ def create_app(fleet: Fleet) -> FastAPI:
         app.add_exception_handler(kind, _answer_error)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     app.include_router(sign_in.router, include_in_schema=False)
-    for module in (api, metrics, overview, pages, editor, buttons):
+    for module in (api, metrics, overview, pages, pipelines, editor, buttons):
         app.include_router(
             module.router, dependencies=[Depends(signed_in)], include_in_schema=module is api
         )

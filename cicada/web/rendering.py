@@ -27,6 +27,7 @@ from cicada.web.access import csrf_token
 from cicada.web.wording import PAGES
 
 NOTICE_COOKIE = "cicada_notice"
+_SHORT_TIMES = {"day": "%b %d", "clock": "%H:%M", "second": "%H:%M:%S"}
 
 
 def page(request: Request, template: str, /, status: int = 200, **values: object) -> Response:
@@ -75,7 +76,7 @@ def time_tag(instant: datetime | None, style: str = "relative") -> Markup:
     if instant is None:
         return Markup('<span class="faint">&ndash;</span>')
     utc = instant.astimezone(UTC)
-    text = f"{utc:%H:%M}" if style == "clock" else f"{utc:%Y-%m-%d %H:%M:%S} UTC"
+    text = utc.strftime(_SHORT_TIMES.get(style, "%Y-%m-%d %H:%M:%S UTC"))
     tag = Markup('<time datetime="{}" data-style="{}">{}</time>')
     return tag.format(utc.isoformat(timespec="seconds"), style, text)
 

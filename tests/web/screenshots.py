@@ -1,4 +1,4 @@
-"""`python -m tests.web.screenshots FOLDER` pictures every page of a made-up fleet."""
+"""`python -m tests.web.screenshots FOLDER [PAGE ...]` pictures the pages of a made-up fleet."""
 
 import sys
 from datetime import timedelta
@@ -59,15 +59,34 @@ def populate(fleet):
     nodes[2].add("rotate-logs", interval_mask="0 25 * * *", is_enabled=1)
     fleet.update("sync-crm", interval_mask="*/10 * * * *", timeout="10 min")
     fleet.update("vacuum", paused_at=now, paused_by="token:on-call", pause_reason="Disk swap")
+    _add_pipeline(nodes[1])
     for node in nodes:
         node.run_pass()
     return nodes, _add_goings_on(fleet)
+
+
+def _add_pipeline(node):
+    ticks = node.add_hourly("shop/orders", count=9, catch_up="all")
+    node.add_hourly("shop/customers", count=9, catch_up="all", first_run_date=ticks[0])
+    node.fleet.update("shop/customers", last_run_date=ticks[-1])
+    for name, upstreams, run_when, bad_ticks in [
+        ("shop/join", ["shop/orders", "shop/customers"], "succeeded", []),
+        ("shop/revenue", ["shop/join"], "succeeded", [ticks[3], ticks[-1]]),
+        ("shop/recommendations-for-the-front-page", ["shop/join"], "succeeded", []),
+        ("shop/publish", ["shop/revenue", "shop/customers"], "succeeded", []),
+        ("shop/clean-up", ["shop/publish"], "ended", []),
+        ("shop/alarm", ["shop/publish"], "failed", []),
+    ]:
+        tests = [f"[ $CICADA_SCHEDULED_FOR != {each.isoformat()} ]" for each in bad_ticks]
+        step = {"interval_mask": None, "run_after": upstreams, "run_when": run_when}
+        node.add(name, " && ".join(tests), is_enabled=1, catch_up="all", **step)
 
 
 def _add_goings_on(fleet):
     fleet.sql(
         "WITH going AS (UPDATE schedule_log SET end_time = NULL, returncode = NULL,"
         " status = 'running' WHERE end_time > now() - interval '30 s' AND schedule_id <> 'sync-crm'"
+        " AND schedule_id !~ '^shop/'"
         " RETURNING *), entered AS (INSERT INTO active_runs (run_id, schedule_id, server_id,"
         " origin, started_at, is_exclusive) SELECT schedule_log_id, schedule_id, server_id, 'tick',"
         " start_time, false FROM going)"
@@ -86,7 +105,7 @@ def _add_goings_on(fleet):
     return run.schedule_log_id
 
 
-def main(folder):
+def main(folder, *only):
     with local_database() as database, short_folder() as home, chromium() as browser:
         init_db(database.settings)
         fleet = Fleet(database.settings, home)
@@ -96,6 +115,7 @@ def main(folder):
             paths = {name: f"/{name}" for name in ("schedules", "runs", "servers", "changes")} | {
                 "overview": "/",
                 "schedule": "/schedules/sync-crm",
+                "pipeline": "/pipeline?schedule_id=shop/join",
                 "run": f"/runs/{run_id}",
                 "edit": "/edit?schedule_id=sync-crm",
                 "move": "/move?from_server_id=1&to_server_id=2",
@@ -105,6 +125,8 @@ def main(folder):
                 page = browser.new_context(base_url=address, **options).new_page()
                 page.request.post("/sign_in", form={"token": token})
                 for name, path in paths.items():
+                    if only and name not in only:
+                        continue
                     page.goto(path)
                     page.wait_for_selector("#timeline > p, #preview:empty", state="detached")
                     page.screenshot(path=f"{folder}/{name}-{look}.png", full_page=True)
@@ -113,4 +135,4 @@ def main(folder):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

@@ -6,6 +6,8 @@ const day = { month: "short", day: "numeric" };
 const clock = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
 const formats = {
   clock: new Intl.DateTimeFormat([], clock),
+  second: new Intl.DateTimeFormat([], { ...clock, second: "2-digit" }),
+  day: new Intl.DateTimeFormat([], day),
   full: new Intl.DateTimeFormat([], { ...day, ...clock, second: "2-digit" }),
   dated: new Intl.DateTimeFormat([], { year: "numeric", ...day, ...clock, second: "2-digit" }),
 };
@@ -28,6 +30,8 @@ function showTimes() {
       relative: () => (age < 0 ? `in ${span}` : `${span} ago`),
       elapsed: () => span,
       clock: () => formats.clock.format(instant),
+      second: () => formats.second.format(instant),
+      day: () => formats.day.format(instant),
       full: () => (Math.abs(age) < HALF_A_YEAR ? formats.full.format(instant) : element.title),
     }[element.dataset.style]();
     if (element.textContent !== text) element.textContent = text;
@@ -50,18 +54,20 @@ function isInUse(region) {
 }
 
 function replaceContent(region, fresh) {
-  const controls = () => [...region.querySelectorAll("a, button, summary, pre")];
+  const controls = () => [...region.querySelectorAll("a, button, summary, pre, .scrolls")];
   const focused = controls().includes(document.activeElement) && document.activeElement;
   const output = region.querySelector("#output");
   const isAtEnd = !output || output.scrollTop + output.clientHeight >= output.scrollHeight - 20;
   const position = output?.scrollTop;
+  const scrolled = [...region.querySelectorAll(".scrolls")].map((each) => [each.id, each.scrollLeft, each.scrollTop]);
   region.replaceChildren(...fresh.childNodes);
+  showTimes();
+  for (const [id, left, top] of scrolled) document.getElementById(id)?.scrollTo(left, top);
   if (focused) {
     const key = (each) => each.id || each.href || each.getAttribute("popovertarget") || each.textContent;
     controls().find((each) => each.tabIndex >= 0 && key(each) === key(focused))?.focus({ preventScroll: true });
   }
   region.querySelector("#output")?.scrollTo(0, isAtEnd ? Number.MAX_SAFE_INTEGER : position);
-  showTimes();
 }
 
 async function keepFresh(region) {
@@ -121,6 +127,12 @@ showTimes();
 setInterval(showTimes, 1000);
 each("#zone", (zone) => (zone.textContent = formats.clock.resolvedOptions().timeZone));
 each("#output", (output) => output.scrollTo(0, output.scrollHeight));
+each("#graph .own", (box) => {
+  // A large graph opens with its own schedule in the middle.
+  const [frame, own] = [box.closest(".scrolls"), box].map((each) => each.getBoundingClientRect());
+  const offset = (edge, size) => own[edge] - frame[edge] - (frame[size] - own[size]) / 2;
+  box.closest(".scrolls").scrollTo(offset("left", "width"), offset("top", "height"));
+});
 each("[data-live]", keepFresh);
 each("#editor", previewTicks);
 each("#sign-in", signInByLink);

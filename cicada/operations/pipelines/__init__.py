@@ -1,0 +1,1 @@
+"""A pipeline as a whole: its graph, and its rounds."""
