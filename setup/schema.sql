@@ -794,6 +794,10 @@ ALTER TABLE schedule_log ADD result jsonb, ADD inputs jsonb, ADD dated_at timest
 ALTER TABLE schedule_log_historical ADD result jsonb, ADD inputs jsonb, ADD dated_at timestamptz,
     ADD date_zone text, ADD is_alone boolean NOT NULL DEFAULT false;
 
+-- The runs that follow one request all carry its instant, by which `show_pipeline` finds them.
+CREATE INDEX schedule_log_by_request ON schedule_log (schedule_id, coalesce(dated_at, start_time))
+    WHERE scheduled_for IS NULL;
+
 -- The ticks of steps, from when they come due. A tick is *open* until its pairs have ended. It stays
 -- here afterwards, so that it can be taken up or done again.
 CREATE TABLE step_ticks (

@@ -2,17 +2,18 @@
 
 from fastapi import APIRouter, Request, Response
 
-from cicada.operations.fleet import kind_of_state
+from cicada.operations.fleet import kind_of_state, request_notes
 from cicada.web import drawing
 from cicada.web.access import SignedIn
 from cicada.web.pages import nodes_by_id
-from cicada.web.rendering import go_to, link, page
+from cicada.web.rendering import go_to, link, page, time_tag
 
 ROUNDS = 10
 # Each kind of state has a sign of its own, so that nothing rests on colour alone.
 SIGNS = {
     "succeeded": "✓",
     "failed": "✕",
+    "upstream_failed": "↑",
     "running": "▸",
     "waiting": "…",
     "skipped": "»",
@@ -56,8 +57,9 @@ def run_from(
 ) -> Response:
     """A run with no tick is named by its id, so that it keeps its date and its inputs."""
     if run_id:
-        fleet.retry_run(run_id)
+        asked = fleet.retry_run(run_id)
     else:
-        fleet.run_schedule(schedule_id, scheduled_for=scheduled_for)
+        asked = fleet.run_schedule(schedule_id, scheduled_for=scheduled_for)
     back = link("/pipeline", schedule_id=pipeline, shown=shown)
-    return go_to(back, f"Asked for {schedule_id} to run again. The steps below it follow.")
+    notes = request_notes(asked, lambda instant: time_tag(instant).striptags())
+    return go_to(back, " ".join([f"Asked for {schedule_id} to run again.", *notes]))

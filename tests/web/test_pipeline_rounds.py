@@ -133,7 +133,7 @@ def test_a_step_on_every_node_has_an_outcome_for_each(client, fleet, node):
     other = fleet.node("node-2")
     fleet.sql("UPDATE servers SET tags = '{web}'")
     node.add_hourly("a", count=1, catch_up="all")
-    script = f"test $CICADA_SERVER_ID = {node.server_id}"
+    script = f"test $HOME = {node.env['HOME']}"
     step(node, "b", "a", script=script, server_id=None, server_tags=["web"], run_on="all")
     node.run_pass()
     assert grid(client, "a") == [("waiting", {"a": "succeeded", "b": "to_come 1/2"})]
@@ -155,10 +155,9 @@ def test_skipped_ticks_are_rounds_too_and_at_goes_back(client, fleet, node):
     assert second.earlier is None
 
 
-def test_a_tick_that_an_upstream_never_had(client, fleet, node):
-    node.add_due("a")
-    step(node, "b", "a")
-    fleet.update("a", is_enabled=0)
+def test_a_tick_that_an_upstream_never_had(client, node):
+    node.add("a", interval_mask="0 0 1 1 *")
+    node.add_due("b", run_after=["a"])
     node.run_pass()
     assert grid(client, "b") == [("skipped", {"a": "no_record", "b": "upstream_skipped"})]
 

@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from cicada.core.schedule.fields import FIELDS, ONE_RUN_FIELDS
+from tests.agent.test_pipelines import step
 from tests.support.waiting import PATIENCE_SECONDS
 from tests.support.web import chromium, start_server, token_for
 
@@ -150,3 +151,26 @@ def test_every_page_keeps_text_as_text_and_fits_a_phone(page, fleet, node):
         assert "<b id=injected>" in page.inner_text("main"), path
         assert page.locator("#injected").count() == 0, path
         assert page.evaluate("document.documentElement.scrollWidth") == 360, path
+
+
+def test_running_a_pipeline_again_from_a_step_by_keyboard(page, fleet, node):
+    mended = fleet.folder / "mended"
+    tick = node.add_due("top")
+    step(node, MARKUP, "top", script=f"test -e {mended}")
+    step(node, "end", MARKUP)
+    node.start_resident()
+    page.goto("/schedules/top")
+    page.get_by_role("link", name="Pipeline").click()
+    expect(page.locator("#round")).to_contain_text("upstream failed")
+    expect(page.locator("#graph a")).to_have_count(3)
+    assert page.locator("#injected").count() == 0
+
+    mended.touch()
+    page.get_by_role("button", name="Run again from here").nth(1).focus()
+    for key in ("Enter", "Tab", "Tab", "Enter"):
+        page.keyboard.press(key)
+    expect(page.get_by_role("status")).to_contain_text("Steps that will follow: end.")
+    expect(page.locator("#round .bar")).to_contain_text("succeeded")
+    assert [(run.schedule_id, run.scheduled_for) for run in fleet.runs()] == [
+        (name, tick) for name in ("top", MARKUP, MARKUP, "end")
+    ]
