@@ -7,6 +7,7 @@ so a step's inputs say just which runs it read. CICADA_TEST_SEEDS asks for more 
 import os
 import re
 from collections import defaultdict
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from random import Random
 
@@ -201,6 +202,7 @@ class World:
                 self.model.enter(run, row.run_id in self.asked_for)
         if row.started_at and not run.start:
             self.tell("  started", run.name, run.tick, run.run_id, inputs)
+            run.dated_at = row.dated_at
             self.model.start(run, row.started_at, inputs)
 
     def come_to_rest(self, random):
@@ -223,13 +225,61 @@ def random_status(random):
     return "failed" if random.random() < 0.25 else "succeeded"
 
 
+@contextmanager
+def world_of(fleet, members):
+    with Database(fleet.settings) as database, fleet.connect() as connection:
+        connection.autocommit = True
+        yield World(fleet, database, connection.cursor(), members)
+
+
+@contextmanager
+def hourly_world(fleet, **run_after):
+    """`a` runs on the hour, and the steps have no mask."""
+    members = {"a": Member(with_mask("0 * * * *", {}), [], "0 * * * *", "succeeded", "skip")}
+    for name, upstreams in run_after.items():
+        listed = pairing_model.without_mask({each: members[each].listed for each in upstreams})
+        members[name] = Member(listed, list(upstreams), None, "succeeded", "skip")
+    with world_of(fleet, members) as world:
+        for name in members:
+            world.add(name, server_id=world.stores[0].node_id)
+        yield world
+
+
+def run_and_end(world, name, status="succeeded"):
+    world.play_round(world.stores[0])
+    world.end(next(run for run in world.going() if run.name == name), status)
+
+
+def test_a_step_that_followed_a_request_from_before_a_tick_does_not_stand_in_for_it(fleet):
+    with hourly_world(fleet, b="a", c="b") as world:
+        world.ask("cicada_request('a', NULL)")
+        run_and_end(world, "a")
+        world.wait(19 * MINUTE)
+        run_and_end(world, "a", "failed")
+        run_and_end(world, "b")
+        assert [run.tick for run in world.model.all_runs["c"]] == [None]
+        assert list(world.skips["c"].values()) == [["upstream_failed"]]
+
+
+# The database takes steps in an order that depends on their names.
+@pytest.mark.parametrize(("side", "join"), ["bc", "cb"])
+def test_a_success_that_mends_both_sides_of_a_join_takes_it_up_once(fleet, side, join):
+    with hourly_world(fleet, **{side: "a", join: ["a", side]}) as world:
+        world.wait(19 * MINUTE)
+        run_and_end(world, "a", "failed")
+        for name in (side, "a"):
+            world.ask("cicada_request(%s, NULL)", name)
+            run_and_end(world, name)
+        assert world.model.all_runs[join] == []
+        run_and_end(world, side)
+        assert len(world.model.all_runs[join]) == 1
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_pipeline_does_what_the_model_says(fleet, seed):
     random = Random(seed)
     members = random_members(random)
-    with Database(fleet.settings) as database, fleet.connect() as connection:
-        connection.autocommit = True
-        world = World(fleet, database, connection.cursor(), members)
+    with world_of(fleet, members) as world:
         for name in members:
             world.add(
                 name,

@@ -41,6 +41,7 @@ class Run:
     cause: tuple = ()
     is_asked_for: bool = False
     status: str | None = None
+    dated_at: datetime | None = None
     start: datetime | None = None
     end: datetime | None = None
 
@@ -85,7 +86,7 @@ class Pipeline:
             if not outcome:
                 return None
             if outcome.status != "succeeded" and (ids := self.stand_ins(name, tick, upstream)):
-                outcome = Outcome("succeeded", False, ("mended", self.since_of(upstream, paired)), ids)
+                outcome = Outcome("succeeded", False, outcome.news, ids)
             found[upstream] = outcome
         return found
 
@@ -98,12 +99,14 @@ class Pipeline:
         if step.run_when != "succeeded" or self.members[upstream].catch_up == "all":
             return ()
         paired = step.listed.pairs[tick][upstream]
+        is_step = bool(self.members[upstream].run_after)
         since, until = self.since_of(upstream, paired), next_paired(step.listed, upstream, tick)
         return tuple(
             run.run_id
             for run in self.all_runs[upstream]
             if run.status == "succeeded" and not run.is_alone
-            if since <= run.start < until and (run.tick or run.start) > paired
+            if since <= run.start < until
+            if (run.tick or (run.dated_at if is_step else run.start)) >= paired
         )
 
     def verdict(self, name, pairs):

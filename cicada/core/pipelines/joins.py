@@ -169,4 +169,7 @@ def _ticks_to_check(lead: Timing, start: datetime) -> Iterator[datetime]:
 
 @lru_cache(maxsize=1024)
 def _ticks_a_year(source: Source) -> int:
+    # A join has as many as its lead, though it may carry one of them over the end of the year.
+    while isinstance(source, JoinSource):
+        source = join_of(source).lead
     return undated(source).ticks.count(*_SAMPLE_YEAR)

@@ -78,16 +78,27 @@ def test_a_random_graph_is_paired_as_the_rules_say(seed):
             mask, step = random_mask(random, zones, above)
         else:
             step = model.without_mask(above)
-        print(name, mask, upstreams)
         is_guess = not mask and model.is_guess(above, NOW, YEAR_ON)
         unpaired = unpaired_of(upstreams, bool(mask), NOW)
         assert unpaired == (tuple(names) if is_guess else ()), upstreams
         if not is_guess:
             pairing = Pairing(mask, upstreams, unpaired)
             for instant in [NOW, *CHANGES, NOW + random.random() * 300 * DAY]:
-                check_ticks(pairing.timing, step, instant - DAY, instant + random.random() * 9 * DAY)
+                check_ticks(
+                    pairing.timing, step, instant - DAY, instant + random.random() * 9 * DAY
+                )
                 check_pairs(pairing, step, above, instant)
             sources[name], listed[name] = mask or source_of_step(upstreams), step
+
+
+def test_a_join_is_no_rarer_than_its_lead():
+    monthly, weekly = MaskSource("30 0 1 * *", "Asia/Kathmandu"), MaskSource("every 7d", "UTC")
+    join = source_of_step([Upstream("weekly", weekly), Upstream("monthly", monthly)])
+    daily = MaskSource("0 1 * * *", "UTC")
+    upstreams = [Upstream("monthly", monthly), Upstream("join", join), Upstream("daily", daily)]
+    pairing = Pairing(None, upstreams, ())
+    pairs = pairing.step_tick(pairing.timing.first_from(NOW)).pairs
+    assert pairs[2].upstream_tick == datetime(2027, 3, 1, 1, tzinfo=UTC)
 
 
 def between(ticks, start, end):

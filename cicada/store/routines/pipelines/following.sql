@@ -240,6 +240,23 @@ BEGIN
     RETURN entered;  -- Only if it is for a pool to deal out.
 END $$;
 
+-- Whether a step further up has yet to read a success that this transaction has signalled.
+CREATE OR REPLACE FUNCTION cicada_has_unread_success_above(step varchar) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (
+        WITH RECURSIVE above (id) AS (
+            SELECT upstream_id FROM schedule_dependencies WHERE schedule_id = step
+            UNION
+            SELECT upstream_id FROM above, LATERAL (
+                SELECT upstream_id FROM schedule_dependencies WHERE schedule_id = id OFFSET 0
+            ) further
+        )
+        SELECT FROM above JOIN step_signals ON schedule_id = id
+        WHERE look_at = now() AND outcome = 'succeeded'
+    );
+END $$;
+
 -- Gives an open tick its run or its skip, if its pairs have all ended.
 CREATE OR REPLACE FUNCTION cicada_judge(step schedules, open step_ticks) RETURNS varchar
 LANGUAGE plpgsql AS $$
@@ -266,6 +283,13 @@ BEGIN
     END IF;
 
     verdict := cicada_verdict(step.run_when, pairs.outcomes, pairs.has_failure);
+    IF verdict = 'run' AND cicada_is_mendable(open.verdict) THEN
+        -- The success that mends this tick may mend one of its pairs too. It stays due until that is
+        -- known, or it would run now and again after that pair.
+        IF cicada_has_unread_success_above(open.schedule_id) THEN
+            RETURN NULL;
+        END IF;
+    END IF;
     SELECT * INTO target FROM schedule_cursors WHERE (schedule_id, slot) = (open.schedule_id, open.slot);
     hindrance := cicada_step_hindrance(step, target);
     IF is_usual THEN

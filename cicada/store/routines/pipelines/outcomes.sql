@@ -90,7 +90,7 @@ BEGIN
         RETURN;
     END IF;
 
-    SELECT s.catch_up,
+    SELECT s.catch_up, s.run_after IS NOT NULL AS is_step,
         -- A tick that it has passed with no run, or that it never had.
         pair.upstream_tick NOT BETWEEN s.first_run_date AND s.last_run_date OR (
             c.ticks_from IS NULL OR c.due_at IS NULL OR c.last_tick >= pair.upstream_tick
@@ -110,7 +110,9 @@ BEGIN
             -- An earlier run never stands in, nor does an earlier tick that is done again.
             AND start_time >= greatest(pair.upstream_tick, last_attempt.start_time)
             AND start_time < coalesce(pair.mend_until, 'infinity')
-            AND coalesce(scheduled_for, start_time) >= pair.upstream_tick
+            -- A step's run with no tick is as old as the request whose results it reads.
+            AND coalesce(scheduled_for, CASE WHEN upstream.is_step THEN dated_at END, start_time)
+                >= pair.upstream_tick
         ORDER BY schedule_id, start_time LIMIT 1;
         IF FOUND THEN
             SELECT 'succeeded', stand_in.schedule_log_id, false, stand_in.end_time
