@@ -997,6 +997,7 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_has_mask'),
     ('function', 'cicada_has_steps_to_follow'),
     ('function', 'cicada_has_tick_waiting'),
+    ('function', 'cicada_has_unread_success_above'),
     ('function', 'cicada_hidden'),
     ('function', 'cicada_holds_alerts'),
     ('function', 'cicada_holds_cursors'),
@@ -3368,7 +3369,7 @@ BEGIN
         RETURN;
     END IF;
 
-    SELECT s.catch_up,
+    SELECT s.catch_up, s.run_after IS NOT NULL AS is_step,
         -- A tick that it has passed with no run, or that it never had.
         pair.upstream_tick NOT BETWEEN s.first_run_date AND s.last_run_date OR (
             c.ticks_from IS NULL OR c.due_at IS NULL OR c.last_tick >= pair.upstream_tick
@@ -3388,7 +3389,9 @@ BEGIN
             -- An earlier run never stands in, nor does an earlier tick that is done again.
             AND start_time >= greatest(pair.upstream_tick, last_attempt.start_time)
             AND start_time < coalesce(pair.mend_until, 'infinity')
-            AND coalesce(scheduled_for, start_time) >= pair.upstream_tick
+            -- A step's run with no tick is as old as the request whose results it reads.
+            AND coalesce(scheduled_for, CASE WHEN upstream.is_step THEN dated_at END, start_time)
+                >= pair.upstream_tick
         ORDER BY schedule_id, start_time LIMIT 1;
         IF FOUND THEN
             SELECT 'succeeded', stand_in.schedule_log_id, false, stand_in.end_time
@@ -3708,6 +3711,23 @@ BEGIN
     RETURN entered;  -- Only if it is for a pool to deal out.
 END $$;
 
+-- Whether a step further up has yet to read a success that this transaction has signalled.
+CREATE OR REPLACE FUNCTION cicada_has_unread_success_above(step varchar) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (
+        WITH RECURSIVE above (id) AS (
+            SELECT upstream_id FROM schedule_dependencies WHERE schedule_id = step
+            UNION
+            SELECT upstream_id FROM above, LATERAL (
+                SELECT upstream_id FROM schedule_dependencies WHERE schedule_id = id OFFSET 0
+            ) further
+        )
+        SELECT FROM above JOIN step_signals ON schedule_id = id
+        WHERE look_at = now() AND outcome = 'succeeded'
+    );
+END $$;
+
 -- Gives an open tick its run or its skip, if its pairs have all ended.
 CREATE OR REPLACE FUNCTION cicada_judge(step schedules, open step_ticks) RETURNS varchar
 LANGUAGE plpgsql AS $$
@@ -3734,6 +3754,13 @@ BEGIN
     END IF;
 
     verdict := cicada_verdict(step.run_when, pairs.outcomes, pairs.has_failure);
+    IF verdict = 'run' AND cicada_is_mendable(open.verdict) THEN
+        -- The success that mends this tick may mend one of its pairs too. It stays due until that is
+        -- known, or it would run now and again after that pair.
+        IF cicada_has_unread_success_above(open.schedule_id) THEN
+            RETURN NULL;
+        END IF;
+    END IF;
     SELECT * INTO target FROM schedule_cursors WHERE (schedule_id, slot) = (open.schedule_id, open.slot);
     hindrance := cicada_step_hindrance(step, target);
     IF is_usual THEN
@@ -6567,8 +6594,8 @@ UPDATE cicada_schema SET
     version = 17,
     release = '0.2.0',
     routine_digests = routine_digests[
-        :coalesce(array_position(routine_digests, 'fc8d792bab1ac59c') - 1, cardinality(routine_digests))
-    ] || 'fc8d792bab1ac59c'::text,
+        :coalesce(array_position(routine_digests, 'b39b5763ad2c832c') - 1, cardinality(routine_digests))
+    ] || 'b39b5763ad2c832c'::text,
     catalog_checksum = (
 -- catalog_checksum
 -- Changes when a routine is edited or dropped, or one of its triggers is.

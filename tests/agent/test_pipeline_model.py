@@ -47,7 +47,8 @@ DEFINITIONS = """
 SELECT pg_get_functiondef(oid) FROM pg_proc WHERE pronamespace = 'public'::regnamespace
 UNION ALL SELECT format('CREATE OR REPLACE VIEW %I AS %s', viewname, definition)
 FROM pg_views WHERE schemaname = 'public'
-UNION ALL SELECT format('ALTER TABLE %I ALTER %I SET DEFAULT %s', table_name, column_name, column_default)
+UNION ALL
+SELECT format('ALTER TABLE %I ALTER %I SET DEFAULT %s', table_name, column_name, column_default)
 FROM information_schema.columns WHERE table_schema = 'public' AND column_default IS NOT NULL
 """
 CLOCKS = re.compile(r"\b(now|clock_timestamp)\(\)")
