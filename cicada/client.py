@@ -24,7 +24,7 @@ from cicada.core.messages import Command, Wording
 from cicada.core.runs import Run
 from cicada.core.schedule.fields import Schedule
 from cicada.core.schedule.given_fields import Fields, NewSchedule
-from cicada.operations.fleet import PAGE_LENGTH, Fleet, Selector
+from cicada.operations.fleet import PAGE_LENGTH, Fleet, PairedTick, Selector
 
 if TYPE_CHECKING:
     from cicada.operations.fleet import Pipeline
@@ -175,6 +175,11 @@ class Client:
     def resume(self, schedule_id: str) -> None:
         with _worded_for_python():
             self._fleet.resume_schedules(Selector([schedule_id]))
+
+    def next_ticks(self, schedule_id: str) -> builtins.list[PairedTick]:
+        """For a step, each comes with the tick of each upstream that it will read."""
+        with _worded_for_python():
+            return self._fleet.show_schedule(schedule_id).next_pairs.ticks
 
     def run_now(
         self,

@@ -3,14 +3,13 @@
 import sys
 
 from cicada.cli.render import shown, shown_instant
-from cicada.core.masks.words import in_words
 from cicada.core.messages import COMMAND_LINE, Command
 from cicada.core.schedule.fields import Schedule
-from cicada.core.time.english_words import listed
 from cicada.core.wording import counted, named, pool_name
 from cicada.operations.fleet import (
     ActiveRun,
     Lost,
+    NextPairs,
     Paused,
     Server,
     Summary,
@@ -23,12 +22,20 @@ from cicada.operations.fleet import (
 _STATE_WORDS = {"draining": "disabled", "wise's": "Wise's"}
 
 
-def when_in_words(schedule: Schedule) -> str:
-    """Of a valid schedule."""
-    if upstreams := schedule.run_after:
-        verb = "has" if len(upstreams) == 1 else "have"
-        return f"When {listed(map(shown, upstreams))} {verb} succeeded"
-    return in_words(schedule.mask)
+def pairs_in_words(found: NextPairs) -> list[str]:
+    """Lines that give a step's next ticks, with what each is paired with."""
+    if found.is_tickless:
+        return ["It has no ticks. It follows once each upstream has run since it last started."]
+    lines = [f"Next ticks ({found.zone}):{'' if found.ticks else ' none'}"]
+    for tick, pairs in found.ticks:
+        read = (
+            f"{shown(name)} at {shown_instant(paired, found.zone)}"
+            if paired
+            else f"any new run of {shown(name)}"
+            for name, paired in pairs.items()
+        )
+        lines.append(f"  {shown_instant(tick, found.zone)}  after {named(list(read))}")
+    return lines
 
 
 def ticks_in_zone(summary: Summary) -> str:

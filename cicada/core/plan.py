@@ -195,7 +195,7 @@ class _Planner:
     def _close_old_timings(self) -> None:
         for old in self._cursor.superseded:
             with suppress(BadInputError):  # A mask that can't be read had no ticks.
-                timing = _earlier_timing(old)
+                timing = earlier_timing(old)
                 self._ledger.begin(old.since)
                 last = old.until - INSTANT
                 for overdue in timing.around(self._ledger.position, last, self._cursor.ran_early):
@@ -336,7 +336,7 @@ def _readable_pairing(schedule: Schedule, cursor: Cursor, context: PlanContext) 
     return None
 
 
-def _earlier_timing(old: OldTiming) -> Timing:
+def earlier_timing(old: OldTiming) -> Timing:
     if old.upstreams:
         from cicada.core.pipelines.pairing import earlier_timing_of
 

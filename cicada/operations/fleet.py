@@ -50,6 +50,7 @@ from cicada.operations.schedules.moves import Move
 from cicada.operations.schedules.preview import when_in_words
 from cicada.operations.schedules.reports import SUMMARISED, Details, Summary
 from cicada.operations.schedules.selection import Selector
+from cicada.operations.schedules.ticks import NextPairs, PairedTick
 from cicada.store.connection.caller_transaction import CallerTransaction
 from cicada.store.connection.database import Database, actor_setting
 from cicada.store.queries.alerts import LoggedAlert, Mute, mutes
@@ -130,8 +131,10 @@ __all__ = [
     "Lost",
     "Move",
     "Mute",
+    "NextPairs",
     "NodeChange",
     "NodeForecast",
+    "PairedTick",
     "Paused",
     "Pauses",
     "Pipeline",

@@ -1,6 +1,6 @@
 """The jobs and memory that schedules put on their nodes, minute by minute for a day."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
@@ -84,10 +84,12 @@ class Outlook:
         except CycleError:
             order = []
         for name in order:
-            if name in upstreams and all(other in workloads for other in upstreams[name]):
-                workloads[name] = self._following(
-                    workloads[name], [workloads[each] for each in upstreams[name]]
-                )
+            if name in upstreams:
+                above = [workloads[each] for each in upstreams[name] if each in workloads]
+                # A step that runs only after a failure is expected not to run.
+                may_run = len(above) == len(upstreams[name]) and enabled[name].run_when != "failed"
+                starts = self._starts_after(workloads[name], above) if may_run else ()
+                workloads[name] = workloads[name]._replace(starts=starts)
         return list(workloads.values())
 
     def workloads_by_node(self, workloads: Iterable[Workload]) -> dict[int, list[Workload]]:
@@ -131,17 +133,47 @@ class Outlook:
         memory_bytes = measured.memory_bytes if measured else 0
         return Workload(schedule, starts, seconds, memory_bytes, measured is not None)
 
-    def _following(self, workload: Workload, upstreams: list[Workload]) -> Workload:
-        """A dependant runs as often as its rarest upstream, once that has ended."""
-        last = min(upstreams, key=lambda each: (len(each.starts), -each.seconds))
-        starts = _later(last.starts, round(last.seconds / MINUTE) * MINUTE)
-        return workload._replace(starts=self._unpaused(workload.schedule, starts))
+    def _starts_after(self, step: Workload, upstreams: list[Workload]) -> Sequence[int]:
+        """At its own ticks, or else as often as its rarest upstream, once its pairs have ended."""
+        schedule = step.schedule
+        if schedule.has_mask:
+            return _held_up(step.starts, upstreams, is_nearest=False)
+        lead = min(upstreams, key=lambda each: (len(each.starts), -each.seconds))
+        if all(each.starts == lead.starts for each in upstreams):
+            starts = _later(lead.starts, _whole_minutes(lead.seconds))
+        else:
+            starts = _held_up(lead.starts, upstreams, is_nearest=True)
+        first, last = schedule.first_run_date, schedule.last_run_date
+        begin = bisect_left(lead.starts, first.timestamp()) if first else 0
+        end = bisect_right(lead.starts, last.timestamp()) if last else None
+        delay = _whole_minutes(schedule.delay.total_seconds())
+        return self._unpaused(schedule, _later(starts[begin:end], delay))
 
     def _unpaused(self, schedule: Schedule, starts: Sequence[int]) -> Sequence[int]:
         if not schedule.is_paused(self.now):
             return starts
         until = schedule.paused_until
         return starts[bisect_left(starts, until.timestamp()) :] if until else ()
+
+
+def _held_up(
+    starts: Sequence[int], upstreams: list[Workload], *, is_nearest: bool
+) -> Sequence[int]:
+    """Each start, put off until each upstream's latest run, or its nearest, has ended."""
+    if isinstance(starts, range) and starts.step < MINUTE:
+        return starts  # It is going in every minute either way.
+
+    def end_of(upstream: Workload, start: int) -> int:
+        after = bisect_right(upstream.starts, start)
+        around = upstream.starts[max(after - 1, 0) : after + is_nearest]
+        paired = min(around, key=lambda each: abs(each - start), default=None)
+        return start if paired is None else paired + _whole_minutes(upstream.seconds)
+
+    return tuple(max(start, *(end_of(each, start) for each in upstreams)) for start in starts)
+
+
+def _whole_minutes(seconds: float) -> int:
+    return round(seconds / MINUTE) * MINUTE
 
 
 def _later(starts: Sequence[int], seconds: int) -> Sequence[int]:

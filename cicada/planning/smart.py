@@ -39,6 +39,7 @@ def choose_shifts(
     workloads: Sequence[Workload],
     blocklist: Container[str],
     seed: int,
+    upstream_ids: Container[str] = (),
 ) -> NodeShifts:
     """Chooses a node's shifts. A shift lasts, so a cron mask counts as if it were due every day."""
     now = outlook.now
@@ -59,6 +60,9 @@ def choose_shifts(
         base = schedule.interval_mask or "@manual"
         form, shift = shiftable(base, zone, now.year), minutes_between(base, schedule.mask)
         reason = _why_fixed(schedule, blocklist, now)
+        if schedule.run_after or schedule.schedule_id in upstream_ids:
+            # A shift could change which of a pipeline's ticks are paired.
+            reason = "a pipeline"
         if outlook.servers[server_id].is_wise:
             # Wise's agent reads only the mask, so a shift could give a period two runs.
             reason = "Wise's agent"

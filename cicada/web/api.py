@@ -29,6 +29,7 @@ from cicada.web.api_models import (
     MoveBody,
     NewSchedule,
     Number,
+    OneSchedule,
     PauseBody,
     Requested,
     RetryBody,
@@ -83,7 +84,7 @@ def list_schedules(
     return _listing(map(Summary.as_row, found.items), found.next_cursor)
 
 
-@router.post("/schedules", response_model=ScheduleModel, status_code=201)
+@router.post("/schedules", response_model=OneSchedule, status_code=201)
 def create_schedule(fleet: SignedIn, body: NewSchedule, commit: Commit = False) -> Response:
     """Needs `admin`. It starts disabled unless `is_enabled` is given."""
     given = body.model_dump(exclude_unset=True, exclude={"schedule_id"})
@@ -91,13 +92,13 @@ def create_schedule(fleet: SignedIn, body: NewSchedule, commit: Commit = False) 
     return _schedule(fleet, body.schedule_id, status=201)
 
 
-@router.get(ONE, response_model=ScheduleModel)
+@router.get(ONE, response_model=OneSchedule)
 def get_schedule(fleet: SignedIn, schedule_id: str, show_env: ShowEnv = False) -> Response:
     """With an ETag, for `If-Match`."""
     return _schedule(fleet, schedule_id, show_env=show_env)
 
 
-@router.patch(ONE, response_model=ScheduleModel)
+@router.patch(ONE, response_model=OneSchedule)
 def edit_schedule(
     fleet: SignedIn, schedule_id: str, body: Edits, if_match: IfMatch = None, commit: Commit = False
 ) -> Response:
@@ -143,7 +144,7 @@ def abort_schedule(fleet: SignedIn, schedule_id: str) -> dict[str, int]:
     return {"stopped": len(stopped), "cancelled": cancelled}
 
 
-@router.post(f"{ONE}/pause", response_model=ScheduleModel)
+@router.post(f"{ONE}/pause", response_model=OneSchedule)
 def pause_schedule(fleet: SignedIn, schedule_id: str, body: PauseBody | None = None) -> Response:
     """Needs `operator`."""
     body = body or PauseBody(until=None, reason=None)
@@ -151,14 +152,14 @@ def pause_schedule(fleet: SignedIn, schedule_id: str, body: PauseBody | None = N
     return _schedule(fleet, schedule_id)
 
 
-@router.post(f"{ONE}/resume", response_model=ScheduleModel)
+@router.post(f"{ONE}/resume", response_model=OneSchedule)
 def resume_schedule(fleet: SignedIn, schedule_id: str) -> Response:
     """Needs `operator`."""
     fleet.resume_schedules(Selector([schedule_id]))
     return _schedule(fleet, schedule_id)
 
 
-@router.post(f"{ONE}/move", response_model=ScheduleModel)
+@router.post(f"{ONE}/move", response_model=OneSchedule)
 def move_schedule(fleet: SignedIn, schedule_id: str, body: MoveBody) -> Response:
     """Needs `admin`. Give a node or a pool."""
     fleet.move_schedules(
@@ -292,7 +293,8 @@ def _schedule(
 ) -> Response:
     version = fleet.schedule_version(schedule_id)
     details = fleet.show_schedule(schedule_id, show_env=show_env)
-    response = _json(details.summary.as_row(), status)
+    row = details.summary.as_row() | {"next_pairs": details.next_pairs.as_rows()}
+    response = _json(row, status)
     response.headers["ETag"] = f'"{version}"'
     return response
 

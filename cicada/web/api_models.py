@@ -13,6 +13,7 @@ from cicada.operations.fleet import (
     Backfill,
     Change,
     LastRun,
+    PairedTick,
     Request,
     Server,
     Summary,
@@ -145,6 +146,15 @@ ScheduleModel = _model(
     get_type_hints(Schedule)
     | {name: _SUMMARY_TYPES[name] for name in SUMMARISED}
     | get_type_hints(LastRun),
+)
+PairedTickModel = _model("PairedTick", get_type_hints(PairedTick))
+OneSchedule: Any = create_model(
+    "OneSchedule",
+    __base__=ScheduleModel,
+    next_pairs=(
+        list[PairedTickModel],  # type: ignore[valid-type]
+        Field(description="Its next ticks, each with the tick of each upstream that it reads."),
+    ),
 )
 RunModel = _model("Run", get_type_hints(Run))
 WaitingModel = _model("WaitingRun", get_type_hints(ActiveRun) | {"status": str})

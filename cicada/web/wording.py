@@ -14,6 +14,7 @@ _REQUESTS = {
     "list_schedules": ("GET /api/v1/schedules", None),
     "upsert_schedule": ("PATCH /api/v1/schedules/ID", "schedule_id"),
     "run_schedule": ("POST /api/v1/schedules/ID/run", "schedule_id"),
+    "backfill_schedule": ("POST /api/v1/schedules/ID/backfill", "schedule_id"),
     "abort_schedules": ("POST /api/v1/schedules/ID/abort", "schedule_id"),
     "resume_schedules": ("POST /api/v1/schedules/ID/resume", "schedule_id"),
     "show_pipeline": ("GET /api/v1/pipeline", None),
@@ -59,7 +60,8 @@ class _Api(Wording):
         rest = dict(command.arguments)
         if key in rest:
             request = request.replace("ID", quote(str(rest.pop(key)), safe=""))
-        if rest and request.startswith("PATCH"):
+        rest.pop("follow", None)
+        if rest and not request.startswith("GET"):
             return f"{request} with {json.dumps(rest)}"
         if "schedule_id" in rest:
             return f"{request}?schedule_id={quote(str(rest['schedule_id']), safe='')}"
@@ -76,6 +78,8 @@ class _Pages(Wording):
         return f"use the command line with --{name}"
 
     def command(self, command: Command) -> str:
+        if "scheduled_for" in command.arguments:
+            return super().command(command)  # Run now would be another thing.
         return _CONTROLS.get(command.name) or super().command(command)
 
 

@@ -33,7 +33,8 @@ def every_item(client, path, **query):
 
 def test_a_schedules_life(admin, cli, fleet, node):
     made = admin.post("/api/v1/schedules", json=NEW | {"timeout": "5m", "env": {"A": "secret"}})
-    assert (made.status_code, made.json()) == (201, cli.json("list_schedules")[0])
+    pairs = {"next_pairs": cli.json("show_schedule", "--schedule_id=job")["next_pairs"]}
+    assert (made.status_code, made.json()) == (201, cli.json("list_schedules")[0] | pairs)
     assert admin.post("/api/v1/schedules", json=NEW | {"retries": 9}).status_code == 409
     assert fleet.schedule("job").retries == 0
 

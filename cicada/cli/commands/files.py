@@ -10,6 +10,7 @@ import typer
 
 from cicada.cli.app import ShowEnv, Tags, command, option, read_flag_value
 from cicada.cli.commands.load.load_change import print_load_change
+from cicada.cli.phrases import pairs_in_words
 from cicada.cli.render import shown
 from cicada.core.errors import BadInputError
 from cicada.core.schedule.fields import FIELDS, HIDDEN
@@ -88,6 +89,8 @@ def _diff(preview: "ApplyPreview") -> Iterator[str]:
             else:
                 was = f"{_value(preview, name, old)} -> " if edit.before else ""
                 yield f"    {name}: {was}{_value(preview, name, new)}"
+        if pairs := preview.next_pairs.get(edit.schedule_id):
+            yield from (f"    {line}" for line in pairs_in_words(pairs))
         if backlog := preview.backlogs.get(edit.schedule_id):
             once = "" if edit.after.is_enabled else " once it is enabled"
             yield f"    With catch_up=all, {counted(backlog, 'past tick')} will run{once}."

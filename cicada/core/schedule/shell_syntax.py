@@ -6,15 +6,27 @@ The query `status.may_need_shell` must select every row that these rules find fa
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from cicada.core.schedule.fields import Schedule
 
 _WORD = re.compile(r"""(?:[^ \t\r\n'"\\]++|\\.|'[^']*+'|"(?:[^"\\]++|\\.)*+")++""", re.DOTALL)
-_ANY_SYNTAX = re.compile(r"[|;&<>]|^\s*\w+=")
+_ANY_SYNTAX = re.compile(r"[|;&<>\n]|^\s*\w+=")
 _OPERATOR_AT_START = re.compile(r"&&|&>>?|&\Z|\|[|&]?|;|[0-9]{0,4}[<>][<>&]?")
 _ASSIGNMENT = re.compile(r"[A-Za-z_][A-Za-z0-9_]*=")
 # As in `dump; upload`, but not in `--separator=;` or `-d;`.
 _OPERATOR_AT_END = re.compile(r"(?<![\\=|])(?<!^-\w)(?:;|&&|\|\|?)\Z")
+# As in `dump& upload`. The next two are not looked for in the query of a URL, after its `?`.
+_BACKGROUND = re.compile(r"[^?]*[^?=](?<!^-\w)(&)\Z")
+# As in `dump&&upload`.
+_CONDITION_INSIDE = re.compile(r"[^?]*?[^?=](&&|\|\|)[^&|]")
+# As in `dump>/tmp/x` and `dump>out.sql`, but not in `cicada>=1`, `a->b.c` or `s/<b>/x/`.
+_REDIRECTION_INSIDE = re.compile(
+    r"""[^<>]*[^<>=-](>>?|<(?!.*>))(?:[/~$"]|\.\.?/|&[0-9]|[A-Za-z_][\w-]*[./]\w)"""
+)
+_QUOTED = re.compile(r"""\\.|'[^']*+'|"(?:[^"\\]++|\\.)*+\"""", re.DOTALL)
+# A line that begins like this goes on with the arguments of the line before.
+_SURELY_ARGUMENT = re.compile(r"""["']?(?:-|\w+://)""")
 _FIND_ACTIONS = frozenset({"-exec", "-execdir", "-ok", "-okdir"})
 
 
@@ -32,6 +44,7 @@ def shell_syntax_in(command: str, parameters: str | None) -> tuple[str | None, s
     if own and (assignment := _ASSIGNMENT.match(own[0])):
         found[0] = assignment[0]
     in_command, in_parameters = found[: len(own)], found[len(own) :]
+    in_command.append("\n" if _has_second_command(command) else None)
     return next(filter(None, in_command), None), next(filter(None, in_parameters), None)
 
 
@@ -82,13 +95,40 @@ def _syntax_of_each(words: list[str]) -> Iterator[str | None]:
 
 
 def _operator_in(word: str, following: str) -> str | None:
-    """The shell operator in a word. One in the middle is ignored, since URLs have those."""
+    """The shell operator in a word. In its middle, most are ignored, since URLs and patterns have
+    them."""
     may_be_program = following[:1] not in ("", "-")
     found = _OPERATOR_AT_START.match(word) or (may_be_program and _OPERATOR_AT_END.search(word))
-    return found[0] if found else None
+    if found:
+        return found[0]
+    unquoted = _QUOTED.sub('"', word)
+    inside = (
+        _CONDITION_INSIDE.match(unquoted)
+        or _REDIRECTION_INSIDE.match(unquoted)
+        or (may_be_program and _BACKGROUND.match(unquoted))
+    )
+    return inside[1] if inside else None
+
+
+def _has_second_command(command: str) -> bool:
+    """Whether a later line begins a command. One that is indented further holds arguments."""
+    words = list(_WORD.finditer(command))
+    margin = len(command[: words[0].start()].rpartition("\n")[2]) if words else 0
+    for word, following in pairwise(words):
+        _, line_break, indent = command[word.end() : following.start()].rpartition("\n")
+        # With CRLF, the backslash that continues a line takes only the CR into its word.
+        is_continued = word[0].endswith("\\\r") or len(indent) > margin
+        if line_break and not (is_continued or _SURELY_ARGUMENT.match(following[0])):
+            return True
+    return False
 
 
 def _advice(syntax: str) -> str:
+    if syntax == "\n":
+        return (
+            "with no shell, its second line is only more arguments to the first line's program. "
+            "Set shell to /bin/sh, or indent that line if that is what you mean."
+        )
     if syntax.endswith("="):
         return (
             f"with no shell, {syntax!r} is taken for the program, and sets no variable. Move it "

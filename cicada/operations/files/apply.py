@@ -13,10 +13,13 @@ from cicada.formats.yaml_schedules import Entry
 from cicada.formats.yaml_values import FILE_FIELDS
 from cicada.operations.context import Context
 from cicada.operations.files.entries import UNSAID, Reconciler
+from cicada.operations.files.pipelines import blaming_entries, pairs_to_show
 from cicada.operations.files.sources import Files, check_graph
 from cicada.operations.schedules.adopted_masks import adopted_masks
 from cicada.operations.schedules.editing import check_upstreams, stored_for
-from cicada.operations.schedules.edits import Given, RefusedScheduleError, Setting, read_setting
+from cicada.operations.schedules.edits import Given, Setting, read_setting
+from cicada.operations.schedules.pipeline_edits import Pipelines, check_pipelines
+from cicada.operations.schedules.ticks import NextPairs
 from cicada.store.connection.database import Database
 from cicada.store.queries import edits, servers, sources
 from cicada.store.queries.edits import Edit
@@ -42,6 +45,8 @@ class ApplyPreview(NamedTuple):
     hostnames: dict[int, str]
     # Where each schedule now comes from, if that has changed.
     origins: dict[str, Origin]
+    # The next ticks of the first steps that are made or changed.
+    next_pairs: dict[str, NextPairs]
 
     @property
     def before(self) -> list[Schedule]:
@@ -105,6 +110,8 @@ def preview_files(
     pruned = [stored[each] for each in gone if each in stored] if prune else []
     _check_dependencies(database, files, proposed, pruned)
     changes = [edit for edit in proposed if edit.values]
+    with blaming_entries(files.entries):
+        pipelines = check_pipelines(database, setting, changes)
     wises = {server.server_id for server in servers.list_servers(database) if server.is_wise}
     edits.refuse_unsupported_by_wise(
         database, [edit for edit in changes if edit.after.server_id in wises]
@@ -116,9 +123,10 @@ def preview_files(
         left_over=[] if prune else gone,
         foreign=foreign,
         adopted=adopted,
-        backlogs=_backlogs(database, setting, changes),
+        backlogs=_backlogs(database, setting, changes, pipelines),
         hostnames={each: node.hostname for each, node in (setting.nodes or {}).items()},
         origins=origins,
+        next_pairs=pairs_to_show(pipelines, changes),
     )
 
 
@@ -189,10 +197,8 @@ def _lock_if_unchanged(database: Database, preview: ApplyPreview) -> bool:
 def _check_dependencies(
     database: Database, files: Files, proposed: Sequence[Edit], pruned: Sequence[Schedule]
 ) -> None:
-    try:
+    with blaming_entries(files.entries):
         check_upstreams(database, proposed)
-    except RefusedScheduleError as error:
-        raise files.entries[error.schedule_id].fault(*error.args, fields=error.fields) from None
     doomed = {each.schedule_id for each in pruned}
     graph = {
         each: ups for each, ups in sources.dependencies(database).items() if each not in doomed
@@ -211,7 +217,9 @@ def _refuse_orphans(graph: Mapping[str, tuple[str, ...]], doomed: set[str]) -> N
             )
 
 
-def _backlogs(database: Database, setting: Setting, changes: Sequence[Edit]) -> dict[str, int]:
+def _backlogs(
+    database: Database, setting: Setting, changes: Sequence[Edit], pipelines: Pipelines
+) -> dict[str, int]:
     catching_up = [edit for edit in changes if edit.after.catch_up == "all"]
     stored = stored_for(database, catching_up)
     inherited = inherited_ticks(database, [edit.schedule_id for edit in catching_up])
@@ -222,6 +230,9 @@ def _backlogs(database: Database, setting: Setting, changes: Sequence[Edit]) -> 
             cursor = cursor._replace(
                 ticks_from=None, inherited_tick=inherited.get(edit.schedule_id)
             )
+        cursor = cursor._replace(
+            upstreams=pipelines.upstreams.get(edit.schedule_id, ()), unpaired=None
+        )
         context = PlanContext(setting.now, setting.zone_of_node(edit.after.server_id))
         counts[edit.schedule_id] = backlog_of(edit.after, cursor, context)
     return {schedule_id: count for schedule_id, count in counts.items() if count}

@@ -17,6 +17,7 @@ from cicada.core.wording import named
 from cicada.formats.yaml_schedules import STANDARD_INPUT, Entry, read_entries
 from cicada.operations.context import Context
 from cicada.operations.files.entries import Reconciler
+from cicada.operations.files.pipelines import check_joins
 from cicada.operations.schedules.edits import Setting
 
 
@@ -70,9 +71,11 @@ def check_files(context: Context, files: Files) -> None:
     site = context.site
     sections = read_sections(find_config(site.config_path), chosen_environment(site.environment))
     defaults = dict(sections.get("defaults", {}))
-    reconciler = Reconciler(Setting(datetime.now(UTC)), defaults)
-    schedules = [reconciler.edit_for(entry, None, {})[0].after for entry in files.entries.values()]
-    check_graph(files, schedules, {})
+    setting = Setting(datetime.now(UTC))
+    reconciler = Reconciler(setting, defaults)
+    proposed = [reconciler.edit_for(entry, None, {})[0] for entry in files.entries.values()]
+    check_graph(files, [edit.after for edit in proposed], {})
+    check_joins(files.entries, setting, proposed)
 
 
 def check_graph(

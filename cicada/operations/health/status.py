@@ -6,8 +6,9 @@ from typing import NamedTuple
 from cicada.core.errors import BadInputError
 from cicada.core.schedule.shell_syntax import shell_need_in_words
 from cicada.core.timing import INSTANT, timing_from
+from cicada.operations.schedules.guesses import stored_guess
 from cicada.store.connection.database import Database
-from cicada.store.queries import runs, servers, status
+from cicada.store.queries import runs, schedules, servers, status, steps
 from cicada.store.queries.retention import HistorySize, history_size
 from cicada.store.queries.runs import ActiveRun
 from cicada.store.queries.servers import Server
@@ -46,6 +47,14 @@ class NeedsShell(NamedTuple):
     problem: str
 
 
+class Guessed(NamedTuple):
+    """A join whose upstreams' ticks lie too far apart to be paired."""
+
+    schedule_id: str
+    server_id: int | None
+    problem: str
+
+
 class FleetStatus(NamedTuple):
     """What `status`, the overview and the metrics show."""
 
@@ -59,6 +68,7 @@ class FleetStatus(NamedTuple):
     failing: Excerpt[Failing]
     invalid: Excerpt[Invalid]
     needs_shell: Excerpt[NeedsShell]
+    needs_mask: Excerpt[Guessed]
     paused: Excerpt[Paused]
     waiting: Excerpt[ActiveRun]
     running: Excerpt[ActiveRun]
@@ -80,6 +90,7 @@ def fleet_status(database: Database, limit: int) -> FleetStatus:
         status.failing(database, limit),
         status.invalid(database, limit),
         _needing_shell(database, limit),
+        _guessed(database, limit),
         status.paused(database, limit),
         Excerpt(runs.active_runs(database, is_started=False, limit=limit), totals.waiting),
         Excerpt(runs.active_runs(database, is_started=True, limit=limit), totals.running),
@@ -98,6 +109,16 @@ def _needing_shell(database: Database, limit: int) -> Excerpt[NeedsShell]:
         NeedsShell(each.schedule_id, each.server_id, problem)
         for each in status.may_need_shell(database)
         if (problem := shell_need_in_words(each))
+    ]
+    return Excerpt(found[:limit], len(found))
+
+
+def _guessed(database: Database, limit: int) -> Excerpt[Guessed]:
+    ids = steps.possible_guesses(database)
+    found = [
+        Guessed(each.schedule.schedule_id, each.schedule.server_id, problem)
+        for each in (schedules.list_schedules(database, among=ids) if ids else [])
+        if (problem := stored_guess(each))
     ]
     return Excerpt(found[:limit], len(found))
 

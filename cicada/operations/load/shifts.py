@@ -41,8 +41,9 @@ def optimise(
         get_server(database, server_id)
     outlook, stored = read_outlook(database), load.timings(database)
     blocked = _blocked_ids(database)
+    upstream_ids = _upstream_ids(stored)
     by_node = [
-        choose_shifts(outlook, node, workloads, blocked, seed)
+        choose_shifts(outlook, node, workloads, blocked, seed, upstream_ids)
         for node, workloads in outlook.workloads_by_node(outlook.workloads(stored)).items()
         if workloads and server_id in (None, node)
     ]
@@ -54,6 +55,8 @@ def optimise(
             if _blocked_ids(database) != blocked:
                 raise _changed_meanwhile("The blocklist")
             set_shifts(database, stored, masks)
+            if joined := sorted(masks.keys() & _upstream_ids(load.timings(database))):
+                raise _changed_meanwhile(f"The pipeline of {joined[0]!r}")
             for chosen in by_node:
                 if chosen.masks:
                     shifts.take_snapshot(database, chosen.server_id, "optimise", chosen.load_after)
@@ -187,6 +190,10 @@ def _refuse_seams_for_wise(
 
 def _basis(schedule: Schedule | None) -> Schedule | None:
     return schedule and schedule._replace(is_running=0)
+
+
+def _upstream_ids(schedules: Sequence[Schedule]) -> set[str]:
+    return {name for each in schedules for name in each.run_after or ()}
 
 
 def _blocked_ids(database: Database) -> set[str]:

@@ -12,6 +12,7 @@ from cicada.core.wording import named
 from cicada.operations.load.load_change import NodeChange, change_in, read_outlook
 from cicada.operations.load.shifts import clear_shifts
 from cicada.operations.nodes.servers import get_server
+from cicada.operations.schedules.pipeline_edits import check_moves
 from cicada.planning.load import ASSUMED_SECONDS
 from cicada.planning.spreading import MoveGroup, spread
 from cicada.store.connection.database import Database
@@ -91,6 +92,11 @@ def spread_schedules(
             )
             for each in before
         ]
+        cleared = {name: {"smart_interval_mask": None} for name in unshifted}
+        check_moves(
+            database,
+            {name: {"server_id": node, **cleared.get(name, {})} for name, node in homes.items()},
+        )
         if commit:
             _carry_out(database, moves, sorted(unshifted))
     moved = [each._replace(server_id=homes[each.schedule_id]) for each in before]

@@ -10,7 +10,7 @@ from cicada.core.schedule.validation import problems_of
 from cicada.core.schedule.values import read_instant
 from cicada.core.timing import END_OF_TIME, INSTANT
 from cicada.operations.schedules.editing import MOST_TICKS_UNASKED
-from cicada.operations.schedules.ticks import stored_pairing, stored_timing, stored_zone, written
+from cicada.operations.schedules.ticks import is_tickless_step, stored_timing, stored_zone, written
 from cicada.store.queries.schedules import StoredSchedule
 
 MOST_BACKFILLED = 10_000
@@ -86,10 +86,9 @@ def _require_ticks(stored: StoredSchedule) -> None:
     for name, problem in problems_of(schedule, stored.context.server_zone).items():
         if name not in ONE_RUN_FIELDS:
             raise CicadaError(f"The schedule is invalid, so mend it first. {problem}")
-    if not schedule.has_mask and (pairing := stored_pairing(stored)) and pairing.unpaired:
+    if is_tickless_step(stored):
         raise CicadaError(
-            f"It has no ticks, since it can't be paired with {', '.join(pairing.unpaired)}. "
-            "To run it now: ",
+            "It has no ticks, since its upstreams have none, or can't be paired. To run it now: ",
             Command("run_schedule", schedule_id=schedule.schedule_id),
         )
 

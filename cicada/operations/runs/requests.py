@@ -103,7 +103,10 @@ def request_tick(
     )
     if entered.run_ids:
         return Request(entered.run_ids, target, entered.followers, entered.unmet_pairs)
-    if awaited := steps.awaited_pairs(database, stored.schedule.schedule_id, tick):
+    schedule_id = stored.schedule.schedule_id
+    is_open = any(each.is_open for each in steps.opened_ticks(database, schedule_id, tick))
+    pairs = steps.pairs_of(database, schedule_id, tick) if is_open else []
+    if awaited := [pair for pair in pairs if pair.outcome is None]:
         zone = stored_zone(stored)
         names = [f"{pair.upstream_id} at {written(pair.upstream_tick, zone)}" for pair in awaited]
         raise CicadaError(f"That tick still waits for {named(names)}, and follows by itself.")

@@ -14,12 +14,14 @@ from cicada.operations.schedules.adopted_masks import adopted_masks
 from cicada.operations.schedules.edits import (
     Given,
     RefusedScheduleError,
+    Setting,
     blaming,
     change,
     creation,
     over_defaults,
     read_setting,
 )
+from cicada.operations.schedules.pipeline_edits import check_pipelines
 from cicada.store.connection.database import Database
 from cicada.store.queries import changes, edits, history, schedules
 from cicada.store.queries.edits import Edit
@@ -109,8 +111,9 @@ def upsert_schedules(
         masks = adopted_masks(database, batch)
         batch = {**batch, **{each: {**batch[each], "interval_mask": masks[each]} for each in masks}}
         while batch:
-            proposed = _edits_for(database, batch, defaults or {})
+            setting, proposed = _edits_for(database, batch, defaults or {})
             check_upstreams(database, proposed)
+            check_pipelines(database, setting, proposed)
             guarded = [] if commit else [e for e in proposed if e.after.catch_up == "all"]
             earlier = stored_for(database, guarded)
             forestalled = edits.write_edits(database, proposed)
@@ -162,7 +165,9 @@ def delete_schedule(database: Database, schedule_id: str, *, if_exists: bool = F
     return True
 
 
-def _edits_for(database: Database, batch: Mapping[str, Given], defaults: Given) -> list[Edit]:
+def _edits_for(
+    database: Database, batch: Mapping[str, Given], defaults: Given
+) -> tuple[Setting, list[Edit]]:
     stored = edits.lock_schedules(database, batch)
     setting = read_setting(database)
     proposed = []
@@ -172,7 +177,7 @@ def _edits_for(database: Database, batch: Mapping[str, Given], defaults: Given) 
                 proposed.append(change(setting, stored[schedule_id], given))
             else:
                 proposed.append(creation(setting, schedule_id, over_defaults(given, defaults)))
-    return proposed
+    return setting, proposed
 
 
 def _outcome(edit: Edit, masks: Mapping[str, str]) -> Upserted:
@@ -181,6 +186,8 @@ def _outcome(edit: Edit, masks: Mapping[str, str]) -> Upserted:
 
 
 def _refuse_new_backlog(before: StoredSchedule | None, after: StoredSchedule) -> None:
+    if not (after.schedule.has_mask or after.schedule.first_run_date):
+        return  # A step's backlog is then that of its upstreams, which has been agreed to.
     backlog = backlog_of(after.schedule, after.cursor, after.context)
     if backlog <= MOST_TICKS_UNASKED:
         return

@@ -64,7 +64,8 @@ def blaming(schedule_id: str) -> Iterator[None]:
 
 
 def over_defaults(given: Given, defaults: Given) -> dict[str, object]:
-    # A default must not clash with a field that was given in its place.
+    # A default must not clash with a field that was given in its place. A step may have a mask, but
+    # that changes which runs it reads, so it has one only if both fields are given.
     pairs = (_WAYS_TO_BE_DUE, _WAYS_TO_NAME_A_TARGET)
     displaced = {name for pair in pairs if any(map(given.get, pair)) for name in pair}
     displaced |= {*COMMAND_FIELDS, "on_lost"} if given.get("task_type") else set()

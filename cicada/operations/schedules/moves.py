@@ -8,6 +8,7 @@ from cicada.core.messages import any_argument
 from cicada.core.schedule.validation import problems_of
 from cicada.core.schedule.values import read_names
 from cicada.operations.nodes.servers import get_server, pool_members
+from cicada.operations.schedules.pipeline_edits import check_moves
 from cicada.operations.schedules.selection import Selector, lock_selected
 from cicada.store.connection.database import Database
 from cicada.store.queries import controls, schedules
@@ -67,6 +68,8 @@ def move_schedules(
                 raise BadInputError(f"{schedule_id!r} is a task, which has no node. Leave it out.")
         if pool:
             _check_fit_for_pool(database, {move.schedule_id for move in moves}, pool)
+        fields = {"server_id": to_server_id, "server_tags": pool or None}
+        check_moves(database, dict.fromkeys(moved, fields))
         if commit:
             controls.move(database, moved, to_server_id, tags)
         if commit and force:

@@ -10,17 +10,22 @@ from cicada.core.plan import backlog_of
 from cicada.core.schedule.fields import ONE_RUN_FIELDS, Schedule
 from cicada.core.schedule.shell_syntax import shell_need_in_words
 from cicada.core.schedule.validation import problems_of
-from cicada.core.time.zones import zone_of
-from cicada.core.timing import Timing, timing_of
 from cicada.operations.nodes.servers import get_server
 from cicada.operations.schedules.editing import get_schedule
+from cicada.operations.schedules.guesses import stored_guess
 from cicada.operations.schedules.selection import read_tags
+from cicada.operations.schedules.ticks import (
+    SHOWN_TICKS,
+    NextPairs,
+    next_pairs,
+    stored_timing,
+    stored_zone,
+)
 from cicada.store.connection.database import Database
-from cicada.store.queries import runs, schedules
+from cicada.store.queries import runs, schedules, steps
 from cicada.store.queries.runs import ActiveRun, SkippedTicks
 from cicada.store.queries.schedules import LastRun, StoredSchedule
 
-SHOWN_TICKS = 3
 SHOWN_SKIPS = 3
 # What a schedule's row takes from its summary.
 SUMMARISED = ("problem", "needs_shell", "is_paused", "live_nodes", "moving_from", "next_tick")
@@ -30,7 +35,7 @@ class Summary(NamedTuple):
     """A schedule with what a list shows beside its fields."""
 
     schedule: Schedule
-    # The zone that its mask is read in.
+    # The zone that its mask is read in. A step with no mask has that of its rarest upstream.
     zone: tzinfo
     problem: str | None
     # What its command has that only a shell would act on. It runs even so.
@@ -74,6 +79,9 @@ class Details(NamedTuple):
     dependants: list[str]
     # How many past ticks catch_up=all has yet to run.
     backlog: int
+    next_pairs: NextPairs
+    # Set if it is a join whose upstreams lie too far apart to be paired.
+    guess: str | None
 
 
 def list_schedules(
@@ -104,12 +112,18 @@ def get_definition(database: Database, schedule_id: str, *, show_env: bool = Fal
 
 def schedule_details(database: Database, schedule_id: str, *, show_env: bool = False) -> Details:
     stored = get_schedule(database, schedule_id)
+    backlog = backlog_of(stored.schedule, stored.cursor, stored.context)
+    if stored.schedule.run_after and stored.schedule.catch_up == "all":
+        # A step's past ticks leave its cursor at once, and wait for their upstreams elsewhere.
+        backlog += steps.count_older_open_ticks(database, schedule_id)
     return Details(
         summary_of(stored, SHOWN_TICKS, show_env),
         runs.active_runs(database, schedule_id=schedule_id),
         runs.recent_skips(database, schedule_id, SHOWN_SKIPS),
         schedules.dependants_of(database, schedule_id),
-        backlog_of(stored.schedule, stored.cursor, stored.context),
+        backlog,
+        next_pairs(stored),
+        stored_guess(stored),
     )
 
 
@@ -130,15 +144,17 @@ def summary_of(stored: StoredSchedule, tick_count: int, show_env: bool) -> Summa
     zone: tzinfo = UTC
     ticks = []
     with suppress(BadInputError):
-        zone = zone_of(schedule.zone_name(context.server_zone))
-        ticks = _timing(stored).upcoming(context.now, tick_count)
+        zone = stored_zone(stored)
+        ticks = stored_timing(stored).upcoming(context.now, tick_count)
     problems = problems_of(schedule, context.server_zone)
     next_tick = (
         ticks[0] if ticks and _ticks_run(stored, problems) and stored.live_nodes != 0 else None
     )
     is_paused = schedule.is_paused(context.now)
     if next_tick and is_paused:
-        next_tick = schedule.paused_until and _timing(stored).first_from(schedule.paused_until)
+        next_tick = schedule.paused_until and stored_timing(stored).first_from(
+            schedule.paused_until
+        )
     visible = _visible(schedule, show_env)
     return Summary(
         visible,
@@ -175,11 +191,6 @@ def _visible(schedule: Schedule, show_env: bool) -> Schedule:
     return schedule if show_env else schedule.with_env_hidden()
 
 
-def _timing(stored: StoredSchedule) -> Timing:
-    since = stored.cursor.ticks_from or stored.context.now
-    return timing_of(stored.schedule, stored.context.server_zone, since)
-
-
 def _ticks_run(stored: StoredSchedule, problems: dict[str, str]) -> bool:
     is_enabled = stored.schedule.is_enabled == 1 and stored.context.server_is_enabled
     return is_enabled and problems.keys() <= ONE_RUN_FIELDS
@@ -196,4 +207,4 @@ def _is_due(stored: StoredSchedule) -> bool:
         return False
     minute = context.now.replace(second=0, microsecond=0)
     end = minute.replace(second=59, microsecond=999_999)
-    return _timing(stored).between(minute, end) is not None
+    return stored_timing(stored).between(minute, end) is not None

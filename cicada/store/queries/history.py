@@ -32,6 +32,10 @@ def runs_of_tick(database: Database, schedule_id: str, tick: datetime) -> list[R
     return runs_from(database.rows("history.runs_of_tick", schedule_id=schedule_id, tick=tick))
 
 
+def run_by_id(database: Database, run_id: str) -> Run | None:
+    return next(iter(runs_from(database.rows("history.run_by_id", run_id=run_id))), None)
+
+
 def runs_until(database: Database, schedule_id: str, until: datetime, limit: int) -> list[Run]:
     return runs_from(
         database.rows("history.runs_until", schedule_id=schedule_id, until=until, limit=limit)

@@ -8,6 +8,13 @@ SELECT * FROM schedule_log_historical
 WHERE schedule_id = %(schedule_id)s AND scheduled_for = %(tick)s
 ORDER BY attempt, start_time
 
+-- name: run_by_id
+-- One run, whether or not it has been archived.
+SELECT * FROM schedule_log WHERE schedule_log_id = %(run_id)s
+UNION ALL
+SELECT * FROM schedule_log_historical WHERE schedule_log_id = %(run_id)s
+LIMIT 1
+
 -- name: runs_until
 -- The last runs to have begun by an instant, newest first.
 -- Written as a range of both columns, so that the index of start times alone is never chosen.

@@ -39,15 +39,15 @@ WHERE problem IS NOT NULL AND due_at IS DISTINCT FROM '-infinity' AND is_in_use
 GROUP BY schedule_id ORDER BY schedule_id LIMIT %(limit)s
 
 -- name: may_need_shell
--- Commands with no shell that begin with NAME=, or have an operator outside quotes at an end of a
--- word. core/shell_syntax.py judges these few.
+-- Commands with no shell that begin with NAME=, have several lines, or have outside quotes an
+-- operator at an end of a word, a doubled one or a redirection. shell_syntax.py judges these few.
 SELECT schedule_id, server_id, exec_command, parameters, adhoc_parameters FROM schedules
 WHERE coalesce(shell, '') = '' AND task_type IS NULL AND (
-    exec_command ~ '^\s*\w+='
+    exec_command ~ '^\s*\w+=|\n.'
     OR concat(exec_command, parameters, adhoc_parameters) ~ '[|;&<>]' AND EXISTS (
         SELECT FROM unnest(ARRAY[exec_command, parameters, adhoc_parameters]) AS line
         WHERE ' ' || line || ' '
-            ~ $$^(?:[^'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")*(?:\s[0-9]*[|;&<>]|[|;&]\s)$$
+            ~ $$^(?:[^'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")*(?:\s[0-9]*[|;&<>]|[|;&]\s|&&|\|\||[<>])$$
     )
 )
 ORDER BY schedule_id

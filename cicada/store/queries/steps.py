@@ -4,7 +4,10 @@ from datetime import datetime
 from typing import NamedTuple
 
 from cicada.core.cursor import Cursor
+from cicada.core.pipelines.pairing import StepTick
+from cicada.core.schedule.fields import Schedule, load_schedule
 from cicada.store.connection.database import Database
+from cicada.store.queries.agent import as_json, step_tick_row
 
 
 class PairOutcome(NamedTuple):
@@ -29,6 +32,55 @@ class UnpairedResult(NamedTuple):
     created_at: datetime
 
 
+class OpenedTick(NamedTuple):
+    """A step's tick that has come due, or has been asked for."""
+
+    slot: int
+    is_open: bool
+    # `run`, or why it was skipped. None until it is first judged.
+    verdict: str | None
+
+
+def pipelines_around(
+    database: Database, edited_ids: list[str], upstream_ids: list[str]
+) -> list[tuple[Schedule, datetime | None]]:
+    """Each schedule comes with when its timing came into force."""
+    rows = database.rows("steps.pipelines_around", edited_ids=edited_ids, upstream_ids=upstream_ids)
+    return [(load_schedule(row["definition"]), row["ticks_from"]) for row in rows]
+
+
+def possible_guesses(database: Database) -> list[str]:
+    return [row["schedule_id"] for row in database.rows("steps.possible_guesses")]
+
+
+def count_older_open_ticks(database: Database, schedule_id: str) -> int:
+    return int(database.value("steps.count_older_open_ticks", schedule_id=schedule_id))
+
+
+def opened_ticks(database: Database, schedule_id: str, tick: datetime) -> list[OpenedTick]:
+    """One for each slot that has it."""
+    rows = database.rows("steps.opened_ticks", schedule_id=schedule_id, tick=tick)
+    return [OpenedTick(**row) for row in rows]
+
+
+def pairs_of(database: Database, schedule_id: str, tick: datetime) -> list[PairOutcome]:
+    rows = database.rows("steps.pairs_of", schedule_id=schedule_id, tick=tick)
+    return [PairOutcome(**row) for row in rows]
+
+
+def outcomes_of(database: Database, step: Schedule, step_tick: StepTick) -> list[PairOutcome]:
+    """Like `pairs_of`, for a tick that the database does not hold."""
+    pairs = as_json(step_tick_row(step.schedule_id, 0, step_tick)["pairs"])
+    rows = database.rows(
+        "steps.outcomes_of",
+        schedule_id=step.schedule_id,
+        tick=step_tick.tick,
+        pairs=pairs,
+        run_when=step.run_when,
+    )
+    return [PairOutcome(**row) for row in rows]
+
+
 def enabled_steps_below(database: Database, schedule_id: str) -> list[str]:
     rows = database.rows("steps.enabled_steps_below", schedule_id=schedule_id)
     return [row["schedule_id"] for row in rows]
@@ -44,11 +96,6 @@ def cursors_in_use(database: Database, schedule_ids: list[str]) -> dict[str, lis
 
 def unmet_pairs(database: Database, run_ids: list[str]) -> list[PairOutcome]:
     return [PairOutcome(**row) for row in database.rows("steps.unmet_pairs", run_ids=run_ids)]
-
-
-def awaited_pairs(database: Database, schedule_id: str, tick: datetime) -> list[PairOutcome]:
-    rows = database.rows("steps.awaited_pairs", schedule_id=schedule_id, tick=tick)
-    return [PairOutcome(**row) for row in rows]
 
 
 def latest_unrun_pairs(database: Database, step_ids: list[str]) -> dict[str, list[PairOutcome]]:

@@ -8,7 +8,19 @@ import pytest
 
 from cicada.core.schedule.shell_syntax import shell_syntax_in, typed_words
 
-PIECES = [*"'\"\\ \t\r\n|;&<>=#é\x0b\xa0", " ", " ", "a", "A=", "2", "&&", "-d", "find", "-exec"]
+PIECES = [
+    *"'\"\\ \t\r\n|;&<>=#é\x0b\xa0",
+    " ",
+    " ",
+    "a",
+    "A=",
+    "2",
+    "&&",
+    "-d",
+    "find",
+    "-exec",
+    "/",
+]
 
 
 def random_lines(count):
@@ -42,6 +54,18 @@ def random_lines(count):
         ("find . -exec rm {} + ; upload", ";"),
         ("find . -exec cat {} | gzip ;", "|"),
         ("echo -exec ; upload", ";"),
+        ("dump\nupload\n", "\n"),
+        ("dump\r\n\r\nupload\r\n", "\n"),
+        ("\n  dump \\\n    --all\n  upload", "\n"),
+        ("echo a& echo b", "&"),
+        ("echo dump&&upload", "&&"),
+        ("echo 'a b'||alarm", "||"),
+        ("curl https://example.com/a&&upload", "&&"),
+        ("echo dump>/tmp/x", ">"),
+        ("echo dump>>out.sql", ">>"),
+        ("echo dump>'my file'", ">"),
+        ("curl https://example.com/?a=1>/tmp/x", ">"),
+        ("load</tmp/x", "<"),
     ],
 )
 def test_it_is_found(line, syntax):
@@ -55,6 +79,16 @@ def test_it_is_found(line, syntax):
         'echo "&&" \\| \\; \'>\' \\>x "a;" b\\; c',
         "curl https://example.com/?a=1&b=2",
         "grep -E a|b file",
+        "curl https://example.com/?a=1&&b=2||3& https://example.com/?a=1& x",
+        "dump --all\n",
+        "dump \\\nupload",
+        "dump \\\r\nupload",
+        "dump\n--all\n  table",
+        "curl\nhttps://example.com/",
+        "sh -c 'dump\nupload'",
+        "echo 'a&&b' a\\>/b a'&' b a->b.c a=>b.c x>1",
+        "sed s/<b>/x/ file",
+        "cut -d& file",
         "pip install cicada>=1",
         "cut -d; file",
         "load --separator=; file",

@@ -70,7 +70,7 @@ BAD_FLAGS = {
     "--overlap=sometimes": "skip, queue, replace, allow",
     "--env=hunter2": "env: write each as NAME=VALUE",
     "--working_dir=here": "relative",
-    "--run_after=job": "takes the place of a mask",
+    "--run_after=job": "That is a cycle",
     "--is_enabled=2": "is_enabled: '2' is not a flag",
     "--is_async=": "is_async",
     "--server_id=99": "server_id: No server has the id 99",

@@ -21,7 +21,16 @@ LINES_IN_TEXT = 5
 ITEMS_IN_JSON = 1_000
 
 # What needs attention comes first.
-_TROUBLES = ("lost", "no_live_node", "overdue", "failing", "invalid", "needs_shell", "moving")
+_TROUBLES = (
+    "lost",
+    "no_live_node",
+    "overdue",
+    "failing",
+    "invalid",
+    "needs_shell",
+    "needs_mask",
+    "moving",
+)
 _LISTS = (*_TROUBLES, "paused", "waiting", "running")
 _STATES = ("silent", "no disk", "no pass yet", "disabled", "Wise's", "up")
 
@@ -88,7 +97,11 @@ def _headline(report: FleetStatus, broken_channels: int) -> str:
     troubles += [f"{counted(broken_channels, 'alert channel')} broken"] * bool(broken_channels)
     if report.unserved_types:
         troubles.append(f"{counted(len(report.unserved_types), 'task type')} with no worker")
-    phrases = {"no_live_node": "with no live node", "needs_shell": "in need of a shell"}
+    phrases = {
+        "no_live_node": "with no live node",
+        "needs_shell": "in need of a shell",
+        "needs_mask": "in need of a mask",
+    }
     for name in _TROUBLES:
         if total := getattr(report, name).total:
             troubles.append(f"{total:,} {phrases.get(name, name)}")
@@ -135,6 +148,7 @@ def _describers(report: FleetStatus) -> dict[str, Callable[[Any], str]]:
         ),
         "invalid": lambda each: each.problem,
         "needs_shell": lambda each: each.problem,
+        "needs_mask": lambda each: each.problem,
         "moving": lambda each: f"until server {each.from_server_id} has seen the move",
         "paused": pause_in_words,
         "waiting": why_it_waits,

@@ -14,11 +14,11 @@ from cicada.cli.app import (
     those_given,
 )
 from cicada.cli.phrases import (
+    pairs_in_words,
     pause_in_words,
     pool_in_words,
     target_remarks,
     ticks_in_zone,
-    when_in_words,
 )
 from cicada.cli.render import shown
 from cicada.core.masks.ticks import kind_of
@@ -26,7 +26,7 @@ from cicada.core.schedule.fields import SETTABLE_FIELDS
 from cicada.core.schedule.kinds import VARIABLES
 from cicada.core.schedule.traits import Field
 from cicada.core.wording import counted
-from cicada.operations.fleet import MOST_TICKS_UNASKED, Details, Fleet
+from cicada.operations.fleet import MOST_TICKS_UNASKED, Details, Fleet, when_in_words
 
 
 def _flag_for(name: str, field: Field) -> inspect.Parameter:
@@ -91,8 +91,10 @@ def _print_what_comes(details: Details) -> None:
     if summary.problem:
         print(f"It is still invalid. {shown(summary.problem)}")
     else:
-        print(f"{when_in_words(schedule)}.")
-        if kind_of(schedule.mask) not in ("reboot", "manual"):
+        print(f"{shown(when_in_words(schedule))}.")
+        if schedule.run_after:
+            print(shown(details.guess) or "\n".join(pairs_in_words(details.next_pairs)))
+        elif kind_of(schedule.mask) not in ("reboot", "manual"):
             print(f"Next ticks ({summary.zone}): {ticks_in_zone(summary) or 'none'}")
     if details.backlog:
         once = "" if schedule.is_enabled else " once it is enabled"

@@ -15,12 +15,12 @@ from cicada.cli.app import (
 )
 from cicada.cli.commands.runs.requests import print_why_still_running
 from cicada.cli.phrases import (
+    pairs_in_words,
     pause_in_words,
     release_command,
     runner_of,
     target_remarks,
     ticks_in_zone,
-    when_in_words,
     why_it_waits,
 )
 from cicada.cli.render import print_details, print_json, print_table, shown, shown_instant
@@ -30,7 +30,7 @@ from cicada.core.time.zones import zone_of
 from cicada.core.timing import timing_from
 from cicada.core.wording import MOST_NAMED, counted, named
 from cicada.node.zone import local_zone_name
-from cicada.operations.fleet import Details, Fleet, Summary
+from cicada.operations.fleet import Details, Fleet, Summary, when_in_words
 
 MOST_NEXT_RUNS = 10_000
 
@@ -52,6 +52,8 @@ def show_schedule(
             summary.as_row()
             | {
                 "next_ticks": summary.next_ticks,
+                "next_pairs": details.next_pairs.as_rows(),
+                "guess": details.guess,
                 "backlog": details.backlog,
                 "dependants": details.dependants,
                 "active_runs": [run._asdict() for run in details.active_runs],
@@ -166,6 +168,8 @@ def next_runs(
 
 
 def _print_goings_on(details: Details) -> None:
+    if details.summary.schedule.run_after and not details.summary.problem:
+        print(shown(details.guess) or "\n".join(pairs_in_words(details.next_pairs)))
     for remark in target_remarks(details.summary):
         print(remark)
     if details.summary.is_paused:
@@ -199,8 +203,10 @@ def _where(summary: Summary) -> str:
 
 
 def _when(summary: Summary) -> str:
-    upstreams = summary.schedule.run_after
-    return f"after {shown(upstreams)}" if upstreams else summary.schedule.mask
+    schedule = summary.schedule
+    if not schedule.run_after:
+        return schedule.mask
+    return f"{schedule.mask} " * schedule.has_mask + f"after {shown(schedule.run_after)}"
 
 
 def _state_of(summary: Summary) -> str:

@@ -12,15 +12,16 @@ from cicada.core.schedule.values import read_instant
 from cicada.core.wording import counted
 from cicada.operations.health.explain import state
 from cicada.operations.health.explain.case import Case, Finding
+from cicada.operations.health.explain.pairs import SKIP_REASONS, never_opened, recorded_with_pairs
 from cicada.operations.health.explain.records import (
-    recorded,
     run_in_words,
     running_at,
     skip_in_words,
     skipped_finding,
 )
-from cicada.operations.health.explain.upstreams import after_upstreams
+from cicada.operations.health.explain.upstreams import after_upstreams, between_ticks
 from cicada.operations.schedules.editing import require_known_schedule
+from cicada.operations.schedules.guesses import stored_guess
 from cicada.store.connection.database import Database
 from cicada.store.queries import history
 
@@ -85,6 +86,8 @@ def explain_schedule(
         evidence.append("This rests on today's mask and dates, which may not be those of then.")
     if case.stored and (need := shell_need_in_words(case.stored.schedule)):
         evidence.append(need)
+    if case.stored and (guess := stored_guess(case.stored)):
+        evidence.append(guess)
     verdict = findings[0].verdict if len(verdicts) == 1 else "mixed"
     return Explanation(
         schedule_id,
@@ -106,9 +109,10 @@ def _investigate(case: Case, at: datetime) -> tuple[datetime | None, list[Findin
     # may have been a cron mask, so the minute is tried then too.
     is_exact = case.kind == "interval" and (case.is_timed_as_today(at) or case.is_tick(second))
     candidates = list(dict.fromkeys([second] if is_exact else [second, second.replace(second=0)]))
+    candidates += _ticks_reading(case, candidates)
     schedule = case.stored.schedule if case.stored else None
     for tick in candidates:
-        if findings := recorded(case, tick):
+        if findings := recorded_with_pairs(case, tick):
             if schedule and case.is_on_all and case.is_tick(tick):
                 findings += _on_each_slot(
                     case, schedule, tick, {each.server_id for each in findings}
@@ -126,9 +130,10 @@ def _investigate(case: Case, at: datetime) -> tuple[datetime | None, list[Findin
                 return None, [finding._replace(evidence=evidence)], False
     if schedule is None:
         return None, [Finding("no_record", f"has no record of a tick at {case.when(at)}")], False
-    due = next(
-        filter(case.is_tick, candidates[:1] if case.kind == "interval" else candidates), None
-    )
+    is_exact = case.kind == "interval" and not case.takes_ticks
+    due = next(filter(case.is_tick, candidates[:1] if is_exact else candidates), None)
+    if due is None and case.takes_ticks and (held := _held_up_before(case, at)):
+        return held
     findings = _inferred(case, schedule, due, at, candidates)
     is_denied = findings[0].verdict in ("disabled", "upstream_not_run") and at <= case.now
     if due is None and is_denied and (running := running_at(case, at)):
@@ -139,20 +144,50 @@ def _investigate(case: Case, at: datetime) -> tuple[datetime | None, list[Findin
 def _inferred(
     case: Case, schedule: Schedule, tick: datetime | None, at: datetime, candidates: list[datetime]
 ) -> list[Finding]:
+    is_early = tick and tick <= case.now and not case.is_timed_as_today(tick)
+    if tick and is_early and schedule.is_enabled and (unopened := never_opened(case, tick)):
+        return [unopened]
     if finding := (
         state.left_to_wise(case, schedule, tick)
         or state.due_by_old_timing(case, candidates)
         or state.not_in_force(case, schedule, tick or at)
     ):
         return [finding]
-    if schedule.run_after:
+    if case.takes_ticks and case.kind == "manual":
         return after_upstreams(case, schedule, at)
+    if case.takes_ticks and tick is None and at <= case.now:
+        return [between_ticks(case, at)]
     if tick is None:
         assert case.timing is not None
         return [state.not_due(case, schedule, case.timing, at)]
     if tick > case.now or not case.slots:
         return [state.unrecorded(case, schedule, None, tick)]
     return _on_each_slot(case, schedule, tick, set())
+
+
+def _ticks_reading(case: Case, instants: list[datetime]) -> list[datetime]:
+    """Whoever names the tick of one of a join's upstreams means the join's tick that reads it."""
+    if not (case.takes_ticks and case.pairing) or any(map(case.is_tick, instants)):
+        return []
+    pairing = case.pairing
+    ticks = (
+        pairing.ticks_paired_with(upstream.schedule_id, instant).first_from(instant)
+        for instant in instants
+        for upstream in pairing.upstreams
+    )
+    return list(filter(None, ticks))[:1]
+
+
+def _held_up_before(case: Case, at: datetime) -> tuple[datetime, list[Finding], bool] | None:
+    """A step with no mask is due until its latest tick has run, so that tick is what is meant."""
+    before = case.timing and case.timing.last_until(at)
+    if not (before and at <= case.now and case.is_timed_as_today(before)):
+        return None
+    _, findings, is_inferred = _investigate(case, before)
+    held = ("waiting", "upstream_not_run", *SKIP_REASONS.values())
+    if any(each.verdict in held for each in findings) and not running_at(case, at):
+        return before, findings, is_inferred
+    return None
 
 
 def _on_each_slot(
@@ -168,6 +203,9 @@ def _on_each_slot(
 def _tick_before(case: Case, at: datetime, finding: Finding) -> list[Finding]:
     """Whoever names an instant that is no tick mostly wants to know about the last one."""
     before = case.timing and case.timing.last_until(min(at, case.now))
-    if finding.verdict == "not_due" and before and case.is_timed_as_today(before):
+    is_between = finding.verdict == "not_due" or (
+        case.takes_ticks and finding.verdict == "upstream_not_run"
+    )
+    if is_between and before and case.is_timed_as_today(before):
         return _investigate(case, before)[1]
     return []

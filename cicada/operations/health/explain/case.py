@@ -7,10 +7,17 @@ from typing import NamedTuple
 from cicada.core.errors import BadInputError
 from cicada.core.masks.ticks import kind_of
 from cicada.core.messages import Command, Message, Part, Wording
+from cicada.core.pipelines.pairing import Pairing
 from cicada.core.schedule.fields import ONE_RUN_FIELDS
 from cicada.core.schedule.validation import problems_of
 from cicada.core.time.zones import zone_of
-from cicada.core.timing import Timing, timing_of
+from cicada.core.timing import Timing
+from cicada.operations.schedules.ticks import (
+    leading_mask,
+    stored_pairing,
+    stored_timing,
+    stored_zone,
+)
 from cicada.store.connection.database import Database
 from cicada.store.queries import history, runs, schedules, servers
 
@@ -45,6 +52,11 @@ class Case:
         self.problem: str | None = None
         self.delay = timedelta(0)
         self.is_on_all = False
+        # Set for a step.
+        self.pairing: Pairing | None = None
+        self.run_when = "succeeded"
+        # It is a step with no mask, which takes its upstreams' ticks, if they have any.
+        self.takes_ticks = False
         starts = [slot.cursor.ticks_from for slot in self.slots if slot.cursor.ticks_from]
         # When the present timing came into force. None while the schedule is disabled.
         self.timed_since = min(starts, default=None)
@@ -55,10 +67,16 @@ class Case:
             self.problem = " ".join(lasting) or self.stored.problem
             self.delay = timedelta(0) if "delay" in problems else schedule.delay
             self.is_on_all = bool(schedule.server_tags) and schedule.run_on == "all"
+            self.run_when = schedule.run_when
+            self.takes_ticks = bool(schedule.run_after) and not schedule.has_mask
+            cursor = self.stored.cursor._replace(ticks_from=self.timed_since)
+            stored = self.stored._replace(cursor=cursor)
             with suppress(BadInputError):
                 self.zone = zone_of(schedule.zone_name(server_zone))
-                self.timing = timing_of(schedule, server_zone, self.timed_since or self.now)
-                self.kind = kind_of(schedule.mask)
+                self.timing, self.pairing = stored_timing(stored), stored_pairing(stored)
+                self.zone, self.kind = stored_zone(stored), kind_of(leading_mask(stored))
+            if self.takes_ticks:
+                self.delay = timedelta(0)  # Its delay counts from the end of its upstreams.
 
     def is_timed_as_today(self, instant: datetime) -> bool:
         return self.timed_since is not None and self.timed_since <= instant

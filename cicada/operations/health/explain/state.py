@@ -6,8 +6,9 @@ from itertools import product
 
 from cicada.core.errors import BadInputError
 from cicada.core.messages import Command
+from cicada.core.plan import earlier_timing
 from cicada.core.schedule.fields import Schedule
-from cicada.core.timing import INSTANT, Timing, timing_from
+from cicada.core.timing import INSTANT, Timing
 from cicada.core.wording import pool_name
 from cicada.operations.health.explain.case import Case, Finding, advise
 from cicada.operations.health.explain.records import pause_in_words
@@ -54,7 +55,10 @@ def not_due(case: Case, schedule: Schedule, timing: Timing, at: datetime) -> Fin
     around = filter(None, [timing.last_until(at), timing.first_from(at + INSTANT)])
     ticks = " and ".join(map(case.when, around))
     text = f"{lead}: the nearest ticks are {ticks}" if ticks else f"{lead}: it has no ticks"
-    evidence = (f"Its mask is {schedule.mask!r}, in {case.zone}.", *_problem(case))
+    source = (
+        "It takes its upstreams' ticks" if case.takes_ticks else f"Its mask is {schedule.mask!r}"
+    )
+    evidence = (f"{source}, in {case.zone}.", *_problem(case))
     return Finding("not_due", text, (), evidence)
 
 
@@ -184,13 +188,12 @@ def due_by_old_timing(case: Case, candidates: list[datetime]) -> Finding | None:
     for slot, at in product(case.slots, candidates):
         for old in slot.cursor.superseded:
             with suppress(BadInputError):
-                timing = timing_from(
-                    old.mask, old.zone, old.first_run_date, old.last_run_date, old.since
-                )
+                timing = earlier_timing(old)
                 if old.since <= at < old.until and timing.first_from(at) == at:
                     text = (
                         f"did not run at {case.when(at)}: {case.node(slot.server_id)} had not "
                         f"claimed the tick when the schedule was changed, at {case.when(old.until)}"
                     )
-                    return Finding("changed", text, (), (f"Its mask was {old.mask!r}.",))
+                    evidence = () if old.upstreams else (f"Its mask was {old.mask!r}.",)
+                    return Finding("changed", text, (), evidence)
     return None

@@ -89,6 +89,20 @@ CREATE TRIGGER record_request AFTER UPDATE OF {{request_columns}}
     )
     EXECUTE FUNCTION cicada_record_edit('requested');
 
+-- Keeps a deleted schedule's source with the record of its deletion. The triggers of a cascade fire
+-- after those of the statement that caused it, so that record exists by now.
+CREATE OR REPLACE FUNCTION cicada_record_origin() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE changes SET origin = to_jsonb(OLD) WHERE action = 'deleted' AND change_id = (
+        SELECT change_id FROM changes WHERE schedule_id = ANY (ARRAY[OLD.schedule_id])
+        ORDER BY schedule_id DESC, change_id DESC LIMIT 1
+    );
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER record_origin AFTER DELETE ON schedule_sources
+    FOR EACH ROW EXECUTE FUNCTION cicada_record_origin();
+
 CREATE OR REPLACE FUNCTION cicada_with_env(columns jsonb, env jsonb) RETURNS jsonb
 LANGUAGE sql IMMUTABLE AS $$
     SELECT jsonb_set(columns, '{env}', coalesce(env, 'null'), create_if_missing => false)
@@ -133,6 +147,9 @@ BEGIN
     SET LOCAL cicada.grace = off;
     IF change.action = 'deleted' THEN
         EXECUTE format('INSERT INTO %I (%s) %s', relation, columns, source) USING change.before;
+        INSERT INTO schedule_sources
+        SELECT * FROM jsonb_populate_record(NULL::schedule_sources, change.origin)
+        WHERE change.origin IS NOT NULL;
     ELSE
         EXECUTE format(
             'UPDATE %I SET (%s) = (%s) WHERE %s', relation, columns, source,
