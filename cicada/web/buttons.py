@@ -5,11 +5,12 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from cicada.core.wording import counted
-from cicada.operations.fleet import SERVER_SETTINGS, Selector, subject_of
+from cicada.operations.fleet import SERVER_SETTINGS, Selector, request_notes, subject_of
+from cicada.operations.fleet import Request as Asked
 from cicada.web.access import SESSION_COOKIE, Form, SignedIn
 from cicada.web.api_models import Number
 from cicada.web.pages import NodeChoice, nodes_by_id
-from cicada.web.rendering import go_to, link, page, run_link, schedule_link
+from cicada.web.rendering import go_to, link, page, run_link, schedule_link, time_tag
 
 router = APIRouter()
 
@@ -25,12 +26,12 @@ def sign_out(request: Request, fleet: SignedIn) -> Response:
 @router.post("/do/run")
 def run(fleet: SignedIn, form: Form, schedule_id: str) -> Response:
     request = fleet.run_schedule(schedule_id, form.get("parameters"))
-    return _to_runs(request.run_ids, schedule_link(schedule_id))
+    return _to_runs(request, schedule_link(schedule_id))
 
 
 @router.post("/do/retry")
 def retry(fleet: SignedIn, run_id: str) -> Response:
-    return _to_runs(fleet.retry_run(run_id).run_ids, "/runs")
+    return _to_runs(fleet.retry_run(run_id), "/runs")
 
 
 @router.post("/do/abort")
@@ -119,6 +120,8 @@ def revert(fleet: SignedIn, change_id: Number) -> Response:
     return go_to(history, f"Reverted change {change.change_id} of {subject_of(change)}.")
 
 
-def _to_runs(run_ids: list[str], otherwise: str) -> Response:
+def _to_runs(asked: Asked, otherwise: str) -> Response:
+    run_ids = asked.run_ids
+    notes = request_notes(asked, lambda instant: time_tag(instant).striptags())
     address = run_link(run_ids[0]) if len(run_ids) == 1 else otherwise
-    return go_to(address, f"Asked for {counted(len(run_ids), 'run')}.")
+    return go_to(address, " ".join([f"Asked for {counted(len(run_ids), 'run')}.", *notes]))
