@@ -939,6 +939,9 @@ FROM step_ticks JOIN schedule_dependencies USING (schedule_id);
 
 DROP TABLE upstream_successes;
 
+-- For the deletion of a schedule: its row in `schedule_sources`, which a revert brings back.
+ALTER TABLE changes ADD origin jsonb;
+
 INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_abort_requested'),
     ('function', 'cicada_abort_run'),
@@ -1065,6 +1068,7 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_put_back'),
     ('function', 'cicada_readopt'),
     ('function', 'cicada_record_edit'),
+    ('function', 'cicada_record_origin'),
     ('function', 'cicada_record_rows'),
     ('function', 'cicada_redo'),
     ('function', 'cicada_refuse_for_wise'),
@@ -5416,6 +5420,20 @@ CREATE TRIGGER record_request AFTER UPDATE OF adhoc_execute, abort_running, adho
     )
     EXECUTE FUNCTION cicada_record_edit('requested');
 
+-- Keeps a deleted schedule's source with the record of its deletion. The triggers of a cascade fire
+-- after those of the statement that caused it, so that record exists by now.
+CREATE OR REPLACE FUNCTION cicada_record_origin() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE changes SET origin = to_jsonb(OLD) WHERE action = 'deleted' AND change_id = (
+        SELECT change_id FROM changes WHERE schedule_id = ANY (ARRAY[OLD.schedule_id])
+        ORDER BY schedule_id DESC, change_id DESC LIMIT 1
+    );
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER record_origin AFTER DELETE ON schedule_sources
+    FOR EACH ROW EXECUTE FUNCTION cicada_record_origin();
+
 CREATE OR REPLACE FUNCTION cicada_with_env(columns jsonb, env jsonb) RETURNS jsonb
 LANGUAGE sql IMMUTABLE AS $$
     SELECT jsonb_set(columns, '{env}', coalesce(env, 'null'), create_if_missing => false)
@@ -5460,6 +5478,9 @@ BEGIN
     SET LOCAL cicada.grace = off;
     IF change.action = 'deleted' THEN
         EXECUTE format('INSERT INTO %I (%s) %s', relation, columns, source) USING change.before;
+        INSERT INTO schedule_sources
+        SELECT * FROM jsonb_populate_record(NULL::schedule_sources, change.origin)
+        WHERE change.origin IS NOT NULL;
     ELSE
         EXECUTE format(
             'UPDATE %I SET (%s) = (%s) WHERE %s', relation, columns, source,
@@ -6591,11 +6612,11 @@ DO $$ BEGIN PERFORM cicada_grant(); END $$;
 -- Record which routines are installed. Going back to an earlier text forgets the later digests, so
 -- that the newer programs ask for `init_db` again.
 UPDATE cicada_schema SET
-    version = 17,
+    version = 20,
     release = '0.2.0',
     routine_digests = routine_digests[
-        :coalesce(array_position(routine_digests, 'b39b5763ad2c832c') - 1, cardinality(routine_digests))
-    ] || 'b39b5763ad2c832c'::text,
+        :coalesce(array_position(routine_digests, '1750dc32dbebcd0e') - 1, cardinality(routine_digests))
+    ] || '1750dc32dbebcd0e'::text,
     catalog_checksum = (
 -- catalog_checksum
 -- Changes when a routine is edited or dropped, or one of its triggers is.

@@ -146,7 +146,7 @@ class Outlook:
         first, last = schedule.first_run_date, schedule.last_run_date
         begin = bisect_left(lead.starts, first.timestamp()) if first else 0
         end = bisect_right(lead.starts, last.timestamp()) if last else None
-        delay = _whole_minutes(schedule.delay.total_seconds())
+        delay = int(schedule.delay.total_seconds()) // MINUTE * MINUTE
         return self._unpaused(schedule, _later(starts[begin:end], delay))
 
     def _unpaused(self, schedule: Schedule, starts: Sequence[int]) -> Sequence[int]:
@@ -173,7 +173,8 @@ def _held_up(
 
 
 def _whole_minutes(seconds: float) -> int:
-    return round(seconds / MINUTE) * MINUTE
+    """A run fills each minute that it touches, so what follows it begins in the next."""
+    return ceil(seconds / MINUTE) * MINUTE
 
 
 def _later(starts: Sequence[int], seconds: int) -> Sequence[int]:

@@ -24,6 +24,7 @@ ROUTES = [
 BODIES = {
     "/api/v1/schedules": {"schedule_id": "new", "exec_command": "id", "interval_mask": "@daily"},
     "/api/v1/schedules/job/move": {"to_server_id": 1},
+    "/api/v1/schedules/job/backfill": {"from": "2024-03-05", "to": "2024-03-05"},
 }
 HARMLESS = {"/preview", "/do/sign_out"}
 
@@ -63,7 +64,10 @@ def test_without_a_token_only_health_and_signing_in_answer(client_for, job):
 
 @pytest.mark.parametrize(
     ("role", "allowed"),
-    [("viewer", set()), ("operator", {"run", "retry", "abort", "abort_run", "pause", "resume"})],
+    [
+        ("viewer", set()),
+        ("operator", {"run", "retry", "abort", "abort_run", "pause", "resume", "backfill"}),
+    ],
 )
 def test_a_role_can_do_only_its_own_deeds(client_for, job, role, allowed):
     client = client_for(role)

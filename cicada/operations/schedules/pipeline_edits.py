@@ -80,7 +80,7 @@ class Pipelines:
             is_anchored = "first" in schedule.mask.lower()
             return MaskSource(
                 schedule.mask,
-                schedule.zone_name(node.timezone if node else None),
+                schedule.zone_name(node.timezone if node else None) or "UTC",
                 schedule.first_run_date,
                 schedule.last_run_date,
                 self._since.get(name, self._setting.now) if is_anchored else None,

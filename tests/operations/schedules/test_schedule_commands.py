@@ -36,6 +36,7 @@ EVERY_FIELD = {
     "retries": 2,
     "retry_wait": 1.5,
     "run_after": ["above"],
+    "run_when": "ended",
     "shell": "/bin/sh",
     "env": {"A": "b=c"},
     "env_file": "/etc/job.env",
