@@ -939,6 +939,47 @@ FROM step_ticks JOIN schedule_dependencies USING (schedule_id);
 
 DROP TABLE upstream_successes;
 
+-- Limits that the whole fleet shares. Their holders are counted from `active_runs`.
+
+CREATE TABLE limits (
+    name text PRIMARY KEY CHECK (name ~ '^[A-Za-z0-9_][A-Za-z0-9_.:-]{0,63}$'),
+    max_runs integer NOT NULL CHECK (max_runs >= 1)
+);
+CREATE INDEX schedules_with_limits ON schedules USING gin (limits) WHERE limits IS NOT NULL;
+
+-- While it waits, the limits that its schedule names. Once it has started, those that it holds.
+ALTER TABLE active_runs ADD limits text[];
+
+-- A run that needs limits gets its turn from the whole fleet, so it leaves the lines that nodes and
+-- workers read. A generated column can only be changed by making it anew, with its indexes.
+DROP VIEW IF EXISTS waiting_runs CASCADE;
+ALTER TABLE active_runs DROP line;
+ALTER TABLE active_runs ADD line text COLLATE "C" GENERATED ALWAYS AS (CASE
+    WHEN started_at IS NOT NULL THEN NULL
+    WHEN origin = 'exec' THEN 'exec'
+    WHEN chain IS NOT NULL THEN 'chain ' || chain::text
+    ELSE CASE WHEN limits IS NULL THEN '' ELSE 'limited ' END || CASE
+        WHEN is_queued THEN 'queue ' || md5(origin || ' ' || slot::text || ' ' || schedule_id)
+        ELSE 'common'
+    END
+END) STORED;
+CREATE INDEX active_runs_by_server ON active_runs (server_id, line, start_order, turn, schedule_id)
+    WHERE server_id IS NOT NULL;
+CREATE INDEX active_runs_by_pool ON active_runs (pool, line, start_order, turn, schedule_id, open_at)
+    WHERE pool IS NOT NULL AND line IS NOT NULL;
+CREATE INDEX active_runs_of_tasks ON active_runs (task_type, line, start_order, turn)
+    WHERE task_type IS NOT NULL AND line IS NOT NULL;
+
+CREATE INDEX active_runs_holding_limits ON active_runs (started_at)
+    WHERE limits IS NOT NULL AND started_at IS NOT NULL;
+-- For each list of limits, each line of each node, pool and type of task, oldest first.
+CREATE INDEX active_runs_needing_limits ON active_runs (
+    limits, coalesce(server_id, 0), coalesce(pool, '{}'), coalesce(task_type, ''), line,
+    turn, start_order, schedule_id
+) WHERE limits IS NOT NULL AND line IS NOT NULL;
+CREATE INDEX active_runs_limited_in_chains ON active_runs (chain, start_order, schedule_id)
+    WHERE chain IS NOT NULL AND limits IS NOT NULL AND line IS NOT NULL;
+
 -- For the deletion of a schedule: its row in `schedule_sources`, which a revert brings back.
 ALTER TABLE changes ADD origin jsonb;
 
@@ -961,6 +1002,7 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_chain_of'),
     ('function', 'cicada_changed_since'),
     ('function', 'cicada_check_in'),
+    ('function', 'cicada_check_limits'),
     ('function', 'cicada_claim'),
     ('function', 'cicada_claim_ticks'),
     ('function', 'cicada_close_disowned_runs'),
@@ -991,6 +1033,7 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_follow_steps'),
     ('function', 'cicada_follow_unpaired'),
     ('function', 'cicada_follows_another'),
+    ('function', 'cicada_follows_limited_run'),
     ('function', 'cicada_free_capacity'),
     ('function', 'cicada_free_slot'),
     ('function', 'cicada_grace_minute'),
@@ -999,7 +1042,9 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_has_fit_member'),
     ('function', 'cicada_has_mask'),
     ('function', 'cicada_has_steps_to_follow'),
+    ('function', 'cicada_has_taker'),
     ('function', 'cicada_has_tick_waiting'),
+    ('function', 'cicada_has_turn'),
     ('function', 'cicada_has_unread_success_above'),
     ('function', 'cicada_hidden'),
     ('function', 'cicada_holds_alerts'),
@@ -1026,7 +1071,10 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_is_wises'),
     ('function', 'cicada_judge'),
     ('function', 'cicada_keep_adopted_mask'),
+    ('function', 'cicada_keep_limits_in_use'),
     ('function', 'cicada_last_start'),
+    ('function', 'cicada_limit_lines'),
+    ('function', 'cicada_limits_edited'),
     ('function', 'cicada_line_up'),
     ('function', 'cicada_lines'),
     ('function', 'cicada_lines_for'),
@@ -1067,10 +1115,13 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_prune'),
     ('function', 'cicada_put_back'),
     ('function', 'cicada_readopt'),
+    ('function', 'cicada_ready_for'),
+    ('function', 'cicada_ready_in_line'),
     ('function', 'cicada_record_edit'),
     ('function', 'cicada_record_origin'),
     ('function', 'cicada_record_rows'),
     ('function', 'cicada_redo'),
+    ('function', 'cicada_refuse_for_limits'),
     ('function', 'cicada_refuse_for_wise'),
     ('function', 'cicada_refuse_upstream'),
     ('function', 'cicada_release_offline'),
@@ -1093,6 +1144,7 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_run_after_edited'),
     ('function', 'cicada_runs_against'),
     ('function', 'cicada_runs_in_line'),
+    ('function', 'cicada_runs_with_turn'),
     ('function', 'cicada_schedule_created'),
     ('function', 'cicada_schedule_deleted'),
     ('function', 'cicada_schedule_edited'),
@@ -1132,6 +1184,7 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_tags_changed'),
     ('function', 'cicada_take_alert_news'),
     ('function', 'cicada_take_from_wise'),
+    ('function', 'cicada_take_limits'),
     ('function', 'cicada_take_signal'),
     ('function', 'cicada_targets'),
     ('function', 'cicada_task_type'),
@@ -1148,8 +1201,10 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_verdict'),
     ('function', 'cicada_vital_fields'),
     ('function', 'cicada_waits_for'),
+    ('function', 'cicada_waits_for_besides_limits'),
     ('function', 'cicada_wake'),
     ('function', 'cicada_wake_for'),
+    ('function', 'cicada_wake_next_in_line'),
     ('function', 'cicada_wake_slot'),
     ('function', 'cicada_watch'),
     ('function', 'cicada_watch_for_alerts'),
@@ -1167,6 +1222,7 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_zone'),
     ('view', 'change_history'),
     ('view', 'cursor_readings'),
+    ('view', 'limit_holders'),
     ('view', 'live_servers'),
     ('view', 'live_workers'),
     ('view', 'pair_outcomes'),
@@ -2308,7 +2364,7 @@ END $$;
 CREATE OR REPLACE VIEW waiting_runs AS
 SELECT r.run_id, r.schedule_id, r.slot, r.server_id, r.pool, r.task_type, r.open_at, r.origin,
     r.scheduled_for, r.retries_used, r.reruns_used, r.chain, r.not_before, r.line, r.start_order,
-    r.turn, s.tags, s.on_lost, (s.overlap = 'allow') IS TRUE AS may_overlap,
+    r.turn, r.limits, s.tags, s.on_lost, (s.overlap = 'allow') IS TRUE AS may_overlap,
     cicada_is_paused(s.paused_at, s.paused_until) AS is_paused
 FROM active_runs r
 LEFT JOIN LATERAL (
@@ -2350,11 +2406,35 @@ BEGIN
     );
 END $$;
 
+-- Whether an earlier run of its sync chain could start but for its limits.
+CREATE OR REPLACE FUNCTION cicada_follows_limited_run(run waiting_runs) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM (
+            SELECT w AS earlier, server_id, pool FROM waiting_runs w
+            WHERE chain = run.chain AND limits IS NOT NULL
+                AND (start_order, schedule_id) < (run.start_order, run.schedule_id)
+            ORDER BY start_order, schedule_id OFFSET 0
+        ) limited
+        WHERE cicada_has_taker(server_id, pool, NULL, false)
+            AND cicada_waits_for_besides_limits(earlier) IS NULL
+    );
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_has_turn(id varchar, with_turn varchar[]) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN id = ANY (coalesce(with_turn, cicada_runs_with_turn()));
+END $$;
+
 -- The first reason why this node may not start the run now, or null if there is none. For a task,
 -- `node` and what is said of it are null. `agent/offline_starts.py` applies the same rules to a
--- node that has no database, and one table of cases tests both.
+-- node that has no database, and one table of cases tests both. A caller that asks about many runs
+-- passes `cicada_runs_with_turn()` as `with_turn`, so that it is worked out only once.
 CREATE OR REPLACE FUNCTION cicada_waits_for(
-    run waiting_runs, node integer, node_is_enabled boolean, free_capacity integer
+    run waiting_runs, node integer, node_is_enabled boolean, free_capacity integer,
+    with_turn varchar[] DEFAULT NULL
 ) RETURNS text LANGUAGE sql STABLE AS $$
     SELECT CASE
         -- `exec_schedule` means now, so it starts on a node that is disabled or full too.
@@ -2366,7 +2446,9 @@ CREATE OR REPLACE FUNCTION cicada_waits_for(
         WHEN run.chain IS NOT NULL AND cicada_is_chain_busy(
             run.chain, run.start_order, run.schedule_id, run.server_id IS DISTINCT FROM node
         ) THEN 'chain'
+        WHEN run.chain IS NOT NULL AND cicada_follows_limited_run(run) THEN 'chain'
         WHEN free_capacity <= 0 AND run.origin <> 'exec' THEN 'max_jobs'
+        WHEN run.limits IS NOT NULL AND NOT cicada_has_turn(run.run_id, with_turn) THEN 'limit'
     END
 $$;
 
@@ -2375,7 +2457,8 @@ $$;
 CREATE OR REPLACE FUNCTION cicada_holds_line(line text, waits_for text) RETURNS boolean
 LANGUAGE sql IMMUTABLE AS $$
     SELECT waits_for IN ('server_disabled', 'chain', 'max_jobs')
-        OR line LIKE 'queue %' AND waits_for IN ('pause', 'delay', 'overlap', 'earlier_tick')
+        OR line LIKE 'chain %' AND waits_for = 'limit'
+        OR line LIKE '%queue %' AND waits_for IN ('pause', 'delay', 'overlap', 'earlier_tick', 'no_worker')
 $$;
 
 -- Fills in the columns that a new run's line is worked out from. A run that has neither a node nor
@@ -2385,8 +2468,9 @@ DECLARE
     is_step boolean;
 BEGIN
     SELECT CASE WHEN NEW.server_id IS NULL AND NEW.pool IS NULL THEN task_type END, schedule_order,
-        run_after IS NOT NULL
-    INTO NEW.task_type, NEW.start_order, is_step FROM schedules WHERE schedule_id = NEW.schedule_id;
+        limits, run_after IS NOT NULL
+    INTO NEW.task_type, NEW.start_order, NEW.limits, is_step
+    FROM schedules WHERE schedule_id = NEW.schedule_id;
     -- Each line costs every start a probe, so only a long queue gets one.
     NEW.is_queued := NEW.origin IN ('tick', 'redo', 'request') AND EXISTS (
         SELECT FROM active_runs
@@ -2427,6 +2511,293 @@ BEGIN
         RETURN NEXT found_line;
     END LOOP;
 END $$;
+
+-- Whose turn it is to take a limit.
+
+CREATE OR REPLACE VIEW limit_holders AS
+SELECT unnest(limits) AS name, run_id FROM active_runs
+WHERE limits IS NOT NULL AND started_at IS NOT NULL;
+
+-- Whether any node or worker is in a state to start runs that are meant for this node, pool or type
+-- of task.
+CREATE OR REPLACE FUNCTION cicada_has_taker(node integer, of_pool text[], of_type text, is_exec boolean)
+RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF of_type IS NOT NULL THEN
+        RETURN EXISTS (SELECT FROM live_workers WHERE of_type = ANY (task_types));
+    ELSIF is_exec THEN
+        -- `exec_schedule` brings an agent of its own, whatever the state of the node.
+        RETURN true;
+    ELSIF of_pool IS NULL THEN
+        RETURN EXISTS (
+            SELECT FROM live_servers JOIN servers USING (server_id)
+            WHERE server_id = node AND NOT is_wise AND (cicada_free_capacity(node) <= 0) IS NOT TRUE
+        );
+    END IF;
+    RETURN EXISTS (
+        SELECT FROM live_servers v JOIN servers USING (server_id)
+        WHERE v.tags @> of_pool AND NOT is_wise
+            AND (v.folder_trouble IS NULL OR NOT cicada_has_fit_member(of_pool))
+            AND (v.max_jobs IS NULL OR cicada_free_capacity(v.server_id) > 0)
+    );
+END $$;
+
+-- What a run would wait for if it had its limits, and a node or a worker with room.
+CREATE OR REPLACE FUNCTION cicada_waits_for_besides_limits(run waiting_runs) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF run.task_type IS NOT NULL AND NOT cicada_is_served(run.task_type, run.tags) THEN
+        RETURN 'no_worker';
+    END IF;
+    RETURN cicada_waits_for(run, run.server_id, true, NULL, ARRAY[run.run_id]);
+END $$;
+
+-- The first run of each line in which runs wait for exactly these limits. A line is one node's, one
+-- pool's or one type's, and takes one probe of an index, however long it is.
+CREATE OR REPLACE FUNCTION cicada_limit_lines(names text[]) RETURNS SETOF waiting_runs
+LANGUAGE plpgsql STABLE SET enable_sort = off AS $$
+DECLARE
+    front waiting_runs;
+BEGIN
+    front.server_id := -2147483648;
+    front.line := '';
+    LOOP
+        SELECT * INTO front FROM waiting_runs
+        WHERE limits IS NOT NULL
+            AND (limits, coalesce(server_id, 0), coalesce(pool, '{}'), coalesce(task_type, ''), line) > (
+                names, coalesce(front.server_id, 0), coalesce(front.pool, '{}'),
+                coalesce(front.task_type, ''), front.line
+            )
+        ORDER BY limits, coalesce(server_id, 0), coalesce(pool, '{}'), coalesce(task_type, ''), line,
+            turn, start_order, schedule_id
+        LIMIT 1;
+        EXIT WHEN front.limits IS DISTINCT FROM names;
+        RETURN NEXT front;
+    END LOOP;
+END $$;
+
+-- The first `most` runs of the line of `front` that could start but for their limits.
+CREATE OR REPLACE FUNCTION cicada_ready_in_line(front waiting_runs, most integer)
+RETURNS SETOF waiting_runs LANGUAGE plpgsql STABLE SET enable_sort = off AS $$
+DECLARE
+    runs CURSOR FOR
+        SELECT * FROM waiting_runs
+        WHERE limits = front.limits AND coalesce(server_id, 0) = coalesce(front.server_id, 0)
+            AND coalesce(pool, '{}') = coalesce(front.pool, '{}')
+            AND coalesce(task_type, '') = coalesce(front.task_type, '') AND line = front.line
+            AND turn <= CASE WHEN front.line = 'limited common' THEN now() ELSE 'infinity' END
+        ORDER BY turn, start_order, schedule_id;
+    run waiting_runs;
+    waits_for text;
+BEGIN
+    IF NOT cicada_has_taker(front.server_id, front.pool, front.task_type, front.line = 'exec') THEN
+        RETURN;
+    ELSIF front.line <> 'limited common' AND front.line <> 'exec' THEN
+        most := 1;
+    ELSIF front.pool IS NULL AND front.line <> 'exec' THEN
+        most := least(most, cicada_free_capacity(front.server_id));
+    END IF;
+    -- A cursor's name would otherwise be its variable's, before PostgreSQL 16.
+    runs := NULL;
+    OPEN runs;
+    WHILE most > 0 LOOP
+        FETCH runs INTO run;
+        EXIT WHEN NOT FOUND;
+        waits_for := cicada_waits_for_besides_limits(run);
+        EXIT WHEN cicada_holds_line(front.line, waits_for);
+        CONTINUE WHEN waits_for IS NOT NULL;
+        RETURN NEXT run;
+        most := most - 1;
+    END LOOP;
+    CLOSE runs;
+END $$;
+
+-- The oldest `most` runs that need exactly these limits, and could start but for them.
+CREATE OR REPLACE FUNCTION cicada_ready_for(names text[], most integer) RETURNS waiting_runs[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    front waiting_runs;
+    oldest waiting_runs[] := '{}';
+    youngest waiting_runs;
+BEGIN
+    -- Only a common line is in order of age, so chains and queues are all read, and come first.
+    FOR front IN
+        SELECT * FROM cicada_limit_lines(names)
+        ORDER BY line = 'limited common', not_before, start_order, schedule_id, server_id
+    LOOP
+        youngest := oldest[most];
+        EXIT WHEN front.line = 'limited common' AND (front.not_before, front.start_order, front.schedule_id)
+            >= (youngest.not_before, youngest.start_order, youngest.schedule_id);
+        oldest := ARRAY(
+            SELECT run FROM unnest(oldest || ARRAY(SELECT r FROM cicada_ready_in_line(front, most) r)) run
+            ORDER BY not_before, start_order, schedule_id, server_id, run_id LIMIT most
+        );
+    END LOOP;
+    RETURN oldest;
+END $$;
+
+-- The waiting runs that may take their limits now. Even if they all start, no limit is passed.
+--
+-- The free places of a limit go to the oldest runs that could start but for their limits. A run
+-- that has a place in one limit keeps it while it waits for another, or it might never have both.
+CREATE OR REPLACE FUNCTION cicada_runs_with_turn() RETURNS varchar[]
+LANGUAGE plpgsql STABLE SET jit = off AS $$
+DECLARE
+    held jsonb := (
+        SELECT jsonb_object_agg(name, holders)
+        FROM (SELECT name, count(*) AS holders FROM limit_holders GROUP BY name) counted
+    );
+    names text[] := '{}';
+    most integer;
+    ready waiting_runs[] := '{}';
+BEGIN
+    LOOP
+        SELECT limits INTO names FROM active_runs
+        WHERE limits > names AND line IS NOT NULL ORDER BY limits LIMIT 1;
+        EXIT WHEN NOT FOUND;
+        -- Runs that need the same limits keep no more places than they could use at once. If a limit
+        -- is gone, its runs get a turn, at which `cicada_take_limits` corrects what they need.
+        SELECT coalesce(least(min(max_runs), max(max_runs - coalesce((held -> name)::integer, 0))), 1)
+        INTO most FROM limits WHERE name = ANY (names);
+        IF most > 0 THEN
+            ready := ready || cicada_ready_for(names, most);
+        END IF;
+    END LOOP;
+    IF cardinality(ready) = 0 THEN
+        RETURN '{}';
+    END IF;
+    RETURN ARRAY(
+        SELECT run_id FROM (
+            SELECT run_id, needed, row_number() OVER (
+                PARTITION BY needed ORDER BY not_before, start_order, schedule_id, server_id, run_id
+            ) AS place
+            FROM unnest(ready) run, unnest(run.limits) AS needed
+        ) placed
+        GROUP BY run_id
+        HAVING bool_and(
+            place + coalesce((held -> needed)::integer, 0) <= (SELECT max_runs FROM limits WHERE name = needed)
+        ) IS NOT FALSE
+        ORDER BY min(place)
+    );
+END $$;
+
+-- Those of these runs that may start, as far as limits go. The caller has locked the runs and their
+-- schedules, and starts them in this transaction.
+--
+-- No more runs hold a limit than it allows: whoever starts a holder has the limit's row locked from
+-- before it counts the holders until it commits.
+CREATE OR REPLACE FUNCTION cicada_take_limits(run_ids varchar[]) RETURNS varchar[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    locked text[];
+    with_turn varchar[];
+BEGIN
+    -- A run that was entered while its schedule was being edited may have missed the edit.
+    UPDATE active_runs r SET limits = (SELECT limits FROM schedules WHERE schedule_id = r.schedule_id)
+    WHERE run_id = ANY (run_ids)
+        AND limits IS DISTINCT FROM (SELECT limits FROM schedules WHERE schedule_id = r.schedule_id);
+    locked := ARRAY(
+        SELECT name FROM limits
+        WHERE name = ANY (ARRAY(SELECT unnest(r.limits) FROM active_runs r WHERE run_id = ANY (run_ids)))
+        ORDER BY name FOR NO KEY UPDATE SKIP LOCKED
+    );
+    -- Where the server's default is REPEATABLE READ, this makes the next start fail and try again,
+    -- if it would count from a snapshot that lacks these holders.
+    UPDATE limits SET name = name
+    WHERE name = ANY (locked) AND current_setting('transaction_isolation') <> 'read committed';
+    -- This must be a statement of its own, so that it sees all that was committed before the locks.
+    with_turn := cicada_runs_with_turn();
+    RETURN ARRAY(
+        SELECT run_id FROM active_runs
+        WHERE run_id = ANY (run_ids) AND (limits IS NULL OR limits <@ locked AND run_id = ANY (with_turn))
+    );
+END $$;
+
+-- What keeps limits and the schedules that name them in step, whether a command or plain SQL acts.
+
+CREATE OR REPLACE FUNCTION cicada_refuse_for_limits(problem text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE check_violation USING CONSTRAINT = 'limits', MESSAGE = problem;
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_check_limits() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    needed text;
+BEGIN
+    IF NEW.run_offline = 1 THEN
+        PERFORM cicada_refuse_for_limits('run_offline: it can''t go with limits, which need the database');
+    ELSIF array_ndims(NEW.limits) > 1 OR cardinality(NEW.limits) > 20
+        OR cardinality(NEW.limits) <> (SELECT count(DISTINCT each) FROM unnest(NEW.limits) AS each)
+    THEN
+        PERFORM cicada_refuse_for_limits('limits: it must be a list of at most 20 different names');
+    END IF;
+    FOREACH needed IN ARRAY NEW.limits LOOP
+        -- As with a foreign key, the lock keeps the limit from being deleted, and holds up no start.
+        PERFORM FROM limits WHERE name = needed FOR KEY SHARE;
+        IF NOT FOUND THEN
+            PERFORM cicada_refuse_for_limits(format('limits: no limit is named %L', needed));
+        END IF;
+    END LOOP;
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER check_limits AFTER INSERT OR UPDATE OF limits, run_offline ON schedules
+    FOR EACH ROW WHEN (NEW.limits IS NOT NULL) EXECUTE FUNCTION cicada_check_limits();
+
+-- A run that has started keeps the limits that it took.
+CREATE OR REPLACE FUNCTION cicada_limits_edited() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE active_runs SET limits = NEW.limits WHERE schedule_id = NEW.schedule_id AND started_at IS NULL;
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER limits_edited AFTER UPDATE OF limits ON schedules
+    FOR EACH ROW WHEN (NEW.limits IS DISTINCT FROM OLD.limits) EXECUTE FUNCTION cicada_limits_edited();
+
+CREATE OR REPLACE FUNCTION cicada_keep_limits_in_use() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    going text[] := CASE TG_OP WHEN 'TRUNCATE' THEN ARRAY(SELECT name FROM limits) ELSE ARRAY[OLD.name] END;
+BEGIN
+    PERFORM cicada_refuse_for_limits(format('The limit %L is in use by %L', name, schedule_id))
+    FROM (
+        SELECT name, schedule_id FROM (
+            SELECT limits, schedule_id FROM schedules WHERE limits && going
+            UNION ALL
+            SELECT limits, schedule_id FROM active_runs WHERE limits && going AND started_at IS NOT NULL
+        ) users, unnest(users.limits) AS name
+        WHERE name = ANY (going) LIMIT 1
+    ) one;
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER keep_if_in_use AFTER DELETE ON limits
+    FOR EACH ROW EXECUTE FUNCTION cicada_keep_limits_in_use();
+CREATE TRIGGER keep_name_if_in_use AFTER UPDATE OF name ON limits
+    FOR EACH ROW WHEN (NEW.name <> OLD.name) EXECUTE FUNCTION cicada_keep_limits_in_use();
+CREATE TRIGGER keep_all_if_in_use BEFORE TRUNCATE ON limits
+    EXECUTE FUNCTION cicada_keep_limits_in_use();
+
+-- Wakes the nodes and workers whose turn has come. Its triggers are deferred, so that one look as
+-- the transaction commits serves for all the rows that it changed.
+CREATE OR REPLACE FUNCTION cicada_wake_next_in_line() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    with_turn varchar[];
+BEGIN
+    IF current_setting('cicada.has_woken_next', true) = 'on' THEN
+        RETURN NULL;
+    END IF;
+    SET LOCAL cicada.has_woken_next = 'on';
+    with_turn := cicada_runs_with_turn();
+    PERFORM cicada_wake(server_id), cicada_wake_slot(schedule_id, slot)
+    FROM active_runs WHERE run_id = ANY (with_turn);
+    RETURN NULL;
+END $$;
+
+CREATE CONSTRAINT TRIGGER wake_next_in_line AFTER DELETE OR UPDATE OF started_at, limits ON active_runs
+    INITIALLY DEFERRED FOR EACH ROW WHEN (OLD.limits IS NOT NULL)
+    EXECUTE FUNCTION cicada_wake_next_in_line();
+CREATE CONSTRAINT TRIGGER wake_next_in_line AFTER UPDATE OF max_runs ON limits
+    INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION cicada_wake_next_in_line();
 
 -- The masks and fields that the agent of Wise's Cicada can't honour as ours does.
 
@@ -3034,7 +3405,7 @@ BEGIN
             unpaired = coalesce(p.unpaired, c.unpaired), revision = DEFAULT
         FROM json_to_recordset(plans) AS p (
             schedule_id varchar, slot integer, revision bigint, skips json, run_id varchar,
-            tick timestamptz, tick_before timestamptz, is_async boolean, start_order integer,
+            tick timestamptz, tick_before timestamptz, is_async boolean, start_order integer, limits text[],
             last_tick timestamptz, next_tick timestamptz, due_at timestamptz,
             policy text, stay_seconds smallint, holds_back boolean, uses_grace boolean,
             keeps_grace boolean, keeps_pauses boolean, problem text, unpaired text[], step_ticks json
@@ -3061,11 +3432,11 @@ BEGIN
         END AS is_overlap
     ), entered AS (
         INSERT INTO active_runs (
-            run_id, schedule_id, slot, server_id, pool, task_type, start_order, open_at, origin,
-            scheduled_for, chain
+            run_id, schedule_id, slot, server_id, pool, task_type, start_order, limits, open_at,
+            origin, scheduled_for, chain
         )
         SELECT coalesce(run_id, gen_random_uuid()::varchar), schedule_id, slot, node, pool,
-            task_type, start_order,
+            task_type, start_order, limits,
             -- The run opens to its whole pool well before the next tick, so that no tick is lost if
             -- it was dealt to a node that has died.
             now() + least(interval '10 s', (due_at - now()) / 3),
@@ -4022,17 +4393,26 @@ BEGIN
     END IF;
 END $$;
 
--- The runs in one of those lines that the node may take, in order.
-CREATE OR REPLACE FUNCTION cicada_runs_in_line(node integer, of_pool text[], in_line text)
-RETURNS SETOF waiting_runs LANGUAGE sql STABLE AS $$
+-- The runs in one of those lines that the node may take, in order. The fleet decides the order of
+-- the runs in a limited line, so there it gives only those in `with_turn`, unless that is null.
+CREATE OR REPLACE FUNCTION cicada_runs_in_line(
+    node integer, of_pool text[], in_line text, with_turn varchar[] DEFAULT NULL
+) RETURNS SETOF waiting_runs LANGUAGE sql STABLE AS $$
     SELECT * FROM (
         (
-            SELECT * FROM waiting_runs WHERE of_pool IS NULL AND server_id = node AND line = in_line
+            SELECT * FROM waiting_runs
+            WHERE with_turn IS NULL AND of_pool IS NULL AND server_id = node AND line = in_line
             ORDER BY start_order, turn, schedule_id
         ) UNION ALL (
             SELECT * FROM waiting_runs
-            WHERE of_pool IS NOT NULL AND pool = of_pool AND line = in_line AND open_at <= now()
+            WHERE with_turn IS NULL AND of_pool IS NOT NULL AND pool = of_pool AND line = in_line
+                AND open_at <= now()
             ORDER BY start_order, turn, schedule_id
+        ) UNION ALL (
+            SELECT w.* FROM unnest(with_turn) AS given (id)
+            CROSS JOIN LATERAL (SELECT * FROM waiting_runs WHERE run_id = given.id OFFSET 0) w
+            WHERE line = in_line
+                AND CASE WHEN of_pool IS NULL THEN server_id = node ELSE pool = of_pool AND open_at <= now() END
         )
     ) run
     WHERE pool IS NULL OR pool <@ (SELECT tags FROM servers WHERE server_id = node) AND (
@@ -4051,9 +4431,13 @@ DECLARE
     is_enabled boolean;
     free_capacity integer;
     most integer;
+    needs_limits boolean := (SELECT bool_or(line LIKE 'limited %') FROM cicada_lines_for(node, only_exec));
+    with_turn varchar[];
 BEGIN
-    IF NOT EXISTS (SELECT FROM cicada_lines_for(node, only_exec)) THEN
-        RETURN '{}';  -- This spares an idle pass the planning of the statement below.
+    IF needs_limits IS NULL THEN
+        RETURN '{}';  -- Nothing waits. This spares an idle pass the planning of the statement below.
+    ELSIF needs_limits THEN
+        with_turn := cicada_runs_with_turn();
     END IF;
     is_enabled := (SELECT v.is_enabled = 1 FROM servers v WHERE server_id = node);
     free_capacity := cicada_free_capacity(node);
@@ -4064,11 +4448,16 @@ BEGIN
             SELECT front.* FROM cicada_lines_for(node, only_exec) l CROSS JOIN LATERAL (
                 SELECT * FROM (
                     SELECT run_id, schedule_id, slot, origin, chain, start_order, not_before,
-                        scheduled_for, cicada_waits_for(run, node, is_enabled, free_capacity) AS waits_for
-                    FROM cicada_runs_in_line(node, l.pool, l.line) run OFFSET 0
+                        scheduled_for,
+                        cicada_waits_for(run, node, is_enabled, free_capacity, with_turn) AS waits_for
+                    FROM cicada_runs_in_line(
+                        node, l.pool, l.line, CASE WHEN l.line LIKE 'limited %' THEN with_turn END
+                    ) run OFFSET 0
                 ) judged
                 WHERE waits_for IS NULL OR cicada_holds_line(l.line, waits_for)
-                LIMIT CASE WHEN l.line IN ('common', 'exec') THEN most ELSE 1 END
+                LIMIT CASE l.line
+                    WHEN 'common' THEN most WHEN 'exec' THEN most WHEN 'limited common' THEN NULL ELSE 1
+                END
             ) front
             WHERE waits_for IS NULL
         ), first_in_slot AS (
@@ -4113,7 +4502,7 @@ BEGIN
     FROM cicada_lines_for(node, only_exec) l CROSS JOIN LATERAL (
         SELECT not_before FROM cicada_runs_in_line(node, l.pool, l.line) run
         -- These two waits end only when a person acts, so the agent need not stay for them.
-        WHERE coalesce(cicada_waits_for(run, node, server.is_enabled = 1, NULL), '')
+        WHERE coalesce(cicada_waits_for(run, node, server.is_enabled = 1, NULL, '{}'), '')
             NOT IN ('server_disabled', 'pause')
         -- The retries of a chain or a queue are near its front.
         LIMIT CASE WHEN l.line = 'common' THEN NULL ELSE 10 END
@@ -4129,6 +4518,7 @@ CREATE OR REPLACE FUNCTION cicada_begin(
 DECLARE
     held varchar[];
     void varchar[];
+    limited varchar[];
     handled integer;
 BEGIN
     -- A schedule that somebody is editing waits for the edit, and holds up no other.
@@ -4139,8 +4529,9 @@ BEGIN
         array_agg(r.run_id) FILTER (WHERE CASE
             WHEN s.adhoc_execute IS NOT NULL THEN r.needs_flag AND s.adhoc_execute <> 1
             ELSE NOT EXISTS (SELECT FROM schedules WHERE schedule_id = r.schedule_id OFFSET 0)
-        END)
-    INTO held, void
+        END),
+        array_agg(r.run_id) FILTER (WHERE r.limits IS NOT NULL OR s.limits IS NOT NULL)
+    INTO held, void, limited
     FROM unnest(chosen) AS given (id)
     CROSS JOIN LATERAL (
         SELECT *, origin = 'flag' AND attempt = 1 AS needs_flag FROM active_runs
@@ -4150,14 +4541,14 @@ BEGIN
         -- The nodes of a run_on=all schedule have a slot each. Once one has set is_running, the
         -- others have nothing to write, and need not take turns at the schedule's row.
         SELECT * FROM (
-            SELECT adhoc_execute FROM schedules
+            SELECT adhoc_execute, limits FROM schedules
             WHERE r.slot <> 0 AND schedule_id = r.schedule_id AND is_running = 1
                 AND adhoc_execute <> 1 AND adhoc_parameters IS NULL
             FOR SHARE SKIP LOCKED
         ) shared
         UNION ALL
         SELECT * FROM (
-            SELECT adhoc_execute FROM schedules WHERE schedule_id = r.schedule_id
+            SELECT adhoc_execute, limits FROM schedules WHERE schedule_id = r.schedule_id
             FOR NO KEY UPDATE SKIP LOCKED
         ) exclusive
         LIMIT 1
@@ -4165,6 +4556,9 @@ BEGIN
     WHERE r.started_at IS NULL AND CASE WHEN node IS NULL THEN r.task_type IS NOT NULL
         ELSE r.server_id = node OR r.pool IS NOT NULL
     END;
+    IF limited && held THEN
+        held := cicada_take_limits(held);
+    END IF;
 
     WITH started AS (
         UPDATE active_runs a SET
@@ -4718,7 +5112,8 @@ BEGIN
         SET status = 'running', end_time = NULL, returncode = NULL, error_detail = NULL
         WHERE l.status IN ('running', 'lost');
         CONTINUE WHEN NOT FOUND;
-        -- The job is running already, so it is entered even if another run has the slot.
+        -- The job is running already, so it is entered even if another run has the slot, or its
+        -- limits are full. It holds those that its schedule names now.
         INSERT INTO active_runs AS a (
             run_id, schedule_id, slot, server_id, origin, scheduled_for, attempt, started_at,
             boot_id, is_launched, is_exclusive
@@ -5061,13 +5456,24 @@ BEGIN
 END $$;
 
 -- Starts up to `room` tasks, and up to `spare` more that will wait a moment inside the worker. A
--- spare task must be one that would be rerun if the worker died. Row locks keep workers from
--- choosing the same tasks.
+-- spare task must be one that would be rerun if the worker died, and that needs no limit, which it
+-- would hold for nothing. Row locks keep workers from choosing the same tasks.
 CREATE OR REPLACE FUNCTION cicada_start_tasks(
     name text, holder text, types text[], any_tags text[], room integer, spare integer,
     lease double precision
 ) RETURNS integer LANGUAGE plpgsql SET enable_sort = off AS $$
+DECLARE
+    with_turn varchar[];
 BEGIN
+    IF room > 0 AND EXISTS (
+        SELECT FROM unnest(types) AS given (name) CROSS JOIN LATERAL (
+            SELECT line FROM active_runs WHERE task_type = given.name AND line >= 'limited '
+            ORDER BY line LIMIT 1
+        ) first
+        WHERE line LIKE 'limited %'
+    ) THEN
+        with_turn := cicada_runs_with_turn();
+    END IF;
     RETURN cicada_begin(ARRAY(
         SELECT DISTINCT ON (schedule_id) run_id FROM (
             SELECT free.*, row_number() OVER (ORDER BY start_order, not_before) AS position
@@ -5076,25 +5482,33 @@ BEGIN
             CROSS JOIN LATERAL (
                 SELECT * FROM (
                     SELECT run_id, schedule_id, start_order, not_before,
-                        on_lost = 'rerun' AND reruns_used = 0 AS may_wait,
+                        on_lost = 'rerun' AND reruns_used = 0 AND limits IS NULL AS may_wait,
                         -- A queue whose tags are for other workers is passed over like one that is
                         -- held back.
                         CASE WHEN any_tags IS NULL OR tags && any_tags
-                            THEN cicada_waits_for(run, NULL, NULL, NULL) ELSE 'overlap'
+                            THEN cicada_waits_for(run, NULL, NULL, NULL, with_turn) ELSE 'overlap'
                         END AS waits_for
-                    FROM waiting_runs run
-                    WHERE task_type = given.name AND run.line = l.line
-                        AND turn <= CASE WHEN l.line = 'common' THEN now() ELSE 'infinity' END
-                    ORDER BY start_order, turn OFFSET 0
+                    FROM (
+                        (
+                            SELECT * FROM waiting_runs
+                            WHERE l.line NOT LIKE 'limited %' AND task_type = given.name AND line = l.line
+                                AND turn <= CASE WHEN l.line = 'common' THEN now() ELSE 'infinity' END
+                            ORDER BY start_order, turn
+                        ) UNION ALL (
+                            SELECT w.* FROM unnest(with_turn) AS turn (id)
+                            CROSS JOIN LATERAL (SELECT * FROM waiting_runs WHERE run_id = turn.id OFFSET 0) w
+                            WHERE l.line LIKE 'limited %' AND task_type = given.name AND line = l.line
+                        )
+                    ) run OFFSET 0
                 ) w
                 WHERE CASE WHEN waits_for IS NOT NULL THEN cicada_holds_line(l.line, waits_for)
                     ELSE EXISTS (
                         SELECT FROM schedules WHERE schedule_id = w.schedule_id
                         FOR NO KEY UPDATE SKIP LOCKED
                     ) AND EXISTS (SELECT FROM active_runs WHERE run_id = w.run_id FOR UPDATE SKIP LOCKED)
-                        OR l.line <> 'common'
+                        OR l.line NOT LIKE '%common'
                 END
-                LIMIT CASE WHEN l.line = 'common' THEN room + spare ELSE 1 END
+                LIMIT CASE WHEN l.line LIKE '%common' THEN room + spare ELSE 1 END
             ) free
             WHERE waits_for IS NULL
         ) chosen
@@ -5121,6 +5535,7 @@ BEGIN
             started_at = NULL, worker = NULL, lease_until = NULL,
             -- The start has lowered adhoc_execute, so the run now waits as a request.
             origin = CASE WHEN origin = 'flag' THEN 'request' ELSE origin END,
+            limits = (SELECT limits FROM schedules WHERE schedule_id = r.schedule_id),
             (server_id, pool, task_type) = (
                 SELECT server_id, pool, task_type FROM schedule_cursors
                 WHERE schedule_id = r.schedule_id AND slot = 0
@@ -5230,6 +5645,7 @@ DECLARE
     pools json;
     next_pool_look_at timestamptz;
     is_pool_busy boolean;
+    startable varchar[];
     has_waiting boolean := false;
     next_start_at timestamptz;
     is_unfit boolean;
@@ -5297,7 +5713,8 @@ BEGIN
     -- Every node would otherwise look at all that runs in pools and workers, each round.
     stale_flags := cicada_stale_flags(node, is_watch_due OR NOT is_fleet_busy);
     is_watch_due := is_watch_due OR NOT only_exec AND cicada_has_steps_to_follow();
-    has_startable := cardinality(cicada_startable(node, only_exec, least(room, 1))) > 0;
+    startable := cicada_startable(node, only_exec, least(room, 1));
+    has_startable := cardinality(startable) > 0;
 
     SELECT json_agg(going) INTO started FROM (
         SELECT run_id, boot_id, is_launched, stop_cause, is_lost FROM active_runs
@@ -5306,9 +5723,11 @@ BEGIN
     ) going;
 
     -- Runs that could start now are left out. One that has not started is locked by somebody, and
-    -- the agent need not stay for it.
+    -- the agent need not stay for it, unless it has a turn at a limit, which others wait behind.
     IF NOT has_startable THEN
         SELECT * INTO has_waiting, next_start_at FROM cicada_look_ahead(node, only_exec);
+    ELSE
+        has_waiting := (SELECT limits IS NOT NULL FROM active_runs WHERE run_id = startable[1]);
     END IF;
     has_work := EXISTS (
         SELECT FROM active_runs
@@ -6537,6 +6956,7 @@ BEGIN
                     'step_signals', 'unpaired_results', 'fleet_watch',
                     'schedule_definitions', 'cursor_readings', 'live_servers', 'change_history',
                     'alerts', 'alert_states', 'alert_channels', 'alert_mutes',
+                    'limits', 'limit_holders',
                     'schedule_sources', 'snapshots', 'schedule_backups', 'schedule_blocklist',
                     'workers', 'live_workers', 'waiting_runs', 'retired_cursors', 'adopted_masks'
                 ])
@@ -6615,8 +7035,8 @@ UPDATE cicada_schema SET
     version = 20,
     release = '0.2.0',
     routine_digests = routine_digests[
-        :coalesce(array_position(routine_digests, '1750dc32dbebcd0e') - 1, cardinality(routine_digests))
-    ] || '1750dc32dbebcd0e'::text,
+        :coalesce(array_position(routine_digests, 'd0dfaf0c685931f3') - 1, cardinality(routine_digests))
+    ] || 'd0dfaf0c685931f3'::text,
     catalog_checksum = (
 -- catalog_checksum
 -- Changes when a routine is edited or dropped, or one of its triggers is.

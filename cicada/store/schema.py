@@ -38,6 +38,8 @@ _ROUTINES = (
     "schedules/targets",
     "nodes/pools",
     "runs/waits",
+    "limits/turns",
+    "limits/triggers",
     "wise/limits",
     "wise/log",
     "wise/runs",

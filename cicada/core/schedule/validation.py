@@ -77,6 +77,8 @@ def _check_offline(schedule: Schedule, _zone: str | None) -> None:
         raise BadInputError("it needs a server_id, since a pool needs the database to share ticks.")
     if schedule.run_after:
         raise BadInputError("it can't go with run_after, which needs the database.")
+    if schedule.limits:
+        raise BadInputError("it can't go with limits, which need the database.")
     if schedule.on_lost == "rerun":
         raise BadInputError("it can't go with on_lost=rerun, which kills a job that is offline.")
 

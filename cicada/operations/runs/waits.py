@@ -12,6 +12,7 @@ _WAITS = {
     "earlier_tick": "another run of it goes first",
     "chain": "an earlier step of its sync chain is going",
     "max_jobs": "its node is at max_jobs",
+    "limit": "it waits for its turn at a limit",
     "no_worker": "it has no live worker",
     "worker": "no worker has been free for it yet",
     "agent": "its node's agent has yet to start it",

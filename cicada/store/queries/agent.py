@@ -319,6 +319,7 @@ def _plan_row(schedule: Schedule, cursor: Cursor, plan: Plan) -> dict[str, Any]:
         "schedule_id": schedule.schedule_id,
         "is_async": schedule.is_async != 0,
         "start_order": plan.tick and schedule.schedule_order,
+        "limits": plan.tick and schedule.limits,
         "run_id": plan.tick and cursor.run_id_of(plan.tick),
         "slot": cursor.slot,
         "revision": cursor.revision,

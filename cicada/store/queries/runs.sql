@@ -29,7 +29,16 @@ SELECT r.run_id, r.schedule_id, r.server_id, r.origin, r.scheduled_for, r.attemp
         WHEN r.task_type IS NOT NULL AND NOT cicada_is_served(r.task_type, s.tags) THEN 'no_worker'
         ELSE coalesce(
             (
-                SELECT cicada_waits_for(w, r.server_id, v.is_enabled = 1, cicada_free_capacity(r.server_id))
+                SELECT cicada_waits_for(
+                    w, r.server_id, v.is_enabled = 1, cicada_free_capacity(r.server_id),
+                    CASE
+                        WHEN w.limits IS NULL THEN NULL
+                        WHEN cicada_has_taker(w.server_id, w.pool, w.task_type, w.origin = 'exec')
+                            THEN (SELECT cicada_runs_with_turn())
+                        -- It is in no limit's line, so what it waits for is its node.
+                        ELSE ARRAY[w.run_id]
+                    END
+                )
                 FROM waiting_runs w WHERE w.run_id = r.run_id
             ),
             CASE WHEN r.task_type IS NULL THEN 'agent' ELSE 'worker' END

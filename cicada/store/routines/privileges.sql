@@ -45,6 +45,7 @@ BEGIN
                     'step_signals', 'unpaired_results', 'fleet_watch',
                     'schedule_definitions', 'cursor_readings', 'live_servers', 'change_history',
                     'alerts', 'alert_states', 'alert_channels', 'alert_mutes',
+                    'limits', 'limit_holders',
                     'schedule_sources', 'snapshots', 'schedule_backups', 'schedule_blocklist',
                     'workers', 'live_workers', 'waiting_runs', 'retired_cursors', 'adopted_masks'
                 ])

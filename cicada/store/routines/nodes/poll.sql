@@ -50,6 +50,7 @@ DECLARE
     pools json;
     next_pool_look_at timestamptz;
     is_pool_busy boolean;
+    startable varchar[];
     has_waiting boolean := false;
     next_start_at timestamptz;
     is_unfit boolean;
@@ -117,7 +118,8 @@ BEGIN
     -- Every node would otherwise look at all that runs in pools and workers, each round.
     stale_flags := cicada_stale_flags(node, is_watch_due OR NOT is_fleet_busy);
     is_watch_due := is_watch_due OR NOT only_exec AND cicada_has_steps_to_follow();
-    has_startable := cardinality(cicada_startable(node, only_exec, least(room, 1))) > 0;
+    startable := cicada_startable(node, only_exec, least(room, 1));
+    has_startable := cardinality(startable) > 0;
 
     SELECT json_agg(going) INTO started FROM (
         SELECT run_id, boot_id, is_launched, stop_cause, is_lost FROM active_runs
@@ -126,9 +128,11 @@ BEGIN
     ) going;
 
     -- Runs that could start now are left out. One that has not started is locked by somebody, and
-    -- the agent need not stay for it.
+    -- the agent need not stay for it, unless it has a turn at a limit, which others wait behind.
     IF NOT has_startable THEN
         SELECT * INTO has_waiting, next_start_at FROM cicada_look_ahead(node, only_exec);
+    ELSE
+        has_waiting := (SELECT limits IS NOT NULL FROM active_runs WHERE run_id = startable[1]);
     END IF;
     has_work := EXISTS (
         SELECT FROM active_runs

@@ -99,7 +99,7 @@ BEGIN
             unpaired = coalesce(p.unpaired, c.unpaired), revision = DEFAULT
         FROM json_to_recordset(plans) AS p (
             schedule_id varchar, slot integer, revision bigint, skips json, run_id varchar,
-            tick timestamptz, tick_before timestamptz, is_async boolean, start_order integer,
+            tick timestamptz, tick_before timestamptz, is_async boolean, start_order integer, limits text[],
             last_tick timestamptz, next_tick timestamptz, due_at timestamptz,
             policy text, stay_seconds smallint, holds_back boolean, uses_grace boolean,
             keeps_grace boolean, keeps_pauses boolean, problem text, unpaired text[], step_ticks json
@@ -126,11 +126,11 @@ BEGIN
         END AS is_overlap
     ), entered AS (
         INSERT INTO active_runs (
-            run_id, schedule_id, slot, server_id, pool, task_type, start_order, open_at, origin,
-            scheduled_for, chain
+            run_id, schedule_id, slot, server_id, pool, task_type, start_order, limits, open_at,
+            origin, scheduled_for, chain
         )
         SELECT coalesce(run_id, gen_random_uuid()::varchar), schedule_id, slot, node, pool,
-            task_type, start_order,
+            task_type, start_order, limits,
             -- The run opens to its whole pool well before the next tick, so that no tick is lost if
             -- it was dealt to a node that has died.
             now() + least(interval '10 s', (due_at - now()) / 3),

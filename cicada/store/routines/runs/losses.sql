@@ -48,7 +48,8 @@ BEGIN
         SET status = 'running', end_time = NULL, returncode = NULL, error_detail = NULL
         WHERE l.status IN ('running', 'lost');
         CONTINUE WHEN NOT FOUND;
-        -- The job is running already, so it is entered even if another run has the slot.
+        -- The job is running already, so it is entered even if another run has the slot, or its
+        -- limits are full. It holds those that its schedule names now.
         INSERT INTO active_runs AS a (
             run_id, schedule_id, slot, server_id, origin, scheduled_for, attempt, started_at,
             boot_id, is_launched, is_exclusive

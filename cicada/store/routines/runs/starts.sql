@@ -18,17 +18,26 @@ BEGIN
     END IF;
 END $$;
 
--- The runs in one of those lines that the node may take, in order.
-CREATE OR REPLACE FUNCTION cicada_runs_in_line(node integer, of_pool text[], in_line text)
-RETURNS SETOF waiting_runs LANGUAGE sql STABLE AS $$
+-- The runs in one of those lines that the node may take, in order. The fleet decides the order of
+-- the runs in a limited line, so there it gives only those in `with_turn`, unless that is null.
+CREATE OR REPLACE FUNCTION cicada_runs_in_line(
+    node integer, of_pool text[], in_line text, with_turn varchar[] DEFAULT NULL
+) RETURNS SETOF waiting_runs LANGUAGE sql STABLE AS $$
     SELECT * FROM (
         (
-            SELECT * FROM waiting_runs WHERE of_pool IS NULL AND server_id = node AND line = in_line
+            SELECT * FROM waiting_runs
+            WHERE with_turn IS NULL AND of_pool IS NULL AND server_id = node AND line = in_line
             ORDER BY start_order, turn, schedule_id
         ) UNION ALL (
             SELECT * FROM waiting_runs
-            WHERE of_pool IS NOT NULL AND pool = of_pool AND line = in_line AND open_at <= now()
+            WHERE with_turn IS NULL AND of_pool IS NOT NULL AND pool = of_pool AND line = in_line
+                AND open_at <= now()
             ORDER BY start_order, turn, schedule_id
+        ) UNION ALL (
+            SELECT w.* FROM unnest(with_turn) AS given (id)
+            CROSS JOIN LATERAL (SELECT * FROM waiting_runs WHERE run_id = given.id OFFSET 0) w
+            WHERE line = in_line
+                AND CASE WHEN of_pool IS NULL THEN server_id = node ELSE pool = of_pool AND open_at <= now() END
         )
     ) run
     WHERE pool IS NULL OR pool <@ (SELECT tags FROM servers WHERE server_id = node) AND (
@@ -47,9 +56,13 @@ DECLARE
     is_enabled boolean;
     free_capacity integer;
     most integer;
+    needs_limits boolean := (SELECT bool_or(line LIKE 'limited %') FROM cicada_lines_for(node, only_exec));
+    with_turn varchar[];
 BEGIN
-    IF NOT EXISTS (SELECT FROM cicada_lines_for(node, only_exec)) THEN
-        RETURN '{}';  -- This spares an idle pass the planning of the statement below.
+    IF needs_limits IS NULL THEN
+        RETURN '{}';  -- Nothing waits. This spares an idle pass the planning of the statement below.
+    ELSIF needs_limits THEN
+        with_turn := cicada_runs_with_turn();
     END IF;
     is_enabled := (SELECT v.is_enabled = 1 FROM servers v WHERE server_id = node);
     free_capacity := cicada_free_capacity(node);
@@ -60,11 +73,16 @@ BEGIN
             SELECT front.* FROM cicada_lines_for(node, only_exec) l CROSS JOIN LATERAL (
                 SELECT * FROM (
                     SELECT run_id, schedule_id, slot, origin, chain, start_order, not_before,
-                        scheduled_for, cicada_waits_for(run, node, is_enabled, free_capacity) AS waits_for
-                    FROM cicada_runs_in_line(node, l.pool, l.line) run OFFSET 0
+                        scheduled_for,
+                        cicada_waits_for(run, node, is_enabled, free_capacity, with_turn) AS waits_for
+                    FROM cicada_runs_in_line(
+                        node, l.pool, l.line, CASE WHEN l.line LIKE 'limited %' THEN with_turn END
+                    ) run OFFSET 0
                 ) judged
                 WHERE waits_for IS NULL OR cicada_holds_line(l.line, waits_for)
-                LIMIT CASE WHEN l.line IN ('common', 'exec') THEN most ELSE 1 END
+                LIMIT CASE l.line
+                    WHEN 'common' THEN most WHEN 'exec' THEN most WHEN 'limited common' THEN NULL ELSE 1
+                END
             ) front
             WHERE waits_for IS NULL
         ), first_in_slot AS (
@@ -109,7 +127,7 @@ BEGIN
     FROM cicada_lines_for(node, only_exec) l CROSS JOIN LATERAL (
         SELECT not_before FROM cicada_runs_in_line(node, l.pool, l.line) run
         -- These two waits end only when a person acts, so the agent need not stay for them.
-        WHERE coalesce(cicada_waits_for(run, node, server.is_enabled = 1, NULL), '')
+        WHERE coalesce(cicada_waits_for(run, node, server.is_enabled = 1, NULL, '{}'), '')
             NOT IN ('server_disabled', 'pause')
         -- The retries of a chain or a queue are near its front.
         LIMIT CASE WHEN l.line = 'common' THEN NULL ELSE 10 END
@@ -125,6 +143,7 @@ CREATE OR REPLACE FUNCTION cicada_begin(
 DECLARE
     held varchar[];
     void varchar[];
+    limited varchar[];
     handled integer;
 BEGIN
     -- A schedule that somebody is editing waits for the edit, and holds up no other.
@@ -135,8 +154,9 @@ BEGIN
         array_agg(r.run_id) FILTER (WHERE CASE
             WHEN s.adhoc_execute IS NOT NULL THEN r.needs_flag AND s.adhoc_execute <> 1
             ELSE NOT EXISTS (SELECT FROM schedules WHERE schedule_id = r.schedule_id OFFSET 0)
-        END)
-    INTO held, void
+        END),
+        array_agg(r.run_id) FILTER (WHERE r.limits IS NOT NULL OR s.limits IS NOT NULL)
+    INTO held, void, limited
     FROM unnest(chosen) AS given (id)
     CROSS JOIN LATERAL (
         SELECT *, origin = 'flag' AND attempt = 1 AS needs_flag FROM active_runs
@@ -146,14 +166,14 @@ BEGIN
         -- The nodes of a run_on=all schedule have a slot each. Once one has set is_running, the
         -- others have nothing to write, and need not take turns at the schedule's row.
         SELECT * FROM (
-            SELECT adhoc_execute FROM schedules
+            SELECT adhoc_execute, limits FROM schedules
             WHERE r.slot <> 0 AND schedule_id = r.schedule_id AND is_running = 1
                 AND adhoc_execute <> 1 AND adhoc_parameters IS NULL
             FOR SHARE SKIP LOCKED
         ) shared
         UNION ALL
         SELECT * FROM (
-            SELECT adhoc_execute FROM schedules WHERE schedule_id = r.schedule_id
+            SELECT adhoc_execute, limits FROM schedules WHERE schedule_id = r.schedule_id
             FOR NO KEY UPDATE SKIP LOCKED
         ) exclusive
         LIMIT 1
@@ -161,6 +181,9 @@ BEGIN
     WHERE r.started_at IS NULL AND CASE WHEN node IS NULL THEN r.task_type IS NOT NULL
         ELSE r.server_id = node OR r.pool IS NOT NULL
     END;
+    IF limited && held THEN
+        held := cicada_take_limits(held);
+    END IF;
 
     WITH started AS (
         UPDATE active_runs a SET

@@ -62,13 +62,24 @@ BEGIN
 END $$;
 
 -- Starts up to `room` tasks, and up to `spare` more that will wait a moment inside the worker. A
--- spare task must be one that would be rerun if the worker died. Row locks keep workers from
--- choosing the same tasks.
+-- spare task must be one that would be rerun if the worker died, and that needs no limit, which it
+-- would hold for nothing. Row locks keep workers from choosing the same tasks.
 CREATE OR REPLACE FUNCTION cicada_start_tasks(
     name text, holder text, types text[], any_tags text[], room integer, spare integer,
     lease double precision
 ) RETURNS integer LANGUAGE plpgsql SET enable_sort = off AS $$
+DECLARE
+    with_turn varchar[];
 BEGIN
+    IF room > 0 AND EXISTS (
+        SELECT FROM unnest(types) AS given (name) CROSS JOIN LATERAL (
+            SELECT line FROM active_runs WHERE task_type = given.name AND line >= 'limited '
+            ORDER BY line LIMIT 1
+        ) first
+        WHERE line LIKE 'limited %'
+    ) THEN
+        with_turn := cicada_runs_with_turn();
+    END IF;
     RETURN cicada_begin(ARRAY(
         SELECT DISTINCT ON (schedule_id) run_id FROM (
             SELECT free.*, row_number() OVER (ORDER BY start_order, not_before) AS position
@@ -77,25 +88,33 @@ BEGIN
             CROSS JOIN LATERAL (
                 SELECT * FROM (
                     SELECT run_id, schedule_id, start_order, not_before,
-                        on_lost = 'rerun' AND reruns_used = 0 AS may_wait,
+                        on_lost = 'rerun' AND reruns_used = 0 AND limits IS NULL AS may_wait,
                         -- A queue whose tags are for other workers is passed over like one that is
                         -- held back.
                         CASE WHEN any_tags IS NULL OR tags && any_tags
-                            THEN cicada_waits_for(run, NULL, NULL, NULL) ELSE 'overlap'
+                            THEN cicada_waits_for(run, NULL, NULL, NULL, with_turn) ELSE 'overlap'
                         END AS waits_for
-                    FROM waiting_runs run
-                    WHERE task_type = given.name AND run.line = l.line
-                        AND turn <= CASE WHEN l.line = 'common' THEN now() ELSE 'infinity' END
-                    ORDER BY start_order, turn OFFSET 0
+                    FROM (
+                        (
+                            SELECT * FROM waiting_runs
+                            WHERE l.line NOT LIKE 'limited %' AND task_type = given.name AND line = l.line
+                                AND turn <= CASE WHEN l.line = 'common' THEN now() ELSE 'infinity' END
+                            ORDER BY start_order, turn
+                        ) UNION ALL (
+                            SELECT w.* FROM unnest(with_turn) AS turn (id)
+                            CROSS JOIN LATERAL (SELECT * FROM waiting_runs WHERE run_id = turn.id OFFSET 0) w
+                            WHERE l.line LIKE 'limited %' AND task_type = given.name AND line = l.line
+                        )
+                    ) run OFFSET 0
                 ) w
                 WHERE CASE WHEN waits_for IS NOT NULL THEN cicada_holds_line(l.line, waits_for)
                     ELSE EXISTS (
                         SELECT FROM schedules WHERE schedule_id = w.schedule_id
                         FOR NO KEY UPDATE SKIP LOCKED
                     ) AND EXISTS (SELECT FROM active_runs WHERE run_id = w.run_id FOR UPDATE SKIP LOCKED)
-                        OR l.line <> 'common'
+                        OR l.line NOT LIKE '%common'
                 END
-                LIMIT CASE WHEN l.line = 'common' THEN room + spare ELSE 1 END
+                LIMIT CASE WHEN l.line LIKE '%common' THEN room + spare ELSE 1 END
             ) free
             WHERE waits_for IS NULL
         ) chosen
@@ -122,6 +141,7 @@ BEGIN
             started_at = NULL, worker = NULL, lease_until = NULL,
             -- The start has lowered adhoc_execute, so the run now waits as a request.
             origin = CASE WHEN origin = 'flag' THEN 'request' ELSE origin END,
+            limits = (SELECT limits FROM schedules WHERE schedule_id = r.schedule_id),
             (server_id, pool, task_type) = (
                 SELECT server_id, pool, task_type FROM schedule_cursors
                 WHERE schedule_id = r.schedule_id AND slot = 0

@@ -63,7 +63,7 @@ END $$;
 CREATE OR REPLACE VIEW waiting_runs AS
 SELECT r.run_id, r.schedule_id, r.slot, r.server_id, r.pool, r.task_type, r.open_at, r.origin,
     r.scheduled_for, r.retries_used, r.reruns_used, r.chain, r.not_before, r.line, r.start_order,
-    r.turn, s.tags, s.on_lost, (s.overlap = 'allow') IS TRUE AS may_overlap,
+    r.turn, r.limits, s.tags, s.on_lost, (s.overlap = 'allow') IS TRUE AS may_overlap,
     cicada_is_paused(s.paused_at, s.paused_until) AS is_paused
 FROM active_runs r
 LEFT JOIN LATERAL (
@@ -105,11 +105,35 @@ BEGIN
     );
 END $$;
 
+-- Whether an earlier run of its sync chain could start but for its limits.
+CREATE OR REPLACE FUNCTION cicada_follows_limited_run(run waiting_runs) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM (
+            SELECT w AS earlier, server_id, pool FROM waiting_runs w
+            WHERE chain = run.chain AND limits IS NOT NULL
+                AND (start_order, schedule_id) < (run.start_order, run.schedule_id)
+            ORDER BY start_order, schedule_id OFFSET 0
+        ) limited
+        WHERE cicada_has_taker(server_id, pool, NULL, false)
+            AND cicada_waits_for_besides_limits(earlier) IS NULL
+    );
+END $$;
+
+CREATE OR REPLACE FUNCTION cicada_has_turn(id varchar, with_turn varchar[]) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN id = ANY (coalesce(with_turn, cicada_runs_with_turn()));
+END $$;
+
 -- The first reason why this node may not start the run now, or null if there is none. For a task,
 -- `node` and what is said of it are null. `agent/offline_starts.py` applies the same rules to a
--- node that has no database, and one table of cases tests both.
+-- node that has no database, and one table of cases tests both. A caller that asks about many runs
+-- passes `cicada_runs_with_turn()` as `with_turn`, so that it is worked out only once.
 CREATE OR REPLACE FUNCTION cicada_waits_for(
-    run waiting_runs, node integer, node_is_enabled boolean, free_capacity integer
+    run waiting_runs, node integer, node_is_enabled boolean, free_capacity integer,
+    with_turn varchar[] DEFAULT NULL
 ) RETURNS text LANGUAGE sql STABLE AS $$
     SELECT CASE
         -- `exec_schedule` means now, so it starts on a node that is disabled or full too.
@@ -121,7 +145,9 @@ CREATE OR REPLACE FUNCTION cicada_waits_for(
         WHEN run.chain IS NOT NULL AND cicada_is_chain_busy(
             run.chain, run.start_order, run.schedule_id, run.server_id IS DISTINCT FROM node
         ) THEN 'chain'
+        WHEN run.chain IS NOT NULL AND cicada_follows_limited_run(run) THEN 'chain'
         WHEN free_capacity <= 0 AND run.origin <> 'exec' THEN 'max_jobs'
+        WHEN run.limits IS NOT NULL AND NOT cicada_has_turn(run.run_id, with_turn) THEN 'limit'
     END
 $$;
 
@@ -130,7 +156,8 @@ $$;
 CREATE OR REPLACE FUNCTION cicada_holds_line(line text, waits_for text) RETURNS boolean
 LANGUAGE sql IMMUTABLE AS $$
     SELECT waits_for IN ('server_disabled', 'chain', 'max_jobs')
-        OR line LIKE 'queue %' AND waits_for IN ('pause', 'delay', 'overlap', 'earlier_tick')
+        OR line LIKE 'chain %' AND waits_for = 'limit'
+        OR line LIKE '%queue %' AND waits_for IN ('pause', 'delay', 'overlap', 'earlier_tick', 'no_worker')
 $$;
 
 -- Fills in the columns that a new run's line is worked out from. A run that has neither a node nor
@@ -140,8 +167,9 @@ DECLARE
     is_step boolean;
 BEGIN
     SELECT CASE WHEN NEW.server_id IS NULL AND NEW.pool IS NULL THEN task_type END, schedule_order,
-        run_after IS NOT NULL
-    INTO NEW.task_type, NEW.start_order, is_step FROM schedules WHERE schedule_id = NEW.schedule_id;
+        limits, run_after IS NOT NULL
+    INTO NEW.task_type, NEW.start_order, NEW.limits, is_step
+    FROM schedules WHERE schedule_id = NEW.schedule_id;
     -- Each line costs every start a probe, so only a long queue gets one.
     NEW.is_queued := NEW.origin IN ('tick', 'redo', 'request') AND EXISTS (
         SELECT FROM active_runs
