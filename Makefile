@@ -4,7 +4,7 @@
 # make test       sets everything up and runs the tests; `args=...` goes to pytest
 # make lint       checks style, types and the direction of imports
 # make demo       shows two nodes at work on a private database
-# make bench      measures speed beside its baselines
+# make bench      measures speed beside its baselines; `args=...` names benchmarks
 # make chaos      runs a fleet under faults, as root, and counts broken promises
 # make lock       rewrites requirements.lock from pyproject.toml
 # make schema     rewrites the files that are made from the SQL and the declared fields

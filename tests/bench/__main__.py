@@ -9,8 +9,9 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from tests.bench.bench import SCALE, bench_cluster
+from tests.bench.bench import SCALE, Figure, bench_cluster
 from tests.support.postgres import query
+from tests.support.wise import NotInstalledError
 
 # Every module here that has a `measure`.
 BENCHMARKS = [
@@ -35,7 +36,10 @@ def main(names):
         for name in names or BENCHMARKS:
             print(f"Measuring {name}...", end=" ", flush=True)
             began = time.monotonic()
-            figures += importlib.import_module(f"tests.bench.{name}").measure(bench)
+            try:
+                figures += importlib.import_module(f"tests.bench.{name}").measure(bench)
+            except NotInstalledError as error:
+                figures.append(Figure(name, "not measured", str(error)))
             print(f"{time.monotonic() - began:.0f} s")
     rows = [(*figure[:4], {True: "met", False: "MISSED"}.get(figure.is_met)) for figure in figures]
     print(

@@ -1,6 +1,7 @@
 """What the benchmarks share: a database that waits for the disk, and a row of the report."""
 
 import os
+import resource
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -37,6 +38,22 @@ def ratio_figure(work, ours, baseline, baseline_name, most):
     )
 
 
+def race_figure(work, ours, theirs, peer):
+    """For two times, in seconds, of which ours must be the shorter."""
+    result = f"{duration(ours)} ({ours / theirs:.2f} x)"
+    return Figure(work, result, f"{peer}: {duration(theirs)}", "ahead", ours < theirs)
+
+
+def unmeasured_figure(work, peer, obstacle):
+    return Figure(work, "not measured", f"{peer}: {obstacle}")
+
+
+def allow_many_files():
+    """Raises the limit on descriptors, for this process and all that it starts."""
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+
+
 def duration(seconds):
     return f"{seconds:.2f} s" if seconds >= 0.5 else f"{seconds * 1000:.0f} ms"
 
@@ -48,8 +65,14 @@ class Bench:
 
     @contextmanager
     def fleet(self):
+        with self.empty_fleet() as fleet:
+            init_db(fleet.settings)
+            yield fleet
+
+    @contextmanager
+    def empty_fleet(self):
+        """Its database has no tables, for a peer to make its own."""
         settings = self.cluster.create_database()
-        init_db(settings)
         with short_folder() as folder:
             fleet = Fleet(settings, folder)
             try:

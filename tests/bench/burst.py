@@ -1,16 +1,23 @@
 """Many jobs due at once on one node: time to the last start, memory and connections."""
 
-import json
-import sys
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
 from tests.bench import peers
-from tests.bench.bench import MIB, SCALE, Figure, duration, ratio_figure, scaled
+from tests.bench.bench import (
+    MIB,
+    SCALE,
+    Figure,
+    race_figure,
+    ratio_figure,
+    scaled,
+    unmeasured_figure,
+)
 from tests.bench.chart import OURS, bar_chart
-from tests.bench.starts import JOB, add_due_jobs, seconds_to_last_start
+from tests.bench.starts import add_due_jobs, seconds_to_last_start, start_floor
 from tests.support.waiting import wait_until
+from tests.support.wise import wise_python
 
 JOBS = scaled(1000)
 MANY_JOBS = 5 * JOBS
@@ -74,12 +81,11 @@ def peer_figures(bench, seconds, floor):
 
     def race(work, peer, obstacle, times, **others):
         if obstacle:
-            figures.append(Figure(work, "not measured", f"{peer}: {obstacle}"))
+            figures.append(unmeasured_figure(work, peer, obstacle))
             return
         ours, theirs = times()
         groups[work] = others | {OURS: ours, peer: theirs}
-        result = f"{duration(ours)} ({ours / theirs:.2f} x)"
-        figures.append(Figure(work, result, f"{peer}: {duration(theirs)}", "ahead", ours < theirs))
+        figures.append(race_figure(work, ours, theirs, peer))
 
     race(
         f"{JOBS:,} jobs, from the scheduler's start",
@@ -97,7 +103,7 @@ def peer_figures(bench, seconds, floor):
     race(
         f"Only {FEW_JOBS:,} jobs, as Wise's needs about 35 MiB for each",
         "Wise's Cicada",
-        None,
+        peers.why_not_installed(wise_python),
         lambda: (burst(bench, FEW_JOBS).seconds, peers.wise_seconds(FEW_JOBS)),
     )
     if len(groups) == len(figures) and SCALE == 1:
@@ -107,10 +113,8 @@ def peer_figures(bench, seconds, floor):
 
 def floor_seconds(bench, jobs):
     with bench.fleet() as fleet:
-        script = Path(__file__).with_name("floor.py")
-        command = [sys.executable, "-P", script, json.dumps(fleet.settings), str(jobs), JOB]
         env = fleet.node().env
-        return seconds_to_last_start(fleet, jobs, lambda: fleet.popen(command, env))
+        return seconds_to_last_start(fleet, jobs, lambda: start_floor(fleet, env, jobs))
 
 
 def burst(bench, jobs):

@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import resource
 import shutil
 import subprocess
 import time
@@ -15,7 +14,7 @@ import psutil
 from cicada.config import NodeConfig
 from cicada.node.state import machine_key, open_node_folder
 from cicada.system.clock import boot_id
-from tests.bench.bench import Figure, duration, scaled
+from tests.bench.bench import Figure, allow_many_files, duration, scaled
 from tests.bench.simulated_nodes import PATIENCE_SECONDS, wake_together
 from tests.support.postgres import query, short_folder
 from tests.support.waiting import wait_until
@@ -42,9 +41,7 @@ class Minute(NamedTuple):
 
 def measure(bench):
     assert query(bench.cluster.admin_settings, "SHOW max_connections") == [("100",)]
-    # PgBouncer inherits it, and needs a descriptor for each node.
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    allow_many_files()  # PgBouncer needs a descriptor for each node.
     fewer, full = one_minute(bench, FEWER_NODES), one_minute(bench, NODES)
     lost, doubled = full.lost + fewer.lost, full.doubled + fewer.doubled
     growth = full.database_cpu / fewer.database_cpu

@@ -1,9 +1,12 @@
 """Each kind of work at one size and at ten times that: the cost of a unit must stay flat.
 
 Nodes are simulated, so the cost is PostgreSQL's alone: its CPU time, or for output its WAL.
+BENCH_GROWTH=backlog,fan-out measures only the kinds whose title has one of those words.
 """
 
+import os
 import threading
+from datetime import timedelta
 from functools import partial
 
 from cicada.config import NodeConfig
@@ -30,7 +33,7 @@ BACKFILL = (
 
 def measure(bench):
     figures = []
-    for work, (cost_of, full_size, unit) in KINDS.items():
+    for work, (cost_of, full_size, unit) in chosen_kinds().items():
         size = scaled(full_size)
         small, large = cost_of(bench, size), cost_of(bench, 10 * size)
         figures.append(
@@ -45,6 +48,15 @@ def measure(bench):
     return figures
 
 
+def chosen_kinds():
+    words = [word.strip() for word in os.environ.get("BENCH_GROWTH", "").lower().split(",")]
+    for word in words:
+        if not any(word in work.lower() for work in KINDS):
+            titles = "\n".join(work.format("N") for work in KINDS)
+            raise SystemExit(f"BENCH_GROWTH has {word!r}, which is in none of these:\n{titles}")
+    return {work: KINDS[work] for work in KINDS if any(word in work.lower() for word in words)}
+
+
 def add_schedules(fleet, count, command="'true'", **columns):
     """The values are SQL."""
     fleet.sql(ADD_SCHEDULES.format(", ".join(columns), command, ", ".join(columns.values())), count)
@@ -57,13 +69,18 @@ def milliseconds_a_run(prepare, bench, size, *, size_is_nodes=False):
         configs = [NodeConfig(f"node-{n}", str(fleet.folder / "state")) for n in range(nodes)]
         add_nodes(fleet, configs)
         runs = prepare(fleet, size)
-        fleet.sql("VACUUM ANALYZE")
-        before = cpu_seconds(bench.database.pid)
-        started, _, _ = wake_together(configs, settings, threading.Barrier(1))
-        seconds = cpu_seconds(bench.database.pid) - before
+        started, seconds = one_pass(bench, fleet, configs, settings)
         succeeded = fleet.value("SELECT count(*) FROM schedule_log WHERE status = 'succeeded'")
         assert len(started) == succeeded == runs, (len(started), succeeded, runs)
         return 1000 * seconds / runs
+
+
+def one_pass(bench, fleet, configs, settings):
+    """Returns the schedules whose jobs these nodes started, and PostgreSQL's CPU seconds."""
+    fleet.sql("VACUUM ANALYZE")
+    before = cpu_seconds(bench.database.pid)
+    started, _, _ = wake_together(configs, settings, threading.Barrier(1))
+    return started, cpu_seconds(bench.database.pid) - before
 
 
 def backfill(fleet, size):
@@ -103,6 +120,64 @@ def pool(fleet, size):
     add_schedules(fleet, size * JOBS_A_MEMBER, server_tags="'{web}'")
     make_all_due(fleet)
     return size * JOBS_A_MEMBER
+
+
+def add_upstream(fleet, **columns):
+    columns = {"server_id": 1, "exec_command": "true", "is_enabled": 1, **columns}
+    fleet.insert("upstream", **columns)
+
+
+def add_steps(fleet, count, server_id=1):
+    """Steps with no mask, each directly below `upstream`."""
+    fleet.sql(
+        "INSERT INTO schedules (schedule_id, server_id, exec_command, is_enabled, run_after)"
+        " SELECT 'step-' || n, %s, 'true', 1, '{upstream}' FROM generate_series(1, %s) n",
+        *(server_id, count),
+    )
+
+
+def past_hours(fleet, count):
+    """The first and the last of so many hourly ticks, all long past."""
+    last = fleet.now().replace(minute=0, second=0, microsecond=0) - timedelta(hours=2)
+    return last - timedelta(hours=count - 1), last
+
+
+def milliseconds_a_success(bench, size, *, runs_all):
+    """A step's node comes back, after its upstream has succeeded so many times on another."""
+    with bench.fleet() as fleet, pooler(bench, fleet.settings, 2) as settings:
+        configs = [NodeConfig(f"node-{n}", str(fleet.folder / "state")) for n in range(2)]
+        add_nodes(fleet, configs)
+        first, last = past_hours(fleet, size)
+        dates = {"first_run_date": first, "last_run_date": last}
+        add_upstream(fleet, interval_mask="every 1h", catch_up="all", **dates)
+        add_steps(fleet, 1, server_id=2)
+        if runs_all:
+            fleet.update("step-1", catch_up="all")
+        assert one_pass(bench, fleet, configs[:1], settings)[0] == ["upstream"] * size
+        started, seconds = one_pass(bench, fleet, configs[1:], settings)
+        skipped = sum(skip.tick_count for skip in fleet.skips("step-1"))
+        runs = size if runs_all else 1
+        assert (len(started), skipped) == (runs, size - runs), (len(started), skipped, size)
+        assert fleet.runs("step-1")[-1].scheduled_for == last
+        return 1000 * seconds / size
+
+
+def followed_backfill(fleet, size):
+    first, last = past_hours(fleet, size)
+    # The upstream's dates have ended, so that no tick of its own can come during the pass.
+    add_upstream(fleet, interval_mask="every 1h", last_run_date=last)
+    add_steps(fleet, 1)
+    flags = ["--schedule_id=upstream", f"--from={first}", f"--to={last}", "--commit"]
+    fleet.node("person", register=False).cicada("backfill_schedule", *flags)
+    return 2 * size
+
+
+def fan_out(fleet, size):
+    tick, _ = past_hours(fleet, 1)
+    dates = {"first_run_date": tick, "last_run_date": tick}
+    add_upstream(fleet, interval_mask="every 1h", catch_up="all", **dates)
+    add_steps(fleet, size)
+    return 1 + size
 
 
 def task_backfill(bench, size):
@@ -151,8 +226,20 @@ KINDS = {
     "{} lines of output": (wal_a_line, 3600, "bytes of WAL"),
     "A backfill of {} runs": (_of_nodes(backfill), 1000, "ms"),
     "A backfill of {} tasks": (task_backfill, 1000, "ms"),
+    "A backfill of {} ticks that a step follows": (_of_nodes(followed_backfill), 300, "ms"),
+    "A step's backlog of {} successes": (
+        partial(milliseconds_a_success, runs_all=False),
+        1000,
+        "ms",
+    ),
+    "A step's backlog of {} successes, with catch_up=all": (
+        partial(milliseconds_a_success, runs_all=True),
+        1000,
+        "ms",
+    ),
+    "Fan-out to {} steps": (_of_nodes(fan_out), 300, "ms"),
     "{} requests for one schedule": (_of_nodes(requests), 300, "ms"),
-    "A sync chain of {} steps": (_of_nodes(chain), 300, "ms"),
+    "A chain of {} sync runs": (_of_nodes(chain), 300, "ms"),
     "{} jobs due on a node with max_jobs=1": (_of_nodes(full_node), 300, "ms"),
     "run_on=all on {} nodes": (_of_nodes(on_all, size_is_nodes=True), 30, "ms"),
     "A pool of {} nodes": (_of_nodes(pool, size_is_nodes=True), 30, "ms"),

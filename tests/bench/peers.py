@@ -12,7 +12,7 @@ from tests.bench.starts import JOB, add_due_jobs, seconds_to_last_start
 from tests.support.fleet import CICADA, MARK
 from tests.support.postgres import query
 from tests.support.private_cron import start_with_private_cron
-from tests.support.wise import wise_command
+from tests.support.wise import NotInstalledError, wise_command
 
 SETUP_SECONDS = 5
 SPARE_CONNECTIONS = 50
@@ -26,6 +26,15 @@ def why_no_cron():
 
 def why_no_pgagent():
     return None if shutil.which("pgagent") else "not installed"
+
+
+def why_not_installed(install):
+    """For a peer from PyPI. `install` makes its environment, unless an earlier run has."""
+    try:
+        install()
+    except NotInstalledError as error:
+        return str(error)
+    return None
 
 
 def cron_seconds(bench, jobs):

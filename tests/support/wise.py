@@ -29,10 +29,15 @@ sys.exit(main())
 """
 
 
+class NotInstalledError(Exception):
+    """A peer can't be installed on this machine. Its text says why."""
+
+
 def wise_python():
     """An interpreter with Wise's Cicada, whose NumPy has no build for Python 3.12 or later."""
     base = sys.executable if sys.version_info[:2] == (3, 11) else shutil.which("python3.11")
-    assert base, "The tests with Wise's Cicada need python3.11 on the PATH."
+    if not base:
+        raise NotInstalledError("Wise's Cicada needs python3.11 on the PATH")
     return peer_python("wise", REQUIREMENT, base=base)
 
 
@@ -45,7 +50,12 @@ def peer_python(name, *requirements, base=sys.executable):
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "ready").exists():
             subprocess.run([base, "-m", "venv", "--clear", folder], check=True)
-            subprocess.run([python, "-m", "pip", "install", "-qq", *requirements], check=True)
+            command = [python, "-m", "pip", "install", "-qq", "--disable-pip-version-check"]
+            pip = subprocess.run([*command, *requirements], capture_output=True, check=False)
+            if pip.returncode:
+                print(errors := pip.stderr.decode(errors="replace").strip(), file=sys.stderr)
+                last_line = errors.rpartition("\n")[2]
+                raise NotInstalledError(f"pip could not install {name}. {last_line}")
             (folder / "ready").touch()
     return python
 
