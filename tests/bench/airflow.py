@@ -61,7 +61,7 @@ def seconds_a_step(bench, steps):
             once_a_second(lambda: is_listening(port))
             # Its server for logs would listen on every address.
             servers.append(start("scheduler", "--skip-serve-logs"))
-            once_a_second(lambda: fleet.sql("SELECT FROM dag_run WHERE end_date IS NOT NULL"))
+            once_a_second(lambda: fleet.sql("SELECT 1 FROM dag_run WHERE end_date IS NOT NULL"))
         finally:
             # Its processes overwrite their environment, by which the fleet would find them.
             parents = [psutil.Process(each.pid) for each in servers if each.poll() is None]

@@ -88,7 +88,7 @@ def one_minute(bench, size):
         started = [schedule_id for share in started for schedule_id in share]
         logged = fleet.sql("SELECT schedule_id, status FROM schedule_log")
         succeeded = {schedule_id for schedule_id, status in logged if status == "succeeded"}
-        assert not fleet.sql("SELECT FROM active_runs")
+        assert not fleet.sql("SELECT 1 FROM active_runs")
         return Minute(
             seconds,
             lost=len(schedule_ids - succeeded.intersection(started)),

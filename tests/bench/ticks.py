@@ -34,6 +34,6 @@ def start_agent_for_tick(fleet, node):
     )
     is_known = "SELECT every(next_tick IS NOT DISTINCT FROM %s) FROM schedule_cursors"
     wait_until(lambda: fleet.value(is_known, tick), "the agent to read the schedules")
-    assert not fleet.sql("SELECT FROM active_runs"), "a run was claimed before its tick"
+    assert not fleet.sql("SELECT 1 FROM active_runs"), "a run was claimed before its tick"
     check_ready(tick)
     return tick
