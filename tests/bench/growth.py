@@ -6,6 +6,7 @@ BENCH_GROWTH=backlog,fan-out measures only the kinds whose title has one of thos
 
 import os
 import threading
+import time
 from datetime import timedelta
 from functools import partial
 
@@ -15,7 +16,7 @@ from cicada.store.connection.database import Database
 from cicada.store.queries.agent import AgentStore
 from tests.bench.bench import Figure, scaled
 from tests.bench.fleet import add_nodes, cpu_seconds, make_all_due, pooler
-from tests.bench.simulated_nodes import wake_together
+from tests.bench.simulated_nodes import PATIENCE_SECONDS, wake_together
 from tests.support.waiting import wait_until
 
 MOST_GROWTH = 1.5
@@ -155,9 +156,16 @@ def milliseconds_a_success(bench, size, *, runs_all):
             fleet.update("step-1", catch_up="all")
         assert one_pass(bench, fleet, configs[:1], settings)[0] == ["upstream"] * size
         started, seconds = one_pass(bench, fleet, configs[1:], settings)
+        # A pass may leave older ticks to be judged later, and their cost counts too.
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while next_look := fleet.value("SELECT min(look_at) FROM step_ticks"):
+            assert time.monotonic() < deadline, "some ticks were never judged"
+            time.sleep(max(1, (next_look - fleet.now()).total_seconds()))
+            more_started, more_seconds = one_pass(bench, fleet, configs[1:], settings)
+            started, seconds = started + more_started, seconds + more_seconds
         skipped = sum(skip.tick_count for skip in fleet.skips("step-1"))
-        runs = size if runs_all else 1
-        assert (len(started), skipped) == (runs, size - runs), (len(started), skipped, size)
+        assert len(started) + skipped == size, (len(started), skipped, size)
+        assert bool(skipped) != runs_all
         assert fleet.runs("step-1")[-1].scheduled_for == last
         return 1000 * seconds / size
 
