@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from cicada.core.errors import BadInputError
 from cicada.core.masks.ticks import Ticks, kind_of
+from cicada.core.pipelines.repeats import telling_periods
 from cicada.core.pipelines.sources import JoinSource, MaskSource, Source
 from cicada.core.timing import BEGINNING, END_OF_TIME, INSTANT, Timing, timing_from
 
@@ -148,7 +149,8 @@ def _guess_in(source: JoinSource, today: datetime) -> Guess | None:
         if not undated(each).last_until(today)
     ]
     gaps, pairings = [], []
-    for tick in _ticks_to_check(lead, max([today, timing_of_source(join.lead).start, *begins])):
+    start = max([today, timing_of_source(join.lead).start, *begins])
+    for tick in _ticks_to_check(source, lead, start):
         pairings.append(join.paired_with(tick))
         if following := lead.first_from(tick + INSTANT):
             gaps.append(following - tick)
@@ -158,8 +160,14 @@ def _guess_in(source: JoinSource, today: datetime) -> Guess | None:
     return guess if 3 * guess.spread > guess.shortest_gap else None
 
 
-def _ticks_to_check(lead: Timing, start: datetime) -> Iterator[datetime]:
+def _ticks_to_check(source: JoinSource, lead: Timing, start: datetime) -> Iterator[datetime]:
     start = min(start, END_OF_TIME - 2 * _YEAR)
+    if periods := telling_periods(source, start, start + _YEAR):
+        counts = [lead.ticks.count(*period) for period in periods]
+        if sum(counts) <= _MOST_CHECKED:
+            for (first, _), count in zip(periods, counts, strict=True):
+                yield from lead.upcoming(first - INSTANT, count)
+            return
     count = lead.ticks.count(start, start + _YEAR)
     yield from lead.upcoming(start - INSTANT, min(max(count, 1), _MOST_CHECKED))
     if count > _MOST_CHECKED:
