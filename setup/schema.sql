@@ -776,7 +776,9 @@ ALTER TABLE schedule_cursors
     -- For a step: each upstream's id, and where that upstream's ticks come from. Triggers keep it.
     ADD upstreams jsonb,
     -- Those of them whose ticks can't be paired. Null until an agent has read their masks.
-    ADD unpaired text[];
+    ADD unpaired text[],
+    -- The step has more overdue ticks than its last plan could open.
+    ADD is_behind boolean NOT NULL DEFAULT false;
 
 ALTER TABLE active_runs
     -- For a step: the result of each upstream's paired run, by upstream.
@@ -810,6 +812,8 @@ CREATE TABLE step_ticks (
     -- While it is open: when to look at it next, should no signal come first.
     look_at timestamptz DEFAULT now(),
     opened_at timestamptz NOT NULL DEFAULT now(),
+    -- It has been found to wait for an upstream, so an older tick need not wait to see if it is ready.
+    is_seen_waiting boolean NOT NULL DEFAULT false,
     -- 'run' if it was given a run, or else why it was skipped. Null until it is first judged.
     verdict text,
     -- It is open because a tick further up is being done again, and runs only if that has a result.
@@ -1199,6 +1203,7 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_unsupported_by_wise'),
     ('function', 'cicada_upload'),
     ('function', 'cicada_verdict'),
+    ('function', 'cicada_verdict_by_age'),
     ('function', 'cicada_vital_fields'),
     ('function', 'cicada_waits_for'),
     ('function', 'cicada_waits_for_besides_limits'),
@@ -3402,13 +3407,14 @@ BEGIN
             END,
             pauses = CASE WHEN p.keeps_pauses THEN c.pauses ELSE '[]' END,
             superseded = '[]', holds_back = p.holds_back, problem = p.problem,
-            unpaired = coalesce(p.unpaired, c.unpaired), revision = DEFAULT
+            unpaired = coalesce(p.unpaired, c.unpaired), is_behind = p.is_behind IS TRUE, revision = DEFAULT
         FROM json_to_recordset(plans) AS p (
             schedule_id varchar, slot integer, revision bigint, skips json, run_id varchar,
             tick timestamptz, tick_before timestamptz, is_async boolean, start_order integer, limits text[],
             last_tick timestamptz, next_tick timestamptz, due_at timestamptz,
             policy text, stay_seconds smallint, holds_back boolean, uses_grace boolean,
-            keeps_grace boolean, keeps_pauses boolean, problem text, unpaired text[], step_ticks json
+            keeps_grace boolean, keeps_pauses boolean, problem text, unpaired text[], step_ticks json,
+            is_behind boolean
         )
         CROSS JOIN LATERAL (
             SELECT schedule_id, slot FROM schedule_cursors
@@ -4103,6 +4109,23 @@ BEGIN
     );
 END $$;
 
+-- Of the ticks that are ready, only the newest runs. Returns 'run', 'late', or null while a newer
+-- tick has yet to be opened or judged, as when a step catches up in several batches.
+CREATE OR REPLACE FUNCTION cicada_verdict_by_age(open step_ticks, target schedule_cursors)
+RETURNS text LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    newer step_ticks;
+BEGIN
+    SELECT * INTO newer FROM step_ticks
+    WHERE (schedule_id, slot) = (open.schedule_id, open.slot) AND tick > open.tick
+        AND (verdict = 'run' OR verdict IS NULL AND NOT is_seen_waiting AND NOT is_reopened)
+    ORDER BY tick DESC LIMIT 1;
+    RETURN CASE
+        WHEN newer.verdict = 'run' THEN 'late'
+        WHEN newer.tick IS NULL AND NOT target.is_behind THEN 'run'
+    END;
+END $$;
+
 -- Gives an open tick its run or its skip, if its pairs have all ended.
 CREATE OR REPLACE FUNCTION cicada_judge(step schedules, open step_ticks) RETURNS varchar
 LANGUAGE plpgsql AS $$
@@ -4123,7 +4146,7 @@ BEGIN
     IF pairs.is_pending
         OR NOT is_usual AND EXISTS (SELECT FROM cicada_attempts_at(open.schedule_id, open.slot, open.tick))
     THEN
-        UPDATE step_ticks SET look_at = cicada_next_look(opened_at)
+        UPDATE step_ticks SET look_at = cicada_next_look(opened_at), is_seen_waiting = true
         WHERE (schedule_id, slot, tick) = (open.schedule_id, open.slot, open.tick);
         RETURN NULL;
     END IF;
@@ -4142,14 +4165,16 @@ BEGIN
         verdict := CASE
             WHEN verdict <> 'run' THEN verdict
             WHEN hindrance IS NOT NULL THEN hindrance
-            WHEN step.catch_up <> 'all' AND (
-                SELECT t.tick FROM step_ticks t
-                WHERE (t.schedule_id, t.slot) = (open.schedule_id, open.slot) AND t.tick > open.tick
-                    AND t.verdict = 'run'
-                ORDER BY t.tick DESC LIMIT 1
-            ) IS NOT NULL THEN 'late'
-            ELSE 'run'
+            WHEN step.catch_up = 'all' THEN 'run'
+            ELSE cicada_verdict_by_age(open, target)
         END;
+        IF verdict IS NULL THEN
+            UPDATE step_ticks
+            SET look_at = CASE WHEN target.is_behind THEN cicada_next_look(opened_at) ELSE now() END
+                + interval '1 s'
+            WHERE (schedule_id, slot, tick) = (open.schedule_id, open.slot, open.tick);
+            RETURN NULL;
+        END IF;
     ELSIF verdict = 'run' AND hindrance IS NOT NULL THEN
         verdict := CASE WHEN open.verdict IS NULL THEN hindrance END;
     ELSIF cicada_is_mendable(open.verdict) IS NOT TRUE AND (pairs.news_at >= open.opened_at) IS NOT TRUE THEN
@@ -7035,8 +7060,8 @@ UPDATE cicada_schema SET
     version = 20,
     release = '0.2.0',
     routine_digests = routine_digests[
-        :coalesce(array_position(routine_digests, 'd0dfaf0c685931f3') - 1, cardinality(routine_digests))
-    ] || 'd0dfaf0c685931f3'::text,
+        :coalesce(array_position(routine_digests, '413799c719a834df') - 1, cardinality(routine_digests))
+    ] || '413799c719a834df'::text,
     catalog_checksum = (
 -- catalog_checksum
 -- Changes when a routine is edited or dropped, or one of its triggers is.

@@ -153,6 +153,10 @@ def test_thousands_of_successes_to_follow_are_taken_in_batches(fleet, node):
         first,
         last,
     )
+    fleet.sql(
+        "INSERT INTO step_signals (schedule_id, upstream_id, first_tick, last_tick, outcome)"
+        " SELECT 'b', 'a', scheduled_for, scheduled_for, 'succeeded' FROM schedule_log"
+    )
     node.run_pass()
     assert ticks_run(fleet, "b") == [last]
     fleet.sql("UPDATE step_ticks SET look_at = now() WHERE look_at IS NOT NULL")

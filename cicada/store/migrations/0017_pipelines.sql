@@ -7,7 +7,9 @@ ALTER TABLE schedule_cursors
     -- For a step: each upstream's id, and where that upstream's ticks come from. Triggers keep it.
     ADD upstreams jsonb,
     -- Those of them whose ticks can't be paired. Null until an agent has read their masks.
-    ADD unpaired text[];
+    ADD unpaired text[],
+    -- The step has more overdue ticks than its last plan could open.
+    ADD is_behind boolean NOT NULL DEFAULT false;
 
 ALTER TABLE active_runs
     -- For a step: the result of each upstream's paired run, by upstream.
@@ -41,6 +43,8 @@ CREATE TABLE step_ticks (
     -- While it is open: when to look at it next, should no signal come first.
     look_at timestamptz DEFAULT now(),
     opened_at timestamptz NOT NULL DEFAULT now(),
+    -- It has been found to wait for an upstream, so an older tick need not wait to see if it is ready.
+    is_seen_waiting boolean NOT NULL DEFAULT false,
     -- 'run' if it was given a run, or else why it was skipped. Null until it is first judged.
     verdict text,
     -- It is open because a tick further up is being done again, and runs only if that has a result.

@@ -324,7 +324,7 @@ def _plan_row(schedule: Schedule, cursor: Cursor, plan: Plan) -> dict[str, Any]:
         "slot": cursor.slot,
         "revision": cursor.revision,
         "skips": [skip._asdict() for skip in plan.skips] or None,
-        "is_behind": None,
+        "is_behind": plan.is_behind or None,
         "step_ticks": [
             step_tick_row(schedule.schedule_id, cursor.slot, step_tick)
             | {"tick_before": before, "is_behind": plan.is_behind}

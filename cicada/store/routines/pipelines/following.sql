@@ -257,6 +257,23 @@ BEGIN
     );
 END $$;
 
+-- Of the ticks that are ready, only the newest runs. Returns 'run', 'late', or null while a newer
+-- tick has yet to be opened or judged, as when a step catches up in several batches.
+CREATE OR REPLACE FUNCTION cicada_verdict_by_age(open step_ticks, target schedule_cursors)
+RETURNS text LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    newer step_ticks;
+BEGIN
+    SELECT * INTO newer FROM step_ticks
+    WHERE (schedule_id, slot) = (open.schedule_id, open.slot) AND tick > open.tick
+        AND (verdict = 'run' OR verdict IS NULL AND NOT is_seen_waiting AND NOT is_reopened)
+    ORDER BY tick DESC LIMIT 1;
+    RETURN CASE
+        WHEN newer.verdict = 'run' THEN 'late'
+        WHEN newer.tick IS NULL AND NOT target.is_behind THEN 'run'
+    END;
+END $$;
+
 -- Gives an open tick its run or its skip, if its pairs have all ended.
 CREATE OR REPLACE FUNCTION cicada_judge(step schedules, open step_ticks) RETURNS varchar
 LANGUAGE plpgsql AS $$
@@ -277,7 +294,7 @@ BEGIN
     IF pairs.is_pending
         OR NOT is_usual AND EXISTS (SELECT FROM cicada_attempts_at(open.schedule_id, open.slot, open.tick))
     THEN
-        UPDATE step_ticks SET look_at = cicada_next_look(opened_at)
+        UPDATE step_ticks SET look_at = cicada_next_look(opened_at), is_seen_waiting = true
         WHERE (schedule_id, slot, tick) = (open.schedule_id, open.slot, open.tick);
         RETURN NULL;
     END IF;
@@ -296,14 +313,16 @@ BEGIN
         verdict := CASE
             WHEN verdict <> 'run' THEN verdict
             WHEN hindrance IS NOT NULL THEN hindrance
-            WHEN step.catch_up <> 'all' AND (
-                SELECT t.tick FROM step_ticks t
-                WHERE (t.schedule_id, t.slot) = (open.schedule_id, open.slot) AND t.tick > open.tick
-                    AND t.verdict = 'run'
-                ORDER BY t.tick DESC LIMIT 1
-            ) IS NOT NULL THEN 'late'
-            ELSE 'run'
+            WHEN step.catch_up = 'all' THEN 'run'
+            ELSE cicada_verdict_by_age(open, target)
         END;
+        IF verdict IS NULL THEN
+            UPDATE step_ticks
+            SET look_at = CASE WHEN target.is_behind THEN cicada_next_look(opened_at) ELSE now() END
+                + interval '1 s'
+            WHERE (schedule_id, slot, tick) = (open.schedule_id, open.slot, open.tick);
+            RETURN NULL;
+        END IF;
     ELSIF verdict = 'run' AND hindrance IS NOT NULL THEN
         verdict := CASE WHEN open.verdict IS NULL THEN hindrance END;
     ELSIF cicada_is_mendable(open.verdict) IS NOT TRUE AND (pairs.news_at >= open.opened_at) IS NOT TRUE THEN

@@ -96,13 +96,14 @@ BEGIN
             END,
             pauses = CASE WHEN p.keeps_pauses THEN c.pauses ELSE '[]' END,
             superseded = '[]', holds_back = p.holds_back, problem = p.problem,
-            unpaired = coalesce(p.unpaired, c.unpaired), revision = DEFAULT
+            unpaired = coalesce(p.unpaired, c.unpaired), is_behind = p.is_behind IS TRUE, revision = DEFAULT
         FROM json_to_recordset(plans) AS p (
             schedule_id varchar, slot integer, revision bigint, skips json, run_id varchar,
             tick timestamptz, tick_before timestamptz, is_async boolean, start_order integer, limits text[],
             last_tick timestamptz, next_tick timestamptz, due_at timestamptz,
             policy text, stay_seconds smallint, holds_back boolean, uses_grace boolean,
-            keeps_grace boolean, keeps_pauses boolean, problem text, unpaired text[], step_ticks json
+            keeps_grace boolean, keeps_pauses boolean, problem text, unpaired text[], step_ticks json,
+            is_behind boolean
         )
         CROSS JOIN LATERAL (
             SELECT schedule_id, slot FROM schedule_cursors
