@@ -37,6 +37,8 @@ EVERY_FIELD = {
     "retry_wait": 1.5,
     "run_after": ["above"],
     "run_when": "ended",
+    "retry_for": 600,
+    "limits": ["warehouse"],
     "shell": "/bin/sh",
     "env": {"A": "b=c"},
     "env_file": "/etc/job.env",
@@ -109,11 +111,12 @@ def flags_for(fields):
     return [f"--{name}={typed(value)}" for name, value in fields.items()]
 
 
-def test_every_field_can_be_set_and_those_not_given_stay(cli):
+def test_every_field_can_be_set_and_those_not_given_stay(cli, fleet):
     assert {"schedule_id", *EVERY_FIELD, *FIELDS_APART, *TASK_FIELDS} == {
         name for name in FIELDS if FIELDS[name].is_settable
     }
     cli("upsert_schedule", "--schedule_id=above", *NEEDED)
+    fleet.sql("INSERT INTO limits VALUES ('warehouse', 1)")
     cli(*UPSERT, *flags_for(EVERY_FIELD))
     cli(*UPSERT)
     cli("upsert-schedule", "--schedule-id", "job", "--schedule-group-id", "8")
@@ -134,11 +137,12 @@ def test_flags_take_words(cli, fleet):
         assert fleet.schedule("job").is_async == value
 
 
-def test_an_empty_value_clears_an_optional_field(cli):
+def test_an_empty_value_clears_an_optional_field(cli, fleet):
     names = [name for name, field in FIELDS.items() if field.is_optional and field.is_settable]
     names = [name for name in names if name not in ("interval_mask", "exec_command", *TASK_FIELDS)]
     cli("upsert_schedule", "--schedule_id=above", *NEEDED)
     blank = cli.json("show_schedule", "--schedule_id=above")
+    fleet.sql("INSERT INTO limits VALUES ('warehouse', 1)")
     cli(*UPSERT, *flags_for(EVERY_FIELD))
     before = cli.json(*SHOW)
     assert [name for name in names if before[name] == blank[name]] == list(FIELDS_APART)
