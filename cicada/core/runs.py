@@ -3,7 +3,8 @@
 from datetime import datetime
 from typing import Any, NamedTuple
 
-STATUSES = ("running", "succeeded", "failed", "aborted", "timed_out", "lost")
+# An attempt is "waiting" if it failed within its schedule's `retry_for`, which means "not yet".
+STATUSES = ("running", "waiting", "succeeded", "failed", "aborted", "timed_out", "lost")
 
 # The first two values are those of Wise's Cicada, and people's queries look for them.
 ABORTED_RETURNCODE = -15

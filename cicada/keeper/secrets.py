@@ -4,8 +4,11 @@ import os
 import re
 from collections.abc import Container, Iterable, Iterator, Mapping
 
+from cicada.keeper.quoting import printed_forms
+
 SHORTEST_SECRET = 8
 SHORTEST_IN_ENV_FILE = 20
+SHORTEST_LINE = 16
 _SECRET_WORDS = ("PASS", "SECRET", "TOKEN", "KEY", "CREDENTIAL")
 # A shorter tail of a secret is not hidden: it reveals little, and ordinary output often matches.
 _SHORTEST_REMAINDER = 4
@@ -18,15 +21,16 @@ Replacements = dict[bytes, bytes]
 
 
 def secret_variables(
-    variables: Mapping[str, str], from_env_file: Container[str] = ()
+    variables: Mapping[str, str], from_env_file: Container[str] = (), directory: str = "."
 ) -> SecretVariables:
+    """`directory` is the job's working folder."""
     found = {}
     for name, value in variables.items():
         has_secret_name = any(word in name.upper() for word in _SECRET_WORDS)
         is_secret = (has_secret_name and len(value) >= SHORTEST_SECRET) or (
             name in from_env_file and len(value) >= SHORTEST_IN_ENV_FILE
         )
-        if is_secret and not _is_path(value):
+        if is_secret and not _is_path(value, directory):
             found[name] = True
         elif _url_passwords(value):
             found[name] = False
@@ -37,11 +41,10 @@ def replacements_for(secret: SecretVariables, variables: Iterable[tuple[str, str
     replacements: Replacements = {}
     for name, value in variables:
         if name in secret:
-            whole = [value.strip()] if secret[name] else []
+            whole = [value.strip(), *_long_lines(value)] if secret[name] else []
             for text in filter(None, [*whole, *_url_passwords(value)]):
-                # The secret as it is, as `set -x` quotes it, and as a traceback quotes it.
-                for form in (text, text.replace("'", "'\\''"), repr(text)[1:-1]):
-                    replacements.setdefault(os.fsencode(form), os.fsencode(f"${{{name}}}"))
+                for form in printed_forms(text):
+                    replacements.setdefault(form, os.fsencode(f"${{{name}}}"))
     return replacements
 
 
@@ -49,6 +52,16 @@ def redacted(text: str, replacements: Replacements) -> str:
     redactor = Redactor(replacements)
     data = redactor.feed(text.encode(errors="backslashreplace")) + redactor.finish()
     return data.decode(errors="replace")
+
+
+def _long_lines(value: str) -> list[str]:
+    """A key may be printed line by line. Its BEGIN and END lines are no secret."""
+    lines = (line.strip() for line in value.splitlines())
+    return [
+        line
+        for line in lines
+        if len(line) >= SHORTEST_LINE and not re.fullmatch("-----[A-Z ]+-----", line)
+    ]
 
 
 def _url_passwords(value: str) -> list[str]:
@@ -68,11 +81,14 @@ def _url_passwords(value: str) -> list[str]:
     ]
 
 
-def _is_path(value: str) -> bool:
+def _is_path(value: str, directory: str) -> bool:
     """One base64 key in 64 begins with a slash, so that alone does not make a path."""
     if value.startswith(("~/", "./", "../")) or re.fullmatch(r"/[a-z0-9_./:-]*", value):
         return True
-    return value.startswith("/") and value.split("/")[1] in os.listdir("/")
+    if value.startswith("/"):
+        return value.split("/")[1] in os.listdir("/")
+    # By its look alone, keys/id_ed25519 could as well be a password.
+    return "/" in value and os.path.exists(os.path.join(directory, value))
 
 
 class Redactor:

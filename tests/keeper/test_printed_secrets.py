@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from cicada.agent.launch import keeper_link
 from cicada.keeper.spool import HEAD_BYTES
+from cicada.store.connection.database import wait_for_descriptor
 from tests.support.fleet import kill
 from tests.support.waiting import wait_until
 
@@ -77,3 +79,22 @@ def test_runs_that_start_offline_are_covered(fleet, island):
     island.add(env=ENV)
     island.go_offline("cut")
     assert {fleet.output(run) for run in island.come_back()} == {b"${TOKEN}\n"}
+
+
+def test_a_keeper_of_another_release_is_replaced_once_it_has_no_job(fleet, node, monkeypatch):
+    monkeypatch.setattr(keeper_link, "__version__", "0.1.0")
+    link = keeper_link.KeeperLink(node.folder, node.env, wait_for_descriptor)
+    link.connect()
+    old, gate = node.keeper(), fleet.gate()
+    # Its child holds the pipe, so this keeper would never leave by itself.
+    node.add_due("job", f"({fleet.gate('child').script}) & {gate.script}")
+    node.start_resident()
+    gate.wait_for()
+    node.settle()
+    assert node.keeper() == old
+    gate.open()
+    wait_until(lambda: node.keeper() not in (None, old), "a new keeper")
+    new = node.keeper()
+    node.settle()
+    assert (fleet.ended("job").status, node.keeper()) == ("succeeded", new)
+    link.disconnect()

@@ -1,3 +1,7 @@
+import random
+import shutil
+import subprocess
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -78,3 +82,39 @@ def test_exactly_the_bytes_of_secrets_go_however_the_writes_are_cut(secrets, wri
     result = redact(replacements, *writes)
     assert result == redact(replacements, whole)
     assert result.replace(b"$", b"") == bytes(b for at, b in enumerate(whole) if at not in covered)
+
+
+PEM_LINES = ["MIIEvQIBADANBgkqhkiG9w0BAQEFAASC+/", "BKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj", "Zq9=="]
+PEM = "\n".join(["-----BEGIN PRIVATE KEY-----", *PEM_LINES, "-----END PRIVATE KEY-----"])
+
+
+@pytest.mark.parametrize("locale", ["C", "C.UTF-8"])
+@pytest.mark.parametrize("shell", ["bash", "dash"])
+def test_no_form_that_a_shell_prints_is_left(shell, locale):
+    if not shutil.which(shell):
+        pytest.skip(f"{shell} is not installed")
+    rng = random.Random(1)
+    values = [PEM, PEM.replace("\n", "\r\n"), "pässwörd-Zq9", "Zq9 pa$s word", "'Zq9''pass'"]
+    values += ["Zq9" + "".join(rng.choices("aä$\"'\\`!", k=6)) for _ in range(60)]
+    script = 'export -p; set; set -x; : "$KEY"; : $KEY; : "-p$KEY"; COPY=$KEY'
+    for value in values:
+        ran = subprocess.run(
+            [shutil.which(shell), "-c", script],
+            env={"KEY": value, "LC_ALL": locale},
+            capture_output=True,
+            check=True,
+        )
+        left = shown("KEY", value, (ran.stdout + ran.stderr).decode())
+        assert "Zq9" not in left
+        assert left.count("${KEY}") >= 6
+
+
+def test_each_long_line_of_a_key_is_a_secret():
+    assert shown("KEY", PEM, f"1: {PEM_LINES[0]} 2: {PEM_LINES[1]}") == "1: ${KEY} 2: ${KEY}"
+
+
+def test_a_relative_path_is_left_alone_only_if_it_is_there(tmp_path):
+    (tmp_path / "postgres").mkdir()
+    (tmp_path / "postgres" / "id_ed25519").touch()
+    variables = {"SSH_KEY": "postgres/id_ed25519", "KEY": "hunter/twenty2", "PASS": "postgres"}
+    assert secret_variables(variables, (), str(tmp_path)) == {"KEY": True, "PASS": True}

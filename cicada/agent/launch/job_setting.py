@@ -51,13 +51,15 @@ def with_setting(
     if "env_file" in given:
         from_file = _read_env_file(_from_home(given["env_file"], home), launch.account)
     own = {name: value for name, value in (from_file | env).items() if name not in launch.variables}
-    if secret := secret_variables(own, from_file.keys() - env.keys()):
+    directory = _from_home(given.get("working_dir", ""), home) or launch.directory
+    from_file_only = from_file.keys() - env.keys()
+    if secret := secret_variables(own, from_file_only, directory or surroundings.directory):
         launch = launch._replace(ticket=launch.ticket | {"secret_variables": secret})
     return launch._replace(
         variables=variables | own | launch.variables,
         timeout=given["timeout"].total_seconds() if "timeout" in given else None,
         stdin=given.get("stdin"),
-        directory=_from_home(given.get("working_dir", ""), home) or launch.directory,
+        directory=directory,
     )
 
 

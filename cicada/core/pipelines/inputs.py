@@ -27,6 +27,7 @@ def merged_inputs(inputs: Inputs | None) -> dict[str, Any]:
             giver, text = first_givers.setdefault(name.upper(), (upstream, as_text(value)))
             if text != as_text(value):
                 who = f"{giver} gives" if giver == upstream else f"{giver} and {upstream} give"
+                # By its first words, `cicada_finish` knows that `retry_for` does not apply.
                 raise BadInputError(f"Not started: {who} different values for {name.upper()}")
             merged.setdefault(name, value)
     return merged

@@ -98,7 +98,7 @@ def follow_attempts(
 ) -> Run:
     """Follow a run and its retries. Returns the last attempt that started."""
     run = OutputReader(database, run_id, write, was_seen=True).follow()
-    while run.status in ("failed", "timed_out"):
+    while run.status in ("waiting", "failed", "timed_out"):
         # A retry is entered together with the result, so it is there by now or never.
         retry_id = runs.next_attempt_id(database, run.schedule_log_id)
         starts = [each.not_before for each in runs.active_runs(database, run_id=retry_id)] or [
@@ -111,4 +111,6 @@ def follow_attempts(
             run = OutputReader(database, retry_id, write, was_seen=True).follow()
         except WithdrawnError:
             break
+    if run.status == "waiting":  # Its retry was withdrawn, which has made it a failure.
+        return run._replace(status="failed")
     return run

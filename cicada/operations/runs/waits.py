@@ -7,6 +7,7 @@ _WAITS = {
     "server_disabled": "its node is disabled",
     "pause": "the schedule is paused",
     "retry": "attempt {attempt} is a retry at {start}",
+    "not_yet": "the last attempt said not yet, and attempt {attempt} is at {start}",
     "delay": "delayed until {start}",
     "overlap": "another run of it is going",
     "earlier_tick": "another run of it goes first",

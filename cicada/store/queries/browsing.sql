@@ -85,7 +85,7 @@ GROUP BY server_id
 -- The latest finished run of each enabled schedule.
 SELECT s.schedule_id, l.* FROM schedules s CROSS JOIN LATERAL (
     SELECT status, start_time, end_time FROM schedule_log
-    WHERE schedule_id = ANY (ARRAY[s.schedule_id]) AND end_time IS NOT NULL
+    WHERE schedule_id = ANY (ARRAY[s.schedule_id]) AND end_time IS NOT NULL AND status <> 'waiting'
     ORDER BY schedule_id DESC, start_time DESC LIMIT 1
 ) l
 WHERE s.is_enabled <> 0

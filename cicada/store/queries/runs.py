@@ -26,7 +26,7 @@ class ActiveRun(NamedTuple):
     started_at: datetime | None
     # Its node is silent, and it keeps its slot.
     is_lost: bool
-    # None once it runs. Else no_live_node, server_disabled, pause, retry, delay, overlap,
+    # None once it runs. Else no_live_node, server_disabled, pause, retry, not_yet, delay, overlap,
     # earlier_tick, chain, max_jobs or agent, and for a task no_worker or worker.
     waits_for: str | None
     worker: str | None = None

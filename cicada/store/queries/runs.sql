@@ -24,6 +24,7 @@ SELECT r.run_id, r.schedule_id, r.server_id, r.origin, r.scheduled_for, r.attemp
     r.started_at, r.run_id IN (SELECT cicada_lost_runs()) AS is_lost,
     CASE
         WHEN r.started_at IS NOT NULL THEN NULL
+        WHEN r.waiting_attempt IS NOT NULL AND r.not_before > now() THEN 'not_yet'
         WHEN r.pool IS NOT NULL AND NOT EXISTS (SELECT FROM live_servers WHERE tags @> r.pool)
             THEN 'no_live_node'
         WHEN r.task_type IS NOT NULL AND NOT cicada_is_served(r.task_type, s.tags) THEN 'no_worker'
@@ -47,7 +48,7 @@ SELECT r.run_id, r.schedule_id, r.server_id, r.origin, r.scheduled_for, r.attemp
 FROM (
     -- Not *: the reader role may not see `options`.
     SELECT run_id, schedule_id, coalesce(server_id, wise.node) AS server_id, pool, origin,
-        scheduled_for, attempt, not_before, started_at, task_type, worker
+        scheduled_for, attempt, not_before, started_at, task_type, worker, waiting_attempt
     FROM active_runs LEFT JOIN (SELECT run_id, node FROM cicada_wise_runs()) wise USING (run_id)
     WHERE (%(run_id)s::varchar IS NULL OR run_id = %(run_id)s)
         AND (%(schedule_id)s::varchar IS NULL OR schedule_id = %(schedule_id)s)

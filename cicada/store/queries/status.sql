@@ -17,7 +17,7 @@ CROSS JOIN LATERAL (
     SELECT DISTINCT ON (server_id) * FROM (
         SELECT server_id, schedule_log_id, status, returncode, start_time, end_time
         FROM schedule_log
-        WHERE schedule_id = ANY (ARRAY[s.schedule_id]) AND end_time IS NOT NULL
+        WHERE schedule_id = ANY (ARRAY[s.schedule_id]) AND end_time IS NOT NULL AND status <> 'waiting'
         ORDER BY schedule_id DESC, start_time DESC
         LIMIT CASE WHEN s.server_id IS NULL AND s.run_on = 'all' THEN (
             SELECT 2 * count(*) FROM schedule_cursors

@@ -136,6 +136,8 @@ def answer_request(fleet: Fleet, request: Request, follow: bool) -> None:
 
 def _announce_retry(failed: Run, start: datetime) -> None:
     outcome = f"attempt {failed.attempt} {failed.status.replace('_', ' ')}"
+    if failed.status == "waiting":
+        outcome = f"waiting, as attempt {failed.attempt} said not yet"
     print(f"cicada: {outcome}. The next is at {shown(start)}.", file=sys.stderr)
 
 

@@ -71,6 +71,7 @@ def run_in_words(case: Case, run: Run) -> str:
 def outcome(run: Run) -> str:
     words = {
         "failed": f"failed with code {run.returncode}",
+        "waiting": f"said not yet, with code {run.returncode}",
         "aborted": "was aborted",
         "lost": "was lost",
     }

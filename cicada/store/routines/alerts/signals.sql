@@ -25,7 +25,8 @@ END $$;
 
 CREATE TRIGGER signal_end AFTER UPDATE ON schedule_log FOR EACH ROW
     WHEN (
-        NEW.status <> OLD.status AND NEW.end_time > now() - interval '7 days' AND (
+        -- `cicada_signal_withdrawn_retry` tells of a waiting attempt that becomes a failure.
+        OLD.status NOT IN (NEW.status, 'waiting') AND NEW.end_time > now() - interval '7 days' AND (
             NEW.status IN ('succeeded', 'failed', 'timed_out', 'lost')
             -- An abort that a person asked for, and not one by overlap=replace.
             OR NEW.status = 'aborted' AND NEW.error_detail = 'Cicada abort_running'

@@ -22,16 +22,48 @@ BEGIN
     PERFORM cicada_signal_result(run, 'succeeded') WHERE FOUND;
 END $$;
 
+-- When `retry_for` tries again, or null if its time is up. The last try is at the very end of that
+-- time, so that nothing which arrives within it is missed. Tries are at least a second apart, or
+-- retry_wait=0 would flood the log.
+CREATE OR REPLACE FUNCTION cicada_next_look(schedule varchar, first_started_at timestamptz)
+RETURNS timestamptz LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (
+        SELECT least(ends_at, clock_timestamp() + make_interval(secs => greatest(cicada_seconds(retry_wait), 1)))
+        FROM schedules,
+            LATERAL (SELECT first_started_at + make_interval(secs => cicada_seconds(retry_for))) AS allowed (ends_at)
+        WHERE schedule_id = schedule AND retry_for IS NOT NULL AND clock_timestamp() < ends_at
+    );
+END $$;
+
+-- A waiting attempt whose retry is withdrawn was the last, and so has failed.
+CREATE OR REPLACE FUNCTION cicada_end_wait() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE schedule_log SET status = 'failed' WHERE schedule_log_id = OLD.waiting_attempt;
+    IF NOT FOUND THEN
+        UPDATE schedule_log_historical SET status = 'failed' WHERE schedule_log_id = OLD.waiting_attempt;
+    END IF;
+    RETURN NULL;
+END $$;
+
+-- Triggers fire in the order of their names, so those that signal the withdrawal see the failure.
+CREATE TRIGGER end_wait AFTER DELETE ON active_runs FOR EACH ROW
+    WHEN (OLD.started_at IS NULL AND OLD.waiting_attempt IS NOT NULL)
+    EXECUTE FUNCTION cicada_end_wait();
+
 -- Ends an active run, and enters what follows from its status. The caller has locked its row.
 -- Returns its schedule, or null if the run was no longer active: a stale holder changes nothing.
--- With `again_after`, a task has handed its tick back, which uses up no retry.
+-- With `again_after`, a task has handed its tick back, which uses up no retry. With
+-- `may_mean_not_yet`, it has failed in a way that `retry_for` covers.
 CREATE OR REPLACE FUNCTION cicada_free_slot(
-    id varchar, status text, is_seen_dead boolean, again_after interval DEFAULT NULL
+    id varchar, status text, is_seen_dead boolean, again_after interval DEFAULT NULL,
+    may_mean_not_yet boolean DEFAULT false
 ) RETURNS varchar LANGUAGE plpgsql AS $$
 DECLARE
     run active_runs;
     is_rerun boolean;
     is_retry boolean := status IN ('failed', 'timed_out');
+    look_again_at timestamptz;
 BEGIN
     DELETE FROM active_runs WHERE run_id = id RETURNING * INTO run;
     IF NOT FOUND AND status = 'succeeded' THEN
@@ -50,16 +82,23 @@ BEGIN
     IF (is_rerun OR is_retry OR again_after IS NOT NULL)
         AND run.stop_cause IS NULL AND run.origin <> 'exec'
     THEN
+        run.first_started_at := coalesce(run.first_started_at, run.started_at);
+        IF may_mean_not_yet THEN
+            look_again_at := cicada_next_look(run.schedule_id, run.first_started_at);
+        END IF;
         INSERT INTO active_runs (
             run_id, schedule_id, slot, server_id, pool, origin, scheduled_for, attempt,
             retries_used, reruns_used, adhoc_parameters, chain, inputs, dated_at, date_zone,
-            is_alone, follows_failure, not_before
+            is_alone, follows_failure, first_started_at, waits_used, waiting_attempt, not_before
         )
         SELECT cicada_next_attempt_id(id), run.schedule_id, run.slot, c.server_id, c.pool,
             run.origin, run.scheduled_for, run.attempt + 1,
             run.retries_used + is_retry::integer, run.reruns_used + is_rerun::integer,
             run.adhoc_parameters, run.chain, run.inputs, run.dated_at, run.date_zone,
-            run.is_alone, run.follows_failure, CASE
+            run.is_alone, run.follows_failure, run.first_started_at,
+            run.waits_used + (look_again_at IS NOT NULL)::integer,
+            CASE WHEN look_again_at IS NOT NULL THEN id END, CASE
+                WHEN look_again_at IS NOT NULL THEN look_again_at
                 WHEN again_after IS NOT NULL THEN clock_timestamp() + again_after
                 WHEN is_retry
                     THEN clock_timestamp() + make_interval(secs => cicada_seconds(s.retry_wait))
@@ -74,7 +113,7 @@ BEGIN
             AND NOT cicada_is_known(cicada_next_attempt_id(id))
             -- Bounded, so that a job that kills its node does not go on to kill the fleet.
             AND (NOT is_rerun OR s.on_lost = 'rerun' AND run.reruns_used < 2)
-            AND (NOT is_retry OR run.retries_used < s.retries)
+            AND (NOT is_retry OR look_again_at IS NOT NULL OR run.retries_used - run.waits_used < s.retries)
         ON CONFLICT DO NOTHING;
         IF FOUND THEN
             PERFORM cicada_wake_slot(run.schedule_id, run.slot);

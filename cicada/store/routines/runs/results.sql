@@ -86,7 +86,18 @@ BEGIN
             put_off := put_off || ended.schedule_log_id;
             CONTINUE;
         END IF;
-        freed := freed || cicada_free_slot(ended.schedule_log_id, ended.status, true);
+        freed := freed || cicada_free_slot(
+            ended.schedule_log_id, ended.status, true,
+            -- A run that Cicada refused to start has not looked for anything.
+            may_mean_not_yet => ended.status = 'failed'
+                AND (ended.output_bytes = 0 AND ended.error_detail LIKE 'Not started: %') IS NOT TRUE
+        );
+        IF ended.status = 'failed' AND EXISTS (
+            SELECT FROM active_runs
+            WHERE run_id = cicada_next_attempt_id(ended.schedule_log_id) AND waiting_attempt IS NOT NULL
+        ) THEN
+            ended.status := 'waiting';
+        END IF;
 
         ended.start_time := least(ended.start_time, clock_timestamp());
         ended.end_time := least(
