@@ -943,6 +943,16 @@ FROM step_ticks JOIN schedule_dependencies USING (schedule_id);
 
 DROP TABLE upstream_successes;
 
+-- `retry_for`: an attempt that fails before the time is up is logged as 'waiting', and tried again.
+
+ALTER TABLE active_runs
+    -- When its first attempt started, from which `retry_for` counts. Null for that attempt itself.
+    ADD first_started_at timestamptz,
+    -- How many of its `retries_used` were for `retry_for`, and so use up none of `retries`.
+    ADD waits_used integer NOT NULL DEFAULT 0,
+    -- The attempt before it, if that is logged as 'waiting'.
+    ADD waiting_attempt varchar(64);
+
 -- Limits that the whole fleet shares. Their holders are counted from `active_runs`.
 
 CREATE TABLE limits (
@@ -1027,6 +1037,7 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_derive_status'),
     ('function', 'cicada_drop_output'),
     ('function', 'cicada_edited_mark'),
+    ('function', 'cicada_end_wait'),
     ('function', 'cicada_enter_step'),
     ('function', 'cicada_env'),
     ('function', 'cicada_expire_tasks'),
@@ -4695,16 +4706,48 @@ BEGIN
     PERFORM cicada_signal_result(run, 'succeeded') WHERE FOUND;
 END $$;
 
+-- When `retry_for` tries again, or null if its time is up. The last try is at the very end of that
+-- time, so that nothing which arrives within it is missed. Tries are at least a second apart, or
+-- retry_wait=0 would flood the log.
+CREATE OR REPLACE FUNCTION cicada_next_look(schedule varchar, first_started_at timestamptz)
+RETURNS timestamptz LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (
+        SELECT least(ends_at, clock_timestamp() + make_interval(secs => greatest(cicada_seconds(retry_wait), 1)))
+        FROM schedules,
+            LATERAL (SELECT first_started_at + make_interval(secs => cicada_seconds(retry_for))) AS allowed (ends_at)
+        WHERE schedule_id = schedule AND retry_for IS NOT NULL AND clock_timestamp() < ends_at
+    );
+END $$;
+
+-- A waiting attempt whose retry is withdrawn was the last, and so has failed.
+CREATE OR REPLACE FUNCTION cicada_end_wait() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE schedule_log SET status = 'failed' WHERE schedule_log_id = OLD.waiting_attempt;
+    IF NOT FOUND THEN
+        UPDATE schedule_log_historical SET status = 'failed' WHERE schedule_log_id = OLD.waiting_attempt;
+    END IF;
+    RETURN NULL;
+END $$;
+
+-- Triggers fire in the order of their names, so those that signal the withdrawal see the failure.
+CREATE TRIGGER end_wait AFTER DELETE ON active_runs FOR EACH ROW
+    WHEN (OLD.started_at IS NULL AND OLD.waiting_attempt IS NOT NULL)
+    EXECUTE FUNCTION cicada_end_wait();
+
 -- Ends an active run, and enters what follows from its status. The caller has locked its row.
 -- Returns its schedule, or null if the run was no longer active: a stale holder changes nothing.
--- With `again_after`, a task has handed its tick back, which uses up no retry.
+-- With `again_after`, a task has handed its tick back, which uses up no retry. With
+-- `may_mean_not_yet`, it has failed in a way that `retry_for` covers.
 CREATE OR REPLACE FUNCTION cicada_free_slot(
-    id varchar, status text, is_seen_dead boolean, again_after interval DEFAULT NULL
+    id varchar, status text, is_seen_dead boolean, again_after interval DEFAULT NULL,
+    may_mean_not_yet boolean DEFAULT false
 ) RETURNS varchar LANGUAGE plpgsql AS $$
 DECLARE
     run active_runs;
     is_rerun boolean;
     is_retry boolean := status IN ('failed', 'timed_out');
+    look_again_at timestamptz;
 BEGIN
     DELETE FROM active_runs WHERE run_id = id RETURNING * INTO run;
     IF NOT FOUND AND status = 'succeeded' THEN
@@ -4723,16 +4766,23 @@ BEGIN
     IF (is_rerun OR is_retry OR again_after IS NOT NULL)
         AND run.stop_cause IS NULL AND run.origin <> 'exec'
     THEN
+        run.first_started_at := coalesce(run.first_started_at, run.started_at);
+        IF may_mean_not_yet THEN
+            look_again_at := cicada_next_look(run.schedule_id, run.first_started_at);
+        END IF;
         INSERT INTO active_runs (
             run_id, schedule_id, slot, server_id, pool, origin, scheduled_for, attempt,
             retries_used, reruns_used, adhoc_parameters, chain, inputs, dated_at, date_zone,
-            is_alone, follows_failure, not_before
+            is_alone, follows_failure, first_started_at, waits_used, waiting_attempt, not_before
         )
         SELECT cicada_next_attempt_id(id), run.schedule_id, run.slot, c.server_id, c.pool,
             run.origin, run.scheduled_for, run.attempt + 1,
             run.retries_used + is_retry::integer, run.reruns_used + is_rerun::integer,
             run.adhoc_parameters, run.chain, run.inputs, run.dated_at, run.date_zone,
-            run.is_alone, run.follows_failure, CASE
+            run.is_alone, run.follows_failure, run.first_started_at,
+            run.waits_used + (look_again_at IS NOT NULL)::integer,
+            CASE WHEN look_again_at IS NOT NULL THEN id END, CASE
+                WHEN look_again_at IS NOT NULL THEN look_again_at
                 WHEN again_after IS NOT NULL THEN clock_timestamp() + again_after
                 WHEN is_retry
                     THEN clock_timestamp() + make_interval(secs => cicada_seconds(s.retry_wait))
@@ -4747,7 +4797,7 @@ BEGIN
             AND NOT cicada_is_known(cicada_next_attempt_id(id))
             -- Bounded, so that a job that kills its node does not go on to kill the fleet.
             AND (NOT is_rerun OR s.on_lost = 'rerun' AND run.reruns_used < 2)
-            AND (NOT is_retry OR run.retries_used < s.retries)
+            AND (NOT is_retry OR look_again_at IS NOT NULL OR run.retries_used - run.waits_used < s.retries)
         ON CONFLICT DO NOTHING;
         IF FOUND THEN
             PERFORM cicada_wake_slot(run.schedule_id, run.slot);
@@ -5034,7 +5084,18 @@ BEGIN
             put_off := put_off || ended.schedule_log_id;
             CONTINUE;
         END IF;
-        freed := freed || cicada_free_slot(ended.schedule_log_id, ended.status, true);
+        freed := freed || cicada_free_slot(
+            ended.schedule_log_id, ended.status, true,
+            -- A run that Cicada refused to start has not looked for anything.
+            may_mean_not_yet => ended.status = 'failed'
+                AND (ended.output_bytes = 0 AND ended.error_detail LIKE 'Not started: %') IS NOT TRUE
+        );
+        IF ended.status = 'failed' AND EXISTS (
+            SELECT FROM active_runs
+            WHERE run_id = cicada_next_attempt_id(ended.schedule_log_id) AND waiting_attempt IS NOT NULL
+        ) THEN
+            ended.status := 'waiting';
+        END IF;
 
         ended.start_time := least(ended.start_time, clock_timestamp());
         ended.end_time := least(
@@ -5960,7 +6021,8 @@ END $$;
 
 CREATE TRIGGER signal_end AFTER UPDATE ON schedule_log FOR EACH ROW
     WHEN (
-        NEW.status <> OLD.status AND NEW.end_time > now() - interval '7 days' AND (
+        -- `cicada_signal_withdrawn_retry` tells of a waiting attempt that becomes a failure.
+        OLD.status NOT IN (NEW.status, 'waiting') AND NEW.end_time > now() - interval '7 days' AND (
             NEW.status IN ('succeeded', 'failed', 'timed_out', 'lost')
             -- An abort that a person asked for, and not one by overlap=replace.
             OR NEW.status = 'aborted' AND NEW.error_detail = 'Cicada abort_running'
@@ -7060,8 +7122,8 @@ UPDATE cicada_schema SET
     version = 20,
     release = '0.2.0',
     routine_digests = routine_digests[
-        :coalesce(array_position(routine_digests, '413799c719a834df') - 1, cardinality(routine_digests))
-    ] || '413799c719a834df'::text,
+        :coalesce(array_position(routine_digests, '49b09d6508cd04fa') - 1, cardinality(routine_digests))
+    ] || '49b09d6508cd04fa'::text,
     catalog_checksum = (
 -- catalog_checksum
 -- Changes when a routine is edited or dropped, or one of its triggers is.

@@ -37,13 +37,13 @@ def test_it_waits_until_it_succeeds_and_so_do_its_steps(fleet, node):
 @pytest.mark.parametrize("retries", [0, 1])
 def test_the_last_try_is_when_the_time_is_up_and_retries_come_after(fleet, node, retries):
     node.add_due("job", "false", retry_for="1h", retry_wait="2h", retries=retries)
-    node.run_pass()
-    (first,) = fleet.runs("job")
+    node.start_resident()
+    first = fleet.ended("job")
     wait = fleet.value("SELECT not_before FROM active_runs") - first.start_time
     assert timedelta(minutes=59) < wait <= timedelta(hours=1)
     fleet.update("job", retry_wait="0s")
     fleet.sql("UPDATE active_runs SET not_before = now(), first_started_at = now() - interval '1h'")
-    node.run_pass()
+    fleet.ended("job", 2 + retries)
     assert statuses(fleet) == ["waiting", *["failed"] * (1 + retries)]
     assert (fleet.value("SELECT count(*) FROM active_runs"), failures_told(fleet)) == (0, 1)
 
@@ -52,7 +52,8 @@ def test_the_last_try_is_when_the_time_is_up_and_retries_come_after(fleet, node,
 def test_it_shows_as_waiting_and_fails_once_its_retry_is_withdrawn(fleet, node, change):
     tick = node.add_due("job", "exit 3", retry_for="2h", retry_wait="1h")
     step(node, "below", "job")
-    node.run_pass()
+    node.start_resident()
+    fleet.ended("job")
     assert [run["returncode"] for run in node.json("list_runs", "--status=waiting")] == [3]
     for command in ("show_schedule", "explain_schedule"):
         said = finish(node.start(command, "--schedule_id=job", text=True), 0).stdout
@@ -62,9 +63,8 @@ def test_it_shows_as_waiting_and_fails_once_its_retry_is_withdrawn(fleet, node, 
     assert (status["failing"], failures_told(fleet), skips(fleet, "below")) == ([], 0, [])
 
     fleet.update("job", **change)
-    node.run_pass()
     assert (statuses(fleet), failures_told(fleet)) == (["failed"], 1)
-    assert skips(fleet, "below") == [(tick, "upstream_failed")]
+    assert wait_until(lambda: skips(fleet, "below")) == [(tick, "upstream_failed")]
 
 
 def test_follow_says_that_it_waits_and_ends_as_the_last_attempt(fleet, node):

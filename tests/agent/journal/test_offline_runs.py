@@ -4,6 +4,7 @@ import json
 import os
 import time
 from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -285,3 +286,13 @@ def test_a_dependant_goes_by_the_newest_of_the_runs_that_are_uploaded(fleet, isl
     assert followed == ([last] if newest == "succeeded" else [])
     (skip,) = fleet.skips("dependant")
     assert (skip.first_tick, skip.last_tick, skip.tick_count) == (first, last - SECOND, 7)
+
+
+def test_an_offline_run_has_its_date_and_keeps_its_result(fleet, island):
+    zones = {"east": "Pacific/Kiritimati", "west": "Pacific/Pago_Pago"}
+    for name, zone in zones.items():
+        island.add(name, then="echo DAY=$CICADA_DATE >$CICADA_RESULT_FILE", timezone=zone)
+    island.go_offline()
+    for run in island.come_back():
+        day = run.scheduled_for.astimezone(ZoneInfo(zones[run.schedule_id])).date()
+        assert run.result == {"DAY": str(day)}
