@@ -9,11 +9,13 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tests.chaos.checker import check, expected_ticks, late_with_no_fault
+from tests.chaos.checker import check, late_with_no_fault
+from tests.chaos.evidence import expected_ticks
 from tests.chaos.sabotage import SABOTAGES
 from tests.chaos.sandbox import Trial, run_trial
 
 EXAMPLES = 5
+SABOTAGES_AT_ONCE = 4
 
 
 def main():
@@ -22,7 +24,13 @@ def main():
         parser.add_argument(f"--{name}", type=int, default=Trial._field_defaults[name])
     parser.add_argument("--revision", help="test this git revision, not the working tree")
     parser.add_argument("--save", type=Path, help="pickle the evidence to this file")
-    parser.add_argument("--sabotage", action="store_true", help="remove each guard in turn")
+    parser.add_argument(
+        "--sabotage",
+        nargs="?",
+        const="all",
+        choices=["all", *SABOTAGES],
+        help="remove this guard, or each in turn",
+    )
     given = parser.parse_args()
     if os.geteuid() != 0:
         sys.exit("Making namespaces needs root.")
@@ -30,14 +38,17 @@ def main():
     if given.sabotage:
         # Each fault twice, since some guards matter only if one strikes during a run.
         trial = Trial(given.seed, 20, 30, 26, patience=15, revision=given.revision)
-        return prove_checker(trial)
+        return prove_checker(
+            trial, list(SABOTAGES) if given.sabotage == "all" else [given.sabotage]
+        )
     trial = Trial(given.seed, given.seconds, given.schedules, given.faults, revision=given.revision)
     return prove_product(trial, given.save)
 
 
 def prove_product(trial, save_path):
     print(
-        f"Seed {trial.seed}: {trial.schedules} schedules for {trial.seconds} s on 5 nodes",
+        f"Seed {trial.seed}: {trial.schedules} schedules, with pipelines and limits,"
+        f" for {trial.seconds} s on 5 nodes",
         flush=True,
     )
     evidence, crashes = run_trial(trial)
@@ -51,6 +62,10 @@ def prove_product(trial, save_path):
     print("ticks skipped:", _tally(skipped))
     print("of those, late with no fault to explain it:", late_with_no_fault(evidence))
     print("runs:", _tally(Counter(run.status for run in evidence.runs)))
+    steps = {each.schedule_id for each in evidence.schedules if each.run_after}
+    limited = {each.schedule_id for each in evidence.schedules if each.limits}
+    print("of those, of steps:", sum(run.schedule_id in steps for run in evidence.runs))
+    print("of those, with a limit:", sum(run.schedule_id in limited for run in evidence.runs))
     print("faults:", _tally(Counter(fault.kind for fault in evidence.faults)))
     findings = check(evidence) | {"tracebacks": crashes}
     for violation, found in findings.items():
@@ -58,13 +73,13 @@ def prove_product(trial, save_path):
     return any(findings.values())
 
 
-def prove_checker(trial):
+def prove_checker(trial, violations):
     def count(violation):
         evidence, _ = run_trial(trial._replace(sabotage=violation))
         return len(check(evidence)[violation])
 
-    with ThreadPoolExecutor(len(SABOTAGES)) as threads:
-        counts = dict(zip(SABOTAGES, threads.map(count, SABOTAGES), strict=True))
+    with ThreadPoolExecutor(SABOTAGES_AT_ONCE) as threads:
+        counts = dict(zip(violations, threads.map(count, violations), strict=True))
     for violation, found in counts.items():
         print(f"{violation}: {found or 'NONE'} without {SABOTAGES[violation].guard}")
     return not all(counts.values())

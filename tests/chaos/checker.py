@@ -2,10 +2,11 @@
 
 from collections import Counter, defaultdict
 from functools import cache, partial
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 from math import inf
 
-from tests.chaos.evidence import LEASE_SECONDS, SKEW_SECONDS
+from tests.chaos.evidence import LEASE_SECONDS, SKEW_SECONDS, expected_ticks
+from tests.chaos.pipeline_checker import Steps, limits_passed
 
 MOST_RERUNS = 2
 # A job's first and last lines are this close to its keeper's notes of its start and its end.
@@ -28,7 +29,7 @@ SILENT_SECONDS = 180
 
 def check(evidence):
     """For each kind of violation, a description of each one found."""
-    case = _Case(evidence)
+    case, steps = _Case(evidence), Steps(evidence)
     return {
         "doubled ticks": list(case.doubled_ticks()),
         "early starts": list(case.early_starts()),
@@ -36,6 +37,9 @@ def check(evidence):
         "ticks unaccounted for": list(case.unaccounted_ticks()),
         "stuck runs": list(case.stuck_runs()),
         "lost results": list(case.lost_results()),
+        "wrong pairings": list(steps.wrong_pairings()),
+        "unaccounted steps": list(steps.unaccounted_steps()),
+        "limits passed": list(limits_passed(evidence)),
     }
 
 
@@ -45,18 +49,9 @@ def late_with_no_fault(evidence):
     return sum(
         not case.was_held_up(skip, tick)
         for skip in evidence.skips
-        if skip.reason == "late"
+        if skip.reason == "late" and not case.is_step(skip)
         for tick in case.ticks_in(skip)
     )
-
-
-def expected_ticks(schedules):
-    return {
-        (each.schedule_id, slot, tick)
-        for each in schedules
-        for slot in each.on_each_of or [0]
-        for tick in range(each.first_tick, each.last_tick + 1, each.period)
-    }
 
 
 class _Case:
@@ -74,6 +69,9 @@ class _Case:
 
     def ticks_in(self, skip):
         return range(int(skip.first), int(skip.last) + 1, self.schedules[skip.schedule_id].period)
+
+    def is_step(self, row):
+        return bool(self.schedules[row.schedule_id].run_after)
 
     def tick_of(self, run):
         slot = run.node if self.schedules[run.schedule_id].on_each_of else 0
@@ -141,8 +139,10 @@ class _Case:
             yield f"Its slot was in use: {self.start_of[run_id]}"
 
     def unaccounted_ticks(self):
-        accounts = Counter(self.tick_of(run) for run in self.evidence.runs if run.attempt == 1)
-        for skip in self.evidence.skips:
+        """Steps have other reasons to skip, so `Steps` accounts for theirs."""
+        runs = filterfalse(self.is_step, self.evidence.runs)
+        accounts = Counter(self.tick_of(run) for run in runs if run.attempt == 1)
+        for skip in filterfalse(self.is_step, self.evidence.skips):
             schedule = self.schedules[skip.schedule_id]
             ticks = self.ticks_in(skip)
             accounts.update((skip.schedule_id, skip.slot, tick) for tick in ticks)
@@ -152,7 +152,7 @@ class _Case:
                 yield f"Its schedule does not allow that reason: {skip}"
             elif baseless := [tick for tick in ticks if not self.had_cause(skip, tick)]:
                 yield f"Nothing gave cause to skip {baseless}: {skip}"
-        expected = expected_ticks(self.evidence.schedules)
+        expected = expected_ticks(filterfalse(self.is_step, self.evidence.schedules))
         for tick in sorted(expected | accounts.keys()):
             if tick not in expected:
                 yield f"{tick} was never due"

@@ -21,6 +21,19 @@ class Schedule(NamedTuple):
     retries: int = 0
     timeout: float | None = None
     run_offline: int = 0
+    run_after: tuple = ()
+    run_when: str = "succeeded"
+    # A step with no mask is never told its ticks. They are here for the checker to expect.
+    has_mask: bool = True
+    limits: tuple = ()
+
+
+class Input(NamedTuple):
+    """What a step was given of an upstream's result."""
+
+    upstream: str
+    tick: float
+    run_id: str
 
 
 class Testimony(NamedTuple):
@@ -34,6 +47,7 @@ class Testimony(NamedTuple):
     attempt: int
     at: float
     code: int = 0
+    inputs: tuple = ()
 
 
 class Run(NamedTuple):
@@ -86,11 +100,27 @@ class Evidence(NamedTuple):
     faults: list
     # What was still active, flagged or unreported once the healed fleet had come to rest.
     leftovers: list
+    # How many runs each limit allows.
+    limits: dict | None = None
+
+
+def expected_ticks(schedules):
+    return {
+        (each.schedule_id, slot, tick)
+        for each in schedules
+        for slot in each.on_each_of or [0]
+        for tick in range(each.first_tick, each.last_tick + 1, each.period)
+    }
 
 
 def read_witness(text, booted_at):
-    def parse(event, run_id, schedule_id, node, tick, attempt, uptime, code):
+    def parse(event, run_id, schedule_id, node, tick, attempt, uptime, code, *inputs):
         tick, at = datetime.fromisoformat(tick).timestamp(), booted_at + float(uptime)
-        return Testimony(event, run_id, schedule_id, int(node), tick, int(attempt), at, int(code))
+        numbers = int(node), tick, int(attempt), at, int(code)
+        return Testimony(event, run_id, schedule_id, *numbers, tuple({*map(parse_input, inputs)}))
+
+    def parse_input(text):
+        upstream, tick, run_id = text.replace("=", ",").split(",")
+        return Input(upstream.lower(), datetime.fromisoformat(tick).timestamp(), run_id)
 
     return [parse(*line.split()) for line in text.splitlines()]

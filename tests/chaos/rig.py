@@ -14,6 +14,7 @@ from tests.chaos.databases import Databases
 from tests.chaos.evidence import Evidence, Run, Skip, read_witness
 from tests.chaos.faults import Faults
 from tests.chaos.nodes import Node
+from tests.chaos.pipeline_workload import LIMITS, make_pipelines_and_contenders
 from tests.chaos.sabotage import remove_guard
 from tests.chaos.workload import NODES, make_schedules, tags_of
 from tests.support.wrong_clock import SITE_FOLDER
@@ -57,6 +58,9 @@ LEFTOVERS = """
 SELECT 'Still active: ' || row_to_json(r) FROM active_runs r
 UNION ALL SELECT 'Still due: ' || row_to_json(c) FROM schedule_cursors c WHERE due_at IS NOT NULL
 UNION ALL SELECT 'Still flagged: ' || schedule_id FROM schedules WHERE is_running = 1
+UNION ALL SELECT format('Still open: %s %s', schedule_id, tick) FROM step_ticks
+    WHERE look_at IS NOT NULL
+UNION ALL SELECT format('Still unread: %s %s', schedule_id, signal_id) FROM step_signals
 """
 
 
@@ -74,11 +78,14 @@ def play(trial):
         node.cicada("register_server", "--tags", ",".join(tags_of(node.number)))
         node.boot()
     databases.sql("UPDATE servers SET is_enabled = 1")
+    for limit in LIMITS.items():
+        databases.sql("INSERT INTO limits (name, max_runs) VALUES (%s, %s)", limit)
 
     random = Random(trial.seed)
     first_tick = int(time.time()) + LEAD_SECONDS
     last_tick = first_tick + trial.seconds - 1
     workload = list(make_schedules(random, trial.schedules, first_tick, last_tick))
+    workload += make_pipelines_and_contenders(Random(trial.seed), first_tick, last_tick)
     _insert(databases, [row for _, row in workload])
     faults = Faults(nodes, databases)
     faults.inflict(random, trial.faults, first_tick + 1, last_tick - 1)
@@ -93,6 +100,7 @@ def play(trial):
         [Skip(*row) for row in databases.sql(SKIPS)],
         faults.inflicted,
         leftovers,
+        LIMITS,
     )
     return evidence, [crash for node in nodes for crash in node.crashes()]
 

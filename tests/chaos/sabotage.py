@@ -52,6 +52,30 @@ SABOTAGES = {
             )
         ],
     ),
+    "wrong pairings": Sabotage(
+        "a step's check that the run it reads is of the paired tick",
+        [("store/routines/pipelines/outcomes.sql", " AND scheduled_for = pair.upstream_tick", "")],
+    ),
+    "unaccounted steps": Sabotage(
+        "the record of a step's skipped ticks",
+        [
+            (
+                "store/routines/pipelines/following.sql",
+                "ELSIF open.verdict IS NULL AND NOT (",
+                "ELSIF false AND NOT (",
+            )
+        ],
+    ),
+    "limits passed": Sabotage(
+        "the count of a limit's holders",
+        [
+            (
+                "store/routines/limits/turns.sql",
+                "FROM limit_holders",
+                "FROM limit_holders WHERE false",
+            )
+        ],
+    ),
 }
 
 

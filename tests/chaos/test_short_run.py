@@ -12,4 +12,6 @@ def test_a_fleet_under_faults_keeps_its_promises():
     assert {name: found for name, found in check(evidence).items() if found} == {}
     assert crashes == []
     assert any(run.status == "succeeded" for run in evidence.runs)
+    assert any(len(line.inputs) > 1 for line in evidence.witness)
+    assert any(line.schedule_id.startswith("limited") for line in evidence.witness)
     assert {"node_death", "partition", "failover"} <= {fault.kind for fault in evidence.faults}
