@@ -4197,6 +4197,10 @@ BEGIN
     END IF;
     PERFORM cicada_settle_step_tick(open, verdict);
     IF verdict IS DISTINCT FROM 'run' THEN
+        IF verdict <> open.verdict AND NOT open.is_reopened THEN
+            -- It was mended in part, and is skipped for another reason now. So are those below it.
+            PERFORM cicada_reopen_below(open.schedule_id, ARRAY[open.tick]);
+        END IF;
         RETURN NULL;
     END IF;
 
@@ -7122,8 +7126,8 @@ UPDATE cicada_schema SET
     version = 20,
     release = '0.2.0',
     routine_digests = routine_digests[
-        :coalesce(array_position(routine_digests, '49b09d6508cd04fa') - 1, cardinality(routine_digests))
-    ] || '49b09d6508cd04fa'::text,
+        :coalesce(array_position(routine_digests, 'd90a64c9a59ec3e2') - 1, cardinality(routine_digests))
+    ] || 'd90a64c9a59ec3e2'::text,
     catalog_checksum = (
 -- catalog_checksum
 -- Changes when a routine is edited or dropped, or one of its triggers is.

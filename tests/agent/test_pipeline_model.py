@@ -147,6 +147,7 @@ class World:
         self.wait()
         self.tell(status, run.name, run.tick, run.run_id)
         run.status, run.end = status, self.now
+        self.wait(timedelta(milliseconds=1))
         result = {
             "schedule_log_id": run.run_id,
             "schedule_id": run.name,
@@ -234,9 +235,10 @@ def world_of(fleet, members):
 
 
 @contextmanager
-def hourly_world(fleet, **run_after):
-    """`a` runs on the hour, and the steps have no mask."""
-    members = {"a": Member(with_mask("0 * * * *", {}), [], "0 * * * *", "succeeded", "skip")}
+def hourly_world(fleet, roots="a", **run_after):
+    """The roots run on the hour, and the steps have no mask."""
+    hourly = Member(with_mask("0 * * * *", {}), [], "0 * * * *", "succeeded", "skip")
+    members = dict.fromkeys(roots, hourly)
     for name, upstreams in run_after.items():
         listed = pairing_model.without_mask({each: members[each].listed for each in upstreams})
         members[name] = Member(listed, list(upstreams), None, "succeeded", "skip")
@@ -274,6 +276,19 @@ def test_a_success_that_mends_both_sides_of_a_join_takes_it_up_once(fleet, side,
         assert world.model.all_runs[join] == []
         run_and_end(world, side)
         assert len(world.model.all_runs[join]) == 1
+
+
+def test_a_skip_that_is_mended_in_part_changes_its_reason_all_the_way_down(fleet):
+    with hourly_world(fleet, roots="ab", c="ab", d="c") as world:
+        world.wait(30 * MINUTE)
+        world.play_round(world.stores[0])
+        (tick,) = world.skips["a"]
+        world.ask("cicada_redo('a', %s, NULL)", [tick])
+        run_and_end(world, "a", "failed")
+        assert world.skips["d"] == {tick: ["upstream_failed"]}
+        world.ask("cicada_request('a', NULL)")
+        run_and_end(world, "a")
+        assert world.skips["c"] == world.skips["d"] == {tick: ["upstream_skipped"]}
 
 
 @pytest.mark.parametrize("seed", SEEDS)

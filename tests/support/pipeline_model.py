@@ -86,7 +86,9 @@ class Pipeline:
             if not outcome:
                 return None
             if outcome.status != "succeeded" and (ids := self.stand_ins(name, tick, upstream)):
-                outcome = Outcome("succeeded", False, outcome.news, ids)
+                # A step's own success still stands if a tick above it is done again and fails.
+                own = [run.run_id for run in self.runs[upstream, paired] if run.run_id in ids]
+                outcome = Outcome("succeeded", False, own[0] if own else outcome.news, ids)
             found[upstream] = outcome
         return found
 

@@ -334,6 +334,10 @@ BEGIN
     END IF;
     PERFORM cicada_settle_step_tick(open, verdict);
     IF verdict IS DISTINCT FROM 'run' THEN
+        IF verdict <> open.verdict AND NOT open.is_reopened THEN
+            -- It was mended in part, and is skipped for another reason now. So are those below it.
+            PERFORM cicada_reopen_below(open.schedule_id, ARRAY[open.tick]);
+        END IF;
         RETURN NULL;
     END IF;
 
