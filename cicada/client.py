@@ -24,7 +24,7 @@ from cicada.core.messages import Command, Wording
 from cicada.core.runs import Run
 from cicada.core.schedule.fields import Schedule
 from cicada.core.schedule.given_fields import Fields, NewSchedule
-from cicada.operations.fleet import PAGE_LENGTH, Fleet, PairedTick, Selector
+from cicada.operations.fleet import PAGE_LENGTH, Fleet, Limit, PairedTick, Selector
 
 if TYPE_CHECKING:
     from cicada.operations.fleet import Pipeline
@@ -36,6 +36,8 @@ _CALLS = {
     "list_schedule_ids": "client.list()",
     "list_schedules": "client.list()",
     "list_runs": "client.runs()",
+    "list_limits": "client.limits()",
+    "upsert_limit": "client.upsert_limit(name, max_runs)",
 }
 
 
@@ -242,6 +244,22 @@ class Client:
         """All that is connected to the schedule, and its last rounds up to `at`, newest first."""
         with _worded_for_python():
             return self._fleet.show_pipeline(schedule_id, at, limit)
+
+    def upsert_limit(self, name: str, max_runs: int) -> Limit:
+        """Make a limit that the whole fleet shares, or change how many runs it allows."""
+        with _worded_for_python():
+            self._fleet.upsert_limit(name, max_runs)
+            return self._fleet.get_limit(name)
+
+    def limits(self) -> builtins.list[Limit]:
+        """By name, each with the runs that hold it and the oldest that wait."""
+        with _worded_for_python():
+            return self._fleet.list_limits()
+
+    def delete_limit(self, name: str, *, if_exists: bool = False) -> bool:
+        """Refused while it is in use. With `if_exists`, returns False if there is none."""
+        with _worded_for_python():
+            return self._fleet.delete_limit(name, if_exists=if_exists)
 
     def output(self, run_id: str) -> bytes:
         """What the run has written so far."""

@@ -1,4 +1,4 @@
-"""Files in which `schedules:` maps each id to its fields."""
+"""Files in which `schedules:` maps each id to its fields, and `limits:` declares limits."""
 
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
@@ -8,6 +8,7 @@ import yaml
 
 from cicada.config.document import Limits, LineError, Value, read_document, unknown_key
 from cicada.core.errors import BadInputError
+from cicada.core.limits import read_limit_name, read_max_runs
 from cicada.core.messages import COMMAND_LINE, Part
 from cicada.core.schedule.fields import FIELDS
 from cicada.formats.yaml_values import FILE_FIELDS, is_nothing, keyed, typed
@@ -36,18 +37,46 @@ class Entry(NamedTuple):
         return BadInputError(where, *problem, fields=fields)
 
 
-def read_entries(path: str) -> list[Entry]:
+class DeclaredLimit(NamedTuple):
+    """One limit as a YAML file has it."""
+
+    name: str
+    max_runs: int
+    path: str
+    line: int
+
+
+class ScheduleFile(NamedTuple):
+    """What one file holds."""
+
+    entries: list[Entry]
+    limits: list[DeclaredLimit]
+    has_only_limits: bool
+
+
+def read_file(path: str) -> ScheduleFile:
     try:
         document = read_document("/dev/stdin" if path == STANDARD_INPUT else path, LIMITS)
-        schedules = _mapping(_schedules_in(document), "schedules must map each id to its fields")
-        return [_entry(path, *each) for each in keyed(schedules)]
+        sections, empty = _sections_of(document), Value(line=1, text="")
+        schedules = _mapping(
+            sections.get("schedules", empty), "schedules must map each id to its fields"
+        )
+        limits = _mapping(sections.get("limits", empty), "limits must map each name to max_runs")
+        return ScheduleFile(
+            [_entry(path, *each) for each in keyed(schedules)],
+            [_limit(path, *each) for each in keyed(limits)],
+            has_only_limits=bool(limits.pairs) and "schedules" not in sections,
+        )
     except LineError as error:
         raise BadInputError(f"{path}, line {error.line}: {error}.") from None
 
 
-def dump_schedules(fields_by_id: Mapping[str, Mapping[str, object]]) -> str:
+def dump_schedules(
+    fields_by_id: Mapping[str, Mapping[str, object]], limits: Mapping[str, int]
+) -> str:
+    declared = {name: {"max_runs": most} for name, most in limits.items()}
     text: str = yaml.dump(
-        {"schedules": fields_by_id},
+        ({"limits": declared} if declared else {}) | {"schedules": fields_by_id},
         Dumper=_DUMPER,
         sort_keys=False,
         allow_unicode=True,
@@ -56,19 +85,34 @@ def dump_schedules(fields_by_id: Mapping[str, Mapping[str, object]]) -> str:
     return text
 
 
-def _schedules_in(document: Value) -> Value:
-    schedules = Value(line=1, text="")
+def _sections_of(document: Value) -> dict[str, Value]:
+    sections = {}
     top = _mapping(document, "the file must begin with schedules:")
     for name, line, value in keyed(top, ignore_case=True):
-        if name == "schedules":
-            schedules = value
+        if name in ("schedules", "limits"):
+            sections[name] = value
         elif not name.startswith("x_"):
             raise LineError(
                 line,
                 f"{unknown_key(name, value)}. Indent schedules under schedules:, "
                 "and begin a key that only holds anchors with x-",
             )
-    return schedules
+    return sections
+
+
+def _limit(path: str, name: str, line: int, value: Value) -> DeclaredLimit:
+    """`name: 3` is short for `name: {max_runs: 3}`."""
+    most = value
+    for key, key_line, each in keyed(value, ignore_case=True):
+        if key != "max_runs":
+            raise LineError(key_line, f"{unknown_key(key, each)}. A limit has only max_runs")
+        most = each
+    if most.text is None or is_nothing(most):
+        raise LineError(line, f"the limit {name[:64]!r} needs max_runs, a number")
+    try:
+        return DeclaredLimit(read_limit_name(name), read_max_runs(most.text), path, line)
+    except BadInputError as error:
+        raise LineError(line, f"in the limit {name[:64]!r}: {error}".rstrip(".")) from None
 
 
 def _entry(path: str, schedule_id: str, line: int, mapping: Value) -> Entry:

@@ -5,6 +5,7 @@ An editor gives `12` and `true` a type where Cicada reads text, so text admits t
 
 import json
 
+from cicada.core.limits import MOST_RUNS, NAME_PATTERN
 from cicada.core.schedule.kinds import DURATION, FLAG, INTEGER, LIMIT, NAMES, TALLY, VARIABLES, Kind
 from cicada.core.schedule.traits import Field
 from cicada.formats.yaml_values import FILE_FIELDS, is_json
@@ -26,6 +27,24 @@ _SHAPES: dict[Kind, _Schema] = {
     },
 }
 _NODE: _Schema = {"type": ["integer", "string"], "description": "Its node's id or host name."}
+_MAX_RUNS: _Schema = {
+    "description": "How many runs may hold it at once.",
+    "type": ["integer", "string"],
+    "pattern": "^[0-9]+$",
+    "minimum": 1,
+    "maximum": MOST_RUNS,
+}
+_LIMIT_FIELDS: _Schema = {
+    "type": "object",
+    "properties": {"max_runs": _MAX_RUNS, "<<": {"type": ["object", "array"]}},
+    "additionalProperties": False,
+}
+_LIMITS: _Schema = {
+    "description": "Limits that the whole fleet shares, by name.",
+    "type": ["object", "null"],
+    "propertyNames": {"pattern": f"^({NAME_PATTERN}|<<)$"},
+    "additionalProperties": {"anyOf": [_LIMIT_FIELDS, _MAX_RUNS]},
+}
 
 
 def json_schema() -> str:
@@ -39,7 +58,10 @@ def json_schema() -> str:
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "Cicada schedules",
         "type": "object",
-        "properties": {"schedules": {"type": ["object", "null"], "additionalProperties": schedule}},
+        "properties": {
+            "schedules": {"type": ["object", "null"], "additionalProperties": schedule},
+            "limits": _LIMITS,
+        },
         "patternProperties": {"^x[-_]": {"description": "A place for anchors."}},
         "additionalProperties": False,
     }

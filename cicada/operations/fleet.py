@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Self
 from psycopg2.extensions import connection
 
 from cicada.config import Config
-from cicada.operations import browsing
+from cicada.operations import browsing, limits
 from cicada.operations.access import tokens
 from cicada.operations.access.tokens import SESSION_LIFETIME
 from cicada.operations.browsing import PAGE_LENGTH, STATES
@@ -22,6 +22,7 @@ from cicada.operations.context import Context, Lender, Site
 from cicada.operations.declaring import DeferredModule, Operation
 from cicada.operations.health import status
 from cicada.operations.health.status import FAILURES, FleetStatus
+from cicada.operations.limits import Limit
 from cicada.operations.nodes import drain, servers, this_machine
 from cicada.operations.nodes.drain import Awaited
 from cicada.operations.nodes.servers import SERVER_SETTINGS, node_state
@@ -127,6 +128,7 @@ __all__ = [
     "Follower",
     "Lane",
     "LastRun",
+    "Limit",
     "LoggedAlert",
     "Lost",
     "Move",
@@ -219,6 +221,12 @@ class Fleet:
     drain_server = Operation(drain.stop_claims, "admin")
     delete_server = Operation(servers.delete_server, "admin")
     stop_agent = Operation(servers.stop_agent, "admin")
+
+    # Limits
+    list_limits = Operation(limits.list_limits, "viewer")
+    get_limit = Operation(limits.get_limit, "viewer")
+    upsert_limit = Operation(limits.upsert_limit, "admin")
+    delete_limit = Operation(limits.delete_limit, "admin")
 
     # Health and alerts
     check_health = Operation(status.check_health, "anyone")

@@ -90,6 +90,23 @@ class ServerBody(Body):
     max_jobs: int | None = None
 
 
+class LimitBody(Body):
+    """What a limit is to allow."""
+
+    max_runs: int = Field(strict=True, description="How many runs may hold it at once.")
+
+
+class LimitModel(BaseModel):
+    """A limit, with the runs that hold it and the oldest of those that wait."""
+
+    name: str
+    max_runs: int
+    holders: list[dict[str, Any]]
+    waiting: list[dict[str, Any]]
+    waiting_count: int
+    schedule_count: int
+
+
 class UnmetPair(BaseModel):
     """An upstream's tick that had not succeeded when a step was asked for."""
 

@@ -113,6 +113,20 @@ def update_server(fleet: SignedIn, form: Form, server_id: Number) -> Response:
     return go_to("/servers", f"Updated {fleet.update_server(server_id, given).hostname}.")
 
 
+@router.post("/do/upsert_limit")
+def upsert_limit(fleet: SignedIn, form: Form) -> Response:
+    name = form.get("name", "")
+    is_new = fleet.upsert_limit(name, form.get("max_runs", ""))
+    return go_to("/limits", f"{'Created' if is_new else 'Updated'} {name}.")
+
+
+@router.post("/do/delete_limit")
+def delete_limit(fleet: SignedIn, form: Form) -> Response:
+    name = form.get("name", "")
+    fleet.delete_limit(name)
+    return go_to("/limits", f"Deleted {name}.")
+
+
 @router.post("/do/revert")
 def revert(fleet: SignedIn, change_id: Number) -> Response:
     change = fleet.revert_change(change_id)

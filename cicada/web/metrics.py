@@ -55,6 +55,14 @@ class _Gauges(Collector):
         ):
             yield _gauge(f"server_{name}", meaning, "server", values)
 
+        for name, meaning in (
+            ("max_runs", "How many runs may hold it."),
+            ("held", "How many do."),
+            ("waiting", "The runs that are due and need it."),
+        ):
+            counts = ((each.name, getattr(each, name)) for each in status.limits)
+            yield _gauge(f"limit_{name}", meaning, "limit", counts)
+
         overdue: dict[str, float] = {}
         for each in reversed(status.overdue.items):
             overdue[each.schedule_id] = (status.read_at - each.due_at).total_seconds()

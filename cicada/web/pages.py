@@ -153,6 +153,11 @@ def nodes(request: Request, fleet: SignedIn) -> Response:
     return page(request, "servers", nodes=nodes_by_id(fleet))
 
 
+@router.get("/limits")
+def limits(request: Request, fleet: SignedIn) -> Response:
+    return page(request, "limits", limits=fleet.list_limits(LISTED), nodes=nodes_by_id(fleet))
+
+
 @router.get("/changes")
 def changes(
     request: Request,

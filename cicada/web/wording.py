@@ -24,6 +24,8 @@ _REQUESTS = {
     "list_servers": ("GET /api/v1/servers", None),
     "update_server": ("PATCH /api/v1/servers/ID", "server_id"),
     "drain_server": ("POST /api/v1/servers/ID/drain", "server_id"),
+    "list_limits": ("GET /api/v1/limits", None),
+    "upsert_limit": ("PUT /api/v1/limits/ID", "name"),
     "list_changes": ("GET /api/v1/changes", None),
 }
 _CONTROLS = {
@@ -40,6 +42,8 @@ _CONTROLS = {
     "list_servers": "the Nodes page",
     "update_server": "the Nodes page",
     "drain_server": "Drain, on the Nodes page",
+    "list_limits": "the Limits page",
+    "upsert_limit": "New limit, on the Limits page",
     "list_changes": "the Changes page",
 }
 

@@ -121,7 +121,7 @@ def test_remedies_name_commands_and_requests_that_exist():
     assert commands >= wording._REQUESTS.keys() | wording._CONTROLS.keys()
     routes = {
         f"{method} {route.path_format}".format(
-            schedule_id="ID", run_id="ID", server_id="ID", change_id="ID"
+            name="ID", schedule_id="ID", run_id="ID", server_id="ID", change_id="ID"
         )
         for route in api.router.routes
         for method in route.methods

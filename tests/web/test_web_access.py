@@ -13,7 +13,7 @@ from tests.support.waiting import wait_until
 from tests.support.web import token_for
 
 SECRET = "hunter2"
-IDS = {"schedule_id": "job", "run_id": "run", "server_id": 1, "change_id": 2}
+IDS = {"schedule_id": "job", "run_id": "run", "server_id": 1, "change_id": 2, "name": "api"}
 QUERY = IDS | {"version": 2, "to_server_id": 1}
 ROUTES = [
     (method, re.sub(r":\w+}", "}", route.path).format(**IDS))
@@ -22,6 +22,7 @@ ROUTES = [
     for method in sorted(route.methods)
 ]
 BODIES = {
+    "/api/v1/limits/api": {"max_runs": 1},
     "/api/v1/schedules": {"schedule_id": "new", "exec_command": "id", "interval_mask": "@daily"},
     "/api/v1/schedules/job/move": {"to_server_id": 1},
     "/api/v1/schedules/job/backfill": {"from": "2024-03-05", "to": "2024-03-05"},
@@ -32,6 +33,7 @@ HARMLESS = {"/preview", "/do/sign_out"}
 @pytest.fixture
 def job(fleet, node):
     node.add("job", env=f'{{"KEY": "{SECRET}"}}', is_enabled=1)
+    fleet.sql("INSERT INTO limits (name, max_runs) VALUES ('api', 1)")
     fleet.sql(
         "INSERT INTO schedule_log (schedule_log_id, server_id, schedule_id, full_command,"
         " start_time, end_time, returncode) VALUES ('run', 1, 'job', 'sh', now(), now(), 1)"

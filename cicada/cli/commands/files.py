@@ -53,7 +53,8 @@ def apply_schedules(
     files = fleet.read_schedule_files(paths, source, prune=prune)
     if check:
         fleet.check_schedule_files(files)
-        print(f"No faults in {counted(len(files.entries), 'schedule')}.")
+        limits = f" and {counted(len(files.limits), 'limit')}" if files.limits else ""
+        print(f"No faults in {counted(len(files.entries), 'schedule')}{limits}.")
         return
     preview = fleet.apply_schedules(files, commit=commit, prune=prune, adopt=adopt)
     sys.stdout.writelines(f"{line}\n" for line in _diff(preview))
@@ -81,6 +82,9 @@ def export_schedules(
 
 def _diff(preview: "ApplyPreview") -> Iterator[str]:
 
+    for limit, (had, has) in preview.limits.items():
+        yield f"{'~' if had else '+'} limit {limit}"
+        yield f"    max_runs: {had} -> {has}" if had else f"    max_runs: {has}"
     for edit in preview.edits:
         yield f"{'~' if edit.before else '+'} {shown(edit.schedule_id)}"
         for name, (old, new) in preview.differences(edit).items():
@@ -131,10 +135,12 @@ def _print_remarks(preview: "ApplyPreview", pruned_sources: list[str]) -> None:
 
 
 def _summary(preview: "ApplyPreview", commit: bool) -> str:
-    if not (preview.edits or preview.pruned or preview.adopted):
+    if not (preview.edits or preview.pruned or preview.adopted or preview.limits):
         return f"No changes: {counted(preview.unchanged, 'schedule')} unchanged."
     new = sum(edit.before is None for edit in preview.edits)
-    counts = f"{new:,}", f"{len(preview.edits) - new:,}", f"{len(preview.pruned):,}"
+    new += sum(had is None for had, _ in preview.limits.values())
+    changed = len(preview.edits) + len(preview.limits) - new
+    counts = f"{new:,}", f"{changed:,}", f"{len(preview.pruned):,}"
     if commit:
         return "{} created, {} changed, {} deleted, {:,} unchanged.".format(
             *counts, preview.unchanged

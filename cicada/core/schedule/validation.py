@@ -5,6 +5,7 @@ from datetime import UTC
 from operator import attrgetter
 
 from cicada.core.errors import BadInputError
+from cicada.core.limits import MOST_LIMITS_A_SCHEDULE, read_limit_name
 from cicada.core.masks.ticks import ticks_of
 from cicada.core.schedule.command import program_words, split_words
 from cicada.core.schedule.fields import COMMAND_FIELDS, FIELDS, SETTABLE_FIELDS, Schedule
@@ -83,6 +84,13 @@ def _check_offline(schedule: Schedule, _zone: str | None) -> None:
         raise BadInputError("it can't go with on_lost=rerun, which kills a job that is offline.")
 
 
+def _check_limits(schedule: Schedule, _zone: str | None) -> None:
+    for count, name in enumerate(schedule.limits or (), 1):
+        read_limit_name(name)
+        if count > MOST_LIMITS_A_SCHEDULE:
+            raise BadInputError(f"a schedule may name at most {MOST_LIMITS_A_SCHEDULE}.")
+
+
 def _check_dates(schedule: Schedule, _zone: str | None) -> None:
     first, last = schedule.first_run_date, schedule.last_run_date
     if first and last and last < first:
@@ -115,6 +123,7 @@ _CHECKS: _Checks = {
     "run_after": _check_run_after,
     "last_run_date": _check_dates,
     "data": _check_data,
+    "limits": _check_limits,
 }
 _TASK_CHECKS: _Checks = {**_CHECKS, "interval_mask": _check_task_mask}
 _COMMAND_CHECKS: _Checks = {

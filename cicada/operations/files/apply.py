@@ -18,10 +18,11 @@ from cicada.operations.files.sources import Files, check_graph
 from cicada.operations.schedules.adopted_masks import adopted_masks
 from cicada.operations.schedules.editing import check_upstreams, stored_for
 from cicada.operations.schedules.edits import Given, Setting, read_setting
+from cicada.operations.schedules.named_limits import check_limits
 from cicada.operations.schedules.pipeline_edits import Pipelines, check_pipelines
 from cicada.operations.schedules.ticks import NextPairs
 from cicada.store.connection.database import Database
-from cicada.store.queries import edits, servers, sources
+from cicada.store.queries import edits, limits, servers, sources
 from cicada.store.queries.edits import Edit
 from cicada.store.queries.schedules import inherited_ticks
 from cicada.store.queries.sources import NO_ORIGIN, Origin
@@ -45,6 +46,8 @@ class ApplyPreview(NamedTuple):
     hostnames: dict[int, str]
     # Where each schedule now comes from, if that has changed.
     origins: dict[str, Origin]
+    # The old and new max_runs of each limit that changes. A new limit has no old one.
+    limits: dict[str, tuple[int | None, int]]
     # The next ticks of the first steps that are made or changed.
     next_pairs: dict[str, NextPairs]
 
@@ -126,6 +129,7 @@ def preview_files(
         backlogs=_backlogs(database, setting, changes, pipelines),
         hostnames={each: node.hostname for each, node in (setting.nodes or {}).items()},
         origins=origins,
+        limits=_changed_limits(database, files),
         next_pairs=pairs_to_show(pipelines, changes),
     )
 
@@ -141,6 +145,7 @@ def apply_files(
         while not _lock_if_unchanged(database, preview):
             preview = preview_files(database, files, defaults, prune=prune, adopt=adopt)
         edits.forgo_grace(database)
+        limits.upsert(database, {name: new for name, (_, new) in preview.limits.items()})
         sources.prune(database, [each.schedule_id for each in preview.pruned])
         if forestalled := edits.write_edits(database, preview.edits):
             raise CicadaError(
@@ -149,6 +154,15 @@ def apply_files(
             )
         sources.record_origins(database, preview.origins)
     return preview
+
+
+def _changed_limits(database: Database, files: Files) -> dict[str, tuple[int | None, int]]:
+    stored = limits.max_runs(database, files.limits)
+    return {
+        name: (stored.get(name), limit.max_runs)
+        for name, limit in files.limits.items()
+        if stored.get(name) != limit.max_runs
+    }
 
 
 def _with_adopted_masks(
@@ -199,6 +213,7 @@ def _check_dependencies(
 ) -> None:
     with blaming_entries(files.entries):
         check_upstreams(database, proposed)
+        check_limits(database, proposed, files.limits)
     doomed = {each.schedule_id for each in pruned}
     graph = {
         each: ups for each, ups in sources.dependencies(database).items() if each not in doomed

@@ -14,7 +14,7 @@ from cicada.core.errors import BadInputError
 from cicada.core.schedule.fields import Schedule, read_field
 from cicada.core.schedule.values import text_of_at_most
 from cicada.core.wording import named
-from cicada.formats.yaml_schedules import STANDARD_INPUT, Entry, read_entries
+from cicada.formats.yaml_schedules import STANDARD_INPUT, DeclaredLimit, Entry, read_file
 from cicada.operations.context import Context
 from cicada.operations.files.entries import Reconciler
 from cicada.operations.files.pipelines import check_joins
@@ -22,13 +22,14 @@ from cicada.operations.schedules.edits import Setting
 
 
 class Files(NamedTuple):
-    """The schedules that some files list, and the source that each file counts as."""
+    """The schedules and limits that some files list, and the source that each file counts as."""
 
     entries: dict[str, Entry]
     # By path. A pipe has none unless it is given one.
     sources: dict[str, str | None]
     # Whether --source named them.
     is_named: bool
+    limits: dict[str, DeclaredLimit]
 
     @property
     def source_names(self) -> list[str]:
@@ -38,14 +39,14 @@ class Files(NamedTuple):
 def read_files(paths: Sequence[str], source: str | None = None, *, prune: bool = False) -> Files:
     if source is not None and not text_of_at_most(255)(source).strip():
         raise BadInputError("--source is empty. Give a name, such as the repository's.")
-    files = Files({}, {path: source or _default_source(path) for path in paths}, bool(source))
+    files = Files({}, {path: source or _default_source(path) for path in paths}, bool(source), {})
     for path, its_source in files.sources.items():
-        entries = read_entries(path)
-        if prune and not entries:
-            raise BadInputError(
-                f"{path} has no schedules, so --prune is refused. "
-                "To remove the last of them, use: cicada delete_schedule"
-            )
+        entries, limits, has_only_limits = read_file(path)
+        # Where each file is a source, one with only limits may have lost its schedules.
+        if prune and not entries and not (has_only_limits and source):
+            raise _nothing_to_keep(path)
+        for limit in limits:
+            _declare(files, limit)
         if prune and its_source is None:
             raise BadInputError(f"{path} is not a plain file, so --prune needs --source NAME.")
         for entry in entries:
@@ -56,7 +57,26 @@ def read_files(paths: Sequence[str], source: str | None = None, *, prune: bool =
             first = files.entries.setdefault(entry.schedule_id, entry)
             if first is not entry:
                 raise entry.fault(f"it is already in {first.path}, line {first.line}. Keep one.")
+    if prune and paths and not files.entries:
+        raise _nothing_to_keep(paths[0])
     return files
+
+
+def _nothing_to_keep(path: str) -> BadInputError:
+    return BadInputError(
+        f"{path} has no schedules, so --prune is refused. "
+        "To remove the last of them, use: cicada delete_schedule"
+    )
+
+
+def _declare(files: Files, limit: DeclaredLimit) -> None:
+    """Several files may declare a limit that they share, if they agree."""
+    first = files.limits.setdefault(limit.name, limit)
+    if first.max_runs != limit.max_runs:
+        raise BadInputError(
+            f"{limit.path}, line {limit.line}: the limit {limit.name!r} has max_runs "
+            f"{first.max_runs} in {first.path}, line {first.line}. Keep one."
+        )
 
 
 def read_schedule_files(

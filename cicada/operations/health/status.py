@@ -8,7 +8,8 @@ from cicada.core.schedule.shell_syntax import shell_need_in_words
 from cicada.core.timing import INSTANT, timing_from
 from cicada.operations.schedules.guesses import stored_guess
 from cicada.store.connection.database import Database
-from cicada.store.queries import runs, schedules, servers, status, steps
+from cicada.store.queries import limits, runs, schedules, servers, status, steps
+from cicada.store.queries.limits import LimitUsage
 from cicada.store.queries.retention import HistorySize, history_size
 from cicada.store.queries.runs import ActiveRun
 from cicada.store.queries.servers import Server
@@ -74,6 +75,7 @@ class FleetStatus(NamedTuple):
     running: Excerpt[ActiveRun]
     unserved_types: list[UnservedType]
     history: HistorySize
+    limits: list[LimitUsage]
 
 
 def fleet_status(database: Database, limit: int) -> FleetStatus:
@@ -96,6 +98,7 @@ def fleet_status(database: Database, limit: int) -> FleetStatus:
         Excerpt(runs.active_runs(database, is_started=True, limit=limit), totals.running),
         unserved_task_types(database),
         history_size(database),
+        limits.usage(database),
     )
 
 

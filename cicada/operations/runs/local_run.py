@@ -15,6 +15,7 @@ from cicada.core.runs import Run
 from cicada.node.state import open_node_folder, state_folder_errors
 from cicada.node.surroundings import end_loan, given_environment, lend_surroundings
 from cicada.operations.context import Context
+from cicada.operations.limits import refuse_to_wait
 from cicada.operations.nodes.servers import own_node_id
 from cicada.operations.runs import requests
 from cicada.operations.runs.output import OutputReader
@@ -35,18 +36,22 @@ def exec_schedule(context: Context, schedule_id: str, write: Callable[[bytes], o
     folder = open_node_folder(config.node)
     run_id = requests.new_run_id()
     starter = _AgentStarter(config)
+    is_waiting = True
     with _catching_interrupts() as interrupts:
 
         def between_reads() -> None:
+            nonlocal is_waiting
             if interrupts:
                 interrupts.clear()
                 runs.abort_run(database, run_id)
+            is_waiting = is_waiting and refuse_to_wait(database, run_id)
             starter.keep_an_agent()
 
         try:
             with state_folder_errors(config.node):
                 lend_surroundings(config, folder, run_id)
             requests.request_exec(database, run_id, schedule_id, server_id)
+            refuse_to_wait(database, run_id)
             starter.keep_an_agent()
             return OutputReader(database, run_id, write, was_seen=True).follow(between_reads)
         except (CicadaError, KeyboardInterrupt):

@@ -13,7 +13,7 @@ _WAITS = {
     "earlier_tick": "another run of it goes first",
     "chain": "an earlier step of its sync chain is going",
     "max_jobs": "its node is at max_jobs",
-    "limit": "it waits for its turn at a limit",
+    "limit": "it waits for its turn at the limit{limits}",
     "no_worker": "it has no live worker",
     "worker": "no worker has been free for it yet",
     "agent": "its node's agent has yet to start it",
@@ -22,4 +22,6 @@ _WAITS = {
 
 def reason_for_wait(run: ActiveRun, start: str) -> str:
     """`start` is its earliest start, as the reader is to see it."""
-    return _WAITS[run.waits_for or "agent"].format(attempt=run.attempt, start=start)
+    names = run.limits or ()
+    limits = f"{'s' * (len(names) > 1)} {', '.join(names)}"
+    return _WAITS[run.waits_for or "agent"].format(limits=limits, attempt=run.attempt, start=start)

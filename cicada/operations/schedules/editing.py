@@ -21,6 +21,7 @@ from cicada.operations.schedules.edits import (
     over_defaults,
     read_setting,
 )
+from cicada.operations.schedules.named_limits import check_limits
 from cicada.operations.schedules.pipeline_edits import check_pipelines
 from cicada.store.connection.database import Database
 from cicada.store.queries import changes, edits, history, schedules
@@ -113,6 +114,7 @@ def upsert_schedules(
         while batch:
             setting, proposed = _edits_for(database, batch, defaults or {})
             check_upstreams(database, proposed)
+            check_limits(database, proposed)
             check_pipelines(database, setting, proposed)
             guarded = [] if commit else [e for e in proposed if e.after.catch_up == "all"]
             earlier = stored_for(database, guarded)

@@ -27,9 +27,11 @@ class ActiveRun(NamedTuple):
     # Its node is silent, and it keeps its slot.
     is_lost: bool
     # None once it runs. Else no_live_node, server_disabled, pause, retry, not_yet, delay, overlap,
-    # earlier_tick, chain, max_jobs or agent, and for a task no_worker or worker.
+    # earlier_tick, chain, max_jobs, limit or agent, and for a task no_worker or worker.
     waits_for: str | None
     worker: str | None = None
+    # The limits that it holds, or while it waits those that it needs.
+    limits: list[str] | None = None
 
 
 class SkippedTicks(NamedTuple):
@@ -82,6 +84,7 @@ def active_runs(
     server_id: int | None = None,
     tick: datetime | None = None,
     is_started: bool | None = None,
+    limit_name: str | None = None,
     limit: int | None = None,
 ) -> list[ActiveRun]:
     rows = database.rows(
@@ -91,6 +94,7 @@ def active_runs(
         server_id=server_id,
         tick=tick,
         is_started=is_started,
+        limit_name=limit_name,
         limit=limit,
     )
     return [ActiveRun(**row) for row in rows]

@@ -44,16 +44,17 @@ SELECT r.run_id, r.schedule_id, r.server_id, r.origin, r.scheduled_for, r.attemp
             ),
             CASE WHEN r.task_type IS NULL THEN 'agent' ELSE 'worker' END
         )
-    END AS waits_for, r.worker
+    END AS waits_for, r.worker, r.limits
 FROM (
     -- Not *: the reader role may not see `options`.
     SELECT run_id, schedule_id, coalesce(server_id, wise.node) AS server_id, pool, origin,
-        scheduled_for, attempt, not_before, started_at, task_type, worker, waiting_attempt
+        scheduled_for, attempt, not_before, started_at, task_type, worker, waiting_attempt, limits
     FROM active_runs LEFT JOIN (SELECT run_id, node FROM cicada_wise_runs()) wise USING (run_id)
     WHERE (%(run_id)s::varchar IS NULL OR run_id = %(run_id)s)
         AND (%(schedule_id)s::varchar IS NULL OR schedule_id = %(schedule_id)s)
         AND (%(server_id)s::integer IS NULL OR %(server_id)s IN (server_id, wise.node))
         AND (%(tick)s::timestamptz IS NULL OR scheduled_for = %(tick)s)
+        AND (%(limit_name)s::text IS NULL OR limits IS NOT NULL AND %(limit_name)s = ANY (limits))
         AND (%(is_started)s::boolean IS NULL OR (started_at IS NOT NULL) = %(is_started)s)
     ORDER BY started_at, not_before, scheduled_for LIMIT %(limit)s
 ) r

@@ -9,7 +9,7 @@ from jsonschema import Draft7Validator
 
 from cicada.config.document import read_document
 from cicada.core.schedule.kinds import DATA
-from cicada.formats.yaml_schedules import LIMITS, read_entries
+from cicada.formats.yaml_schedules import LIMITS, read_file
 from cicada.formats.yaml_schema import json_schema
 from cicada.formats.yaml_values import FILE_FIELDS, typed
 from tests.support.paths import CHECKOUT
@@ -43,7 +43,7 @@ def path(tmp_path):
 @pytest.mark.parametrize("text", [TRAPS, "\ufeff" + TRAPS.replace("\n", "\r\n")])
 def test_values_mean_what_was_typed(bare_cli, path, text):
     path.write_bytes(text.encode())
-    (entry,) = read_entries(str(path))
+    (entry,) = read_file(str(path)).entries
     assert entry.schedule_id == "2024"
     assert entry.fields == {
         "interval_mask": "@daily",

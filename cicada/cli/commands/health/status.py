@@ -62,6 +62,7 @@ def status(
                 "broken_channels": [each._asdict() for each in broken],
                 "unserved_types": [each._asdict() for each in report.unserved_types],
                 "history": report.history._asdict(),
+                "limits": [each._asdict() for each in report.limits],
                 "mutes": [each._asdict() for each in mutes],
                 **{name: [item._asdict() for item in each.items] for name, each in lists.items()},
             }
@@ -80,6 +81,12 @@ def status(
     servers = sorted(report.servers, key=lambda server: _STATES.index(server_state(server)))
     nodes = [(each.hostname, _node_in_words(each)) for each in servers[:most]]
     _print_section("Nodes", nodes, len(servers))
+    limits = [
+        (each.name, f"{each.held:,} of {each.max_runs:,} held, {each.waiting:,} waiting")
+        for each in sorted(report.limits, key=lambda each: -each.waiting)
+        if each.held or each.waiting
+    ]
+    _print_section("Limits in use", limits[:most], len(limits))
     for name, describe in _describers(report).items():
         lines = [(item.schedule_id, describe(item)) for item in lists[name].items]
         _print_section(name.replace("_", " ").capitalize(), lines, lists[name].total)

@@ -20,6 +20,7 @@ from cicada.operations.health.explain.records import (
     skipped_finding,
 )
 from cicada.operations.health.explain.upstreams import after_upstreams, between_ticks
+from cicada.operations.limits import waits_at_limits
 from cicada.operations.schedules.editing import require_known_schedule
 from cicada.operations.schedules.guesses import stored_guess
 from cicada.store.connection.database import Database
@@ -80,6 +81,10 @@ def explain_schedule(
         for each in _tick_before(case, instant, findings[0]):
             evidence.append(f"The tick before: it {each.text}.")
             advice += each.advice
+    if at is None:
+        evidence += [
+            line for line in waits_at_limits(database, schedule_id) if line not in evidence
+        ]
     if case.stored is None:
         evidence.append("The schedule has been deleted, so only its history is known.")
     elif is_guess:

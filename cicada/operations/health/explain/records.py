@@ -8,6 +8,7 @@ from cicada.core.runs import Run
 from cicada.core.schedule.fields import Schedule
 from cicada.core.wording import counted
 from cicada.operations.health.explain.case import Case, Finding, advise
+from cicada.operations.limits import holders_in_words
 from cicada.operations.runs.waits import reason_for_wait
 from cicada.store.queries import history, lost_runs, runs
 from cicada.store.queries.history import Skipped
@@ -135,6 +136,8 @@ def active_finding(case: Case, tick: datetime, run: ActiveRun) -> Finding:
     )
     evidence = (f"Run {run.run_id} (attempt {run.attempt}) waits for {node}.",)
     finding = Finding("waiting", text, (), evidence, run.server_id)
+    if run.waits_for == "limit":
+        return finding._replace(evidence=(*evidence, *holders_in_words(case.database, run)))
     is_behind = run.waits_for in ("chain", "overlap", "earlier_tick")
     lost = lost_runs.lost_run_ahead(case.database, case.schedule_id, run.server_id, tick)
     if lost and is_behind:
