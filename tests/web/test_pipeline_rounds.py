@@ -162,6 +162,25 @@ def test_a_tick_that_an_upstream_never_had(client, node):
     assert grid(client, "b") == [("skipped", {"a": "no_record", "b": "upstream_skipped"})]
 
 
+def test_schedules_that_are_invalid_or_disabled_are_still_shown(client, fleet, node):
+    node.add_due("a")
+    step(node, "b", "a")
+    step(node, "off", "b", is_enabled=0)
+    node.run_pass()
+    fleet.update("b", interval_mask="61 * * * *")
+    assert [each.state for each in client.pipeline("a").schedules][1:] == ["invalid", "disabled"]
+    assert grid(client, "a") == [("succeeded", {"a": "succeeded", "b": "succeeded"})]
+    run_now(fleet, node, "a")
+    assert grid(client, "a")[-1] == ("skipped", {"a": "succeeded", "b": "invalid"})
+
+
+def test_a_request_that_a_paused_step_did_not_follow_is_not_green(client, fleet, node):
+    node.add("a", interval_mask="@manual")
+    step(node, "b", "a", paused_at=fleet.now())
+    run_now(fleet, node, "a")
+    assert grid(client, "a") == [("skipped", {"a": "succeeded", "b": "paused"})]
+
+
 def test_a_pipeline_that_is_cut_short_is_never_green(client, node, monkeypatch):
     node.add_due("0")
     for number in range(1, 5):

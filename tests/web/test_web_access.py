@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from cicada.web import api, buttons, editor, metrics, overview, pages
+from cicada.web import api, buttons, editor, metrics, overview, pages, pipelines
 from cicada.web.guard import LARGEST_BODY
 from tests.support.postgres import query
 from tests.support.waiting import wait_until
@@ -14,10 +14,10 @@ from tests.support.web import token_for
 
 SECRET = "hunter2"
 IDS = {"schedule_id": "job", "run_id": "run", "server_id": 1, "change_id": 2, "name": "api"}
-QUERY = IDS | {"version": 2, "to_server_id": 1}
+QUERY = IDS | {"version": 2, "to_server_id": 1, "pipeline": "job", "shown": "now"}
 ROUTES = [
     (method, re.sub(r":\w+}", "}", route.path).format(**IDS))
-    for module in (api, buttons, editor, metrics, overview, pages)
+    for module in (api, buttons, editor, metrics, overview, pages, pipelines)
     for route in module.router.routes
     for method in sorted(route.methods)
 ]
@@ -68,7 +68,10 @@ def test_without_a_token_only_health_and_signing_in_answer(client_for, job):
     ("role", "allowed"),
     [
         ("viewer", set()),
-        ("operator", {"run", "retry", "abort", "abort_run", "pause", "resume", "backfill"}),
+        (
+            "operator",
+            {"run", "run_from", "backfill", "retry", "abort", "abort_run", "pause", "resume"},
+        ),
     ],
 )
 def test_a_role_can_do_only_its_own_deeds(client_for, job, role, allowed):

@@ -8,9 +8,10 @@ from graphlib import TopologicalSorter
 from typing import NamedTuple
 
 from cicada.core.errors import BadInputError
-from cicada.core.pipelines.pairing import Pairing, pairing_of
-from cicada.core.timing import Timing, timing_of
+from cicada.core.pipelines.pairing import Pairing
+from cicada.core.timing import Timing
 from cicada.operations.schedules.editing import no_such_schedule
+from cicada.operations.schedules.ticks import stored_pairing, stored_timing
 from cicada.store.connection.database import Database
 from cicada.store.queries import rounds, schedules
 from cicada.store.queries.schedules import StoredSchedule
@@ -33,22 +34,19 @@ class Member:
     @cached_property
     def pairing(self) -> Pairing | None:
         """None if it is no step, or its mask can't be read."""
-        context = self.stored.context
         with suppress(BadInputError):
-            if self.schedule.run_after:
-                return pairing_of(
-                    self.schedule, self.stored.cursor, context.server_zone, context.now
-                )
+            return stored_pairing(self.stored)
         return None
 
     @cached_property
     def timing(self) -> Timing | None:
-        if self.schedule.run_after:
-            return self.pairing.timing if self.pairing else None
         with suppress(BadInputError):
-            stored = self.stored
-            return timing_of(self.schedule, stored.context.server_zone, stored.cursor.ticks_from)
+            return stored_timing(self.stored)
         return None
+
+    @property
+    def has_own_ticks(self) -> bool:
+        return self.schedule.has_mask and self.timing is not None
 
     def has_tick(self, tick: datetime | None) -> bool:
         """By today's masks and dates."""

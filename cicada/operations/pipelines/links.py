@@ -59,12 +59,15 @@ class Links:
     def candidates(self, step_id: str, above: Occasion) -> list[Occasion]:
         """The step's occasions that may have read this one. `read_by` says which of them did."""
         step = self._members[step_id]
-        if above.tick and step.pairing and not step.is_unpaired(above.schedule_id):
+        if above.tick:
             self.load_readers([(step_id, above)])
-            ticks = {*self._readers[step_id, above], *self._ticks_by_mask(step, above)}
-            return [Occasion(step_id, tick) for tick in ticks]
+            ticks = self._readers[step_id, above]
+            is_paired = step.pairing and not step.is_unpaired(above.schedule_id)
+            if is_paired or ticks:
+                by_mask = self._ticks_by_mask(step, above) if is_paired else []
+                return [Occasion(step_id, tick) for tick in {*ticks, *by_mask}]
         same = above.of(step_id)
-        found = [] if step.schedule.has_mask else [same]
+        found = [] if step.has_own_ticks else [same]
         may_differ = step.is_unpaired(above.schedule_id) or len(step.upstreams) > 1
         ends = [each.end_time for each in self.traces(above) if each.end_time]
         if may_differ and ends and not (found and self.traces(same)):
@@ -76,8 +79,6 @@ class Links:
     def _ticks_by_mask(self, step: Member, above: Occasion) -> list[datetime]:
         """The newest of those that are past, or else the first that is to come."""
         assert step.pairing is not None
-        if all(each.schedule_id != above.schedule_id for each in step.stored.cursor.upstreams):
-            return []
         timing = step.pairing.ticks_paired_with(above.schedule_id, above.at)
         if timing.start > timing.end:
             return []
@@ -99,7 +100,7 @@ class Links:
                 *(Occasion(p.upstream_id, p.upstream_tick) for p in pairs if not p.is_tickless),
                 *filter(None, (self._ended_before(occasion, each) for each in tickless)),
             ]
-        if step.schedule.has_mask:
+        if step.has_own_ticks:
             return []
         same = [occasion.of(each) for each in step.upstreams]
         self.load(same)

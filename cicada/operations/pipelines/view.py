@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 from cicada.core.errors import BadInputError, naming
 from cicada.core.schedule.values import count_up_to, read_instant
-from cicada.core.time.zones import zone_of
 from cicada.core.timing import INSTANT
 from cicada.operations.pipelines.gathering import gather
 from cicada.operations.pipelines.graph import Graph, Member, graph_around
 from cicada.operations.pipelines.links import Links
 from cicada.operations.pipelines.states import kind_of_state, rank_of, round_state
 from cicada.operations.schedules.reports import summary_of
+from cicada.operations.schedules.ticks import stored_zone
 from cicada.store.connection.database import Database
 from cicada.store.queries import rounds
 from cicada.store.queries.rounds import Occasion, Trace
@@ -120,7 +120,7 @@ def _instant(member: Member, at: str | datetime | None) -> datetime:
     context = member.stored.context
     zone: tzinfo = UTC
     with suppress(BadInputError):
-        zone = zone_of(member.schedule.zone_name(context.server_zone))
+        zone = stored_zone(member.stored)
     with naming("at"):
         return context.now if at is None else read_instant(at, zone, context.now, end_of_day=True)
 
@@ -229,8 +229,12 @@ class _RoundReader:
         kinds = {kind_of_state(each.state) for each in above}
         if "failed" in kinds and step.schedule.run_when == "succeeded":
             return "upstream_failed"
+        if above and step.timing is None:
+            return "invalid"
         is_awaited = any((occasion.schedule_id, each.run_id) in self._unfollowed for each in above)
-        return "waiting" if is_awaited or kinds & {"running", "waiting"} else None
+        if is_awaited or kinds & {"running", "waiting"}:
+            return "waiting"
+        return "paused" if above and step.schedule.is_paused(occasion.at) else None
 
 
 def _plain(value: Any) -> object:
