@@ -115,8 +115,9 @@ def test_values_go_from_a_task_to_a_command_and_back(fleet, node, client, monkey
     (tick,) = node.add_hourly("first", count=1, **columns)
     step(node, "middle", "first", script=f"{SHOW}; echo N=$CICADA_INPUT_N >{FILE}")
     step(node, "last", "first", "middle", task_type="last", **NO_COMMAND)
-    node.start_resident()
     with cicada.Worker(router, client):
+        fleet.ended("first")  # An agent would skip the tick of a task that has no worker yet.
+        node.start_resident()
         fleet.ended("last")
     assert fleet.output(fleet.ended("middle")).decode().replace("CICADA_INPUT_", "") == (
         'DEEP={"a": [null], "b": null}\nN=3\nNONE=\nOK=true\nT=["${API_TOKEN}"]\n'
