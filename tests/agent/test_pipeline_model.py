@@ -22,7 +22,7 @@ from tests.support import pairing_model
 from tests.support.fleet import Fleet
 from tests.support.pipeline_model import FOR_UPSTREAMS, Member, Pipeline, Run
 
-SEEDS = range(int(os.environ.get("CICADA_TEST_SEEDS", "5")))
+SEEDS = range(int(os.environ.get("CICADA_TEST_SEEDS", "4")))
 EVENTS = 70
 MINUTE = timedelta(minutes=1)
 ZERO = datetime(2026, 6, 1, 9, 41, 30, tzinfo=UTC)

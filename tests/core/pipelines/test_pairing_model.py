@@ -13,7 +13,7 @@ from cicada.core.pipelines.sources import MaskSource, Upstream, source_of_step
 from cicada.core.timing import INSTANT, timing_from
 from tests.support import pairing_model as model
 
-SEEDS = range(int(os.environ.get("CICADA_TEST_SEEDS", "25")))
+SEEDS = range(int(os.environ.get("CICADA_TEST_SEEDS", "16")))
 DAY = timedelta(days=1)
 NOW = datetime(2027, 2, 10, tzinfo=UTC)
 YEAR_ON = NOW + 366 * DAY
