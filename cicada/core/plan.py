@@ -242,7 +242,7 @@ class _Planner:
                 return
             elif self._hindrance:
                 ledger.skip(due, self._hindrance)
-            elif self._pairing and not is_deserted:
+            elif self._pairing:  # Even with no live node, since one may be back when it is ready.
                 if not self._open_step_ticks(self._pairing, due):
                     return
             elif self._schedule.catch_up == "all":

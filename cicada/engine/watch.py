@@ -42,5 +42,5 @@ def account_for_deserted(store: AgentStore, context: PlanContext) -> None:
     """Records the missed ticks of pools with no live node, and of tasks with no worker."""
     deserted = PlanContext(context.now, is_deserted=True)
     plans = [(*due, plan_ticks(*due, deserted)) for due in store.deserted_cursors()]
-    if plans := [each for each in plans if each[2].skips]:
+    if plans := [each for each in plans if each[2].skips or each[2].step_ticks]:
         store.claim_and_start(plans, room=0, keeps_chain_whole=False)

@@ -165,6 +165,17 @@ def test_thousands_of_successes_to_follow_are_taken_in_batches(fleet, node):
     assert sum(skip.tick_count for skip in fleet.skips("b")) == 1499
 
 
+def test_a_step_whose_pool_has_no_node_keeps_its_newest_tick(fleet, node):
+    ticks = node.add_hourly("a", catch_up="all")
+    step(node, "b", "a", server_id=None, server_tags=["later"])
+    node.run_pass()
+    fleet.sql("UPDATE fleet_watch SET chores_done_at = '-infinity'")
+    node.run_pass()
+    fleet.sql("UPDATE servers SET tags = '{later}'")
+    node.run_pass()
+    assert ticks_run(fleet, "b") == ticks[-1:]
+
+
 def test_a_masked_step_reads_the_latest_tick_at_or_before_its_own(fleet, node):
     ticks = node.add_hourly("a", catch_up="all")
     fleet.update("a", parameters=f"-c '{fails_at(ticks[1])}'")

@@ -214,7 +214,14 @@ BEGIN
                     AND (scheduled_for IS NULL) = (run.scheduled_for IS NULL)
                 FOR UPDATE SKIP LOCKED
             ),
-            CASE WHEN cicada_is_taken(step.schedule_id, target.slot) THEN 'overlap' ELSE 'late' END
+            CASE
+                WHEN cicada_is_taken(step.schedule_id, target.slot) THEN 'overlap'
+                WHEN target.pool IS NOT NULL
+                    AND NOT EXISTS (SELECT FROM live_servers WHERE tags @> target.pool)
+                    OR target.task_type IS NOT NULL AND NOT cicada_is_served(target.task_type, step.tags)
+                    THEN 'no_live_node'
+                ELSE 'late'
+            END
         );
         PERFORM cicada_stop_replaced(step.schedule_id, target.slot) WHERE step.overlap = 'replace';
     END IF;
