@@ -2304,7 +2304,7 @@ BEGIN
     END LOOP;
 END $$;
 
--- Deals out requested runs and dependants' runs, but only if there are many. A few are left to the
+-- Deals out requested runs and steps' runs, but only if there are many. A few are left to the
 -- quickest node, since somebody may be waiting for them.
 CREATE OR REPLACE FUNCTION cicada_deal_if_many(dealer integer, run_ids varchar[]) RETURNS void
 LANGUAGE plpgsql AS $$
@@ -2357,10 +2357,10 @@ BEGIN
     );
 END $$;
 
--- Whether a step of the chain is going. A node that takes a step from its pool may not be able to
--- run the earlier ones, so for such a node an earlier step that waits for a live node counts too.
+-- Whether a run of the chain is going. A node that takes a sync run from its pool may not be able to
+-- run the earlier ones, so for such a node an earlier one that waits for a live node counts too.
 CREATE OR REPLACE FUNCTION cicada_is_chain_busy(
-    of_chain uuid, step_order integer, step varchar, is_from_pool boolean
+    of_chain uuid, run_order integer, schedule varchar, is_from_pool boolean
 ) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
     IF EXISTS (SELECT FROM active_runs WHERE chain = of_chain AND started_at >= '-infinity') THEN
@@ -2371,7 +2371,7 @@ BEGIN
     RETURN EXISTS (
         SELECT FROM active_runs r
         WHERE chain = of_chain AND started_at IS NULL AND not_before <= now()
-            AND (start_order, schedule_id) < (step_order, step)
+            AND (start_order, schedule_id) < (run_order, schedule)
             AND EXISTS (SELECT FROM live_servers v WHERE v.server_id = r.server_id)
     );
 END $$;
@@ -2445,7 +2445,7 @@ BEGIN
 END $$;
 
 -- The first reason why this node may not start the run now, or null if there is none. For a task,
--- `node` and what is said of it are null. `agent/offline_starts.py` applies the same rules to a
+-- `node` and what is said of it are null. `agent/journal/offline_starts.py` applies the same rules to a
 -- node that has no database, and one table of cases tests both. A caller that asks about many runs
 -- passes `cicada_runs_with_turn()` as `with_turn`, so that it is worked out only once.
 CREATE OR REPLACE FUNCTION cicada_waits_for(
@@ -3587,7 +3587,7 @@ BEGIN
 END $$;
 
 -- Returns how many cursors and requests it dealt with. The plans in `whole_chain` are applied all
--- or none, so that a short edit of one step does not let the others go first.
+-- or none, so that a short edit of one sync schedule does not let the others go first.
 CREATE OR REPLACE FUNCTION cicada_claim(
     node integer, key text, plans json, whole_chain json, chain_tick timestamptz
 ) RETURNS integer LANGUAGE plpgsql AS $$
@@ -4077,7 +4077,14 @@ BEGIN
                     AND (scheduled_for IS NULL) = (run.scheduled_for IS NULL)
                 FOR UPDATE SKIP LOCKED
             ),
-            CASE WHEN cicada_is_taken(step.schedule_id, target.slot) THEN 'overlap' ELSE 'late' END
+            CASE
+                WHEN cicada_is_taken(step.schedule_id, target.slot) THEN 'overlap'
+                WHEN target.pool IS NOT NULL
+                    AND NOT EXISTS (SELECT FROM live_servers WHERE tags @> target.pool)
+                    OR target.task_type IS NOT NULL AND NOT cicada_is_served(target.task_type, step.tags)
+                    THEN 'no_live_node'
+                ELSE 'late'
+            END
         );
         PERFORM cicada_stop_replaced(step.schedule_id, target.slot) WHERE step.overlap = 'replace';
     END IF;
@@ -4457,7 +4464,7 @@ CREATE OR REPLACE FUNCTION cicada_runs_in_line(
     ) run
     WHERE pool IS NULL OR pool <@ (SELECT tags FROM servers WHERE server_id = node) AND (
         (SELECT folder_trouble FROM agents WHERE server_id = node) IS NULL
-        -- A node with a full state folder keeps a step of its own chain, or the later steps would
+        -- A node with a full state folder keeps a sync run of its own chain, or the later ones would
         -- go ahead of it.
         OR server_id = node AND chain IS NOT NULL OR NOT cicada_has_fit_member(pool)
     )
@@ -4834,7 +4841,7 @@ CREATE OR REPLACE FUNCTION cicada_redo(
     like_run varchar DEFAULT NULL
 ) RETURNS SETOF varchar LANGUAGE plpgsql AS $$
 DECLARE
-    earlier schedule_log := (SELECT l FROM schedule_log l WHERE schedule_log_id = like_run);
+    earlier record;
     slots integer[];
     free_ticks timestamptz[];
 BEGIN
@@ -4851,6 +4858,9 @@ BEGIN
         RETURN;
     END IF;
 
+    SELECT inputs, dated_at, date_zone INTO earlier FROM schedule_log WHERE schedule_log_id = like_run
+    UNION ALL
+    SELECT inputs, dated_at, date_zone FROM schedule_log_historical WHERE schedule_log_id = like_run;
     PERFORM cicada_open_step_ticks(own_ticks, true);
     UPDATE step_ticks t SET look_at = NULL, is_reopened = false, verdict = 'run'
     FROM unnest(slots, free_ticks) AS free (slot, tick)
@@ -7126,8 +7136,8 @@ UPDATE cicada_schema SET
     version = 20,
     release = '0.2.0',
     routine_digests = routine_digests[
-        :coalesce(array_position(routine_digests, 'd90a64c9a59ec3e2') - 1, cardinality(routine_digests))
-    ] || 'd90a64c9a59ec3e2'::text,
+        :coalesce(array_position(routine_digests, '9e1ee6fa6a86d185') - 1, cardinality(routine_digests))
+    ] || '9e1ee6fa6a86d185'::text,
     catalog_checksum = (
 -- catalog_checksum
 -- Changes when a routine is edited or dropped, or one of its triggers is.

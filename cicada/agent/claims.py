@@ -29,7 +29,7 @@ class Claims:
         self._handover = handover
         self._offline = offline
         self._only_exec = only_exec
-        self._steps_due_since: dict[str, float] = {}
+        self._sync_due_since: dict[str, float] = {}
 
     def claim_and_start(self, poll: Poll) -> bool:
         """True if any cursor was claimed or any run was started."""
@@ -67,11 +67,11 @@ class Claims:
         return [run for run in runs if run.schedule_id not in held_back]
 
     def _is_patient_with_chain(self, poll: Poll) -> bool:
-        """A chain waits a little for a step that can't be claimed yet, and then goes ahead."""
-        steps = {schedule.schedule_id for schedule, _ in poll.due if not schedule.is_async}
+        """A chain waits a little for a sync run that can't be claimed yet, and then goes ahead."""
+        sync_ids = {schedule.schedule_id for schedule, _ in poll.due if not schedule.is_async}
         now = time.monotonic()
-        self._steps_due_since = {step: self._steps_due_since.get(step, now) for step in steps}
-        return now < min(self._steps_due_since.values(), default=now) + CHAIN_PATIENCE_SECONDS
+        self._sync_due_since = {each: self._sync_due_since.get(each, now) for each in sync_ids}
+        return now < min(self._sync_due_since.values(), default=now) + CHAIN_PATIENCE_SECONDS
 
     def _claim(self, poll: Poll, due: list[Due]) -> bool:
         may_start = poll.has_startable or poll.has_requests

@@ -39,7 +39,7 @@ class Reports:
         chunks: list[OutputChunk] = []
         room = BATCH_BYTES
         ended = self._unreported(has_ended=True)
-        # Oldest first, since a dependant goes by the last result that it hears of.
+        # Oldest first, since a step with no ticks goes by the last result that it hears of.
         for record in sorted(ended, key=self._sending_order):
             size, kept = read_output(self._folder.spool(record.run_id))
             results.append(

@@ -68,7 +68,7 @@ from cicada.store.queries.tokens import list_tokens
 # annotations.
 if TYPE_CHECKING:
     from cicada.operations.crontab import switching
-    from cicada.operations.crontab.importing import Step
+    from cicada.operations.crontab.importing import ImportedLine
     from cicada.operations.files import apply, export, sources
     from cicada.operations.files.apply import ApplyPreview
     from cicada.operations.health import activity, alerts, doctor, explain
@@ -126,6 +126,7 @@ __all__ = [
     "Fleet",
     "FleetStatus",
     "Follower",
+    "ImportedLine",
     "Lane",
     "LastRun",
     "Limit",
@@ -147,7 +148,6 @@ __all__ = [
     "Selector",
     "Server",
     "Shifted",
-    "Step",
     "Summary",
     "Target",
     "differences_of",

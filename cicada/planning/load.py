@@ -195,9 +195,9 @@ def _curve(workloads: Iterable[Workload], start: int) -> Curve:
             alike[_pattern(workload, workload.seconds, 0 if may_pile_up else 1)].append(
                 workload.memory_bytes
             )
-    for steps in chains.values():
-        pattern = _pattern(steps[0], sum(step.seconds for step in steps), len(steps))
-        alike[pattern].append(max(step.memory_bytes for step in steps))
+    for members in chains.values():
+        pattern = _pattern(members[0], sum(each.seconds for each in members), len(members))
+        alike[pattern].append(max(each.memory_bytes for each in members))
 
     running, memory = [0.0] * (MINUTES + 1), [0.0] * (MINUTES + 1)
     for pattern, memories in alike.items():

@@ -11,7 +11,7 @@ from cicada.core.wording import counted, named
 from cicada.operations.fleet import Fleet
 
 if TYPE_CHECKING:
-    from cicada.operations.fleet import Step
+    from cicada.operations.fleet import ImportedLine
 
 _File = Annotated[
     str | None,
@@ -42,7 +42,7 @@ def import_crontab(
     if give_back:
         _give_back(fleet, file, system, user, commit)
         return
-    source_name, steps, warnings = fleet.import_crontab(
+    source_name, imports, warnings = fleet.import_crontab(
         file,
         is_system=system,
         user=user,
@@ -52,11 +52,11 @@ def import_crontab(
         use_cron_tz=use_cron_tz,
         on_wait=_say_waiting,
     )
-    if not steps:
+    if not imports:
         print(f"There is no job to import in {shown(source_name)}.")
         return
-    _print_steps(steps, enable or take_over, warnings)
-    print(f"\n{_outcome(steps, commit, enable, take_over)}")
+    _print_imports(imports, enable or take_over, warnings)
+    print(f"\n{_outcome(imports, commit, enable, take_over)}")
 
 
 def _give_back(
@@ -81,46 +81,46 @@ def _say_waiting(seconds: int) -> None:
     print(f"Waiting {seconds} s, until cron has begun the minute.", flush=True)
 
 
-def _print_steps(steps: list["Step"], enable: bool, warnings: list[str]) -> None:
+def _print_imports(imports: list["ImportedLine"], enable: bool, warnings: list[str]) -> None:
     import yaml
 
     from cicada.formats.crontab_schedules import mail_routes
 
     rows = []
-    for step in steps:
-        schedule_id, user, job = step.entry
+    for imported in imports:
+        schedule_id, user, job = imported.entry
         work = job.command + (" (with input)" if job.stdin else "")
-        rows.append([job.line_number, schedule_id, _action(step, enable), job.mask, user, work])
+        rows.append([job.line_number, schedule_id, _action(imported, enable), job.mask, user, work])
     print_table(["Line", "Schedule", "Action", "Mask", "User", "Command"], rows)
     if warnings:
         print("", *map(shown, warnings), sep="\n")
-    if routes := mail_routes(step.entry for step in steps):
+    if routes := mail_routes(imported.entry for imported in imports):
         print("\nFor MAILTO, add this to the config. It mails alerts, not every run's output.")
         print(yaml.safe_dump({"alerts": {"routes": routes}}), end="")
 
 
-def _action(step: "Step", enable: bool) -> str:
+def _action(imported: "ImportedLine", enable: bool) -> str:
     actions = []
-    if step.changes:
-        actions.append(f"update {' '.join(step.changes)}" if step.stored else "create")
-    if enable and not step.is_enabled:
+    if imported.changes:
+        actions.append(f"update {' '.join(imported.changes)}" if imported.stored else "create")
+    if enable and not imported.is_enabled:
         actions.append("enable")
     return ", ".join(actions) or "unchanged"
 
 
-def _outcome(steps: list["Step"], commit: bool, enable: bool, take_over: bool) -> str:
-    jobs = counted(len(steps), "job")
+def _outcome(imports: list["ImportedLine"], commit: bool, enable: bool, take_over: bool) -> str:
+    jobs = counted(len(imports), "job")
     if take_over and commit:
         return (
             f"Took over {jobs} from the next minute. Those that cron has started will finish. "
             "To undo it, use --give_back."
         )
-    if not (take_over or any(_action(step, enable) != "unchanged" for step in steps)):
+    if not (take_over or any(_action(imported, enable) != "unchanged" for imported in imports)):
         return "Nothing to change."
     if not commit:
         verb = "take over" if take_over else "import"
         return f"Nothing was changed. To {verb} {jobs}, add --commit."
-    if enable or all(step.is_enabled for step in steps):
+    if enable or all(imported.is_enabled for imported in imports):
         return f"Imported {jobs}, enabled."
     return (
         f"Imported {jobs}. New schedules are disabled, since cron may still run them. "

@@ -13,7 +13,7 @@ from cicada.config import Config
 from cicada.core.errors import BadInputError, CicadaError, DatabaseError
 from cicada.formats.crontab import marks_in, with_marks, without_marks
 from cicada.node.crontab import has_line_for
-from cicada.operations.crontab.importing import Reading, Step, make_schedules, user_problems
+from cicada.operations.crontab.importing import ImportedLine, Reading, make_schedules, user_problems
 from cicada.operations.crontab.minute import check_in_time, wait_for_mid_minute
 from cicada.operations.crontab.sources import Source, readable_crontabs
 from cicada.operations.nodes.resident_agent import has_resident_agent
@@ -33,9 +33,11 @@ def check_is_live(source: Source) -> None:
         )
 
 
-def obstacles(database: Database, config: Config, server_id: int, steps: list[Step]) -> list[str]:
+def obstacles(
+    database: Database, config: Config, server_id: int, imports: list[ImportedLine]
+) -> list[str]:
     """Why jobs that cron gave up would not run."""
-    found = list(user_problems(steps, config.node))
+    found = list(user_problems(imports, config.node))
     server = get_server(database, server_id)
     if server.is_enabled != 1:
         found.append(f"{server.hostname} is disabled. Run: cicada update_server --is_enabled=1")
@@ -58,15 +60,15 @@ def take_over(
     config: Config,
     server_id: int,
     reading: Reading,
-    steps: list[Step],
+    imports: list[ImportedLine],
     on_wait: Callable[[int], None],
 ) -> None:
-    if found := obstacles(database, config, server_id, steps):
+    if found := obstacles(database, config, server_id, imports):
         raise CicadaError(f"Nothing was taken over. {' '.join(found)}")
     ids_by_line = {entry.line.line_number: entry.schedule_id for entry in reading.entries}
     marked = with_marks(reading.text, ids_by_line)
     # The slow part comes first, while it changes nothing that runs.
-    make_schedules(database, server_id, steps, enable=False)
+    make_schedules(database, server_id, imports, enable=False)
     deadline = wait_for_mid_minute(database, on_wait)
     with _undisturbed():
         enabled: list[str] = []

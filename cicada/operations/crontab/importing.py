@@ -33,7 +33,7 @@ class Reading(NamedTuple):
     problems: dict[int, str]
 
 
-class Step(NamedTuple):
+class ImportedLine(NamedTuple):
     """One entry to import, the fields that it gives, and its schedule if it has one already."""
 
     entry: ImportedEntry
@@ -61,11 +61,11 @@ def read_jobs(source: Source, text: str, node: NodeConfig) -> Reading:
     return Reading(source, text, entries, list(agent_lines.values()), problems)
 
 
-def checked_steps(reading: Reading, node: NodeConfig, *, use_cron_tz: bool) -> list[Step]:
+def checked_imports(reading: Reading, node: NodeConfig, *, use_cron_tz: bool) -> list[ImportedLine]:
     """What an empty database would need. One bad line refuses them all."""
     if len(reading.entries) > MOST_JOBS:
         raise BadInputError(f"{reading.source.name} has over {MOST_JOBS:,} jobs. Split it.")
-    steps, problems = [], dict(reading.problems)
+    imports, problems = [], dict(reading.problems)
     for entry in reading.entries:
         try:
             fields = fields_of(entry, use_cron_tz=use_cron_tz)
@@ -75,36 +75,42 @@ def checked_steps(reading: Reading, node: NodeConfig, *, use_cron_tz: bool) -> l
         if entry.user == own_user() and not _is_allowed(entry.user, node):
             # The agent is this user already, and needs no permission to run jobs as itself.
             fields |= {"run_as": None, "working_dir": fields["working_dir"] or "~"}
-        steps.append(Step(entry, fields, None))
+        imports.append(ImportedLine(entry, fields, None))
     if problems:
         numbers = sorted(problems)
         told = [f"Line {each}: {problems[each]}" for each in numbers[:_MOST_PROBLEMS_TOLD]]
         if rest := numbers[_MOST_PROBLEMS_TOLD:]:
             told.append(f"More bad lines: {named(list(map(str, rest)))}.")
         raise BadInputError(f"Nothing was imported from {reading.source.name}. {' '.join(told)}")
-    return steps
+    return imports
 
 
-def against_database(database: Database, steps: list[Step]) -> list[Step]:
-    stored = edits.read_schedules(database, [step.entry.schedule_id for step in steps])
-    return [step._replace(stored=stored.get(step.entry.schedule_id)) for step in steps]
+def against_database(database: Database, imports: list[ImportedLine]) -> list[ImportedLine]:
+    stored = edits.read_schedules(database, [imported.entry.schedule_id for imported in imports])
+    return [
+        imported._replace(stored=stored.get(imported.entry.schedule_id)) for imported in imports
+    ]
 
 
-def make_schedules(database: Database, server_id: int, steps: list[Step], *, enable: bool) -> None:
+def make_schedules(
+    database: Database, server_id: int, imports: list[ImportedLine], *, enable: bool
+) -> None:
     with database.transaction():
         edits.forgo_grace(database)  # This minute's tick is cron's.
         # In one order, so that two imports at once can't deadlock.
-        for step in sorted(steps, key=lambda step: step.entry.schedule_id):
-            if step.changes:
+        for imported in sorted(imports, key=lambda imported: imported.entry.schedule_id):
+            if imported.changes:
                 defaults = {**_AS_UNDER_CRON, "server_id": server_id}
-                upsert_schedule(database, step.entry.schedule_id, step.changes, defaults=defaults)
+                upsert_schedule(
+                    database, imported.entry.schedule_id, imported.changes, defaults=defaults
+                )
         if enable:
-            crontabs.set_enabled(database, [step.entry.schedule_id for step in steps], 1)
+            crontabs.set_enabled(database, [imported.entry.schedule_id for imported in imports], 1)
 
 
-def user_problems(steps: list[Step], node: NodeConfig) -> Iterator[str]:
+def user_problems(imports: list[ImportedLine], node: NodeConfig) -> Iterator[str]:
     """Why this node's agent, which runs as the present user, could not start some of them."""
-    for user in sorted({step.fields["run_as"] for step in steps} - {None}):
+    for user in sorted({imported.fields["run_as"] for imported in imports} - {None}):
         try:
             is_within_reach = os.geteuid() in (pwd.getpwnam(user).pw_uid, 0)
         except KeyError:

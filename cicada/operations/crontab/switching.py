@@ -7,7 +7,7 @@ from cicada.core.wording import named
 from cicada.operations.context import Context
 from cicada.operations.crontab import handover, importing
 from cicada.operations.crontab.doubles import find_doubles
-from cicada.operations.crontab.importing import Step
+from cicada.operations.crontab.importing import ImportedLine
 from cicada.operations.crontab.sources import source_of
 from cicada.operations.crontab.warnings import warnings_about
 from cicada.operations.nodes.servers import own_node_id
@@ -17,7 +17,7 @@ class ImportProposal(NamedTuple):
     """What an import does, or would do, with each line of a crontab."""
 
     source_name: str
-    steps: list[Step]
+    imports: list[ImportedLine]
     warnings: list[str]
 
 
@@ -48,24 +48,24 @@ def import_crontab(
         handover.check_is_live(source)
     config = context.config
     reading = importing.read_jobs(source, source.read(), config.node)
-    steps = importing.checked_steps(reading, config.node, use_cron_tz=use_cron_tz)
-    if not steps:
+    imports = importing.checked_imports(reading, config.node, use_cron_tz=use_cron_tz)
+    if not imports:
         return ImportProposal(source.name, [], [])
     database = context.database
     server_id = own_node_id(database, config.node)
-    steps = importing.against_database(database, steps)
-    warnings = list(warnings_about(reading, steps, use_cron_tz=use_cron_tz))
+    imports = importing.against_database(database, imports)
+    warnings = list(warnings_about(reading, imports, use_cron_tz=use_cron_tz))
     if take_over and commit:
-        handover.take_over(database, config, server_id, reading, steps, on_wait)
+        handover.take_over(database, config, server_id, reading, imports, on_wait)
     elif take_over:
-        warnings += handover.obstacles(database, config, server_id, steps)
+        warnings += handover.obstacles(database, config, server_id, imports)
     else:
-        warnings += importing.user_problems(steps, config.node)
+        warnings += importing.user_problems(imports, config.node)
         if commit:
-            importing.make_schedules(database, server_id, steps, enable=enable)
+            importing.make_schedules(database, server_id, imports, enable=enable)
     if commit and (doubles := find_doubles(database, config.node)):
         warnings.append(f"Both cron and Cicada now run {named(doubles)}.")
-    return ImportProposal(source.name, steps, warnings)
+    return ImportProposal(source.name, imports, warnings)
 
 
 def give_back_crontab(

@@ -11,7 +11,7 @@ _WAITS = {
     "delay": "delayed until {start}",
     "overlap": "another run of it is going",
     "earlier_tick": "another run of it goes first",
-    "chain": "an earlier step of its sync chain is going",
+    "chain": "an earlier run of its sync chain is going",
     "max_jobs": "its node is at max_jobs",
     "limit": "it waits for its turn at the limit{limits}",
     "no_worker": "it has no live worker",

@@ -158,10 +158,10 @@ def delete_schedule(database: Database, schedule_id: str, *, if_exists: bool = F
             if if_exists:
                 return False
             raise no_such_schedule(schedule_id)
-        if dependants := schedules.dependants_of(database, schedule_id):
+        if steps := schedules.steps_below(database, schedule_id):
             raise CicadaError(
                 f"{schedule_id!r} was not deleted, as it is in the run_after of "
-                f"{named([repr(each) for each in dependants])}. Change or delete those first."
+                f"{named([repr(each) for each in steps])}. Change or delete those first."
             )
         schedules.delete_schedule(database, schedule_id)
     return True

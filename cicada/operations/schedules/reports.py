@@ -120,7 +120,7 @@ def schedule_details(database: Database, schedule_id: str, *, show_env: bool = F
         summary_of(stored, SHOWN_TICKS, show_env),
         runs.active_runs(database, schedule_id=schedule_id),
         runs.recent_skips(database, schedule_id, SHOWN_SKIPS),
-        schedules.dependants_of(database, schedule_id),
+        schedules.steps_below(database, schedule_id),
         backlog,
         next_pairs(stored),
         stored_guess(stored),

@@ -43,7 +43,7 @@ class Poll(NamedTuple):
     due: list[Due]
     # More is due, and the next poll brings it.
     is_due_in_part: bool
-    # An adhoc_execute, or a dependant whose turn has come.
+    # An adhoc_execute needs a run.
     has_requests: bool
     has_startable: bool
     stale_flags: list[str]

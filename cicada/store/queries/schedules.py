@@ -70,8 +70,8 @@ def inherited_ticks(database: Database, schedule_ids: list[str]) -> dict[str, da
     return {row["schedule_id"]: row["last_tick"] for row in rows}
 
 
-def dependants_of(database: Database, schedule_id: str) -> list[str]:
-    return _ids(database.rows("schedules.dependants_of", schedule_id=schedule_id))
+def steps_below(database: Database, schedule_id: str) -> list[str]:
+    return _ids(database.rows("schedules.steps_below", schedule_id=schedule_id))
 
 
 def ids_starting_with(database: Database, prefix: str, limit: int) -> list[str]:

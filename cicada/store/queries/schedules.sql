@@ -61,7 +61,7 @@ SELECT true FROM schedules WHERE schedule_id = %(schedule_id)s FOR NO KEY UPDATE
 DELETE FROM schedules WHERE schedule_id = %(schedule_id)s
 
 -- name: lock_for_deletion
--- Like lock_schedule, but it also stops anybody from adding a dependant.
+-- Like lock_schedule, but it also stops anybody from adding a step below it.
 SELECT true FROM schedules WHERE schedule_id = %(schedule_id)s FOR UPDATE
 
 -- name: keep_existing
@@ -69,7 +69,7 @@ SELECT true FROM schedules WHERE schedule_id = %(schedule_id)s FOR UPDATE
 SELECT schedule_id FROM schedules WHERE schedule_id = ANY (%(schedule_ids)s::varchar[])
 FOR KEY SHARE
 
--- name: dependants_of
+-- name: steps_below
 -- The schedules that run after one.
 SELECT schedule_id FROM schedule_dependencies WHERE upstream_id = %(schedule_id)s ORDER BY 1
 

@@ -21,7 +21,7 @@ SET source = excluded.source, is_named = excluded.is_named, worded_dates = exclu
 SELECT schedule_id, array_agg(upstream_id::text) AS upstreams FROM schedule_dependencies GROUP BY 1
 
 -- name: lock_for_pruning
--- Lock schedules for deletion, which also stops anybody from adding a dependant.
+-- Lock schedules for deletion, which also stops anybody from adding a step below them.
 SELECT count(*) FROM (
     SELECT FROM schedules WHERE schedule_id = ANY (%(schedule_ids)s::varchar[])
     ORDER BY schedule_id FOR UPDATE

@@ -35,7 +35,7 @@ ORDER BY l.end_time DESC LIMIT %(limit)s
 SELECT schedule_id, min(nullif(server_id, slot)) AS server_id, min(problem) AS problem,
     count(*) OVER () AS total
 FROM schedule_cursors
-WHERE problem IS NOT NULL AND due_at IS DISTINCT FROM '-infinity' AND is_in_use
+WHERE problem IS NOT NULL AND due_at IS DISTINCT FROM cicada_edited_mark() AND is_in_use
 GROUP BY schedule_id ORDER BY schedule_id LIMIT %(limit)s
 
 -- name: may_need_shell
@@ -89,7 +89,7 @@ SELECT due_at, mask, zone, first_run_date, last_run_date, ticks_from, accounted_
     (array_agg(schedule_id::text ORDER BY schedule_id))[1:%(limit)s] AS schedule_ids,
     server_id, count(*) AS total
 FROM (
-    SELECT c.schedule_id, c.server_id, nullif(c.due_at, '-infinity') AS due_at, edited.*
+    SELECT c.schedule_id, c.server_id, nullif(c.due_at, cicada_edited_mark()) AS due_at, edited.*
     FROM schedule_cursors c
     JOIN schedule_definitions d USING (schedule_id)
     LEFT JOIN servers v ON v.server_id = c.server_id
@@ -102,10 +102,10 @@ FROM (
             date_trunc('second', greatest(
                 c.ticks_from, c.last_tick, d.paused_until, (c.pauses -> -1 ->> 1)::timestamptz
             )) AS accounted_until
-        WHERE c.due_at = '-infinity'
+        WHERE c.due_at = cicada_edited_mark()
     ) edited ON true
     WHERE c.due_at < %(cutoff)s AND c.ticks_from < %(cutoff)s
-        AND (c.problem IS NULL OR c.due_at = '-infinity')
+        AND (c.problem IS NULL OR c.due_at = cicada_edited_mark())
         AND v.is_wise IS NOT TRUE
         AND v.is_enabled IS DISTINCT FROM 0 AND NOT cicada_is_paused(d.paused_at, d.paused_until)
         AND (c.last_tick IS NULL AND d.first_run_at > %(cutoff)s) IS NOT TRUE

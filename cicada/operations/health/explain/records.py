@@ -147,8 +147,8 @@ def active_finding(case: Case, tick: datetime, run: ActiveRun) -> Finding:
 
 
 def _behind(case: Case, lost: LostRun) -> str:
-    step = "" if lost.schedule_id == case.schedule_id else f" of {lost.schedule_id}, in its chain"
-    return f"behind run {lost.run_id}{step}, which is lost on {case.node(lost.server_id)}"
+    whose = "" if lost.schedule_id == case.schedule_id else f" of {lost.schedule_id}, in its chain"
+    return f"behind run {lost.run_id}{whose}, which is lost on {case.node(lost.server_id)}"
 
 
 def _revive_or_release(case: Case, run: ActiveRun | LostRun) -> tuple[Message, ...]:
@@ -228,11 +228,11 @@ def _waiter(case: Case, tick: datetime, skip: Skipped) -> str | None:
 
 def _holder(case: Case, tick: datetime, skip: Skipped) -> Run | None:
     due = tick + case.delay
-    # A step can be held up by another step's lost run, and its own last run is then not the cause.
-    is_step = case.stored and not case.stored.schedule.is_async
+    # A sync run can be held up by a lost run in its chain. Its own last run is then not the cause.
+    is_sync = case.stored and not case.stored.schedule.is_async
     for run in history.runs_until(case.database, case.schedule_id, due, RUNS_LOOKED_BACK):
         # A lost run gets its end_time while it still has the slot.
-        was_lost = skip.reason == "holder_silent" and (run.status == "lost" or not is_step)
+        was_lost = skip.reason == "holder_silent" and (run.status == "lost" or not is_sync)
         was_going = run.end_time is None or run.end_time >= due or was_lost
         if was_going and skip.slot in (0, run.server_id):
             return run

@@ -115,7 +115,7 @@ BEGIN
     END LOOP;
 END $$;
 
--- Deals out requested runs and dependants' runs, but only if there are many. A few are left to the
+-- Deals out requested runs and steps' runs, but only if there are many. A few are left to the
 -- quickest node, since somebody may be waiting for them.
 CREATE OR REPLACE FUNCTION cicada_deal_if_many(dealer integer, run_ids varchar[]) RETURNS void
 LANGUAGE plpgsql AS $$

@@ -146,7 +146,7 @@ CREATE OR REPLACE FUNCTION cicada_redo(
     like_run varchar DEFAULT NULL
 ) RETURNS SETOF varchar LANGUAGE plpgsql AS $$
 DECLARE
-    earlier schedule_log := (SELECT l FROM schedule_log l WHERE schedule_log_id = like_run);
+    earlier record;
     slots integer[];
     free_ticks timestamptz[];
 BEGIN
@@ -163,6 +163,9 @@ BEGIN
         RETURN;
     END IF;
 
+    SELECT inputs, dated_at, date_zone INTO earlier FROM schedule_log WHERE schedule_log_id = like_run
+    UNION ALL
+    SELECT inputs, dated_at, date_zone FROM schedule_log_historical WHERE schedule_log_id = like_run;
     PERFORM cicada_open_step_ticks(own_ticks, true);
     UPDATE step_ticks t SET look_at = NULL, is_reopened = false, verdict = 'run'
     FROM unnest(slots, free_ticks) AS free (slot, tick)

@@ -265,7 +265,7 @@ BEGIN
 END $$;
 
 -- Returns how many cursors and requests it dealt with. The plans in `whole_chain` are applied all
--- or none, so that a short edit of one step does not let the others go first.
+-- or none, so that a short edit of one sync schedule does not let the others go first.
 CREATE OR REPLACE FUNCTION cicada_claim(
     node integer, key text, plans json, whole_chain json, chain_tick timestamptz
 ) RETURNS integer LANGUAGE plpgsql AS $$

@@ -42,7 +42,7 @@ CREATE OR REPLACE FUNCTION cicada_runs_in_line(
     ) run
     WHERE pool IS NULL OR pool <@ (SELECT tags FROM servers WHERE server_id = node) AND (
         (SELECT folder_trouble FROM agents WHERE server_id = node) IS NULL
-        -- A node with a full state folder keeps a step of its own chain, or the later steps would
+        -- A node with a full state folder keeps a sync run of its own chain, or the later ones would
         -- go ahead of it.
         OR server_id = node AND chain IS NOT NULL OR NOT cicada_has_fit_member(pool)
     )

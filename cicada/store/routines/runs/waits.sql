@@ -40,10 +40,10 @@ BEGIN
     );
 END $$;
 
--- Whether a step of the chain is going. A node that takes a step from its pool may not be able to
--- run the earlier ones, so for such a node an earlier step that waits for a live node counts too.
+-- Whether a run of the chain is going. A node that takes a sync run from its pool may not be able to
+-- run the earlier ones, so for such a node an earlier one that waits for a live node counts too.
 CREATE OR REPLACE FUNCTION cicada_is_chain_busy(
-    of_chain uuid, step_order integer, step varchar, is_from_pool boolean
+    of_chain uuid, run_order integer, schedule varchar, is_from_pool boolean
 ) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
     IF EXISTS (SELECT FROM active_runs WHERE chain = of_chain AND started_at >= '-infinity') THEN
@@ -54,7 +54,7 @@ BEGIN
     RETURN EXISTS (
         SELECT FROM active_runs r
         WHERE chain = of_chain AND started_at IS NULL AND not_before <= now()
-            AND (start_order, schedule_id) < (step_order, step)
+            AND (start_order, schedule_id) < (run_order, schedule)
             AND EXISTS (SELECT FROM live_servers v WHERE v.server_id = r.server_id)
     );
 END $$;
@@ -128,7 +128,7 @@ BEGIN
 END $$;
 
 -- The first reason why this node may not start the run now, or null if there is none. For a task,
--- `node` and what is said of it are null. `agent/offline_starts.py` applies the same rules to a
+-- `node` and what is said of it are null. `agent/journal/offline_starts.py` applies the same rules to a
 -- node that has no database, and one table of cases tests both. A caller that asks about many runs
 -- passes `cicada_runs_with_turn()` as `with_turn`, so that it is worked out only once.
 CREATE OR REPLACE FUNCTION cicada_waits_for(
