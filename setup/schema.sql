@@ -1216,6 +1216,7 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_verdict'),
     ('function', 'cicada_verdict_by_age'),
     ('function', 'cicada_vital_fields'),
+    ('function', 'cicada_waiting_since'),
     ('function', 'cicada_waits_for'),
     ('function', 'cicada_waits_for_besides_limits'),
     ('function', 'cicada_wake'),
@@ -3335,6 +3336,17 @@ BEGIN
     ));
 END $$;
 
+-- Since when a tick of the slot has been due to start, or else now. A tick that takes its place keeps
+-- its turn, or a schedule whose ticks come faster than its line moves would never reach the front.
+CREATE OR REPLACE FUNCTION cicada_waiting_since(schedule varchar, in_slot integer) RETURNS timestamptz
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN least(now(), (
+        SELECT not_before FROM active_runs
+        WHERE schedule_id = schedule AND stage = 'tick' AND slot = in_slot ORDER BY scheduled_for LIMIT 1
+    ));
+END $$;
+
 -- A chain's id comes from its newest tick, so that a sync run that is entered late joins it.
 CREATE OR REPLACE FUNCTION cicada_chain_of(node integer, tick timestamptz) RETURNS uuid
 LANGUAGE sql STABLE AS $$
@@ -3450,14 +3462,16 @@ BEGIN
     ), entered AS (
         INSERT INTO active_runs (
             run_id, schedule_id, slot, server_id, pool, task_type, start_order, limits, open_at,
-            origin, scheduled_for, chain
+            origin, scheduled_for, chain, not_before
         )
         SELECT coalesce(run_id, gen_random_uuid()::varchar), schedule_id, slot, node, pool,
             task_type, start_order, limits,
             -- The run opens to its whole pool well before the next tick, so that no tick is lost if
             -- it was dealt to a node that has died.
             now() + least(interval '10 s', (due_at - now()) / 3),
-            'tick', tick, CASE WHEN NOT is_async THEN new_chain END
+            'tick', tick, CASE WHEN NOT is_async THEN new_chain END,
+            -- This statement still sees the tick that has just been withdrawn.
+            CASE WHEN policy = 'replace' THEN cicada_waiting_since(schedule_id, slot) ELSE now() END
         FROM moved
         WHERE tick IS NOT NULL AND NOT is_overlap AND (run_id IS NULL OR NOT cicada_is_known(run_id))
         RETURNING run_id, pool, chain
@@ -4064,11 +4078,13 @@ CREATE OR REPLACE FUNCTION cicada_enter_step(step schedules, target schedule_cur
 RETURNS varchar LANGUAGE plpgsql AS $$
 DECLARE
     is_usual boolean := run.origin = 'tick';
+    due_at timestamptz := now();
     entered varchar;
 BEGIN
     IF is_usual AND step.catch_up <> 'all' AND step.overlap <> 'allow'
         AND EXISTS (SELECT FROM active_runs WHERE schedule_id = step.schedule_id)
     THEN
+        due_at := cicada_waiting_since(step.schedule_id, target.slot);
         PERFORM cicada_withdraw(
             ARRAY(
                 SELECT run_id FROM active_runs
@@ -4100,8 +4116,8 @@ BEGIN
             coalesce(target.server_id, 0), coalesce(run.scheduled_for, run.dated_at)
         ) END,
         -- With a mask, the delay has passed before its tick was opened.
-        now() + CASE WHEN is_usual AND NOT cicada_has_mask(step)
-            THEN make_interval(secs => cicada_seconds(step.delay)) ELSE '0'
+        CASE WHEN is_usual AND step.delay > '0' AND NOT cicada_has_mask(step)
+            THEN now() + make_interval(secs => cicada_seconds(step.delay)) ELSE due_at
         END,
         coalesce(run.inputs, '{}'), run.dated_at, run.date_zone, run.follows_failure IS TRUE
     )
@@ -7136,8 +7152,8 @@ UPDATE cicada_schema SET
     version = 20,
     release = '0.2.0',
     routine_digests = routine_digests[
-        :coalesce(array_position(routine_digests, '9e1ee6fa6a86d185') - 1, cardinality(routine_digests))
-    ] || '9e1ee6fa6a86d185'::text,
+        :coalesce(array_position(routine_digests, '92851c61ae9c2778') - 1, cardinality(routine_digests))
+    ] || '92851c61ae9c2778'::text,
     catalog_checksum = (
 -- catalog_checksum
 -- Changes when a routine is edited or dropped, or one of its triggers is.

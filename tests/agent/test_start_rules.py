@@ -64,6 +64,14 @@ CASES = {
         {"b": "max_jobs"},
         max_jobs=1,
     ),
+    "a tick that replaces another keeps its turn": Case(
+        {"a": ([0], {}), "b": ([1, 2, 3], {"overlap": "replace"}), "c": ([2], {})},
+        ["a0"],
+        ["b3", "c2"],
+        ["b1", "b2"],
+        {"b": "max_jobs", "c": "max_jobs"},
+        max_jobs=1,
+    ),
     "with allow they all wait": Case(
         {"a": ([0], {}), "b": ([1, 2, 3], {"overlap": "allow"})},
         ["a0"],

@@ -201,11 +201,13 @@ CREATE OR REPLACE FUNCTION cicada_enter_step(step schedules, target schedule_cur
 RETURNS varchar LANGUAGE plpgsql AS $$
 DECLARE
     is_usual boolean := run.origin = 'tick';
+    due_at timestamptz := now();
     entered varchar;
 BEGIN
     IF is_usual AND step.catch_up <> 'all' AND step.overlap <> 'allow'
         AND EXISTS (SELECT FROM active_runs WHERE schedule_id = step.schedule_id)
     THEN
+        due_at := cicada_waiting_since(step.schedule_id, target.slot);
         PERFORM cicada_withdraw(
             ARRAY(
                 SELECT run_id FROM active_runs
@@ -237,8 +239,8 @@ BEGIN
             coalesce(target.server_id, 0), coalesce(run.scheduled_for, run.dated_at)
         ) END,
         -- With a mask, the delay has passed before its tick was opened.
-        now() + CASE WHEN is_usual AND NOT cicada_has_mask(step)
-            THEN make_interval(secs => cicada_seconds(step.delay)) ELSE '0'
+        CASE WHEN is_usual AND step.delay > '0' AND NOT cicada_has_mask(step)
+            THEN now() + make_interval(secs => cicada_seconds(step.delay)) ELSE due_at
         END,
         coalesce(run.inputs, '{}'), run.dated_at, run.date_zone, run.follows_failure IS TRUE
     )

@@ -13,6 +13,17 @@ BEGIN
     ));
 END $$;
 
+-- Since when a tick of the slot has been due to start, or else now. A tick that takes its place keeps
+-- its turn, or a schedule whose ticks come faster than its line moves would never reach the front.
+CREATE OR REPLACE FUNCTION cicada_waiting_since(schedule varchar, in_slot integer) RETURNS timestamptz
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN least(now(), (
+        SELECT not_before FROM active_runs
+        WHERE schedule_id = schedule AND stage = 'tick' AND slot = in_slot ORDER BY scheduled_for LIMIT 1
+    ));
+END $$;
+
 -- A chain's id comes from its newest tick, so that a sync run that is entered late joins it.
 CREATE OR REPLACE FUNCTION cicada_chain_of(node integer, tick timestamptz) RETURNS uuid
 LANGUAGE sql STABLE AS $$
@@ -128,14 +139,16 @@ BEGIN
     ), entered AS (
         INSERT INTO active_runs (
             run_id, schedule_id, slot, server_id, pool, task_type, start_order, limits, open_at,
-            origin, scheduled_for, chain
+            origin, scheduled_for, chain, not_before
         )
         SELECT coalesce(run_id, gen_random_uuid()::varchar), schedule_id, slot, node, pool,
             task_type, start_order, limits,
             -- The run opens to its whole pool well before the next tick, so that no tick is lost if
             -- it was dealt to a node that has died.
             now() + least(interval '10 s', (due_at - now()) / 3),
-            'tick', tick, CASE WHEN NOT is_async THEN new_chain END
+            'tick', tick, CASE WHEN NOT is_async THEN new_chain END,
+            -- This statement still sees the tick that has just been withdrawn.
+            CASE WHEN policy = 'replace' THEN cicada_waiting_since(schedule_id, slot) ELSE now() END
         FROM moved
         WHERE tick IS NOT NULL AND NOT is_overlap AND (run_id IS NULL OR NOT cicada_is_known(run_id))
         RETURNING run_id, pool, chain
