@@ -73,3 +73,4 @@ def run_pass(config_path: str | None) -> None:
     from cicada.config import load_config
 
     invoke(load_config(config_path))
+    gc.freeze()  # Python's exit would spend several milliseconds looking through them for cycles.
