@@ -108,6 +108,14 @@ def test_errors_have_their_classes_and_change_nothing(client):
     assert client.list() == [before]
 
 
+def test_none_is_no_schedules_id(client):
+    client.add("job", interval_mask="@daily", task_type="t")
+    assert not client.exists(None)
+    for call in (client.get, client.next_ticks, client.delete, client.run_now):
+        with pytest.raises(cicada.NotFoundError):
+            call(None)
+
+
 def test_a_command_is_run_aborted_and_read(fleet, node, client):
     gate = fleet.gate()
     client.add(

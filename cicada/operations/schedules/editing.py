@@ -43,7 +43,8 @@ class Upserted(NamedTuple):
 
 
 def get_schedule(database: Database, schedule_id: str) -> StoredSchedule:
-    found = schedules.list_schedules(database, schedule_id=schedule_id)
+    # As `schedule_id`, a program's None would mean no filter, and so find some other schedule.
+    found = schedules.list_schedules(database, among=[schedule_id])
     if not found:
         raise no_such_schedule(schedule_id)
     return found[0]
