@@ -165,9 +165,11 @@ def test_it_reconnects_when_the_server_has_dropped_it(fleet, client):
     ours = (
         "FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'cicada'"
     )
-    fleet.sql(f"SELECT pg_terminate_backend(pid) {ours}")
-    wait_until(lambda: not fleet.value(f"SELECT count(*) {ours}"))
-    assert not client.exists("a")
+    # A backend leaves that view a moment before its socket closes, and some turns fall in between.
+    for _ in range(20):
+        fleet.sql(f"SELECT pg_terminate_backend(pid) {ours}")
+        wait_until(lambda: not fleet.value(f"SELECT count(*) {ours}"))
+        assert not client.exists("a")
 
 
 def test_a_joined_transaction_survives_our_errors_and_takes_our_work_with_it(fleet, client):

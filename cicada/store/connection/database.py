@@ -157,6 +157,10 @@ class Database:
         except psycopg2.Error:
             self.close()
             return True
+        # That last message comes a moment before the closing, and libpq takes it for a notice.
+        if any(notice.startswith("FATAL:") for notice in self._connection.notices):
+            self.close()
+            return True
         has_any = bool(self._connection.notifies)
         self._connection.notifies.clear()
         return has_any
