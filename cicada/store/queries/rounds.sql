@@ -75,10 +75,10 @@ CROSS JOIN LATERAL (
         CASE WHEN slot <> 0 THEN slot ELSE server_id END AS server_id, run_id, started_at AS start_time,
         NULL::timestamptz AS end_time, is_alone
     FROM (
-        SELECT * FROM active_runs
+        SELECT is_lost, started_at, slot, server_id, run_id, is_alone FROM active_runs
         WHERE schedule_id = o.id AND stage IN ('going', 'tick', 'redo') AND scheduled_for = o.tick
         UNION ALL
-        SELECT * FROM active_runs
+        SELECT is_lost, started_at, slot, server_id, run_id, is_alone FROM active_runs
         WHERE o.tick IS NULL AND schedule_id = o.id AND scheduled_for IS NULL
             AND coalesce(dated_at, not_before) = o.requested_at
     ) active

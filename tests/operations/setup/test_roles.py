@@ -171,6 +171,8 @@ def test_a_reader_sees_all_but_env_and_writes_nothing(cli, fleet, node, logins):
         ["show_schedule", JOB, "--show_env"],
         ["show_output", JOB],
         ["list_changes"],
+        ["show_pipeline", JOB],
+        ["list_limits"],
         ["explain_schedule", JOB],
         ["explain_schedule", JOB, f"--at={fleet.runs('job')[0].scheduled_for}"],
         *([name] for name in ("list_schedule_ids", "list_servers", "list_runs", "status")),
