@@ -86,9 +86,7 @@ class Pipeline:
             if not outcome:
                 return None
             if outcome.status != "succeeded" and (ids := self.stand_ins(name, tick, upstream)):
-                # A step's own success still stands if a tick above it is done again and fails.
-                own = [run.run_id for run in self.runs[upstream, paired] if run.run_id in ids]
-                outcome = Outcome("succeeded", False, own[0] if own else outcome.news, ids)
+                outcome = Outcome("succeeded", False, outcome.news, ids)
             found[upstream] = outcome
         return found
 
@@ -107,7 +105,7 @@ class Pipeline:
             run.run_id
             for run in self.all_runs[upstream]
             if run.status == "succeeded" and not run.is_alone
-            if since <= run.start < until
+            if since <= run.start < until and run.tick != paired
             if (run.tick or (run.dated_at if is_step else run.start)) >= paired
         )
 

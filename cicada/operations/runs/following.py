@@ -218,8 +218,12 @@ def _all_have_results(
 
 
 def _followers(below: Mapping[str, StoredSchedule], going: set[str]) -> list[Follower]:
-    return [
-        Follower(step_id, step.schedule.run_when)
-        for step_id, step in below.items()
-        if step_id in going and not step.schedule.is_paused(step.context.now)
-    ]
+    """Leaves out a step that is paused, and those that only it would lead to."""
+    reached, followers = going - below.keys(), []
+    for step_id, step in below.items():
+        schedule = step.schedule
+        is_led_to = step_id in going and not reached.isdisjoint(schedule.run_after or ())
+        if is_led_to and not schedule.is_paused(step.context.now):
+            reached.add(step_id)
+            followers.append(Follower(step_id, schedule.run_when))
+    return followers

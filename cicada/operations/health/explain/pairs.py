@@ -88,7 +88,8 @@ def _with_pairs(
     if opened and opened.is_open:
         finding = _waiting(case, tick, pairs, opened)
     elif verdict in SKIP_REASONS.values():
-        finding = _skipped(case, tick, pairs, str(verdict))
+        has_run = bool(history.runs_of_tick(case.database, case.schedule_id, tick))
+        finding = _skipped(case, tick, pairs, str(verdict), again=has_run and not case.is_on_all)
     else:
         return found and _with_mend(case, tick, pairs, found)
     return finding._replace(
@@ -120,8 +121,13 @@ def _waiting(
     return Finding("upstream_not_run", f"{lead}: {cause.subject} has not begun {which}", advice)
 
 
-def _skipped(case: Case, tick: datetime, pairs: Sequence[PairOutcome], reason: str) -> Finding:
-    lead = f"did not run at {case.when(tick)}"
+def _skipped(
+    case: Case, tick: datetime, pairs: Sequence[PairOutcome], reason: str, *, again: bool = False
+) -> Finding:
+    when = case.when(tick)
+    lead = (
+        f"ran its tick of {when}, but did not run it again" if again else f"did not run at {when}"
+    )
     wanted = next(name for name, each in SKIP_REASONS.items() if each == reason)
     cause = _cause(case, pairs, wanted)
     if reason == "not_needed":

@@ -50,11 +50,47 @@ END $$;
 CREATE TRIGGER signal_steps AFTER DELETE ON active_runs
     FOR EACH ROW WHEN (OLD.started_at IS NULL) EXECUTE FUNCTION cicada_signal_withdrawal();
 
+-- False if the step has been given other upstreams since this tick was paired.
+CREATE OR REPLACE FUNCTION cicada_has_present_upstreams(step varchar, in_slot integer, at_tick timestamptz)
+RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT upstream_id FROM step_pairs WHERE (schedule_id, slot, tick) = (step, in_slot, at_tick)
+        ORDER BY upstream_id
+    ) = ARRAY(SELECT upstream_id FROM schedule_dependencies WHERE schedule_id = step ORDER BY upstream_id);
+END $$;
+
+-- A tick that is done again reads the upstreams that its step has now. With those that the step had
+-- before too, it keeps its pairs. `ticks` is as for `cicada_open_step_ticks`.
+CREATE OR REPLACE FUNCTION cicada_pair_anew(ticks json) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    given record;
+BEGIN
+    FOR given IN
+        SELECT t.* FROM json_to_recordset(ticks) AS t (schedule_id varchar, slot integer, tick timestamptz, pairs json)
+        CROSS JOIN LATERAL (
+            SELECT FROM step_ticks
+            WHERE (schedule_id, slot, tick) = (t.schedule_id, t.slot, t.tick) AND look_at IS NULL
+                AND NOT cicada_has_present_upstreams(schedule_id, slot, tick)
+            FOR NO KEY UPDATE SKIP LOCKED
+        ) outdated
+    LOOP
+        DELETE FROM step_pairs WHERE (schedule_id, slot, tick) = (given.schedule_id, given.slot, given.tick)
+            AND upstream_id NOT IN (SELECT pair ->> 'upstream_id' FROM json_array_elements(given.pairs) AS pair);
+        INSERT INTO step_pairs
+        SELECT given.schedule_id, given.slot, given.tick, pair.* FROM json_to_recordset(given.pairs) AS pair (
+            upstream_id varchar, upstream_tick timestamptz, mend_until timestamptz, is_tickless boolean
+        )
+        ON CONFLICT DO NOTHING;
+    END LOOP;
+END $$;
+
 -- Enters the ticks that Python has paired, unless they are here already. `ticks` is a list of
 -- StepTick, each with its step's id and slot.
 CREATE OR REPLACE FUNCTION cicada_open_step_ticks(ticks json, are_asked_for boolean) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
+    PERFORM cicada_pair_anew(ticks) WHERE are_asked_for;
     WITH given AS (
         SELECT * FROM json_to_recordset(ticks) AS (
             schedule_id varchar, slot integer, tick timestamptz, tick_before timestamptz,
@@ -106,7 +142,7 @@ BEGIN
         CROSS JOIN LATERAL (
             SELECT * FROM step_pairs
             WHERE (upstream_id, schedule_id, upstream_tick) = (b.schedule_id, step.schedule_id, b.tick)
-                AND NOT is_tickless
+                AND NOT is_tickless AND cicada_has_present_upstreams(schedule_id, slot, tick)
             OFFSET 0
         ) p
     )
@@ -449,7 +485,10 @@ BEGIN
         ) t
         WHERE p.upstream_id = signal.upstream_id AND p.schedule_id = step.schedule_id
             AND p.upstream_tick BETWEEN first AND coalesce(signal.last_tick, first)
-            AND (t.look_at IS NOT NULL OR signal.outcome IS NOT NULL AND cicada_is_mendable(t.verdict))
+            AND (
+                t.look_at IS NOT NULL OR signal.outcome IS NOT NULL AND cicada_is_mendable(t.verdict)
+                    AND cicada_has_present_upstreams(t.schedule_id, t.slot, t.tick)
+            )
             AND (
                 p.upstream_tick >= signal.first_tick OR signal.run_id = (
                     SELECT run_id FROM cicada_outcome_of(p, step.run_when = 'succeeded')

@@ -109,6 +109,8 @@ BEGIN
         WHERE schedule_id = ANY (ARRAY[pair.upstream_id]) AND status = 'succeeded' AND NOT is_alone
             -- An earlier run never stands in, nor does an earlier tick that is done again.
             AND start_time >= greatest(pair.upstream_tick, last_attempt.start_time)
+            -- Nor does a step's first run of this tick, once a tick above it is done again and fails.
+            AND scheduled_for IS DISTINCT FROM pair.upstream_tick
             AND start_time < coalesce(pair.mend_until, 'infinity')
             -- A step's run with no tick is as old as the request whose results it reads.
             AND coalesce(scheduled_for, CASE WHEN upstream.is_step THEN dated_at END, start_time)
