@@ -1572,16 +1572,22 @@ CREATE OR REPLACE FUNCTION cicada_retime(
     was schedules, zone text, becomes schedules, only_slot integer DEFAULT NULL
 ) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    -- If no agent has looked at such a step yet, it still begins where it did.
+    -- It goes on taking its upstreams' ticks.
     stays_step boolean := was.run_after IS NOT NULL AND becomes.is_enabled <> 0
         AND NOT cicada_has_mask(was) AND NOT cicada_has_mask(becomes);
+    -- If neither it nor they have had a tick since it began, the edit only redefines a backlog.
+    is_unbegun boolean := stays_step AND NOT EXISTS (
+        SELECT FROM schedule_cursors own, schedule_cursors above
+        WHERE own.schedule_id = was.schedule_id AND above.schedule_id = ANY (was.run_after)
+            AND (above.last_tick >= own.ticks_from OR above.superseded @> '[{"is_followed": true}]')
+    );
 BEGIN
     -- Locked first, so that "now" is later than any tick that an agent has claimed.
     PERFORM FROM schedule_cursors
     WHERE schedule_id = was.schedule_id AND slot = coalesce(only_slot, slot) FOR NO KEY UPDATE;
     UPDATE schedule_cursors SET
         superseded = CASE
-            WHEN stays_step AND last_tick IS NULL AND next_tick IS NULL THEN '[]'
+            WHEN is_unbegun AND last_tick IS NULL AND next_tick IS NULL THEN '[]'
             -- No tick of the backlog has been claimed yet, so the edit just redefines it.
             WHEN last_tick IS NULL
                 AND coalesce(cicada_backlog_from(was), cicada_backlog_from(becomes)) IS NOT NULL
@@ -1593,13 +1599,14 @@ BEGIN
                 'first_run_date', cicada_date(least(was.first_run_date, '9998-12-31+00')),
                 'last_run_date', cicada_date(greatest(was.last_run_date, '1001-01-01+00')),
                 'upstreams', CASE WHEN NOT cicada_has_mask(was) THEN upstreams END,
+                'is_followed', stays_step,
                 'since', ticks_from,
                 'until', clock_timestamp()
             )
         END,
         ticks_from = CASE WHEN becomes.is_enabled <> 0 AND is_in_use THEN coalesce(
             CASE WHEN last_tick IS NULL THEN cicada_backlog_from(becomes) END,
-            CASE WHEN stays_step AND last_tick IS NULL AND next_tick IS NULL THEN ticks_from END,
+            CASE WHEN is_unbegun AND last_tick IS NULL AND next_tick IS NULL THEN ticks_from END,
             clock_timestamp()
         ) END,
         next_tick = NULL, due_at = cicada_edited_mark(), revision = DEFAULT
@@ -1796,6 +1803,9 @@ BEGIN
         due_at = cicada_edited_mark(), revision = DEFAULT
     WHERE schedule_id = NEW.schedule_id;
 
+    IF pause_changed THEN
+        UPDATE step_ticks SET look_at = now() WHERE schedule_id = NEW.schedule_id AND look_at > now();
+    END IF;
     IF was_enabled AND NOT now_enabled THEN
         PERFORM cicada_withdraw(
             ARRAY(
@@ -3431,7 +3441,8 @@ BEGIN
                 WHEN p.uses_grace THEN least(c.ticks_from, c.grace_minute) ELSE c.ticks_from
             END,
             pauses = CASE WHEN p.keeps_pauses THEN c.pauses ELSE '[]' END,
-            superseded = '[]', holds_back = p.holds_back, problem = p.problem,
+            superseded = CASE WHEN p.keeps_old_timings THEN c.superseded ELSE '[]' END,
+            holds_back = p.holds_back, problem = p.problem,
             unpaired = coalesce(p.unpaired, c.unpaired), is_behind = p.is_behind IS TRUE, revision = DEFAULT
         FROM json_to_recordset(plans) AS p (
             schedule_id varchar, slot integer, revision bigint, skips json, run_id varchar,
@@ -3439,7 +3450,7 @@ BEGIN
             last_tick timestamptz, next_tick timestamptz, due_at timestamptz,
             policy text, stay_seconds smallint, holds_back boolean, uses_grace boolean,
             keeps_grace boolean, keeps_pauses boolean, problem text, unpaired text[], step_ticks json,
-            is_behind boolean
+            is_behind boolean, keeps_old_timings boolean
         )
         CROSS JOIN LATERAL (
             SELECT schedule_id, slot FROM schedule_cursors
@@ -4249,6 +4260,11 @@ BEGIN
             WHERE (schedule_id, slot, tick) = (open.schedule_id, open.slot, open.tick);
             RETURN NULL;
         END IF;
+    ELSIF verdict = 'run' AND hindrance = 'paused' AND cicada_is_mendable(open.verdict) THEN
+        -- It is taken up when the pause ends.
+        UPDATE step_ticks SET look_at = least(cicada_next_look(opened_at), step.paused_until)
+        WHERE (schedule_id, slot, tick) = (open.schedule_id, open.slot, open.tick);
+        RETURN NULL;
     ELSIF verdict = 'run' AND hindrance IS NOT NULL THEN
         verdict := CASE WHEN open.verdict IS NULL THEN hindrance END;
     ELSIF cicada_is_mendable(open.verdict) IS NOT TRUE AND (pairs.news_at >= open.opened_at) IS NOT TRUE THEN
@@ -7195,8 +7211,8 @@ UPDATE cicada_schema SET
     version = 20,
     release = '0.2.0',
     routine_digests = routine_digests[
-        :coalesce(array_position(routine_digests, 'daf5d528119a349f') - 1, cardinality(routine_digests))
-    ] || 'daf5d528119a349f'::text,
+        :coalesce(array_position(routine_digests, '83b7e582b4151f04') - 1, cardinality(routine_digests))
+    ] || '83b7e582b4151f04'::text,
     catalog_checksum = (
 -- catalog_checksum
 -- Changes when a routine is edited or dropped, or one of its triggers is.

@@ -18,6 +18,8 @@ class OldTiming(NamedTuple):
     until: datetime
     # If it was a step with no mask, its ticks came from these.
     upstreams: tuple[Upstream, ...] = ()
+    # It stayed such a step, so the ticks that it left overdue are still to be followed.
+    is_followed: bool = False
 
 
 class Pause(NamedTuple):
@@ -97,6 +99,7 @@ def _old_timing(row: Mapping[str, Any]) -> OldTiming:
         datetime.fromisoformat(row["since"]),
         datetime.fromisoformat(row["until"]),
         load_upstreams(row.get("upstreams") or ()),
+        bool(row.get("is_followed")),
     )
 
 

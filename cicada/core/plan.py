@@ -73,6 +73,8 @@ class Plan(NamedTuple):
     uses_grace: bool = False
     keeps_grace: bool = False
     keeps_pauses: bool = True
+    # A step has yet to open some ticks of a timing that an edit ended. None saves room in a burst.
+    keeps_old_timings: bool | None = None
     problem: str | None = None
     # A step has these in place of `tick`: each waits in the database until its pairs have ended.
     step_ticks: Sequence[tuple["StepTick", datetime | None]] = ()
@@ -108,7 +110,7 @@ def backlog_of(schedule: Schedule, cursor: Cursor, context: PlanContext) -> int:
 
 
 class _Planner:
-    """Works out one plan, and holds what its steps share."""
+    """Works out one plan, and holds what its methods share."""
 
     def __init__(self, schedule: Schedule, cursor: Cursor, context: PlanContext) -> None:
         self._schedule = schedule
@@ -135,16 +137,18 @@ class _Planner:
 
     def plan(self) -> Plan:
         cursor, ledger, timing = self._cursor, self._ledger, self._timing
-        self._close_old_timings()
+        is_in_old_timing = not self._close_old_timings()
         grace = cursor.grace_minute if self._kind == "cron" else None
         uses_grace = grace is not None and grace == self._context.invoked_minute
         next_tick = None
-        if timing and cursor.ticks_from:
+        if is_in_old_timing:
+            next_tick = ledger.position
+        elif timing and cursor.ticks_from:
             ledger.begin(
                 min(grace, cursor.ticks_from) if grace and uses_grace else cursor.ticks_from
             )
             if not self._take_first_tick(timing):
-                self._take_due_ticks(timing)
+                self._take_due_ticks(timing, self._pairing)
             next_tick = timing.first_from(ledger.position)
             for early in cursor.ran_early:
                 if early == next_tick:
@@ -171,6 +175,7 @@ class _Planner:
             and not uses_grace
             and self._context.now < grace + timedelta(minutes=2),
             keeps_pauses=any(ledger.position < pause.until for pause in cursor.pauses),
+            keeps_old_timings=is_in_old_timing or None,
             problem=self._problem,
             step_ticks=self._step_ticks,
             is_behind=len(self._step_ticks) == MOST_STEP_TICKS
@@ -192,14 +197,28 @@ class _Planner:
             return "paused"
         return None if self._context.server_is_enabled else "server_disabled"
 
-    def _close_old_timings(self) -> None:
+    def _close_old_timings(self) -> bool:
+        """False if a step has ticks of one left for the next plan."""
         for old in self._cursor.superseded:
             with suppress(BadInputError):  # A mask that can't be read had no ticks.
                 timing = earlier_timing(old)
                 self._ledger.begin(old.since)
                 last = old.until - INSTANT
+                if self._still_follows(old):
+                    timing = timing._replace(end=min(timing.end, last))
+                    self._take_due_ticks(timing, _earlier_pairing(old))
+                    if timing.first_from(self._ledger.position):
+                        return False
                 for overdue in timing.around(self._ledger.position, last, self._cursor.ran_early):
                     self._ledger.skip(overdue, "changed")
+        return True
+
+    def _still_follows(self, old: OldTiming) -> bool:
+        """An edit further up must not cost a step the ticks that its upstreams have run already."""
+        upstream_ids = {upstream.schedule_id for upstream in old.upstreams}
+        is_same_step = upstream_ids == set(self._schedule.run_after or ())
+        is_in_force = self._kind == "step" and self._cursor.ticks_from is not None
+        return old.is_followed and is_same_step and is_in_force
 
     def _first_start(self) -> datetime | None:
         """When the very first tick starts, if the schedule says so and it is yet to come."""
@@ -226,7 +245,7 @@ class _Planner:
             self._ledger.run(tick)
         return True
 
-    def _take_due_ticks(self, timing: Timing) -> None:
+    def _take_due_ticks(self, timing: Timing, pairing: "Pairing | None") -> None:
         ledger = self._ledger
         is_deserted = self._context.is_deserted
         late = "no_live_node" if is_deserted else "late"
@@ -242,8 +261,8 @@ class _Planner:
                 return
             elif self._hindrance:
                 ledger.skip(due, self._hindrance)
-            elif self._pairing:  # Even with no live node, since one may be back when it is ready.
-                if not self._open_step_ticks(self._pairing, due):
+            elif pairing:  # Even with no live node, since one may be back when it is ready.
+                if not self._open_step_ticks(pairing, due):
                     return
             elif self._schedule.catch_up == "all":
                 self._is_backlog = due.first != newest
@@ -338,7 +357,11 @@ def _readable_pairing(schedule: Schedule, cursor: Cursor, context: PlanContext) 
 
 def earlier_timing(old: OldTiming) -> Timing:
     if old.upstreams:
-        from cicada.core.pipelines.pairing import earlier_timing_of
-
-        return earlier_timing_of(old)
+        return _earlier_pairing(old).timing
     return timing_from(old.mask, old.zone, old.first_run_date, old.last_run_date, old.since)
+
+
+def _earlier_pairing(old: OldTiming) -> "Pairing":
+    from cicada.core.pipelines.pairing import earlier_pairing
+
+    return earlier_pairing(old)

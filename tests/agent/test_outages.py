@@ -9,7 +9,7 @@ from tests.support.proxy import LossyProxy
 from tests.support.waiting import wait_until
 
 # While the keeper gets ready, a pass claims first, and then starts in a statement with no plans.
-FIRST_START = "'[]', NULL, NULL)"
+FIRST_START = "SELECT cicada_start("
 
 
 def test_a_job_that_ends_during_a_restart_is_logged(fragile_fleet, own_cluster):

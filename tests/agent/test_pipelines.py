@@ -176,6 +176,43 @@ def test_a_step_whose_pool_has_no_node_keeps_its_newest_tick(fleet, node):
     assert ticks_run(fleet, "b") == ticks[-1:]
 
 
+@pytest.mark.parametrize("edit", [{"last_run_date": "2099-01-01"}, {"interval_mask": "5 0 1 1 *"}])
+@pytest.mark.parametrize("has_looked", [False, True])
+def test_an_edit_upstream_costs_an_absent_step_no_tick(fleet, node, other, edit, has_looked):
+    ticks = node.add_hourly("a", count=4, catch_up="all")
+    step(other, "b", "a", catch_up="all")
+    step(other, "c", "b", catch_up="all")
+    if has_looked:
+        fleet.sql("UPDATE schedule_cursors SET next_tick = ticks_from WHERE schedule_id <> 'a'")
+    node.run_pass()
+    fleet.update("a", **edit)
+    other.run_pass()
+    assert ticks_run(fleet, "b") == ticks_run(fleet, "c") == ticks
+    assert skips(fleet, "b") == skips(fleet, "c") == []
+
+
+def test_a_step_follows_a_backlog_that_was_redefined_before_it_began(fleet, node):
+    ticks = node.add_hourly("a", count=4, catch_up="all")
+    step(node, "b", "a", catch_up="all")
+    step(node, "c", "b", catch_up="all")
+    fleet.update("a", interval_mask="every 2h")
+    node.run_pass()
+    assert ticks_run(fleet, "b") == ticks_run(fleet, "c") == ticks[::2]
+    assert skips(fleet, "b") == skips(fleet, "c") == []
+
+
+def test_a_tick_that_is_mended_during_a_pause_is_taken_up_after_it(fleet, node):
+    tick = node.add_due("a", "false")
+    step(node, "b", "a")
+    node.run_pass()
+    fleet.update("b", paused_at=fleet.now())
+    run_now(fleet, node, "a")
+    assert ticks_run(fleet, "b") == []
+    fleet.update("b", paused_at=None)
+    node.run_pass()
+    assert (ticks_run(fleet, "b"), skips(fleet, "b")) == ([tick], [])
+
+
 def test_a_masked_step_reads_the_latest_tick_at_or_before_its_own(fleet, node):
     ticks = node.add_hourly("a", catch_up="all")
     fleet.update("a", parameters=f"-c '{fails_at(ticks[1])}'")

@@ -122,7 +122,7 @@ def pairing_of(step: Schedule, cursor: Cursor, server_zone: str | None, now: dat
     return Pairing(mask, cursor.upstreams, unpaired, *dates)
 
 
-def earlier_timing_of(old: OldTiming) -> Timing:
-    """The ticks that a step with no mask had before an edit."""
+def earlier_pairing(old: OldTiming) -> Pairing:
+    """That of a step with no mask, before an edit."""
     unpaired = unpaired_of(old.upstreams, False, old.until)
-    return Pairing(None, old.upstreams, unpaired, old.first_run_date, old.last_run_date).timing
+    return Pairing(None, old.upstreams, unpaired, old.first_run_date, old.last_run_date)

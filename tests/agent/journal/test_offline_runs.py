@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from datetime import datetime, timedelta
+from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -265,27 +265,23 @@ def test_after_a_reboot_the_node_never_takes_itself_for_later_than_its_clock(
 
 
 @pytest.mark.parametrize("newest", ["succeeded", "failed"])
-def test_a_dependant_goes_by_the_newest_of_the_runs_that_are_uploaded(fleet, island, newest):
-    first = fleet.now().replace(microsecond=0) + timedelta(days=1)
-    last = first + 7 * SECOND
-    verdict = f'[ {newest} = succeeded -o $CICADA_SCHEDULED_FOR != "{last.isoformat()}" ]'
-    island.add(then=verdict, catch_up="all", first_run_date=first, last_run_date=last)
-    island.node.add("dependant", interval_mask=None, run_after=["job"], is_enabled=1)
-    island.node.run_pass()
-    island.proxy.state = "cut"
-    copy = json.loads(island.copy.read_text())
-    copy["clock_offset"] += (last - fleet.now()).total_seconds() + 1
-    island.copy.write_text(json.dumps(copy))
+def test_a_step_follows_the_ticks_that_ran_offline(fleet, island, newest):
+    first = fleet.now().replace(microsecond=0) + 2 * SECOND
+    ticks = [first + number * SECOND for number in range(5)]
+    fails = f'[ {newest} = succeeded -o $CICADA_SCHEDULED_FOR != "{ticks[-1].isoformat()}" ]'
+    island.add(then=fails, catch_up="all", first_run_date=first, last_run_date=ticks[-1])
+    island.node.add("step", interval_mask=None, run_after=["job"], catch_up="all", is_enabled=1)
     island.node.start_resident()
-    wait_until(lambda: len(island.starts()) == 8)
+    wait_until(island.copy.exists, "the copy")
+    island.proxy.state = "cut"
+    wait_until(lambda: len(island.starts()) == 5)
     island.proxy.state = "up"
-    fleet.ended("job", 8)
-    island.node.settle()
-    wait_until(lambda: not fleet.sql("TABLE active_runs"))
-    followed = [run.scheduled_for for run in fleet.runs("dependant")]
-    assert followed == ([last] if newest == "succeeded" else [])
-    (skip,) = fleet.skips("dependant")
-    assert (skip.first_tick, skip.last_tick, skip.tick_count) == (first, last - SECOND, 7)
+    wait_until(lambda: len(fleet.runs("step") + fleet.skips("step")) == 5)
+    followed = ticks if newest == "succeeded" else ticks[:-1]
+    assert sorted(run.scheduled_for for run in fleet.runs("step")) == followed
+    assert [skip.reason for skip in fleet.skips("step")] == ["upstream_failed"] * (
+        5 - len(followed)
+    )
 
 
 def test_an_offline_run_has_its_date_and_keeps_its_result(fleet, island):

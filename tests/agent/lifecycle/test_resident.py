@@ -142,7 +142,7 @@ def test_a_slow_answer_does_not_revive_an_old_stop_request(fleet, node):
     resident = Resident(node)
     node.settle()
     with fleet.connect() as person:
-        person.cursor().execute("LOCK TABLE upstream_successes")
+        person.cursor().execute("LOCK TABLE step_signals")
         wait_until(lambda: fleet.sql("SELECT 1 FROM pg_locks WHERE NOT granted"))
         resident.send(signal.SIGSTOP)
     # The answer lies unread for longer than the agent came after the request.

@@ -368,6 +368,11 @@ BEGIN
             WHERE (schedule_id, slot, tick) = (open.schedule_id, open.slot, open.tick);
             RETURN NULL;
         END IF;
+    ELSIF verdict = 'run' AND hindrance = 'paused' AND cicada_is_mendable(open.verdict) THEN
+        -- It is taken up when the pause ends.
+        UPDATE step_ticks SET look_at = least(cicada_next_look(opened_at), step.paused_until)
+        WHERE (schedule_id, slot, tick) = (open.schedule_id, open.slot, open.tick);
+        RETURN NULL;
     ELSIF verdict = 'run' AND hindrance IS NOT NULL THEN
         verdict := CASE WHEN open.verdict IS NULL THEN hindrance END;
     ELSIF cicada_is_mendable(open.verdict) IS NOT TRUE AND (pairs.news_at >= open.opened_at) IS NOT TRUE THEN

@@ -106,7 +106,8 @@ BEGIN
                 WHEN p.uses_grace THEN least(c.ticks_from, c.grace_minute) ELSE c.ticks_from
             END,
             pauses = CASE WHEN p.keeps_pauses THEN c.pauses ELSE '[]' END,
-            superseded = '[]', holds_back = p.holds_back, problem = p.problem,
+            superseded = CASE WHEN p.keeps_old_timings THEN c.superseded ELSE '[]' END,
+            holds_back = p.holds_back, problem = p.problem,
             unpaired = coalesce(p.unpaired, c.unpaired), is_behind = p.is_behind IS TRUE, revision = DEFAULT
         FROM json_to_recordset(plans) AS p (
             schedule_id varchar, slot integer, revision bigint, skips json, run_id varchar,
@@ -114,7 +115,7 @@ BEGIN
             last_tick timestamptz, next_tick timestamptz, due_at timestamptz,
             policy text, stay_seconds smallint, holds_back boolean, uses_grace boolean,
             keeps_grace boolean, keeps_pauses boolean, problem text, unpaired text[], step_ticks json,
-            is_behind boolean
+            is_behind boolean, keeps_old_timings boolean
         )
         CROSS JOIN LATERAL (
             SELECT schedule_id, slot FROM schedule_cursors

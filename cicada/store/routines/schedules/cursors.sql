@@ -86,16 +86,22 @@ CREATE OR REPLACE FUNCTION cicada_retime(
     was schedules, zone text, becomes schedules, only_slot integer DEFAULT NULL
 ) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    -- If no agent has looked at such a step yet, it still begins where it did.
+    -- It goes on taking its upstreams' ticks.
     stays_step boolean := was.run_after IS NOT NULL AND becomes.is_enabled <> 0
         AND NOT cicada_has_mask(was) AND NOT cicada_has_mask(becomes);
+    -- If neither it nor they have had a tick since it began, the edit only redefines a backlog.
+    is_unbegun boolean := stays_step AND NOT EXISTS (
+        SELECT FROM schedule_cursors own, schedule_cursors above
+        WHERE own.schedule_id = was.schedule_id AND above.schedule_id = ANY (was.run_after)
+            AND (above.last_tick >= own.ticks_from OR above.superseded @> '[{"is_followed": true}]')
+    );
 BEGIN
     -- Locked first, so that "now" is later than any tick that an agent has claimed.
     PERFORM FROM schedule_cursors
     WHERE schedule_id = was.schedule_id AND slot = coalesce(only_slot, slot) FOR NO KEY UPDATE;
     UPDATE schedule_cursors SET
         superseded = CASE
-            WHEN stays_step AND last_tick IS NULL AND next_tick IS NULL THEN '[]'
+            WHEN is_unbegun AND last_tick IS NULL AND next_tick IS NULL THEN '[]'
             -- No tick of the backlog has been claimed yet, so the edit just redefines it.
             WHEN last_tick IS NULL
                 AND coalesce(cicada_backlog_from(was), cicada_backlog_from(becomes)) IS NOT NULL
@@ -107,13 +113,14 @@ BEGIN
                 'first_run_date', cicada_date(least(was.first_run_date, '9998-12-31+00')),
                 'last_run_date', cicada_date(greatest(was.last_run_date, '1001-01-01+00')),
                 'upstreams', CASE WHEN NOT cicada_has_mask(was) THEN upstreams END,
+                'is_followed', stays_step,
                 'since', ticks_from,
                 'until', clock_timestamp()
             )
         END,
         ticks_from = CASE WHEN becomes.is_enabled <> 0 AND is_in_use THEN coalesce(
             CASE WHEN last_tick IS NULL THEN cicada_backlog_from(becomes) END,
-            CASE WHEN stays_step AND last_tick IS NULL AND next_tick IS NULL THEN ticks_from END,
+            CASE WHEN is_unbegun AND last_tick IS NULL AND next_tick IS NULL THEN ticks_from END,
             clock_timestamp()
         ) END,
         next_tick = NULL, due_at = cicada_edited_mark(), revision = DEFAULT

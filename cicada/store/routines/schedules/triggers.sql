@@ -110,6 +110,9 @@ BEGIN
         due_at = cicada_edited_mark(), revision = DEFAULT
     WHERE schedule_id = NEW.schedule_id;
 
+    IF pause_changed THEN
+        UPDATE step_ticks SET look_at = now() WHERE schedule_id = NEW.schedule_id AND look_at > now();
+    END IF;
     IF was_enabled AND NOT now_enabled THEN
         PERFORM cicada_withdraw(
             ARRAY(
