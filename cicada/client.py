@@ -195,7 +195,7 @@ class Client:
         of one node's. The steps below follow, unless it is to run `alone`."""
         with _worded_for_python():
             return self._fleet.run_schedule(
-                schedule_id, parameters, scheduled_for=scheduled_for, alone=alone
+                schedule_id, parameters=parameters, scheduled_for=scheduled_for, alone=alone
             ).run_ids[0]
 
     def retry(self, run_id: str, *, alone: bool = False) -> str:
@@ -230,9 +230,9 @@ class Client:
         *,
         status: str | None = None,
         since: datetime | timedelta | None = None,
-        limit: int = PAGE_LENGTH,
+        limit: int | None = PAGE_LENGTH,
     ) -> builtins.list[Run]:
-        """Newest first."""
+        """Newest first. With `limit=None`, all of them."""
         with _worded_for_python():
             return self._fleet.list_runs(
                 schedule_id=schedule_id, status=status, since=since, limit=limit
@@ -288,7 +288,7 @@ def _worded_for_python() -> Iterator[None]:
     try:
         yield
     except CicadaError as error:
-        error.wording = _Python()
+        error.reword(_Python())
         raise
 
 

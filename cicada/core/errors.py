@@ -7,20 +7,24 @@ from cicada.core.messages import COMMAND_LINE, Argument, Command, Label, Part, S
 
 
 class CicadaError(Exception):
-    """What was asked could not be done. Its `args` are the parts of its message."""
+    """What was asked could not be done. `args` holds the sentence, and `parts` its parts."""
 
     exit_status = 1
-    # How `str` spells the message. A front end that hands the error on sets its own.
-    wording: Wording = COMMAND_LINE
 
     def __init__(self, *message: Part, fields: Iterable[str] = ()) -> None:
-        super().__init__(*message)
+        super().__init__(COMMAND_LINE.of(message))
+        self.parts = message
         named = (part.name for part in message if isinstance(part, Label | Argument))
         # The fields or arguments that are at fault.
         self.fields = tuple(fields) or tuple(named)
 
-    def __str__(self) -> str:
-        return self.wording.of(self.args)
+    def __reduce__(self) -> tuple[object, ...]:
+        # A copy is made without `__init__`, as some subclasses take other arguments than `args`.
+        return Exception.__new__, (type(self), *self.args), vars(self)
+
+    def reword(self, wording: Wording) -> None:
+        """For a front end that hands the error on, and spells arguments and remedies its way."""
+        self.args = (wording.of(self.parts),)
 
     @property
     def field(self) -> str | None:
@@ -29,7 +33,7 @@ class CicadaError(Exception):
     @property
     def remedy(self) -> Switch | Command | None:
         """The first that the message offers."""
-        return next((part for part in self.args if isinstance(part, Switch | Command)), None)
+        return next((part for part in self.parts if isinstance(part, Switch | Command)), None)
 
 
 class NotFoundError(CicadaError):
@@ -96,4 +100,4 @@ def naming(name: str, *, is_field: bool = False) -> Iterator[None]:
     try:
         yield
     except BadInputError as error:
-        raise BadInputError(Label(name, is_field=is_field), *error.args, fields=[name]) from None
+        raise BadInputError(Label(name, is_field=is_field), *error.parts, fields=[name]) from None

@@ -82,7 +82,7 @@ def list_runs(
     status: str | None = None,
     since: datetime | timedelta | None = None,
     cursor: str | None = None,
-    limit: int = PAGE_LENGTH,
+    limit: int | None = PAGE_LENGTH,
 ) -> Page[Run]:
     """Newest first."""
     with naming("status", is_field=True):
@@ -96,10 +96,12 @@ def list_runs(
         since=_instant(database, since),
         time=time,
         run_id=run_id,
-        limit=limit + 1,
+        limit=None if limit is None else limit + 1,
     )
     if not found:
         _require_known(database, schedule_id, server_id)
+    if limit is None:
+        return Page(found, None)
     return _page(found, limit, lambda run: f"{run.start_time.isoformat()} {run.schedule_log_id}")
 
 

@@ -53,9 +53,12 @@ class Operation(Generic[Arguments, Result]):
 
     def _call(self, fleet: _Host, /, *arguments: Any, **keywords: Any) -> Result:
         with fleet._context() as context:
-            context.caller.require(self.role)
+            # These come first, so that a refusal names the role that would be enough.
             if keywords.get("show_env"):
                 context.caller.require("admin", "Seeing the values of env")
+            if keywords.get("parameters") is not None:
+                context.caller.require("admin", "Running with other parameters")
+            context.caller.require(self.role)
             wants_context = self.function.__code__.co_varnames[0] == "context"
             first = context if wants_context else context.database
             return self.function(first, *arguments, **keywords)

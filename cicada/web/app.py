@@ -115,10 +115,11 @@ def _explained(error: Exception, wording: Wording) -> tuple[int, str]:
         # Without the input, which FastAPI would quote and which may be a secret.
         causes = (f"{each['loc'][-1]}: {each['msg']}." for each in error.errors()[:5])
         return 400, _sendable(" ".join(causes))
+    assert isinstance(error, CicadaError)
     status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
     if status >= 500:
         # It names hosts and users, and can arise before anybody has signed in.
         logging.getLogger("cicada.web").error("%s", error)
         verb = "is not available" if status == 503 else "refused"
         return status, f"The database {verb}. The web server's log has the cause."
-    return status, _sendable(wording.of(error.args))
+    return status, _sendable(wording.of(error.parts))

@@ -25,7 +25,7 @@ def sign_out(request: Request, fleet: SignedIn) -> Response:
 
 @router.post("/do/run")
 def run(fleet: SignedIn, form: Form, schedule_id: str) -> Response:
-    request = fleet.run_schedule(schedule_id, form.get("parameters"))
+    request = fleet.run_schedule(schedule_id, parameters=form.get("parameters"))
     return _to_runs(request, schedule_link(schedule_id))
 
 

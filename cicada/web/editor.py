@@ -88,7 +88,7 @@ def preview(request: Request, fleet: SignedIn, form: Form) -> Response:
     try:
         found = fleet.preview_ticks(form)
     except BadInputError as error:
-        return page(request, "preview", preview=None, error=PAGES.of(error.args))
+        return page(request, "preview", preview=None, error=PAGES.of(error.parts))
     return page(request, "preview", preview=found, error=None)
 
 
@@ -131,7 +131,7 @@ def _form_page(
         },
         digests={name: _digest(text) for name, text in draft.texts.items()},
         nodes=nodes_by_id(fleet),
-        error=EDITOR.of(error.args) if error and not isinstance(error, StaleError) else "",
+        error=EDITOR.of(error.parts) if error and not isinstance(error, StaleError) else "",
         offers_commit=bool(error and isinstance(error.remedy, Switch)),
         unseen=unseen,
     )

@@ -84,7 +84,7 @@ def schedule(
     try:
         explanation = fleet.explain_schedule(schedule_id, at) if at else None
     except BadInputError as error:
-        slip = PAGES.of(part for part in error.args if not isinstance(part, Label))
+        slip = PAGES.of(part for part in error.parts if not isinstance(part, Label))
     fields = details.summary.schedule._asdict() if details else {}
     return page(
         request,

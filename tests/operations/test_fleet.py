@@ -8,7 +8,8 @@ from typing import get_type_hints
 
 import pytest
 
-from cicada.core.errors import BadInputError, NotAllowedError
+import cicada
+from cicada.core.errors import BadInputError, NotAllowedError, NotFoundError
 from cicada.core.messages import Command, Switch
 from cicada.operations.callers import ROLES
 from cicada.operations.context import Context
@@ -32,8 +33,9 @@ def test_each_operation_has_a_role_and_types():
         assert (first.name, hints[first.name]) in [("database", Database), ("context", Context)]
         assert hints.keys() == {first.name, *(each.name for each in rest), "return"}, name
         assert operation.role == "login" or not operation.is_local, name
-        # The rule that it needs admin looks for it among the keywords.
-        assert all(each.kind is each.KEYWORD_ONLY for each in rest if each.name == "show_env"), name
+        # The rule that these need admin looks for them among the keywords.
+        guarded = [each for each in rest if each.name in ("show_env", "parameters")]
+        assert all(each.kind is each.KEYWORD_ONLY for each in guarded), name
 
 
 def test_only_these_need_no_token():
@@ -75,3 +77,25 @@ def test_the_commands_load_no_deferred_operation():
     assert "cicada.operations.fleet" in loaded
     for folder in ("crontab", "files", "load", "setup"):
         assert f"cicada.operations.{folder}" not in loaded
+
+
+@pytest.mark.parametrize("role", ["viewer", "operator"])
+def test_a_run_with_parameters_is_said_to_need_admin(role):
+    fleet = Fleet("/no/such/config.yml").on_behalf_of(Caller("someone", role))
+    with pytest.raises(NotAllowedError, match="needs the role admin"):
+        fleet.run_schedule("job", parameters="")
+
+
+def test_an_errors_args_and_repr_hold_its_whole_sentence(node):
+    with pytest.raises(NotFoundError) as caught:
+        cicada.connect(str(node.config_path)).get("zz")
+    sentence = str(caught.value)
+    assert "zz" in sentence
+    for error in (caught.value, pickle.loads(pickle.dumps(caught.value))):
+        assert (error.args, repr(error)) == ((sentence,), f"NotFoundError({sentence!r})")
+
+
+def test_runs_with_no_limit_are_listed(node):
+    node.add_due("job", "true")
+    node.run_pass()
+    assert len(cicada.connect(str(node.config_path)).runs(limit=None)) == 1

@@ -47,6 +47,7 @@ def test_a_start_copies_every_job_option(fleet, node):
 def test_wises_nodes_refuse_every_field_that_is_not_safe_there(fleet, node):
     node.add("job", interval_mask="@daily")
     node.add("upstream", interval_mask="@daily")
+    fleet.sql("INSERT INTO limits (name, max_runs) VALUES ('upstream', 1)")
     fleet.sql("UPDATE servers SET is_wise = true")
     samples = {kinds.INSTANT: "2030-01-01", kinds.NAMES: "{upstream}", kinds.VARIABLES: '{"A": ""}'}
     for name, field in FIELDS.items():

@@ -64,7 +64,7 @@ class Reconciler:
             else:
                 edit = self._change(before, entry, given)
         except BadInputError as error:
-            raise entry.fault(*error.args, fields=error.fields) from None
+            raise entry.fault(*error.parts, fields=error.fields) from None
         return edit, {name: [text, str(getattr(edit.after, name))] for name, text in words.items()}
 
     def _change(self, before: Schedule, entry: Entry, given: dict[str, object]) -> Edit:

@@ -20,7 +20,7 @@ def blaming_entries(entries: Mapping[str, Entry]) -> Iterator[None]:
     try:
         yield
     except RefusedScheduleError as error:
-        raise entries[error.schedule_id].fault(*error.args, fields=error.fields) from None
+        raise entries[error.schedule_id].fault(*error.parts, fields=error.fields) from None
 
 
 def pairs_to_show(pipelines: Pipelines, changes: Sequence[Edit]) -> dict[str, NextPairs]:

@@ -1,4 +1,4 @@
-"""Gathering the occasions that belong with each of one schedule's: its rounds.
+"""Gathering one schedule's rounds: the ticks and requests that belong with each of its own.
 
 The walk goes down from that schedule, up from all that it has reached, down again, and so on. Each
 schedule is settled once. Following pairs without end would join all of history into one round
@@ -9,13 +9,13 @@ from collections.abc import Iterable
 
 from cicada.operations.pipelines.graph import Member
 from cicada.operations.pipelines.links import Links
-from cicada.store.queries.rounds import Occasion
+from cicada.store.queries.rounds import TickOrRequest
 
-# One schedule's occasions in each round, newest first.
-Row = list[list[Occasion]]
+# One schedule's ticks and requests in each round, newest first.
+Row = list[list[TickOrRequest]]
 
 
-def gather(links: Links, members: dict[str, Member], starts: list[Occasion]) -> dict[str, Row]:
+def gather(links: Links, members: dict[str, Member], starts: list[TickOrRequest]) -> dict[str, Row]:
     # Most of a pipeline usually shares its ticks, so these two reads serve nearly all of the walk.
     links.load(start.of(name) for name in members for start in starts)
     links.load_readers(
@@ -64,5 +64,5 @@ def _merged(rows: list[Row]) -> Row:
     return [[each for cell in column for each in cell] for column in zip(*rows, strict=True)]
 
 
-def _newest(links: Links, occasions: Iterable[Occasion]) -> list[Occasion]:
-    return sorted(set(occasions), key=lambda each: each.at, reverse=True)[: links.most_ticks + 1]
+def _newest(links: Links, keys: Iterable[TickOrRequest]) -> list[TickOrRequest]:
+    return sorted(set(keys), key=lambda each: each.at, reverse=True)[: links.most_ticks + 1]

@@ -30,6 +30,7 @@ class Member:
         self.steps: list[str] = []
         # The length of the longest path to it.
         self.depth = 0
+        self._fits: dict[tuple[datetime, datetime, int], bool] = {}
 
     @cached_property
     def pairing(self) -> Pairing | None:
@@ -51,6 +52,13 @@ class Member:
     def has_tick(self, tick: datetime | None) -> bool:
         """By today's masks and dates."""
         return bool(tick and self.timing and self.timing.first_from(tick) == tick)
+
+    def fits_range(self, first: datetime, last: datetime, count: int) -> bool:
+        """Whether today's masks give a range of skipped ticks, and so the ticks inside it."""
+        key = first, last, count
+        if key not in self._fits:
+            self._fits[key] = bool(self.timing and self.timing.between(first, last) == key)
+        return self._fits[key]
 
     def is_unpaired(self, upstream_id: str) -> bool:
         return bool(self.pairing and upstream_id in self.pairing.unpaired)

@@ -1,4 +1,4 @@
-"""Which occasion of an upstream a step's occasion read, and the other way round.
+"""Which tick or request of an upstream a step read, and the other way round.
 
 Recorded pairs decide that. A tick with none, such as one that is still to come, is paired by
 today's masks. A run that follows results as they come has no pairs, and is matched by the tick or
@@ -13,51 +13,51 @@ from cicada.core.timing import INSTANT
 from cicada.operations.pipelines.graph import Member
 from cicada.store.connection.database import Database
 from cicada.store.queries import rounds
-from cicada.store.queries.rounds import Occasion, Trace
+from cicada.store.queries.rounds import TickOrRequest, Trace
 
 
 class Links:
-    """Reads the records of a pipeline's occasions in batches, and each only once."""
+    """Reads the records of a pipeline's ticks and requests in batches, each only once."""
 
     def __init__(self, database: Database, members: dict[str, Member], most_ticks: int) -> None:
         self._database = database
         self._members = members
         # Of one step in one round. One more is read, to tell whether there are more.
         self.most_ticks = most_ticks
-        self._traces: dict[Occasion, list[Trace]] = {}
-        self._pairs: dict[Occasion, list[Pair]] = {}
-        self._readers: dict[tuple[str, Occasion], list[datetime]] = {}
-        self._read: dict[Occasion, list[Occasion]] = {}
+        self._traces: dict[TickOrRequest, list[Trace]] = {}
+        self._pairs: dict[TickOrRequest, list[Pair]] = {}
+        self._readers: dict[tuple[str, TickOrRequest], list[datetime]] = {}
+        self._read: dict[TickOrRequest, list[TickOrRequest]] = {}
 
-    def load(self, occasions: Iterable[Occasion]) -> None:
-        if new := [each for each in dict.fromkeys(occasions) if each not in self._traces]:
+    def load(self, keys: Iterable[TickOrRequest]) -> None:
+        if new := [each for each in dict.fromkeys(keys) if each not in self._traces]:
             self._traces |= rounds.traces(self._database, new)
             self._pairs |= rounds.pairs(self._database, new)
 
-    def load_readers(self, questions: Iterable[tuple[str, Occasion]]) -> None:
+    def load_readers(self, questions: Iterable[tuple[str, TickOrRequest]]) -> None:
         if new := [each for each in dict.fromkeys(questions) if each not in self._readers]:
             self._readers |= rounds.ticks_that_read(self._database, new, self.most_ticks + 1)
 
-    def traces(self, occasion: Occasion) -> list[Trace]:
-        self.load([occasion])
-        traces = self._traces[occasion]
+    def traces(self, key: TickOrRequest) -> list[Trace]:
+        self.load([key])
+        traces = self._traces[key]
         # The database knows how far a cursor has come, but not which instants are ticks.
-        member = self._members[occasion.schedule_id]
-        return [t for t in traces if t.state != "to_come" or member.has_tick(occasion.tick)]
+        member = self._members[key.schedule_id]
+        return [t for t in traces if t.state != "to_come" or member.has_tick(key.tick)]
 
-    def recorded_pairs(self, occasion: Occasion) -> list[Pair]:
-        self.load([occasion])
-        return self._pairs[occasion]
+    def recorded_pairs(self, key: TickOrRequest) -> list[Pair]:
+        self.load([key])
+        return self._pairs[key]
 
-    def read_by(self, occasion: Occasion) -> list[Occasion]:
-        """At most one occasion of each upstream that is shown."""
-        if occasion not in self._read:
-            found = self._find_read_by(occasion)
-            self._read[occasion] = [each for each in found if each.schedule_id in self._members]
-        return self._read[occasion]
+    def read_by(self, key: TickOrRequest) -> list[TickOrRequest]:
+        """At most one tick or request of each upstream that is shown."""
+        if key not in self._read:
+            found = self._find_read_by(key)
+            self._read[key] = [each for each in found if each.schedule_id in self._members]
+        return self._read[key]
 
-    def candidates(self, step_id: str, above: Occasion) -> list[Occasion]:
-        """The step's occasions that may have read this one. `read_by` says which of them did."""
+    def candidates(self, step_id: str, above: TickOrRequest) -> list[TickOrRequest]:
+        """The step's ticks or requests that may have read this one. `read_by` says which did."""
         step = self._members[step_id]
         if above.tick:
             self.load_readers([(step_id, above)])
@@ -65,7 +65,7 @@ class Links:
             is_paired = step.pairing and not step.is_unpaired(above.schedule_id)
             if is_paired or ticks:
                 by_mask = self._ticks_by_mask(step, above) if is_paired else []
-                return [Occasion(step_id, tick) for tick in {*ticks, *by_mask}]
+                return [TickOrRequest(step_id, tick) for tick in {*ticks, *by_mask}]
         same = above.of(step_id)
         found = [] if step.has_own_ticks else [same]
         may_differ = step.is_unpaired(above.schedule_id) or len(step.upstreams) > 1
@@ -76,7 +76,7 @@ class Links:
                 return [later]
         return found
 
-    def _ticks_by_mask(self, step: Member, above: Occasion) -> list[datetime]:
+    def _ticks_by_mask(self, step: Member, above: TickOrRequest) -> list[datetime]:
         """The newest of those that are past, or else the first that is to come."""
         assert step.pairing is not None
         timing = step.pairing.ticks_paired_with(above.schedule_id, above.at)
@@ -89,37 +89,41 @@ class Links:
             until = tick - INSTANT
         return ticks or timing.upcoming(until, 1)
 
-    def _find_read_by(self, occasion: Occasion) -> list[Occasion]:
-        step = self._members[occasion.schedule_id]
-        pairs: Sequence[Pair] = self.recorded_pairs(occasion)
-        if not pairs and step.pairing and step.has_tick(occasion.tick):
-            pairs = step.pairing.step_tick(occasion.at).pairs
+    def _find_read_by(self, key: TickOrRequest) -> list[TickOrRequest]:
+        step = self._members[key.schedule_id]
+        pairs: Sequence[Pair] = self.recorded_pairs(key)
+        if not pairs and step.pairing and step.has_tick(key.tick):
+            pairs = step.pairing.step_tick(key.at).pairs
         if pairs:
             tickless = [each.upstream_id for each in pairs if each.is_tickless]
             return [
-                *(Occasion(p.upstream_id, p.upstream_tick) for p in pairs if not p.is_tickless),
-                *filter(None, (self._ended_before(occasion, each) for each in tickless)),
+                *(
+                    TickOrRequest(p.upstream_id, p.upstream_tick)
+                    for p in pairs
+                    if not p.is_tickless
+                ),
+                *filter(None, (self._ended_before(key, each) for each in tickless)),
             ]
         if step.has_own_ticks:
             return []
-        same = [occasion.of(each) for each in step.upstreams]
+        same = [key.of(each) for each in step.upstreams]
         self.load(same)
         # Otherwise somebody asked for this run of the step itself.
         has_followed = any(self.traces(each) or step.is_unpaired(each.schedule_id) for each in same)
         return [
             each
             if self.traces(each) or not has_followed
-            else self._ended_before(occasion, each.schedule_id) or each
+            else self._ended_before(key, each.schedule_id) or each
             for each in same
         ]
 
-    def _ended_before(self, occasion: Occasion, upstream_id: str) -> Occasion | None:
-        starts = [each.start_time for each in self.traces(occasion) if each.start_time]
+    def _ended_before(self, key: TickOrRequest, upstream_id: str) -> TickOrRequest | None:
+        starts = [each.start_time for each in self.traces(key) if each.start_time]
         found = rounds.last_run_before(self._database, upstream_id, min(starts)) if starts else None
         if found is None:
             return None
         latest, status = found
-        if self._members[occasion.schedule_id].schedule.run_when == "succeeded":
+        if self._members[key.schedule_id].schedule.run_when == "succeeded":
             return latest if status == "succeeded" else None
         # An upstream that is a step may have been passed over for a failure further up, which
         # leaves no record. Its latest run is then one of an earlier round.

@@ -15,7 +15,7 @@ from cicada.operations.schedules.reports import summary_of
 from cicada.operations.schedules.ticks import stored_zone
 from cicada.store.connection.database import Database
 from cicada.store.queries import rounds
-from cicada.store.queries.rounds import Occasion, Trace
+from cicada.store.queries.rounds import TickOrRequest, Trace
 
 USUAL_ROUNDS = 5
 MOST_ROUNDS = 50
@@ -105,7 +105,7 @@ def show_pipeline(
         count = USUAL_ROUNDS if limit is None else count_up_to(MOST_ROUNDS)(limit)
     graph = graph_around(database, schedule_id)
     member = graph.members[schedule_id]
-    starts = _latest_occasions(database, member, _instant(member, at), count + 1)
+    starts = _latest_ticks_and_requests(database, member, _instant(member, at), count + 1)
     shown = starts[:count]
     return Pipeline(
         schedule_id,
@@ -125,19 +125,21 @@ def _instant(member: Member, at: str | datetime | None) -> datetime:
         return context.now if at is None else read_instant(at, zone, context.now, end_of_day=True)
 
 
-def _latest_occasions(
+def _latest_ticks_and_requests(
     database: Database, member: Member, until: datetime, count: int
-) -> list[Occasion]:
+) -> list[TickOrRequest]:
     name = member.schedule.schedule_id
-    found = set(rounds.latest_occasions(database, name, until, count))
-    for first, last in rounds.latest_skips(database, name, until, count):
+    found = set(rounds.latest_ticks_and_requests(database, name, until, count))
+    for first, last, skipped in rounds.latest_skips(database, name, until, count):
         # A range records only its ends. The mask gives the ticks between them.
-        found.update(Occasion(name, end) for end in (first, last) if end <= until)
+        found.update(TickOrRequest(name, end) for end in (first, last) if end <= until)
+        if not member.fits_range(first, last, skipped):
+            continue
         tick: datetime | None = min(last, until) + INSTANT
         for _ in range(count):
             tick = member.timing.last_until(tick - INSTANT) if tick and member.timing else None
             if tick and tick > first:
-                found.add(Occasion(name, tick))
+                found.add(TickOrRequest(name, tick))
     return sorted(found, key=lambda each: each.at, reverse=True)[:count]
 
 
@@ -154,75 +156,84 @@ def _in_graph(member: Member) -> PipelineSchedule:
 
 
 class _RoundReader:
-    """Works out how each occasion of some rounds stands."""
+    """Works out how each tick or request of some rounds stands."""
 
-    def __init__(self, database: Database, graph: Graph, starts: list[Occasion]) -> None:
+    def __init__(self, database: Database, graph: Graph, starts: list[TickOrRequest]) -> None:
         self._graph = graph
         self._members = members = graph.members
         self._starts = starts
         most_ticks = max(MOST_TICKS // (len(members) * len(starts)), 1)
         self._links = links = Links(database, members, most_ticks)
         self._rows = gather(links, members, starts)
-        occasions = {each for row in self._rows.values() for cell in row for each in cell}
+        keys = {each for row in self._rows.values() for cell in row for each in cell}
         self._paired = {
-            Occasion(pair.upstream_id, pair.upstream_tick)
-            for each in occasions
+            TickOrRequest(pair.upstream_id, pair.upstream_tick)
+            for each in keys
             for pair in links.recorded_pairs(each)
         }
         unsuccessful = [
             each
-            for each in occasions & self._paired
+            for each in keys & self._paired
             if [trace.state for trace in links.traces(each)[:1]] != ["succeeded"]
         ]
         self._stand_ins = rounds.stand_ins(database, unsuccessful)
         self._unfollowed = rounds.unfollowed_runs(database, list(members))
-        self._outcomes: dict[Occasion, list[Outcome]] = {}
+        self._outcomes: dict[TickOrRequest, list[Outcome]] = {}
 
     def rounds(self) -> list[Round]:
         # A request that mended a tick is shown in that tick's round.
         mends = {mend for _, mend in self._stand_ins.values() if mend.tick is None}
         return [self._round(n, start) for n, start in enumerate(self._starts) if start not in mends]
 
-    def _round(self, number: int, start: Occasion) -> Round:
+    def _round(self, number: int, start: TickOrRequest) -> Round:
         cells, most = {}, self._links.most_ticks
         # Upstreams come first, since what a step has no record of follows from their outcomes.
         for name in filter(self._rows.__contains__, self._members):
-            occasions = self._rows[name][number]
-            for each in occasions:
+            keys = self._rows[name][number]
+            for each in keys:
                 self._outcomes[each] = self._outcomes_of(each)
-            outcomes = [one for each in occasions[:most] for one in self._outcomes[each]]
+            outcomes = [one for each in keys[:most] for one in self._outcomes[each]]
             if outcomes:
                 outcomes.sort(key=lambda each: rank_of(each.state))
-                cells[name] = Cell(outcomes[0].state, outcomes, len(occasions) > most)
+                cells[name] = Cell(outcomes[0].state, outcomes, len(keys) > most)
         state = round_state(
             ((self._members[name].schedule.run_when, cell.state) for name, cell in cells.items()),
             is_whole=not self._graph.left_out and not any(each.is_cut for each in cells.values()),
         )
         return Round(start.at, start.tick, state, cells)
 
-    def _outcomes_of(self, occasion: Occasion) -> list[Outcome]:
-        if occasion in self._stand_ins:
-            return [Outcome(occasion.tick, "mended", self._stand_ins[occasion][0], None)]
-        schedule = self._members[occasion.schedule_id].schedule
+    def _outcomes_of(self, key: TickOrRequest) -> list[Outcome]:
+        if key in self._stand_ins:
+            return [Outcome(key.tick, "mended", self._stand_ins[key][0], None)]
+        schedule = self._members[key.schedule_id].schedule
         is_on_all = schedule.server_tags and schedule.run_on == "all"
         by_node: dict[int | None, Trace] = {}
-        for trace in self._links.traces(occasion):
-            by_node.setdefault(trace.server_id if is_on_all else None, trace)
+        for trace in self._links.traces(key):
+            if not self._is_chance_overlap(key, trace):
+                by_node.setdefault(trace.server_id if is_on_all else None, trace)
         if by_node:
-            return [
-                Outcome(occasion.tick, t.state, t.run_id, t.server_id) for t in by_node.values()
-            ]
-        state = "no_record" if occasion in self._paired else self._implied_state(occasion)
-        return [Outcome(occasion.tick, state, None, None)] if state else []
+            return [Outcome(key.tick, t.state, t.run_id, t.server_id) for t in by_node.values()]
+        state = "no_record" if key in self._paired else self._implied_state(key)
+        return [Outcome(key.tick, state, None, None)] if state else []
 
-    def _implied_state(self, occasion: Occasion) -> str | None:
+    def _is_chance_overlap(self, key: TickOrRequest, trace: Trace) -> bool:
+        """Whether only today's mask puts this tick in a range that another mask skipped."""
+        first, last, count = trace.first_tick, trace.last_tick, trace.tick_count
+        if not (first and last and count) or key.tick in (first, last):
+            return False
+        if key in self._paired or self._links.recorded_pairs(key):
+            return False
+        member = self._members[key.schedule_id]
+        return member.has_tick(key.tick) and not member.fits_range(first, last, count)
+
+    def _implied_state(self, key: TickOrRequest) -> str | None:
         """A step that follows results as they come has no record until it runs."""
-        step = self._members[occasion.schedule_id]
-        if not step.schedule.is_enabled or step.has_tick(occasion.tick):
+        step = self._members[key.schedule_id]
+        if not step.schedule.is_enabled or step.has_tick(key.tick):
             return None
         above = [
             outcome
-            for each in self._links.read_by(occasion)
+            for each in self._links.read_by(key)
             if not any(trace.is_alone for trace in self._links.traces(each)[:1])
             for outcome in self._outcomes.get(each, ())
         ]
@@ -231,10 +242,10 @@ class _RoundReader:
             return "upstream_failed"
         if above and step.timing is None:
             return "invalid"
-        is_awaited = any((occasion.schedule_id, each.run_id) in self._unfollowed for each in above)
+        is_awaited = any((key.schedule_id, each.run_id) in self._unfollowed for each in above)
         if is_awaited or kinds & {"running", "waiting"}:
             return "waiting"
-        return "paused" if above and step.schedule.is_paused(occasion.at) else None
+        return "paused" if above and step.schedule.is_paused(key.at) else None
 
 
 def _plain(value: Any) -> object:

@@ -44,8 +44,8 @@ def new_run_id() -> str:
 def request_run(
     context: Context,
     schedule_id: str,
-    parameters: str | None = None,
     *,
+    parameters: str | None = None,
     scheduled_for: str | datetime | None = None,
     alone: bool = False,
     needs_id: bool = True,
@@ -54,8 +54,6 @@ def request_run(
 
     The steps below follow, unless it is to run `alone`.
     """
-    if parameters is not None:
-        context.caller.require("admin", "Running with other parameters")
     database = context.database
     with database.transaction():
         stored = lock_schedule(database, schedule_id)

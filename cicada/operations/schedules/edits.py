@@ -45,7 +45,7 @@ class Setting(NamedTuple):
         if server_id is None or self.nodes is None:
             return None
         if server_id not in self.nodes:
-            raise BadInputError(Label("server_id", is_field=True), *no_such_server(server_id).args)
+            raise BadInputError(Label("server_id", is_field=True), *no_such_server(server_id).parts)
         return self.nodes[server_id].timezone
 
 
@@ -60,7 +60,7 @@ def blaming(schedule_id: str) -> Iterator[None]:
     try:
         yield
     except BadInputError as error:
-        raise RefusedScheduleError(schedule_id, *error.args, fields=error.fields) from None
+        raise RefusedScheduleError(schedule_id, *error.parts, fields=error.fields) from None
 
 
 def over_defaults(given: Given, defaults: Given) -> dict[str, object]:

@@ -72,7 +72,7 @@ def save_schedules(
             done = editing.upsert_schedules(database, batch, defaults=defaults, commit=commit)
         except RefusedScheduleError as error:
             raise InvalidScheduleError(
-                f"{error.schedule_id!r}: ", *error.args, fields=error.fields
+                f"{error.schedule_id!r}: ", *error.parts, fields=error.fields
             ) from None
         if only_new:  # Somebody else may have made one meanwhile.
             _refuse_existing(each for each in batch if not done[each].is_new)

@@ -18,7 +18,7 @@ SELECT schedule_id, ARRAY(
 ) AS upstreams
 FROM reached r ORDER BY schedule_id
 
--- name: latest_occasions
+-- name: latest_ticks_and_requests
 -- A schedule's latest ticks and requests up to an instant. Many rows can share one tick, so each
 -- tick is found from the one after it.
 WITH RECURSIVE ticks (tick, number) AS (
@@ -57,7 +57,7 @@ SELECT NULL, requested_at FROM requests WHERE number > 0 AND requested_at IS NOT
 -- name: latest_skips
 -- A schedule's latest ranges of skipped ticks that begin by an instant.
 SELECT DISTINCT skips.* FROM schedule_cursors c CROSS JOIN LATERAL (
-    SELECT first_tick, last_tick FROM skipped_ticks
+    SELECT first_tick, last_tick, tick_count FROM skipped_ticks
     WHERE (schedule_id, slot) = (c.schedule_id, c.slot) AND first_tick <= %(until)s
     ORDER BY first_tick DESC LIMIT %(limit)s
 ) skips
@@ -66,7 +66,7 @@ WHERE c.schedule_id = %(schedule_id)s ORDER BY skips.last_tick DESC LIMIT %(limi
 -- name: traces
 -- All that is on record for each of these ticks and requests. `position` counts them from 1. Of two
 -- traces for one node, the one with the lower `precedence` says how things stand.
-SELECT position, trace.*
+SELECT position, trace.*, skip.*
 FROM unnest(%(schedule_ids)s::varchar[], %(ticks)s::timestamptz[], %(requests)s::timestamptz[])
     WITH ORDINALITY AS o (id, tick, requested_at, position)
 CROSS JOIN LATERAL (
@@ -112,6 +112,12 @@ CROSS JOIN LATERAL (
     WHERE c.schedule_id = o.id AND o.tick IS NOT NULL
     OFFSET 0
 ) trace
+LEFT JOIN LATERAL (
+    SELECT first_tick, last_tick, tick_count FROM skipped_ticks
+    WHERE precedence = 4 AND (schedule_id, slot) = (o.id, coalesce(trace.server_id, 0))
+        AND first_tick <= o.tick
+    ORDER BY first_tick DESC LIMIT 1
+) skip ON true
 ORDER BY position, precedence, start_time DESC
 
 -- name: pairs

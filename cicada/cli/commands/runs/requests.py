@@ -50,7 +50,11 @@ def run_schedule(
 ) -> None:
     """Ask a schedule's node or pool to run it. With --follow, exit as its last attempt did."""
     request = fleet.run_schedule(
-        schedule_id, parameters, scheduled_for=scheduled_for, alone=alone, needs_id=follow
+        schedule_id,
+        parameters=parameters,
+        scheduled_for=scheduled_for,
+        alone=alone,
+        needs_id=follow,
     )
     answer_request(fleet, request, follow)
 

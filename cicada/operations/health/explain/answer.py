@@ -184,13 +184,18 @@ def _ticks_reading(case: Case, instants: list[datetime]) -> list[datetime]:
 
 
 def _held_up_before(case: Case, at: datetime) -> tuple[datetime, list[Finding], bool] | None:
-    """A step with no mask is due until its latest tick has run, so that tick is what is meant."""
+    """A step with no mask is due until its latest tick has gone well, so that tick is meant."""
     before = case.timing and case.timing.last_until(at)
     if not (before and at <= case.now and case.is_timed_as_today(before)):
         return None
     _, findings, is_inferred = _investigate(case, before)
     held = ("waiting", "upstream_not_run", *SKIP_REASONS.values())
-    if any(each.verdict in held for each in findings) and not running_at(case, at):
+    last_runs = history.runs_until(case.database, case.schedule_id, at, 1)
+    has_failed = any(
+        run.scheduled_for == before and run.status not in ("succeeded", "running")
+        for run in last_runs
+    )
+    if (has_failed or any(each.verdict in held for each in findings)) and not running_at(case, at):
         return before, findings, is_inferred
     return None
 

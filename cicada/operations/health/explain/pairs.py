@@ -232,10 +232,19 @@ def _pairs_in_words(case: Case, pairs: Sequence[PairOutcome]) -> tuple[str, ...]
     return tuple(
         f"It is paired with {pair.upstream_id}"
         + ("" if pair.is_tickless else f" at {case.when(pair.upstream_tick)}")
-        + f", which {_OUTCOMES.get(pair.outcome, pair.outcome)}"
+        + f", which {_outcome_in_words(case, pair)}"
         + (f" (run {pair.run_id})." if pair.run_id else ".")
         for pair in pairs
     )
+
+
+def _outcome_in_words(case: Case, pair: PairOutcome) -> str | None:
+    # A step passes on a failure further up as its own outcome, though it did not run.
+    if pair.outcome == "failed":
+        above = steps.opened_ticks(case.database, pair.upstream_id, pair.upstream_tick)
+        if {each.verdict for each in above} == {"upstream_failed"}:
+            return "was skipped as upstream_failed"
+    return _OUTCOMES.get(pair.outcome, pair.outcome)
 
 
 def _run_of(case: Case, pair: PairOutcome) -> Run | None:
