@@ -2394,11 +2394,15 @@ CREATE OR REPLACE VIEW waiting_runs AS
 SELECT r.run_id, r.schedule_id, r.slot, r.server_id, r.pool, r.task_type, r.open_at, r.origin,
     r.scheduled_for, r.retries_used, r.reruns_used, r.chain, r.not_before, r.line, r.start_order,
     r.turn, r.limits, s.tags, s.on_lost, (s.overlap = 'allow') IS TRUE AS may_overlap,
-    cicada_is_paused(s.paused_at, s.paused_until) AS is_paused
+    cicada_is_paused(s.paused_at, s.paused_until) AS is_paused, s.has_others
 FROM active_runs r
 LEFT JOIN LATERAL (
-    SELECT tags, on_lost, overlap, paused_at, paused_until FROM schedules
-    WHERE schedule_id = r.schedule_id OFFSET 0
+    SELECT tags, on_lost, overlap, paused_at, paused_until,
+        -- Most runs are their schedule's only one, which spares them the checks against the others.
+        EXISTS (
+            SELECT FROM active_runs o WHERE o.schedule_id = r.schedule_id AND o.run_id <> r.run_id
+        ) AS has_others
+    FROM schedules WHERE schedule_id = r.schedule_id OFFSET 0
 ) s ON true
 WHERE r.line IS NOT NULL;
 
@@ -2470,8 +2474,9 @@ CREATE OR REPLACE FUNCTION cicada_waits_for(
         WHEN NOT node_is_enabled AND run.origin <> 'exec' THEN 'server_disabled'
         WHEN run.is_paused AND run.origin = 'tick' THEN 'pause'
         WHEN run.not_before > now() THEN CASE WHEN run.retries_used > 0 THEN 'retry' ELSE 'delay' END
-        WHEN NOT run.may_overlap AND cicada_is_taken(run.schedule_id, run.slot) THEN 'overlap'
-        WHEN cicada_follows_another(run) THEN 'earlier_tick'
+        WHEN run.has_others AND NOT run.may_overlap AND cicada_is_taken(run.schedule_id, run.slot)
+            THEN 'overlap'
+        WHEN run.has_others AND cicada_follows_another(run) THEN 'earlier_tick'
         WHEN run.chain IS NOT NULL AND cicada_is_chain_busy(
             run.chain, run.start_order, run.schedule_id, run.server_id IS DISTINCT FROM node
         ) THEN 'chain'
@@ -7211,8 +7216,8 @@ UPDATE cicada_schema SET
     version = 20,
     release = '0.2.0',
     routine_digests = routine_digests[
-        :coalesce(array_position(routine_digests, '83b7e582b4151f04') - 1, cardinality(routine_digests))
-    ] || '83b7e582b4151f04'::text,
+        :coalesce(array_position(routine_digests, '6c1771861b88602e') - 1, cardinality(routine_digests))
+    ] || '6c1771861b88602e'::text,
     catalog_checksum = (
 -- catalog_checksum
 -- Changes when a routine is edited or dropped, or one of its triggers is.
