@@ -4513,7 +4513,14 @@ BEGIN
         SELECT NULL::text[], own FROM cicada_lines(node, NULL, NULL) AS own
         WHERE own = 'exec' OR NOT only_exec;
     SELECT tags INTO node_tags FROM servers WHERE server_id = node AND NOT only_exec AND tags <> '{}';
-    IF FOUND THEN
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+    -- While all that waits in pools is dealt to their members, there is nothing to look through.
+    IF (
+        SELECT open_at <= now() FROM active_runs r WHERE r.pool IS NOT NULL AND started_at IS NULL
+        ORDER BY open_at LIMIT 1
+    ) THEN
         RETURN QUERY
             SELECT joined, shared
             FROM cicada_pools_within(node_tags, true) AS joined, cicada_lines(NULL, joined, NULL) AS shared;
@@ -5437,6 +5444,8 @@ BEGIN
         END IF;
     END IF;
 
+    -- In a busy fleet, only the watch looks at the flags of schedules that are no one node's.
+    PERFORM cicada_reset_flags(cicada_stale_flags(NULL)) WHERE is_agent;
     has_news := cicada_follow_steps() > 0 OR has_news;
 
     does_chores := is_agent AND watch.chores_done_at < now() - interval '29 s';
@@ -5890,8 +5899,8 @@ BEGIN
     INTO is_watch_due, has_suspects FROM fleet_watch w WHERE is_only_row AND NOT only_exec;
 
     has_requests := NOT only_exec AND EXISTS (SELECT FROM cicada_unserved_flags(node));
-    -- Every node would otherwise look at all that runs in pools and workers, each round.
-    stale_flags := cicada_stale_flags(node, is_watch_due OR NOT is_fleet_busy);
+    -- In a busy fleet the watch sees to pools and tasks, or every node would look at all their runs.
+    stale_flags := cicada_stale_flags(node, NOT is_fleet_busy);
     is_watch_due := is_watch_due OR NOT only_exec AND cicada_has_steps_to_follow();
     startable := cicada_startable(node, only_exec, least(room, 1));
     has_startable := cardinality(startable) > 0;
@@ -7216,8 +7225,8 @@ UPDATE cicada_schema SET
     version = 20,
     release = '0.2.0',
     routine_digests = routine_digests[
-        :coalesce(array_position(routine_digests, '6c1771861b88602e') - 1, cardinality(routine_digests))
-    ] || '6c1771861b88602e'::text,
+        :coalesce(array_position(routine_digests, '591743d0d2ea6899') - 1, cardinality(routine_digests))
+    ] || '591743d0d2ea6899'::text,
     catalog_checksum = (
 -- catalog_checksum
 -- Changes when a routine is edited or dropped, or one of its triggers is.

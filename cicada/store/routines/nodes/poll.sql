@@ -115,8 +115,8 @@ BEGIN
     INTO is_watch_due, has_suspects FROM fleet_watch w WHERE is_only_row AND NOT only_exec;
 
     has_requests := NOT only_exec AND EXISTS (SELECT FROM cicada_unserved_flags(node));
-    -- Every node would otherwise look at all that runs in pools and workers, each round.
-    stale_flags := cicada_stale_flags(node, is_watch_due OR NOT is_fleet_busy);
+    -- In a busy fleet the watch sees to pools and tasks, or every node would look at all their runs.
+    stale_flags := cicada_stale_flags(node, NOT is_fleet_busy);
     is_watch_due := is_watch_due OR NOT only_exec AND cicada_has_steps_to_follow();
     startable := cicada_startable(node, only_exec, least(room, 1));
     has_startable := cardinality(startable) > 0;

@@ -193,6 +193,8 @@ BEGIN
         END IF;
     END IF;
 
+    -- In a busy fleet, only the watch looks at the flags of schedules that are no one node's.
+    PERFORM cicada_reset_flags(cicada_stale_flags(NULL)) WHERE is_agent;
     has_news := cicada_follow_steps() > 0 OR has_news;
 
     does_chores := is_agent AND watch.chores_done_at < now() - interval '29 s';

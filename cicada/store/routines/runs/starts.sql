@@ -11,7 +11,14 @@ BEGIN
         SELECT NULL::text[], own FROM cicada_lines(node, NULL, NULL) AS own
         WHERE own = 'exec' OR NOT only_exec;
     SELECT tags INTO node_tags FROM servers WHERE server_id = node AND NOT only_exec AND tags <> '{}';
-    IF FOUND THEN
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+    -- While all that waits in pools is dealt to their members, there is nothing to look through.
+    IF (
+        SELECT open_at <= now() FROM active_runs r WHERE r.pool IS NOT NULL AND started_at IS NULL
+        ORDER BY open_at LIMIT 1
+    ) THEN
         RETURN QUERY
             SELECT joined, shared
             FROM cicada_pools_within(node_tags, true) AS joined, cicada_lines(NULL, joined, NULL) AS shared;
