@@ -1,4 +1,5 @@
 import json
+import signal
 import sys
 from subprocess import CompletedProcess
 
@@ -20,8 +21,13 @@ class InProcess:
 
     def run(self, *arguments):
         self._monkeypatch.setattr(sys, "argv", ["cicada", *map(str, arguments)])
-        with pytest.raises(SystemExit) as leaving:
-            main()
+        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+        try:
+            with pytest.raises(SystemExit) as leaving:
+                main()
+        finally:
+            # `run_agent` and `run_worker` block signals, which later tests' children would inherit.
+            signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
         return CompletedProcess(arguments, leaving.value.code, *self._capsys.readouterr())
 
     def __call__(self, *arguments):
