@@ -123,6 +123,7 @@ def test_only_the_procedure_keeps_steps_from_running_twice(
     node.add("unpaired", script, run_after=["requested"], **step)
     agent = node.start()
     gate.wait_for(2)
+    fleet.wait_for_launches(2)
     wait_until(lambda: fleet.sql("SELECT tick FROM step_ticks"), "the step's tick to open")
     dump = back_up(fleet)
     gate.open()
