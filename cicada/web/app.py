@@ -29,7 +29,6 @@ from cicada.core.messages import Wording
 from cicada.operations.fleet import ANYONE, Caller, Fleet
 from cicada.web import (
     account,
-    api,
     buttons,
     calendars,
     confirmations,
@@ -45,6 +44,7 @@ from cicada.web import (
     teams,
 )
 from cicada.web.access import address_of, signed_in
+from cicada.web.api import routes as api
 from cicada.web.guard import Guard
 from cicada.web.once import AlreadyAnsweredError, KeepAnswers, act_once, answer_repeat
 from cicada.web.pings import Pings

@@ -17,7 +17,7 @@ from cicada.operations.fleet import (
 )
 from cicada.operations.fleet import Request as Asked
 from cicada.web.access import Form, SignedIn
-from cicada.web.api_models import Number
+from cicada.web.api.models import Number
 from cicada.web.pages import NodeChoice, nodes_by_id
 from cicada.web.rendering import go_to, link, page, run_link, schedule_link, time_tag
 

@@ -7,7 +7,7 @@ from cicada.core.schedule.values import read_integer
 from cicada.core.wording import named
 from cicada.operations.fleet import Selector
 from cicada.web.access import Form, SignedIn
-from cicada.web.api_models import Number
+from cicada.web.api.models import Number
 from cicada.web.rendering import go_to, link, page
 
 _FORM_KEYS = ("country", "subdivision", "market", "dates", "except", "weekend", "until")

@@ -7,7 +7,7 @@ from fastapi import Depends
 from cicada.core.node_names import NodeNames
 from cicada.operations.fleet import Fleet
 from cicada.web.access import SignedIn
-from cicada.web.api_models import Node
+from cicada.web.api.models import Node
 
 
 def node_id(fleet: Fleet, given: int | str | None) -> int | None:

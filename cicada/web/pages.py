@@ -22,7 +22,7 @@ from cicada.core.schedule.fields import Schedule
 from cicada.core.time.zones import zone_of
 from cicada.operations.fleet import STATES, Fleet, Server
 from cicada.web.access import SignedIn
-from cicada.web.api_models import Number
+from cicada.web.api.models import Number
 from cicada.web.rendering import page
 from cicada.web.wording import PAGES
 

@@ -10,7 +10,7 @@ import pytest
 import cicada
 from cicada.cli.commands import app as command_line
 from cicada.core.messages import COMMAND_LINE, AtShell, Command
-from cicada.web import api
+from cicada.web.api.routes import SUBJECTS
 from cicada.web.remedies import REMEDIES, SWITCHES
 from cicada.web.wording import API, PAGES
 from tests.support.forms import form_in
@@ -100,8 +100,9 @@ def test_each_remedy_in_the_source_has_a_button_and_a_request():
     known = {each.name for each in command_line.registered_commands}
     assert REMEDIES.keys() - known == {"abort_run"}
     routes = {
-        f"{method} {re.sub('{[^}]+}', 'ID', route.path_format).removeprefix('/api/v1/')}"
-        for route in api.router.routes
+        f"{method} {re.sub('{[^}]+}', 'ID', route.path_format).removeprefix('/')}"
+        for subject in SUBJECTS
+        for route in subject.router.routes
         for method in route.methods
     }
     assert routes >= {each.request for ways in REMEDIES.values() for each in ways}

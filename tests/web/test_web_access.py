@@ -7,7 +7,6 @@ import sys
 import pytest
 
 from cicada.web import (
-    api,
     buttons,
     calendars,
     editor,
@@ -18,6 +17,7 @@ from cicada.web import (
     pipelines,
     teams,
 )
+from cicada.web.api import routes as api
 from cicada.web.guard import LARGEST_BODY
 from tests.support.postgres import query
 from tests.support.waiting import wait_until
@@ -28,9 +28,9 @@ IDS = {"schedule_id": "job", "run_id": "run", "server_id": 1, "change_id": 2, "n
 IDS |= {"mute_id": 7, "freeze_id": 8, "command_id": "command:0123456789abcdef"}
 QUERY = IDS | {"version": 2, "to_server_id": 1, "pipeline": "job", "shown": "now"}
 ROUTES = [
-    (method, re.sub(r":\w+}", "}", route.path).format(**IDS))
+    (method, "/api/v1" * (module in api.SUBJECTS) + re.sub(r":\w+}", "}", route.path).format(**IDS))
     for module in (
-        api,
+        *api.SUBJECTS,
         buttons,
         calendars,
         editor,
@@ -43,7 +43,7 @@ ROUTES = [
     )
     for route in module.router.routes
     for method in sorted(route.methods)
-]
+] + [("GET", "/api/v1/openapi.json")]
 BODIES = {
     "/api/v1/mutes": {"until": "1h"},
     "/api/v1/limits/api": {"max_runs": 1},

@@ -12,6 +12,7 @@ from cicada.operations.fleet import (
     ActiveRun,
     Backfill,
     Change,
+    Freeze,
     LastRun,
     Mute,
     PairedTick,
@@ -266,29 +267,6 @@ class FreezeBody(Body):
     everything: bool = Field(False, alias="all")
 
 
-class FreezeModel(BaseModel):
-    """A period in which no tick starts, of the schedules that match all that it names."""
-
-    freeze_id: int
-    since: datetime
-    until: datetime
-    reason: str
-    schedule_ids: list[str] | None
-    tags: list[str] | None
-    schedule_group_id: int | None
-    server_id: int | None
-    team: str | None
-    created_by: str | None
-    is_in_force: bool
-    schedule_count: int
-
-
-class MadeFreeze(FreezeModel):
-    """A new freeze."""
-
-    left_to_wise: list[str] = Field(description="These go on, as Wise's agent knows no freeze.")
-
-
 class LimitBody(Body):
     """What a limit is to allow."""
 
@@ -405,6 +383,12 @@ ServerModel = _model("Server", get_type_hints(Server))
 MuteModel = _model("Mute", get_type_hints(Mute))
 MovedSchedule: Any = create_model("MovedSchedule", __base__=(OneSchedule, Warned))
 DrainedServer: Any = create_model("DrainedServer", __base__=(ServerModel, Warned))
+FreezeModel = _model("Freeze", get_type_hints(Freeze))
+MadeFreeze: Any = create_model(
+    "MadeFreeze",
+    __base__=FreezeModel,
+    left_to_wise=(list[str], Field(description="These go on, as Wise's agent knows no freeze.")),
+)
 ChangeModel = _model("Change", get_type_hints(Change))
 
 # The fields' own readers check the values, so the API takes all that a flag or a file does.
