@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import yaml
 
+from cicada.config.bounded_file import read_bounded, size_in_words
 from cicada.core.errors import BadInputError, ConfigError
 
 MAX_BYTES = 256 * 1024
@@ -26,10 +27,6 @@ class Limits(NamedTuple):
     of_what: str
     size: int
     values: int
-
-    @property
-    def size_in_words(self) -> str:
-        return f"{self.size // 2**20} MiB" if self.size >= 2**20 else f"{self.size // 1024} KiB"
 
 
 CONFIG_LIMITS = Limits("a config", MAX_BYTES, MAX_VALUES)
@@ -88,15 +85,7 @@ def unknown_key(name: str, value: Value) -> str:
 
 def _read_text(path: str, limits: Limits) -> str:
     try:
-        with open(path, "rb") as file:
-            content = file.read(limits.size + 1)
-        if len(content) > limits.size:
-            raise ConfigError(
-                f"{path} is over {limits.size_in_words}, the limit for {limits.of_what}."
-            )
-        return content.decode("utf-8-sig")
-    except OSError as error:
-        raise ConfigError(f"Can't read {path}: {error.strerror}.") from None
+        return read_bounded(path, limits.size, limits.of_what, ConfigError).decode("utf-8-sig")
     except UnicodeDecodeError:
         raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
@@ -194,7 +183,7 @@ class _Composer:
         if self._size > self._limits.values:
             excess = f"{self._limits.values:,} values"
         elif self._characters > self._limits.size:
-            excess = f"{self._limits.size_in_words} of text"
+            excess = f"{size_in_words(self._limits.size)} of text"
         else:
             return
         raise LineError(line, f"more than {excess}, counting what aliases repeat")

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
 from typing import Any, NamedTuple
 
+from cicada.config.bounded_file import read_bounded
 from cicada.core.calendars.definitions import LONGEST_NAME, MOST_DAYS
 from cicada.core.errors import BadInputError
 
@@ -30,13 +31,7 @@ class _Event(NamedTuple):
 
 
 def read_ics_file(path: str) -> str:
-    try:
-        with open(path, "rb") as file:
-            data = file.read(LARGEST_FILE + 1)
-    except OSError as error:
-        raise BadInputError(f"{path} can't be read: {error.strerror}.") from None
-    if len(data) > LARGEST_FILE:
-        raise BadInputError(f"{path} is larger than {LARGEST_FILE // 2**20} MiB.")
+    data = read_bounded(path, LARGEST_FILE, "a calendar file")
     # A long line may be folded in the middle of a character, so the fold is moved past that.
     data = re.sub(rb"(\r?\n[ \t])([\x80-\xbf]+)", rb"\2\1", data)
     try:

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from cicada.config.bounded_file import read_bounded, too_large
 from cicada.core.errors import BadInputError, CicadaError
 from cicada.formats.cron_dialects import CRON_NAMES, Cron
 from cicada.node import crontab
@@ -71,13 +72,9 @@ class Source(NamedTuple):
         elif self.path == "-":
             data = sys.stdin.buffer.read(LARGEST_BYTES + 1)
         else:
-            try:
-                with open(self.path, "rb") as file:
-                    data = file.read(LARGEST_BYTES + 1)
-            except OSError as error:
-                raise BadInputError(f"Can't read {self.path}: {error.strerror}.") from None
+            data = read_bounded(self.path, LARGEST_BYTES, "a crontab")
         if len(data) > LARGEST_BYTES:
-            raise BadInputError(f"{self.name} is over 1 MiB, the limit for a crontab. Split it.")
+            raise BadInputError(too_large(self.name, LARGEST_BYTES, "a crontab"))
         # A comment in another encoding is written back as it was.
         return data.decode(errors="surrogateescape")
 

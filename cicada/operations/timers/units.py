@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from cicada.config.bounded_file import read_bounded
 from cicada.core.errors import BadInputError
 from cicada.formats.timer_schedules import UnfitTimerError, Unit
 from cicada.formats.unit_files import Setting, parse_unit
@@ -139,13 +140,7 @@ def _drop_ins(name: str, folders: Sequence[str]) -> list[str]:
 
 
 def _read(path: str) -> Iterator[Setting]:
-    try:
-        with open(path, "rb") as file:
-            data = file.read(LARGEST_BYTES + 1)
-    except OSError as error:
-        raise BadInputError(f"Can't read {path}: {error.strerror}.") from None
-    if len(data) > LARGEST_BYTES:
-        raise BadInputError(f"{path} is over 1 MiB, the limit for a unit file.")
+    data = read_bounded(path, LARGEST_BYTES, "a unit file")
     yield from parse_unit(data.decode(errors="surrogateescape"), path)
 
 
