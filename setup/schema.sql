@@ -1400,6 +1400,7 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_attempts_made'),
     ('function', 'cicada_backlog_from'),
     ('function', 'cicada_become_reader'),
+    ('function', 'cicada_began_late'),
     ('function', 'cicada_begin'),
     ('function', 'cicada_begin_pinged'),
     ('function', 'cicada_believable_mark'),
@@ -1723,6 +1724,7 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_rewind_opened'),
     ('function', 'cicada_role'),
     ('function', 'cicada_rules_for'),
+    ('function', 'cicada_rules_out_failure'),
     ('function', 'cicada_run_after_edited'),
     ('function', 'cicada_run_of_ping'),
     ('function', 'cicada_runs_against'),
@@ -8857,6 +8859,19 @@ BEGIN
     ) IS TRUE;
 END $$;
 
+-- Whether a run began so long after its tick that a later tick may have run before it.
+CREATE OR REPLACE FUNCTION cicada_began_late(tick timestamptz, start_time timestamptz) RETURNS boolean
+LANGUAGE sql STABLE AS $$
+    SELECT (start_time - tick > interval '1 min') IS TRUE
+$$;
+
+-- Whether a schedule's latest run proves that it is not in `failing_runs`. Whoever has read that run
+-- already is spared a second look at the log.
+CREATE OR REPLACE FUNCTION cicada_rules_out_failure(run_on text, status text, tick timestamptz, start_time timestamptz)
+RETURNS boolean LANGUAGE sql STABLE AS $$
+    SELECT status = 'succeeded' AND run_on <> 'all' AND NOT cicada_began_late(tick, start_time)
+$$;
+
 -- Each schedule's latest result, if that is a failure. A disabled schedule drops out after a day.
 -- With run_on=all each node has a latest result, which is looked for in the last two rounds.
 -- The cast in the array, here and in `missed_ticks`, makes the view read the same after a dump and a restore.
@@ -8873,7 +8888,7 @@ CROSS JOIN LATERAL (
         ) latest
         WHERE cicada_is_result(status) AND end_time IS NOT NULL AND CASE
             -- Most runs start on time, and need no second look at the log.
-            WHEN scheduled_for < start_time - interval '1 min'
+            WHEN cicada_began_late(scheduled_for, start_time)
                 THEN NOT cicada_is_behind_failure(s.schedule_id, server_id, scheduled_for)
             ELSE true
         END
@@ -12539,8 +12554,8 @@ UPDATE cicada_schema SET
     version = 33,
     release = '0.2.0',
     routine_digests = routine_digests[
-        :coalesce(array_position(routine_digests, 'add4c25ba9ccd8eb') - 1, cardinality(routine_digests))
-    ] || 'add4c25ba9ccd8eb'::text,
+        :coalesce(array_position(routine_digests, '23f9907a04374cbb') - 1, cardinality(routine_digests))
+    ] || '23f9907a04374cbb'::text,
     catalog_checksum = (
 -- catalog_checksum
 -- Changes when a routine is edited or dropped, or one of its triggers is.

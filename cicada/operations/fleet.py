@@ -83,7 +83,7 @@ from cicada.store.queries.schedules import LastRun, list_names
 from cicada.store.queries.servers import Server
 from cicada.store.queries.status import Excerpt, Paused
 from cicada.store.queries.teams import Team
-from cicada.store.queries.troubles import failing_ids, gap_of_run
+from cicada.store.queries.troubles import gap_of_run
 
 # These are slow to import, and most commands need none of them. Their types are only for
 # annotations.
@@ -315,7 +315,6 @@ class Fleet:
     # Health and alerts
     check_health = Operation(status.check_health, "anyone")
     list_troubles = Operation(troubles.list_troubles, "viewer")
-    failing_ids = Operation(failing_ids, "viewer")
     fleet_status = Operation(status.fleet_status, "viewer")
     explain_schedule = Operation(explain.explain_schedule, "viewer")
     show_pipeline = Operation(view.show_pipeline, "viewer")

@@ -27,7 +27,7 @@ OPEN_TO_TEAMS = frozenset({
     "list_freezes", "create_freeze", "delete_freeze", "list_calendars", "show_calendar",
     "packed_calendar",
     # Health and alerts
-    "list_troubles", "failing_ids", "fleet_status", "explain_schedule", "show_pipeline",
+    "list_troubles", "fleet_status", "explain_schedule", "show_pipeline",
     "fleet_activity", "expected_jobs", "list_alerts", "list_mutes", "mute_alerts", "unmute_alerts",
     # Load
     "forecast", "list_blocklist", "spread_schedules",

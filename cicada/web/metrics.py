@@ -78,11 +78,11 @@ class _Gauges(Collector):
         for each in reversed(status.effects["overdue"].items):
             overdue[each["schedule_id"]] = (status.read_at - each["due_at"]).total_seconds()
         yield _by_schedule("overdue_seconds", "How long ago it was due.", overdue.items())
-        results, failing = self._fleet.last_results(), set(self._fleet.failing_ids())
+        results = self._fleet.last_results()
         yield _by_schedule(
             "last_run_failed",
             "1 if a run failed, timed out or was lost, and none has succeeded since.",
-            ((r.schedule_id, r.schedule_id in failing) for r in results),
+            ((r.schedule_id, r.is_failing) for r in results),
         )
         yield _by_schedule(
             "last_run_end_timestamp_seconds",

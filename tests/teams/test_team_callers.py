@@ -92,7 +92,7 @@ def test_history_keeps_its_team_when_an_id_passes_on(fleet, owner, billing, web)
     fleet.sql("SELECT cicada_finish(1, %s, '{}', '{}', '{}')", result)
 
     assert {run.schedule_log_id for run in billing.list_runs().items} == {run_id, going, "late"}
-    assert web.list_runs().items == web.failing_ids() == web.list_alerts(None, 9) == []
+    assert web.list_runs().items == web.last_results() == web.list_alerts(None, 9) == []
     assert [each.action for each in web.list_changes(show_env=True).items] == ["created"]
     assert [each.run_id for each in billing.list_alerts(None, 9)] == [run_id]
 

@@ -29,7 +29,7 @@ OPEN_TO_TEAMS = {
         list_runs get_run latest_run_id recent_results last_results recent_skips read_output
         follow_output follow_attempts list_lost_runs find_target preview_retry gap_of_run
         list_servers get_server find_node deserted_by drain_progress list_limits get_limit
-        list_teams get_team list_troubles failing_ids fleet_status explain_schedule show_pipeline
+        list_teams get_team list_troubles fleet_status explain_schedule show_pipeline
         fleet_activity expected_jobs list_alerts list_mutes forecast list_blocklist
         export_schedules database_time with_unstarted_ticks list_calendars show_calendar
         packed_calendar list_freezes follow_nodes show_command

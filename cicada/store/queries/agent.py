@@ -262,7 +262,10 @@ class AgentStore:
     def unlaunched_runs(
         self, is_known: Callable[[str], bool], handed: Iterable[str] = ()
     ) -> list[UnlaunchedRun]:
-        """The node remembers them from here on, which is before any of their jobs starts."""
+        """The node remembers them from here on, which is before any of their jobs starts.
+
+        `is_known` decides. `handed` only spares the database a burst's earlier parts.
+        """
         (answer,) = self.continuity.rows(
             "agent.unlaunched_runs", **self._who, boot_id=self._boot_id, handed=list(handed)
         )

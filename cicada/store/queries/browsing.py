@@ -42,9 +42,10 @@ class LastResult(NamedTuple):
     """A schedule's latest finished run."""
 
     schedule_id: str
-    status: str
     start_time: datetime
     end_time: datetime
+    # Whether the schedule is, which an earlier run may have made it.
+    is_failing: bool
 
 
 def find_schedules(database: Database, words: Sequence[str], **filters: object) -> list[str]:

@@ -81,12 +81,20 @@ ORDER BY start_time DESC, schedule_log_id DESC LIMIT %(limit)s
 
 -- name: next_up
 -- The coming ticks that agents have worked out and will run.
-SELECT DISTINCT c.next_tick, c.schedule_id, s.server_id, s.server_tags, s.is_external
-FROM schedule_cursors c JOIN schedules s USING (schedule_id)
-LEFT JOIN servers v ON v.server_id = c.server_id
-WHERE c.next_tick > now() AND c.is_in_use AND c.problem IS NULL AND s.is_enabled <> 0
-    AND v.is_enabled IS DISTINCT FROM 0
-    AND (s.paused_at IS NULL OR s.paused_until <= c.next_tick)
+SELECT DISTINCT ON (c.next_tick, c.schedule_id) c.next_tick, c.schedule_id, s.*
+FROM (
+    -- Sorted first, so that only the schedules that are shown are read.
+    SELECT next_tick, schedule_id, server_id FROM schedule_cursors
+    WHERE next_tick > now() AND is_in_use AND problem IS NULL
+    ORDER BY next_tick, schedule_id OFFSET 0
+) c
+CROSS JOIN LATERAL (
+    SELECT server_id, server_tags, is_external FROM schedules
+    WHERE schedule_id = c.schedule_id AND is_enabled <> 0
+        AND (paused_at IS NULL OR paused_until <= c.next_tick)
+        AND (SELECT is_enabled FROM servers WHERE server_id = c.server_id) IS DISTINCT FROM 0
+    OFFSET 0
+) s
 ORDER BY c.next_tick, c.schedule_id LIMIT %(limit)s
 
 -- name: spans_since
@@ -117,8 +125,12 @@ GROUP BY server_id
 
 -- name: last_results
 -- The latest finished run of each enabled schedule.
-SELECT s.schedule_id, l.* FROM schedules s CROSS JOIN LATERAL (
-    SELECT status, start_time, end_time FROM schedule_log
+SELECT s.schedule_id, l.start_time, l.end_time,
+    CASE WHEN cicada_rules_out_failure(s.run_on, l.status, l.scheduled_for, l.start_time) THEN false
+        ELSE EXISTS (SELECT FROM failing_runs WHERE schedule_id = s.schedule_id OFFSET 0)
+    END AS is_failing
+FROM schedules s CROSS JOIN LATERAL (
+    SELECT status, scheduled_for, start_time, end_time FROM schedule_log
     WHERE schedule_id = ANY (ARRAY[s.schedule_id]) AND end_time IS NOT NULL AND status <> 'waiting'
     ORDER BY schedule_id DESC, start_time DESC LIMIT 1
 ) l

@@ -20,7 +20,7 @@ SELECT row_to_json(d) AS definition, v.timezone AS server_zone,
     d.is_running = 1 AND d.schedule_id IN (
         SELECT schedule_id FROM active_runs WHERE run_id IN (SELECT cicada_lost_runs())
     ) AS has_lost_run,
-    CASE WHEN l.status = 'succeeded' AND d.run_on <> 'all' THEN false
+    CASE WHEN cicada_rules_out_failure(d.run_on, l.status, l.scheduled_for, l.start_time) THEN false
         ELSE EXISTS (SELECT FROM failing_runs WHERE schedule_id = d.schedule_id OFFSET 0)
     END AS is_failing,
     l.schedule_log_id AS last_run_id, l.status AS last_status,

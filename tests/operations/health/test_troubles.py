@@ -3,6 +3,9 @@
 import pytest
 
 import cicada
+from cicada.store.connection.database import Database
+from cicada.store.queries.browsing import last_results
+from cicada.store.queries.schedules import list_schedules
 from tests.support.pools import IN_POOL, silence, tag
 from tests.support.troubles import (
     be_up,
@@ -207,8 +210,16 @@ def test_a_backfill_does_not_mend_the_failure_of_a_later_tick(cli, fleet, node):
     (trouble,) = troubles(cli)
     assert (trouble["kind"], trouble["remedies"][1]["arguments"]) == ("failing", {"run_id": latest})
     assert told(fleet) == ["failed raised"]
+    assert is_shown_as_failing(fleet) == [True, True]
     report(node, "succeeded")
     assert (kinds(cli), told(fleet)[1:]) == ([], ["failed recovered"])
+    assert is_shown_as_failing(fleet) == [False, False]
+
+
+def is_shown_as_failing(fleet):
+    """In the lists of schedules, and in the metrics."""
+    with Database(fleet.settings) as database:
+        return [each.is_failing for each in (*list_schedules(database), *last_results(database))]
 
 
 def test_a_dead_node_offers_only_remedies_that_apply(cli, fleet, node):

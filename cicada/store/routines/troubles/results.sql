@@ -31,6 +31,19 @@ BEGIN
     ) IS TRUE;
 END $$;
 
+-- Whether a run began so long after its tick that a later tick may have run before it.
+CREATE OR REPLACE FUNCTION cicada_began_late(tick timestamptz, start_time timestamptz) RETURNS boolean
+LANGUAGE sql STABLE AS $$
+    SELECT (start_time - tick > interval '1 min') IS TRUE
+$$;
+
+-- Whether a schedule's latest run proves that it is not in `failing_runs`. Whoever has read that run
+-- already is spared a second look at the log.
+CREATE OR REPLACE FUNCTION cicada_rules_out_failure(run_on text, status text, tick timestamptz, start_time timestamptz)
+RETURNS boolean LANGUAGE sql STABLE AS $$
+    SELECT status = 'succeeded' AND run_on <> 'all' AND NOT cicada_began_late(tick, start_time)
+$$;
+
 -- Each schedule's latest result, if that is a failure. A disabled schedule drops out after a day.
 -- With run_on=all each node has a latest result, which is looked for in the last two rounds.
 -- The cast in the array, here and in `missed_ticks`, makes the view read the same after a dump and a restore.
@@ -47,7 +60,7 @@ CROSS JOIN LATERAL (
         ) latest
         WHERE cicada_is_result(status) AND end_time IS NOT NULL AND CASE
             -- Most runs start on time, and need no second look at the log.
-            WHEN scheduled_for < start_time - interval '1 min'
+            WHEN cicada_began_late(scheduled_for, start_time)
                 THEN NOT cicada_is_behind_failure(s.schedule_id, server_id, scheduled_for)
             ELSE true
         END
