@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
+from functools import cached_property
 from typing import NamedTuple
 
 from cicada.core.errors import BadInputError
@@ -44,7 +45,7 @@ class Case:
         self.schedule_id = schedule_id
         self.stored = next(iter(schedules.list_schedules(database, schedule_id=schedule_id)), None)
         self.now = runs.clock(database)
-        self.servers = {server.server_id: server for server in servers.list_servers(database)}
+        self._servers: dict[int, servers.Server | None] = {}
         self.slots = history.slots_of(database, schedule_id)
         self.zone: tzinfo = UTC
         self.timing: Timing | None = None
@@ -97,6 +98,21 @@ class Case:
     def is_external(self) -> bool:
         return bool(self.stored and self.stored.schedule.is_external)
 
+    @cached_property
+    def all_servers(self) -> dict[int, servers.Server]:
+        return {server.server_id: server for server in servers.list_servers(self.database)}
+
+    def server(self, server_id: int | None) -> servers.Server | None:
+        """Only a pool's schedule has reason to read all of a large fleet."""
+        if not server_id:
+            return None
+        if self.stored and self.stored.schedule.server_tags:
+            return self.all_servers.get(server_id)
+        if server_id not in self._servers:
+            found = servers.list_servers(self.database, server_id)
+            self._servers[server_id] = next(iter(found), None)
+        return self._servers[server_id]
+
     def node(self, server_id: int | None, worker: str | None = None) -> str:
         if worker:
             return f"worker {worker}"
@@ -104,7 +120,7 @@ class Case:
             return "another system"
         if server_id is None:
             return "a worker" if self.is_task else "its pool"
-        server = self.servers.get(server_id)
+        server = self.server(server_id)
         return server.hostname if server else f"server {server_id}"
 
     def command(self, name: str, **arguments: object) -> Command:

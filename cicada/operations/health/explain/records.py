@@ -126,7 +126,7 @@ def _finding(case: Case, tick: datetime, records: list[Run | ActiveRun | Skipped
 
 def active_finding(case: Case, tick: datetime, run: ActiveRun) -> Finding:
     which, node = f"its tick of {case.when(tick)}", case.node(run.server_id, run.worker)
-    server = case.servers.get(run.server_id or 0)
+    server = case.server(run.server_id)
     silence = None
     if server and server.is_silent and server.last_seen:
         silence = f"{node} is silent since {case.when(server.last_seen)}"

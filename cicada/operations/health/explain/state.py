@@ -143,7 +143,7 @@ def left_to_wise(case: Case, schedule: Schedule, tick: datetime | None) -> Findi
             f"at {case.when(run.start_time)} (run {run.run_id}: {run.status})"
         )
         return Finding(run.status, text)
-    server = case.servers.get(schedule.server_id or 0)
+    server = case.server(schedule.server_id)
     if server and server.is_wise and schedule.is_enabled:
         text = (
             f"has no run that began in the minute of {case.when(tick)}: {server.hostname} runs "
@@ -158,9 +158,10 @@ def unclaimed(case: Case, schedule: Schedule, server_id: int | None, tick: datet
         return _unpinged(case, tick)
     lead = f"has not run its tick of {case.when(tick)}"
     evidence = ("No agent has accounted for the tick yet.",)
-    server = case.servers.get(server_id or 0)
+    server = case.server(server_id)
     tags = schedule.server_tags or ()
-    members = [each for each in case.servers.values() if each.is_in_pool(tags, schedule.team)]
+    nodes = case.all_servers.values() if server is None else ()
+    members = [each for each in nodes if each.is_in_pool(tags, schedule.team)]
     if case.is_task and case.stored and case.stored.live_nodes == 0:
         advice = advise(
             AtShell(
