@@ -18,10 +18,7 @@ def imports():
 
 def test_no_modules_import_each_other_in_a_circle(imports):
     assert "cicada.config.alerts" in imports["cicada.config.sections"]  # Inside a function.
-    # The one known circle: dates in words fall back on plain instants, and the other way round.
-    instants, relative_dates = "cicada.core.time.instants", "cicada.core.time.relative_dates"
-    graph = imports | {instants: imports[instants] - {relative_dates}}
-    TopologicalSorter(graph).prepare()  # Its CycleError names the circle.
+    TopologicalSorter(imports).prepare()  # Its CycleError names the circle.
 
 
 @pytest.mark.parametrize("part", ["cicada.system", "cicada.keeper"])
