@@ -67,6 +67,9 @@ def test_every_flag_that_takes_a_node_takes_its_name(cli, node):
     assert moved.splitlines()[2].split()[:3] == ["a", "node-1", "other"]
     assert cli.json("list_schedules")[0]["server_id"] == other.server_id
     cli("spread_schedules", "--from_server_ids=other,1", "--to_server_ids=node-1, other")
+    cli("mute_alerts", "--until=1h", "--server_id=other")
+    assert "alerts on server other" in cli("list_mutes")
+    assert "server other" in cli("list_changes", "--server_id=other")
 
 
 def test_every_argument_in_python_takes_a_name(node):

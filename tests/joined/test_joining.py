@@ -90,6 +90,7 @@ def test_joining_and_its_refusals(bare_cli, fleet, admin, token, monkeypatch):
     fleet.sql("UPDATE join_tokens SET expires_at = now() WHERE join_token_id = 3")
     bare_cli("revoke_join_token", "--join_token_id=4")
     assert [each["server_id"] for each in bare_cli.json("list_join_tokens")] == [1]
+    assert " web " in bare_cli("list_join_tokens")
     for string in (twice, expired, revoked):
         assert "used up, expired or revoked" in join(machine(fleet, "late"), string).stderr
     assert join(web, twice[:-9]).returncode == 2

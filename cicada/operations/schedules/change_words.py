@@ -1,5 +1,6 @@
 """How a change reads in a list, on the command line and on the pages."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
@@ -23,10 +24,10 @@ class Difference(NamedTuple):
     after: object
 
 
-def subject_of(change: Change) -> str:
+def subject_of(change: Change, name_of_node: Callable[[int | None], str] = str) -> str:
     if change.schedule_id is not None:
         return change.schedule_id
-    return change.subject or f"server {change.server_id}"
+    return change.subject or f"server {name_of_node(change.server_id)}"
 
 
 def story_of(change: Change) -> list[str | datetime]:

@@ -17,6 +17,7 @@ from cicada.cli.app import (
 )
 from cicada.cli.commands.schedules.controls import Reason
 from cicada.cli.render import print_json, print_table, shown
+from cicada.core.node_names import NodeNames
 from cicada.core.schedule.values import read_integer
 from cicada.node.zone import local_zone_name
 from cicada.operations.fleet import Fleet, LoggedAlert, Mute
@@ -61,7 +62,7 @@ def mute_alerts(
         reason=reason,
         zone=local_zone_name(),
     )
-    print(f"Muted {shown(mute_in_words(mute))}.")
+    print(f"Muted {shown(mute_in_words(mute, NodeNames(fleet.list_servers)))}.")
     print(f"To end it sooner: cicada unmute_alerts --mute_id={mute.mute_id}")
 
 
@@ -72,8 +73,9 @@ def unmute_alerts(
 ) -> None:
     """End every mute, or one."""
     number = read_flag_value("mute_id", read_integer, mute_id)
-    ended = fleet.unmute_alerts(number)
-    print("\n".join(f"Unmuted {shown(_scope(each))}." for each in ended) or "Nothing was muted.")
+    ended, nodes = fleet.unmute_alerts(number), NodeNames(fleet.list_servers)
+    lines = (f"Unmuted {shown(_scope(each, nodes))}." for each in ended)
+    print("\n".join(lines) or "Nothing was muted.")
 
 
 @command
@@ -83,7 +85,8 @@ def list_mutes(fleet: Fleet, as_json: AsJson = False) -> None:
     if as_json:
         print_json([each._asdict() for each in mutes])
     else:
-        rows = [(m.mute_id, _scope(m), m.muted_until, m.muted_by, m.reason) for m in mutes]
+        nodes = NodeNames(fleet.list_servers)
+        rows = [(m.mute_id, _scope(m, nodes), m.muted_until, m.muted_by, m.reason) for m in mutes]
         print_table(["Mute", "Covers", "Until", "By", "Reason"], rows)
 
 
@@ -112,8 +115,8 @@ def list_alerts(
     )
 
 
-def mute_in_words(mute: Mute) -> str:
-    return f"{_scope(mute)} until {shown(mute.muted_until)}"
+def mute_in_words(mute: Mute, nodes: NodeNames) -> str:
+    return f"{_scope(mute, nodes)} until {shown(mute.muted_until)}"
 
 
 def _fate(alert: LoggedAlert) -> str:
@@ -121,11 +124,11 @@ def _fate(alert: LoggedAlert) -> str:
     return ("yes" if alert.delivered_at else "no") + refusals
 
 
-def _scope(mute: Mute) -> str:
+def _scope(mute: Mute, nodes: NodeNames) -> str:
     parts = {
         "for": mute.schedule_ids,
         "tagged": mute.tags,
-        "on server": mute.server_id,
+        "on server": nodes.name_of(mute.server_id) or None,
         "of team": mute.team,
     }
     limits = [f"{word} {shown(value)}" for word, value in parts.items() if value is not None]

@@ -92,7 +92,8 @@ def _print_screen(report: FleetStatus, mutes: list[Mute], most: int) -> None:
         for each in of_kind[:most]:
             _print_trouble(each, report)
         _print_rest(len(of_kind) - most)
-    muted = [(f"mute {each.mute_id}", mute_in_words(each)) for each in mutes[:most]]
+    names = NodeNames(lambda: report.servers)
+    muted = [(f"mute {each.mute_id}", mute_in_words(each, names)) for each in mutes[:most]]
     _print_section("Muted", muted, len(mutes))
     freezes = [
         ("in force" if each.is_in_force else "to come", freeze_in_words(each))

@@ -44,8 +44,8 @@ class Action(StrEnum):
 
 
 _FLAGS_OF = {
-    Action.OPTIMISE: {"server_id", "random_seed", "dry_run", "commit", *TUNING_FLAGS},
-    Action.ROLLBACK: {"server_id", "schedule_id", "full", "previous", "dry_run", "commit"},
+    Action.OPTIMISE: {"server_id", "random_seed", "dry_run", *TUNING_FLAGS},
+    Action.ROLLBACK: {"server_id", "schedule_id", "full", "previous", "dry_run"},
     Action.BLOCKLIST: {"schedule_id", "remove", "reason", "json"},
 }
 
@@ -64,7 +64,6 @@ def _flags(
     remove: Annotated[bool, option("remove", "blocklist: take it off the list.")] = False,
     reason: Annotated[str | None, option("reason", "blocklist: why.", "TEXT")] = None,
     json: Annotated[bool, option("json", "blocklist: print the list as JSON.")] = False,
-    commit: Annotated[bool, typer.Option("--commit", hidden=True)] = False,
 ) -> None:
     """Only its signature is used."""
 
@@ -79,8 +78,6 @@ def smart_schedule(fleet: Fleet, action: Action, **flags: Any) -> None:
         raise BadInputError(
             f"--{strays[0]} does not go with {action}. See: cicada smart_schedule --help"
         )
-    if given.keys() >= {"commit", "dry_run"}:
-        raise BadInputError("Give --commit or --dry_run, not both.")
     for name in given.keys() & {"server_id", "random_seed"}:
         given[name] = read_flag_value(name, read_integer, given[name])
     actions = {
@@ -113,9 +110,11 @@ def _optimise(fleet: Fleet, given: Mapping[str, Any]) -> None:
         by_node, done = fleet.optimise_shifts(
             given.get("server_id"), seed=given.get("random_seed", 0), commit=commit
         )
+    nodes = NodeNames(fleet.list_servers)
     for node in by_node:
         result = f"-> {node.load_after}" if node.masks else "and no shift that lowers it"
-        print(f"Server {node.server_id}: peak load {node.load_before} {result}.")
+        name = shown(nodes.name_of(node.server_id))
+        print(f"Server {name}: peak load {node.load_before} {result}.")
         for reason, schedule_ids in node.left_alone.items():
             print(f"  Left alone because of {reason}: {shown(named(schedule_ids))}")
     _print_shifted(fleet, done, commit)

@@ -6,6 +6,7 @@ from typing import Annotated
 from cicada.cli.app import AsJson, command, option, read_flag_value
 from cicada.cli.phrases import server_title
 from cicada.cli.render import print_json, print_table
+from cicada.core.node_names import NodeNames
 from cicada.core.schedule.values import read_integer, read_positive_duration
 from cicada.core.teams import written_admissions
 from cicada.core.wording import counted
@@ -67,8 +68,17 @@ def list_join_tokens(fleet: Fleet, as_json: AsJson = False) -> None:
         print_json([token._asdict() for token in found])
         return
     headings = ["ID", "Tags", "Task types", "Takes over", "Uses left", "Created", "By", "Expires"]
+    nodes = NodeNames(fleet.list_servers)
     print_table(
-        [*headings, "Teams"], [(*each[:-1], written_admissions(each.teams or {})) for each in found]
+        [*headings, "Teams"],
+        [
+            (
+                *(each.join_token_id, each.tags, each.task_types, nodes.name_of(each.server_id)),
+                *(each.uses_left, each.created_at, each.created_by, each.expires_at),
+                written_admissions(each.teams or {}),
+            )
+            for each in found
+        ],
     )
 
 

@@ -16,6 +16,7 @@ from cicada.cli.app import (
 )
 from cicada.cli.commands.runs.requests import read_duration_or_instant
 from cicada.cli.render import print_json, print_table, shown
+from cicada.core.node_names import NodeNames
 from cicada.core.paging import first_items
 from cicada.core.schedule.values import read_integer
 from cicada.operations.fleet import Change, Fleet, differences_of, story_of, subject_of
@@ -48,9 +49,10 @@ def list_changes(
     if as_json:
         print_json([change._asdict() for change in found])
         return
+    nodes = NodeNames(fleet.list_servers)
     print_table(
         ["Change ID", "When", "Who", "Action", "Of", "Values"],
-        (row for change in found for row in _rows_of(change)),
+        (row for change in found for row in _rows_of(change, nodes)),
     )
 
 
@@ -73,7 +75,7 @@ def revert_change(
             print(f"  {name}: {_brief(after)} -> {_brief(before)}")
 
 
-def _rows_of(change: Change) -> list[list[object]]:
+def _rows_of(change: Change, nodes: NodeNames) -> list[list[object]]:
     story = "".join(map(shown, story_of(change)))
     lines = [
         f"{name}: {_brief(before)} -> {_brief(after)}"
@@ -83,7 +85,7 @@ def _rows_of(change: Change) -> list[list[object]]:
     ]
     first, *rest = [story, *lines] if story or not lines else lines
     heading = [change.change_id, change.changed_at, change.changed_by, change.deed]
-    rows: list[list[object]] = [[*heading, subject_of(change), first]]
+    rows: list[list[object]] = [[*heading, subject_of(change, nodes.name_of), first]]
     return rows + [["", "", "", "", "", line] for line in rest]
 
 
