@@ -6760,6 +6760,14 @@ BEGIN
             clock_timestamp() + roll.expires_in
         FROM cicada_runs_to_come(roll) LIMIT room
         ON CONFLICT DO NOTHING;
+        -- A node that has left the fleet since the roll began is not waited for.
+        PERFORM cicada_withdraw(
+            ARRAY(
+                SELECT run_id FROM unnest(roll.run_ids[:room], roll.server_ids[:room]) AS turn (run_id, node)
+                WHERE NOT EXISTS (SELECT FROM servers WHERE server_id = node)
+            ),
+            'server_disabled'
+        );
         PERFORM cicada_wake(node) FROM unnest(roll.server_ids[:room]) AS node;
         UPDATE rolls SET server_ids = server_ids[room + 1:], run_ids = run_ids[room + 1:]
         WHERE command_id = id AND room > 0;
@@ -9000,12 +9008,12 @@ CREATE OR REPLACE FUNCTION cicada_missed_in_words(skip skipped_ticks) RETURNS te
     SELECT format(
         '%s %s, up to the one at %s: %s',
         CASE skip.tick_count WHEN 1 THEN '1 tick' ELSE skip.tick_count || ' ticks' END,
-        CASE skip.reason WHEN 'no_ping' THEN 'had no known run' ELSE 'did not run' END,
+        CASE WHEN skip.reason IN ('no_ping', 'uncertain') THEN 'had no known run' ELSE 'did not run' END,
         cicada_in_utc(skip.last_tick),
         CASE skip.reason
             WHEN 'late' THEN 'nothing claimed them in time'
             WHEN 'no_live_node' THEN 'it had no live node or worker'
-            WHEN 'uncertain' THEN 'the database went back, so they may have run after all'
+            WHEN 'uncertain' THEN 'the database went back, and may have lost their runs'
             WHEN 'no_ping' THEN 'no ping came within the grace'
             ELSE skip.reason
         END
@@ -9191,7 +9199,10 @@ BEGIN
         '. ',
         CASE WHEN rewind.lost_until IS NULL
             THEN format('Any commits after %s are lost', cicada_in_utc(rewind.went_back_to))
-            ELSE format('It lost %s to %s', cicada_in_utc(rewind.went_back_to), cicada_in_utc(rewind.lost_until))
+            -- Nodes know only their own last commits. A person's edit may have come after those.
+            ELSE format(
+                'It lost %s to at least %s', cicada_in_utc(rewind.went_back_to), cicada_in_utc(rewind.lost_until)
+            )
         END || ', and edits and pauses made in that span are gone',
         format('Nodes have put back %s %s', rewind.recovered_runs, CASE rewind.recovered_runs WHEN 1 THEN 'run' ELSE 'runs' END),
         CASE WHEN rewind.ended_at IS NULL
@@ -9242,17 +9253,16 @@ BEGIN
     RETURN QUERY
         SELECT 'database_went_back', 'the database', 'uncertain', schedule_id, server_id, NULL::varchar,
             latest.noticed_at, NULL, jsonb_build_object(
-                'first_tick', first_tick, 'last_tick', last_tick,
+                'first_tick', first_tick, 'last_tick', last_tick, 'is_partly_run', ran.ticks > 0,
                 'is_external', schedule_id IN (SELECT schedule_id FROM ping_keys)
             )
-        FROM skipped_ticks skip
+        FROM skipped_ticks skip, LATERAL (
+            SELECT count(DISTINCT l.scheduled_for) FROM schedule_log l
+            WHERE l.schedule_id = skip.schedule_id AND skip.slot IN (0, l.server_id)
+                AND l.scheduled_for BETWEEN skip.first_tick AND skip.last_tick
+        ) ran (ticks)
         WHERE reason = 'uncertain' AND skip_id > latest.last_skip_id AND NOT is_for_alert
-            -- The remedy runs the whole range, so it is not offered once somebody has backfilled any of it.
-            AND NOT EXISTS (
-                SELECT FROM schedule_log l
-                WHERE l.schedule_id = skip.schedule_id AND skip.slot IN (0, l.server_id)
-                    AND l.scheduled_for BETWEEN skip.first_tick AND skip.last_tick
-            );
+            AND ran.ticks < skip.tick_count;
     RETURN QUERY
         SELECT 'database_went_back', 'the database', NULL, NULL::varchar, NULL::integer, NULL::varchar,
             latest.noticed_at, cicada_rewind_in_words(latest), NULL::jsonb;
@@ -12554,8 +12564,8 @@ UPDATE cicada_schema SET
     version = 33,
     release = '0.2.0',
     routine_digests = routine_digests[
-        :coalesce(array_position(routine_digests, '23f9907a04374cbb') - 1, cardinality(routine_digests))
-    ] || '23f9907a04374cbb'::text,
+        :coalesce(array_position(routine_digests, '65e7134a1261c401') - 1, cardinality(routine_digests))
+    ] || '65e7134a1261c401'::text,
     catalog_checksum = (
 -- catalog_checksum
 -- Changes when a routine is edited or dropped, or one of its triggers is.

@@ -99,7 +99,7 @@ class Wording:
         import shlex  # Only now, as an agent's pass imports this module and must start quickly.
 
         flags = (
-            f"--{name}" if value is True else f"--{name}={'N' if value is ... else value}"
+            f"--{name}" if value is True else f"--{name}={_blank(name) if value is ... else value}"
             for name, value in command.arguments.items()
         )
         return shlex.join(["cicada", command.name, *flags])
@@ -123,3 +123,8 @@ class Wording:
 
 
 COMMAND_LINE = Wording()
+
+
+def _blank(name: str) -> str:
+    """What stands for an argument that the reader must fill in."""
+    return "N" if name.endswith("_id") or name.startswith("max_") else name.upper()

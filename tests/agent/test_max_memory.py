@@ -47,6 +47,7 @@ def test_processes_count_together_and_shared_pages_once(fleet, node):
     killed = fleet.ended("greedy")
     assert (killed.status, killed.returncode) == ("failed", -9)
     assert killed.error_detail.endswith(" MiB and its max_memory is 100 MiB")
+    assert killed.max_rss_bytes > 100 << 20
     assert fleet.value("SELECT detail FROM cicada_find_failures()").startswith("It was killed, bec")
     assert not [each for each in fleet.processes() if "sleep(600)" in " ".join(each.cmdline())]
     (fleet.folder / "done").touch()

@@ -89,7 +89,7 @@ def test_no_database_is_exit_1_without_the_password(bare_cli, monkeypatch, priva
 def test_a_missing_schema_says_what_to_run(bare_cli, fleet, empty_database):
     bare_cli.use(fleet.node(register=False, database=empty_database))
     for arguments in NEED_A_DATABASE:
-        assert "Run: cicada init_db" in bare_cli.error(1, *arguments)
+        assert "restored, wait. Otherwise run: cicada init_db" in bare_cli.error(1, *arguments)
     assert bare_cli("init_db").startswith("Created the schema")
     assert "up to date" in bare_cli("init_db")
     assert bare_cli.json("list_servers") == []

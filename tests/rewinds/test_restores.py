@@ -99,7 +99,7 @@ def test_a_node_gives_the_log_back_and_repeats_nothing(fleet, node, empty_databa
     node.run_pass()
     (alert,) = restored.sql("SELECT detail FROM alerts WHERE event = 'database_went_back'")
     assert re.fullmatch(
-        "It lost .* UTC to .* UTC, and edits and pauses made in that span are gone. "
+        "It lost .* UTC to at least .* UTC, and edits and pauses made in that span are gone. "
         f"Nodes have put back {len(outcomes)} runs",
         alert.detail,
     )
@@ -207,8 +207,12 @@ def test_what_a_silent_node_may_have_run_is_uncertain_until_it_reports(fleet, em
     assert restored.sql(skips) == [("own", ticks[3], 2, "uncertain")]
     assert witness.counts() == once
 
-    cli("backfill_schedule", "--schedule_id=own", f"--from={ticks[3]}", f"--to={ticks[4]}")
-    silent.run_pass()
+    for tick, is_listed in ((ticks[3], True), (ticks[4], False)):
+        cli("backfill_schedule", "--schedule_id=own", f"--from={tick}", f"--to={tick}")
+        silent.run_pass()
+        status = cli("status")
+        assert ("which ticks of own have been run since" in status) == is_listed
+        assert "backfill_schedule --schedule_id=own" not in status
     assert (witness.counts()["own"], witness.doubles()) == (5, [])
 
 

@@ -209,6 +209,17 @@ def test_steps_follow_pings(login, fleet, node, client_for):
     assert results(fleet, "after-hook") == [("succeeded", 0)]
 
 
+def test_explain_does_not_offer_to_start_an_external_upstream(login, fleet, node, client_for):
+    feed, tick = hourly(login, fleet, "feed", grace="30m")
+    node.add("step", interval_mask="@manual", run_after=["feed"], is_enabled=1)
+    fleet.backdate("step", tick)
+    client_for().get(f"{feed}/fail")
+    node.run_pass()
+    answer = node.cicada("explain_schedule", "--schedule_id=step", f"--at={tick}").stdout
+    assert "Run feed where it lives" in answer
+    assert "retry_run" not in answer
+
+
 def test_only_admins_see_a_key(login, fleet, client_for, admin):
     external(login, "job", "@daily", ping_key=KEY, grace="5m")
     admin.get(f"/ping/{KEY}")

@@ -341,7 +341,8 @@ def explained(error: Exception, is_joined: bool = False) -> CicadaError:
         )
     if state in _MISSING_STATES:
         return DatabaseError(
-            f"The database lacks Cicada's schema ({_first_line(error)}). Run: cicada init_db"
+            f"The database lacks Cicada's schema ({_first_line(error)}). "
+            "If it is being restored, wait. Otherwise run: cicada init_db"
         )
     return DatabaseError(f"The database refused: {_first_line(error)}.")
 

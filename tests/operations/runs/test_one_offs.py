@@ -196,6 +196,16 @@ def test_a_roll_does_not_go_on_after_an_outage(client, fleet, node, other):
     assert_nothing_is_left(fleet)
 
 
+def test_a_roll_does_not_wait_for_a_node_that_has_left(cli, client, fleet, node, other):
+    asked = client.run_command(["true"], everything=True, at_once=1, expires_in="1d")
+    cli("delete_server", "--server_id=other")
+    node.run_pass()
+    ended = client.command(asked.command_id)
+    assert statuses(ended) == ["succeeded", "not_started"]
+    assert ended.nodes[1].detail == "Not started: its node was deleted"
+    assert_nothing_is_left(fleet)
+
+
 @needs_local_server
 def test_a_restore_repeats_nothing_and_stops_a_roll(client, fleet, node, other, empty_database):
     witness = fleet.folder / "witness"

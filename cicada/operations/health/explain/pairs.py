@@ -12,7 +12,7 @@ from cicada.core.wording import named
 from cicada.operations.health.explain.case import Case, Finding, advise
 from cicada.operations.health.explain.records import outcome, recorded, run_in_words
 from cicada.operations.runs.waits import reason_for_wait
-from cicada.store.queries import history, runs, steps
+from cicada.store.queries import history, runs, schedules, steps
 from cicada.store.queries.steps import OpenedTick, PairOutcome
 
 # The reasons for which a step's tick is skipped, by the outcome of the pair that causes each.
@@ -146,20 +146,28 @@ def _skipped(
 def _mishap(case: Case, pair: PairOutcome) -> tuple[str, tuple[Message, ...], tuple[str, ...]]:
     """What became of an upstream's tick, the command that mends it, and the evidence."""
     name, tick = pair.upstream_id, pair.upstream_tick
+    stored = schedules.list_schedules(case.database, schedule_id=name)
+    is_external = any(each.schedule.is_external for each in stored)
+
+    def mend(lead: str, command: Command) -> tuple[Message, ...]:
+        if is_external:  # Cicada can't start it.
+            return advise(f"Run {name} where it lives. Its ping will be logged.")
+        return advise(lead, command)
+
     if run := _run_of(case, pair):
         retry = Command("retry_run", run_id=run.schedule_log_id)
         which = "" if pair.is_tickless else f" at its tick of {case.when(tick)}"
         evidence = (f"{name}: {run_in_words(case, run)}",)
-        return outcome(run) + which, advise("Once that is mended, it follows: ", retry), evidence
+        return outcome(run) + which, mend("Once that is mended, it follows: ", retry), evidence
     if pair.is_tickless:
-        advice = advise("To mend it: ", Command("run_schedule", schedule_id=name))
+        advice = mend("To mend it: ", Command("run_schedule", schedule_id=name))
         return "had not run since the step last started", advice, ()
     skips = history.skips_over(case.database, name, tick)
     how = f"skipped {case.when(tick)} as {skips[0].reason}" if skips else None
-    mend = Command("run_schedule", schedule_id=name, scheduled_for=tick.isoformat())
+    again = Command("run_schedule", schedule_id=name, scheduled_for=tick.isoformat())
     return (
         how or f"never had the tick {case.when(tick)}: it was disabled, new or timed differently",
-        advise("To mend it: ", mend) + advise("See: ", _explain(pair)),
+        mend("To mend it: ", again) + advise("See: ", _explain(pair)),
         (),
     )
 

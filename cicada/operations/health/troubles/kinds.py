@@ -200,6 +200,10 @@ def _settle_rewind(cause: Cause) -> Iterator[Message]:
     ours = [each for each in cause.having("uncertain") if not (each.facts or {}).get("is_external")]
     for each in ours[:MOST_REMEDIED]:
         facts = each.facts or {}
+        if facts["is_partly_run"]:  # A backfill of the whole range would repeat those ticks.
+            runs = Command("list_runs", schedule_id=each.schedule_id)
+            yield f"To see which ticks of {each.schedule_id} have been run since: ", runs
+            continue
         period = {"from": facts["first_tick"].isoformat(), "to": facts["last_tick"].isoformat()}
         backfill = Command("backfill_schedule", schedule_id=each.schedule_id, **period)
         yield f"If these ticks of {each.schedule_id} did not run: ", backfill

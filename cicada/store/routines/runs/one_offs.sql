@@ -126,6 +126,14 @@ BEGIN
             clock_timestamp() + roll.expires_in
         FROM cicada_runs_to_come(roll) LIMIT room
         ON CONFLICT DO NOTHING;
+        -- A node that has left the fleet since the roll began is not waited for.
+        PERFORM cicada_withdraw(
+            ARRAY(
+                SELECT run_id FROM unnest(roll.run_ids[:room], roll.server_ids[:room]) AS turn (run_id, node)
+                WHERE NOT EXISTS (SELECT FROM servers WHERE server_id = node)
+            ),
+            'server_disabled'
+        );
         PERFORM cicada_wake(node) FROM unnest(roll.server_ids[:room]) AS node;
         UPDATE rolls SET server_ids = server_ids[room + 1:], run_ids = run_ids[room + 1:]
         WHERE command_id = id AND room > 0;

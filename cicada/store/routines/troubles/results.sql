@@ -172,12 +172,12 @@ CREATE OR REPLACE FUNCTION cicada_missed_in_words(skip skipped_ticks) RETURNS te
     SELECT format(
         '%s %s, up to the one at %s: %s',
         CASE skip.tick_count WHEN 1 THEN '1 tick' ELSE skip.tick_count || ' ticks' END,
-        CASE skip.reason WHEN 'no_ping' THEN 'had no known run' ELSE 'did not run' END,
+        CASE WHEN skip.reason IN ('no_ping', 'uncertain') THEN 'had no known run' ELSE 'did not run' END,
         cicada_in_utc(skip.last_tick),
         CASE skip.reason
             WHEN 'late' THEN 'nothing claimed them in time'
             WHEN 'no_live_node' THEN 'it had no live node or worker'
-            WHEN 'uncertain' THEN 'the database went back, so they may have run after all'
+            WHEN 'uncertain' THEN 'the database went back, and may have lost their runs'
             WHEN 'no_ping' THEN 'no ping came within the grace'
             ELSE skip.reason
         END

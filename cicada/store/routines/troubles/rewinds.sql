@@ -17,7 +17,10 @@ BEGIN
         '. ',
         CASE WHEN rewind.lost_until IS NULL
             THEN format('Any commits after %s are lost', cicada_in_utc(rewind.went_back_to))
-            ELSE format('It lost %s to %s', cicada_in_utc(rewind.went_back_to), cicada_in_utc(rewind.lost_until))
+            -- Nodes know only their own last commits. A person's edit may have come after those.
+            ELSE format(
+                'It lost %s to at least %s', cicada_in_utc(rewind.went_back_to), cicada_in_utc(rewind.lost_until)
+            )
         END || ', and edits and pauses made in that span are gone',
         format('Nodes have put back %s %s', rewind.recovered_runs, CASE rewind.recovered_runs WHEN 1 THEN 'run' ELSE 'runs' END),
         CASE WHEN rewind.ended_at IS NULL
@@ -68,17 +71,16 @@ BEGIN
     RETURN QUERY
         SELECT 'database_went_back', 'the database', 'uncertain', schedule_id, server_id, NULL::varchar,
             latest.noticed_at, NULL, jsonb_build_object(
-                'first_tick', first_tick, 'last_tick', last_tick,
+                'first_tick', first_tick, 'last_tick', last_tick, 'is_partly_run', ran.ticks > 0,
                 'is_external', schedule_id IN (SELECT schedule_id FROM ping_keys)
             )
-        FROM skipped_ticks skip
+        FROM skipped_ticks skip, LATERAL (
+            SELECT count(DISTINCT l.scheduled_for) FROM schedule_log l
+            WHERE l.schedule_id = skip.schedule_id AND skip.slot IN (0, l.server_id)
+                AND l.scheduled_for BETWEEN skip.first_tick AND skip.last_tick
+        ) ran (ticks)
         WHERE reason = 'uncertain' AND skip_id > latest.last_skip_id AND NOT is_for_alert
-            -- The remedy runs the whole range, so it is not offered once somebody has backfilled any of it.
-            AND NOT EXISTS (
-                SELECT FROM schedule_log l
-                WHERE l.schedule_id = skip.schedule_id AND skip.slot IN (0, l.server_id)
-                    AND l.scheduled_for BETWEEN skip.first_tick AND skip.last_tick
-            );
+            AND ran.ticks < skip.tick_count;
     RETURN QUERY
         SELECT 'database_went_back', 'the database', NULL, NULL::varchar, NULL::integer, NULL::varchar,
             latest.noticed_at, cicada_rewind_in_words(latest), NULL::jsonb;
