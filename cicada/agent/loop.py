@@ -157,8 +157,8 @@ class Agent:
         if not len(keeper.handed) == keeper.load == 1:
             return
         until = time.monotonic() + SHORT_JOB_SECONDS
-        while not keeper.listen() and keeper.channel and (left := until - time.monotonic()) > 0:
-            self._wait_for(keeper.channel.fileno(), False, left)
+        while not keeper.listen() and keeper.stream and (left := until - time.monotonic()) > 0:
+            self._wait_for(keeper.stream.fileno(), False, left)
 
     def _has_reason_to_stay(self, result: RoundResult) -> bool:
         if self._wake_socket.is_stopping:
@@ -244,17 +244,17 @@ class Agent:
             watched = dict.fromkeys(self._signal_descriptors, select.POLLIN)
             if self._database.descriptor is not None:
                 watched[self._database.descriptor] = select.POLLIN
-            if channel := self._keeper.channel:
-                watched[channel.fileno()] = select.POLLIN | select.POLLOUT * channel.has_unsent
+            if stream := self._keeper.stream:
+                watched[stream.fileno()] = select.POLLIN | select.POLLOUT * stream.has_unsent
             self._watch(watched, left)
 
     def _wait_for(self, descriptor: int, for_writing: bool, seconds: float) -> bool:
         """Every wait answers the wake socket, so that a waiting agent is not killed as stuck."""
         watched = {descriptor: select.POLLOUT if for_writing else select.POLLIN}
-        channel = self._keeper.channel
-        if channel and channel.has_unsent:
-            channel.flush()
-            watched.setdefault(channel.fileno(), select.POLLOUT)
+        stream = self._keeper.stream
+        if stream and stream.has_unsent:
+            stream.flush()
+            watched.setdefault(stream.fileno(), select.POLLOUT)
         return descriptor in self._watch(watched, seconds)
 
     def _watch(self, watched: dict[int, int], seconds: float) -> set[int]:

@@ -11,7 +11,7 @@ from cicada.engine.results import dead_by, result_of, running_detail, start_time
 from cicada.keeper.record import Record
 from cicada.keeper.result_file import ResultFile, collect_late
 from cicada.keeper.spool import HEAD_BYTES, TAIL_BYTES, read_output
-from cicada.store.queries.agent import AgentStore, OutputChunk, Progress, Result
+from cicada.store.queries.agent import AgentStore, EndedRun, OutputChunk, Progress
 from cicada.system.folder import NodeFolder
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Reports:
 
     def send_results(self) -> bool:
         """True if any result was logged."""
-        results: list[Result] = []
+        results: list[EndedRun] = []
         chunks: list[OutputChunk] = []
         room = BATCH_BYTES
         ended = self._unreported(has_ended=True)
@@ -81,7 +81,7 @@ class Reports:
             self._keeper.unreported -= {each.run_id for each in live}.difference(put_off)
         self._send_live_output()
 
-    def _log_end(self, record: Record, result: Result) -> None:
+    def _log_end(self, record: Record, result: EndedRun) -> None:
         if self.output_events:
             self.output_events.end(record, read_output(self._folder.spool(record.run_id))[1])
         self._log(

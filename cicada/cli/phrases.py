@@ -11,7 +11,7 @@ from cicada.operations.fleet import (
     ActiveRun,
     Freeze,
     NextPairs,
-    Paused,
+    PausedSchedule,
     Server,
     Summary,
     Target,
@@ -52,7 +52,7 @@ def freeze_in_words(freeze: Freeze) -> str:
     )
 
 
-def pause_in_words(pause: Schedule | Paused) -> str:
+def pause_in_words(pause: Schedule | PausedSchedule) -> str:
     by = f" by {shown(pause.paused_by)}" if pause.paused_by else ""
     reason = f": {shown(pause.pause_reason)}" if pause.pause_reason else ""
     until = shown(pause.paused_until) or "resumed"

@@ -10,7 +10,7 @@ from cicada.core.runs import ABORTED_DETAIL, ABORTED_RETURNCODE, UNKNOWN_RETURNC
 from cicada.core.time.durations import format_duration
 from cicada.keeper.record import Record
 from cicada.keeper.stopping import Survivor
-from cicada.store.queries.agent import Result
+from cicada.store.queries.agent import EndedRun
 
 DETAIL_BYTES = 255
 # EX_DATAERR of sysexits.h.
@@ -31,7 +31,7 @@ def dead_by(record: Record) -> datetime | None:
     return start_time_of(record) + timedelta(seconds=record.timeout * 1.001 + record.kill_after + 5)
 
 
-def result_of(record: Record, output_size: int, last_output: bytes) -> Result:
+def result_of(record: Record, output_size: int, last_output: bytes) -> EndedRun:
     status, returncode, detail = _verdict(record, last_output)
     if record.survivors:
         detail = with_survivors(detail, record.survivors, has_ended=True)
@@ -41,7 +41,7 @@ def result_of(record: Record, output_size: int, last_output: bytes) -> Result:
         # It goes last, since a long detail is cut at its start.
         detail = f"{detail}\n{record.mail_failure}" if detail else record.mail_failure
     ended_at = record.ended_at
-    return Result(
+    return EndedRun(
         schedule_log_id=record.run_id,
         schedule_id=record.ticket["schedule_id"],
         full_command=record.ticket["full_command"],

@@ -13,8 +13,8 @@ from cicada.core.schedule.values import read_variables
 from cicada.core.time.durations import format_duration
 from cicada.formats.service_commands import ServiceCommand, command_line, read_commands
 from cicada.formats.unit_files import (
-    Setting,
     UnitFileError,
+    UnitSetting,
     name_specifiers,
     read_boolean,
     read_span,
@@ -49,18 +49,20 @@ class UnfitTimerError(Exception):
 class Unit:
     """A unit's settings, with its drop-ins. It remembers which of them nobody has asked for."""
 
-    def __init__(self, name: str, settings: list[Setting], specifiers: Mapping[str, str]) -> None:
+    def __init__(
+        self, name: str, settings: list[UnitSetting], specifiers: Mapping[str, str]
+    ) -> None:
         self.name = name
         self._section = name.rpartition(".")[2].title()
         self._settings = [each for each in settings if each.section != "Install"]
         self._specifiers = {**specifiers, **name_specifiers(name)}
         self._asked: set[tuple[str, str]] = set()
 
-    def all(self, *keys: str, section: str | None = None) -> list[Setting]:
+    def all(self, *keys: str, section: str | None = None) -> list[UnitSetting]:
         """An empty value drops those before it."""
         wanted = {(section or self._section, key) for key in keys}
         self._asked |= wanted
-        found: list[Setting] = []
+        found: list[UnitSetting] = []
         for each in self._settings:
             if (each.section, each.key) in wanted:
                 if each.value:
@@ -132,7 +134,7 @@ def schedule_for(
 
 
 @contextmanager
-def _blaming(setting: Setting) -> Iterator[None]:
+def _blaming(setting: UnitSetting) -> Iterator[None]:
     try:
         yield
     except UnitFileError:

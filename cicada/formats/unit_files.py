@@ -33,7 +33,7 @@ class UnitFileError(BadInputError):
     """A unit file is wrong. The message has the file and the line."""
 
 
-class Setting(NamedTuple):
+class UnitSetting(NamedTuple):
     """One `Key=value` of a unit file or a drop-in."""
 
     section: str
@@ -46,14 +46,14 @@ class Setting(NamedTuple):
         return UnitFileError(f"{self.path}, line {self.line_number}: {self.key}: {cause}")
 
 
-def parse_unit(text: str, path: str) -> list[Setting]:
+def parse_unit(text: str, path: str) -> list[UnitSetting]:
     settings, section = [], None
     for number, line in _joined_lines(text):
         key, equals, value = line.partition("=")
         if header := re.fullmatch(r"\[([^\]]+)\]", line):
             section = header[1]
         elif section and equals and re.fullmatch(r"[\w.-]+", key.strip()):
-            settings.append(Setting(section, key.strip(), value.strip(), path, number))
+            settings.append(UnitSetting(section, key.strip(), value.strip(), path, number))
         else:
             # The line is not quoted in the message, since it may hold a secret.
             cause = "it is not [Section], Key=value or a comment"

@@ -286,7 +286,7 @@ class Jobs:
         handed_on = job.result_file.collect(job.secrets)
         ending = {"has_ended": True, "ended_at": now, **outcome, **handed_on}
         if job.record.memory_used:
-            # The kernel counts only the children that were waited for, and a kill leaves no time to.
+            # The kernel counts only children that were waited for, and killed ones are not.
             ending["max_rss_bytes"] = job.record.memory_used
         if is_mailed := is_to_be_mailed(job, ending):
             ending["mail_failure"] = NOT_KNOWN

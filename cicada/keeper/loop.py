@@ -10,10 +10,10 @@ from contextlib import suppress
 from cicada.keeper.jobs import Jobs
 from cicada.keeper.launch import Launch, Surroundings
 from cicada.keeper.pipes import Pipes
-from cicada.system.channel import PROTOCOL_VERSION, Channel, Message
 from cicada.system.clock import uptime
 from cicada.system.folder import NodeFolder
 from cicada.system.lock import ProcessLock
+from cicada.system.message_stream import PROTOCOL_VERSION, Message, MessageStream
 
 TEND_SECONDS = 0.2
 SPAWN_SLICE_SECONDS = 0.02
@@ -35,7 +35,7 @@ class Keeper:
         self._poller.register(self._listener, select.EPOLLIN)
         self._child_ended = _descriptor_for_child_signals()
         self._poller.register(self._child_ended, select.EPOLLIN)
-        self._agent: Channel | None = None
+        self._agent: MessageStream | None = None
         self._launches: deque[tuple[Launch, Surroundings]] = deque()
         self._tend_at = 0.0
         self._burst_news_at = 0.0
@@ -86,7 +86,7 @@ class Keeper:
         # The new one sees every record, and hands over again whatever has none.
         self._dismiss_agent()
         self._launches.clear()
-        self._agent = Channel(connection)
+        self._agent = MessageStream(connection)
         self._poller.register(self._agent, select.EPOLLIN)
         jobs = self._jobs.all.values()
         self._agent.send(
@@ -105,14 +105,14 @@ class Keeper:
             self._agent.close()
             self._agent = None
 
-    def _listen_to(self, agent: Channel) -> None:
+    def _listen_to(self, agent: MessageStream) -> None:
         agent.flush()
         for message in agent.receive():
             self._obey(agent, message)
         if not agent.is_open:
             self._dismiss_agent()
 
-    def _obey(self, agent: Channel, message: Message) -> None:
+    def _obey(self, agent: MessageStream, message: Message) -> None:
         match message["kind"]:
             case "start":
                 with suppress(OSError):  # Each start then says why it can't be recorded.

@@ -38,7 +38,7 @@ from cicada.operations.nodes.drain import Awaited
 from cicada.operations.nodes.servers import SERVER_SETTINGS, node_state
 from cicada.operations.pipelines.states import kind_of_state
 from cicada.operations.runs import archive, by_node, gaps, one_offs, output, redo, requests, targets
-from cicada.operations.runs.archive import Progress
+from cicada.operations.runs.archive import ArchiveCounts
 from cicada.operations.runs.following import Follower
 from cicada.operations.runs.gaps import Dismissed
 from cicada.operations.runs.notes import request_notes
@@ -81,7 +81,7 @@ from cicada.store.queries.one_offs import NodeRun
 from cicada.store.queries.runs import ActiveRun, recent_skips
 from cicada.store.queries.schedules import LastRun, list_names
 from cicada.store.queries.servers import Server
-from cicada.store.queries.status import Excerpt, Paused
+from cicada.store.queries.status import Excerpt, PausedSchedule
 from cicada.store.queries.teams import Team
 from cicada.store.queries.troubles import gap_of_run
 
@@ -148,6 +148,7 @@ __all__ = [
     "Activity",
     "Adoption",
     "ApplyPreview",
+    "ArchiveCounts",
     "Awaited",
     "Backfill",
     "Calendar",
@@ -177,11 +178,10 @@ __all__ = [
     "NodeRun",
     "OneOff",
     "PairedTick",
-    "Paused",
+    "PausedSchedule",
     "Pauses",
     "Pipeline",
     "PipelineSchedule",
-    "Progress",
     "Request",
     "Role",
     "Round",

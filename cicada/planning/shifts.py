@@ -12,7 +12,7 @@ from cicada.core.schedule.fields import Schedule
 from cicada.core.time.timeline import BEGINNING, END_OF_TIME, INSTANT
 from cicada.core.time.zones import zone_of
 from cicada.core.timing import timing_from
-from cicada.store.queries.shifts import Handover
+from cicada.store.queries.shifts import MaskChange
 
 _HOURS_OF_CLOCK_CHANGES = {22, 23, 0, 1, 2, 3}
 # How long after the minute a pass may read its masks, and how long a change may take to show.
@@ -103,7 +103,7 @@ def hand_over(
     now: datetime,
     *,
     can_run: bool = True,
-) -> Handover | None:
+) -> MaskChange | None:
     """Gives each period one tick: the new mask begins in the first that has not had the old one's.
 
     Where the new tick of that period is past, the old one is carried over as a waiting run.
@@ -136,8 +136,8 @@ def hand_over(
     is_paused = any(pause.since <= old_tick < pause.until for pause in cursor.pauses)
     is_in_reach = max(horizon, first_date) <= new_tick <= last_date
     if passes_whole or is_paused or is_in_reach or old_tick > last_date:
-        return Handover(schedule.schedule_id, cursor.slot, old_tick, new_tick, False)
-    return Handover(schedule.schedule_id, cursor.slot, old_tick, new_tick + INSTANT, True)
+        return MaskChange(schedule.schedule_id, cursor.slot, old_tick, new_tick, False)
+    return MaskChange(schedule.schedule_id, cursor.slot, old_tick, new_tick + INSTANT, True)
 
 
 def is_seamless(schedule: Schedule, new_mask: str, server_zone: str | None, at: datetime) -> bool:

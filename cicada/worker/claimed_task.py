@@ -9,7 +9,7 @@ from cicada.engine.results import fitted_detail, verdict_on_stop, with_survivors
 from cicada.keeper.secrets import Redactor
 from cicada.keeper.spool import HEAD_BYTES, TAIL_BYTES
 from cicada.keeper.stopping import Survivor
-from cicada.store.queries.agent import OutputChunk, Result
+from cicada.store.queries.agent import EndedRun, OutputChunk
 from cicada.store.queries.workers import StartedTask, WorkerStore
 from cicada.worker.secrets import new_redactor
 from cicada.worker.task import Outcome
@@ -78,10 +78,10 @@ class ClaimedTask:
             if data and at + len(data) > start
         ]
 
-    def result(self, clock_offset: float) -> Result:
+    def result(self, clock_offset: float) -> EndedRun:
         task, outcome = self.task, self.outcome
         assert outcome is not None
-        return Result(
+        return EndedRun(
             task.run_id,
             task.schedule_id,
             f"task {task.task_type}",

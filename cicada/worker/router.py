@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from cicada.core.errors import BadInputError, InvalidScheduleError, NotFoundError
 from cicada.core.schedule.fields import read_field
 from cicada.core.time.durations import format_duration
-from cicada.operations.schedules.edits import Setting, creation
+from cicada.operations.schedules.edits import FleetFacts, creation
 from cicada.worker.task import Task
 
 Handler = Callable[[Task], Any]
@@ -65,7 +65,7 @@ class Router:
                 raise InvalidScheduleError(
                     f"{schedule_id!r} is declared twice. Give one of them a schedule_id."
                 )
-            creation(Setting(datetime.now(UTC)), schedule_id, given)
+            creation(FleetFacts(datetime.now(UTC)), schedule_id, given)
             self.task(str(name))(handler)
             self.schedules[schedule_id] = given
             return handler

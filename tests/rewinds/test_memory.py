@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from cicada.agent.journal import memory as memory_module
 from cicada.agent.journal.cuts import rest_of
-from cicada.agent.journal.memory import Entry, Memory
+from cicada.agent.journal.memory import Memory, MemoryEntry
 from cicada.agent.journal.report import BATCH_ITEMS, batches_of
 from cicada.system.folder import NodeFolder
 
@@ -79,7 +79,7 @@ def test_the_database_never_gets_a_mark_before_all_of_its_news(sizes):
     # Two entries at a time share a mark.
     marks = [1000 * (1 + number // 2) for number in range(len(sizes))]
     entries = [
-        Entry(mark, "ended", [{"mark": mark}] * size)
+        MemoryEntry(mark, "ended", [{"mark": mark}] * size)
         for mark, size in zip(marks, sizes, strict=True)
     ]
     left = [item["mark"] for entry in entries for item in entry.items]

@@ -27,7 +27,7 @@ TAIL_BYTES = 512
 INCOMPLETE = ".incomplete"
 
 
-class Entry(NamedTuple):
+class MemoryEntry(NamedTuple):
     """What one statement did: the runs that it 'started' or 'ended', or the ticks it 'passed'."""
 
     mark: int
@@ -87,16 +87,16 @@ class Memory:
             self._unsynced.clear()
             self._synced_at = time.monotonic()
 
-    def entries_after(self, mark: int) -> Iterator[Entry]:
+    def entries_after(self, mark: int) -> Iterator[MemoryEntry]:
         """In order. The positions that outlast the forgotten files come first."""
         files = self._files()
         for line in _lines_of(self._positions_path):
             if line[0] > mark:
-                yield Entry(*line)
+                yield MemoryEntry(*line)
         for path, following in zip(files, [*files[1:], None], strict=False):
             if following is None or _first_mark(following) > mark:
                 lines = (line for line in _lines_of(path) if isinstance(line, list))
-                yield from (Entry(*line) for line in lines if line[0] > mark)
+                yield from (MemoryEntry(*line) for line in lines if line[0] > mark)
 
     def trim(
         self, mark: int, since: int, existing_among: Callable[[list[str]], list[str]]

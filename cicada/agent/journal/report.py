@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from cicada.agent.journal.cuts import cuts_for
-from cicada.agent.journal.memory import Entry
+from cicada.agent.journal.memory import MemoryEntry
 from cicada.store.queries.agent import as_json
 from cicada.store.queries.continuity import Continuity
 
@@ -32,7 +32,7 @@ class Report:
 
     def __init__(
         self,
-        entries_after: Callable[[int], Iterable[Entry]],
+        entries_after: Callable[[int], Iterable[MemoryEntry]],
         mark: int,
         known: int,
         has_begun: Callable[[str, str], bool],
@@ -61,10 +61,10 @@ class Report:
 
 
 def _begun(
-    entries_after: Callable[[int], Iterable[Entry]],
+    entries_after: Callable[[int], Iterable[MemoryEntry]],
     mark: int,
     has_begun: Callable[[str, str], bool],
-) -> Iterator[Entry]:
+) -> Iterator[MemoryEntry]:
     """The entries, without the starts whose agent died before it could hand them over."""
     ended = {
         item["schedule_log_id"]
@@ -84,7 +84,7 @@ def _begun(
         )
 
 
-def batches_of(entries: Iterable[Entry], known: int) -> Iterator[Batch]:
+def batches_of(entries: Iterable[MemoryEntry], known: int) -> Iterator[Batch]:
     """The last has the mark `known`. The database gets a mark only with all of its news."""
     items: list[tuple[str, dict[str, Any]]] = []
     size = 0

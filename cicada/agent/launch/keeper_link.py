@@ -13,9 +13,9 @@ from cicada.core.errors import CicadaError
 from cicada.keeper.launch import Launch, Surroundings
 from cicada.keeper.record import Record, record_from
 from cicada.store.connection.database import Wait
-from cicada.system.channel import PROTOCOL_VERSION, Channel, Message
 from cicada.system.folder import NodeFolder
 from cicada.system.lock import ProcessLock
+from cicada.system.message_stream import PROTOCOL_VERSION, Message, MessageStream
 from cicada.system.portable import spawn_in_session
 
 # A silent keeper gets SIGCONT, in case it was stopped, and later SIGKILL. Killing it loses its
@@ -41,7 +41,7 @@ class KeeperLink:
         self._capacity = 1
         # Counts the connections. The records of each are compared with the database afresh.
         self.generation = 0
-        self.channel: Channel | None = None
+        self.stream: MessageStream | None = None
         # An agent of another release started this keeper.
         self.is_outdated = False
         self._has_other_fleets_jobs = False
@@ -90,15 +90,15 @@ class KeeperLink:
 
     def begin_connecting(self) -> None:
         """Start the keeper if there is none, without waiting for it."""
-        if self.channel is None:
-            self.channel = Channel(self._folder.connect("keeper") or self._start_keeper())
+        if self.stream is None:
+            self.stream = MessageStream(self._folder.connect("keeper") or self._start_keeper())
             self._asked_at = time.monotonic()
 
     def connect(self) -> None:
         for attempt in range(MOST_STARTS):
             self.begin_connecting()
-            while self.channel and not self._is_greeted:
-                self._wait(self.channel.fileno(), False, WAKE_AFTER_SECONDS)
+            while self.stream and not self._is_greeted:
+                self._wait(self.stream.fileno(), False, WAKE_AFTER_SECONDS)
                 self.listen()
             if self._is_greeted:
                 return
@@ -122,9 +122,9 @@ class KeeperLink:
         self.connect()
 
     def disconnect(self) -> None:
-        if self.channel:
-            self.channel.close()
-        self.channel = None
+        if self.stream:
+            self.stream.close()
+        self.stream = None
         self._is_greeted = False
         self._asked_at = None
         self._pongs_owed = 0
@@ -133,14 +133,14 @@ class KeeperLink:
 
     def listen(self) -> bool:
         """Take in what has arrived. True if a run has ended, or the keeper has gone."""
-        if self.channel is None:
+        if self.stream is None:
             return False
-        self.channel.flush()
-        messages = self.channel.receive()
+        self.stream.flush()
+        messages = self.stream.receive()
         has_ended = [self._take_message(message) for message in messages]
         if messages:
             self._asked_at = time.monotonic() if self._pongs_owed else None
-        if not self.channel.is_open:
+        if not self.stream.is_open:
             self.disconnect()
             return True
         self._wake_if_silent()
@@ -153,8 +153,8 @@ class KeeperLink:
     def catch_up(self) -> bool:
         """Waits for all the keeper's news. False if it has gone, or serves another agent now."""
         self._send_ping()
-        while self.channel and self._pongs_owed:
-            self._wait(self.channel.fileno(), False, WAKE_AFTER_SECONDS)
+        while self.stream and self._pongs_owed:
+            self._wait(self.stream.fileno(), False, WAKE_AFTER_SECONDS)
             self.listen()
         return self._is_greeted
 
@@ -183,9 +183,9 @@ class KeeperLink:
             self._asked_at = self._asked_at or time.monotonic()
 
     def _send(self, kind: str, **content: object) -> bool:
-        if self.channel is None or not self._is_greeted:
+        if self.stream is None or not self._is_greeted:
             return False
-        self.channel.send(kind, **content)
+        self.stream.send(kind, **content)
         return True
 
     def _take_message(self, message: Message) -> bool:

@@ -23,9 +23,9 @@ from cicada.node.state import (
 )
 from cicada.node.surroundings import own_surroundings
 from cicada.node.zone import local_zone_name
-from cicada.system.channel import PROTOCOL_VERSION, Channel, Message
 from cicada.system.folder import NodeFolder
 from cicada.system.lock import ProcessLock
+from cicada.system.message_stream import PROTOCOL_VERSION, Message, MessageStream
 from cicada.system.processes import own_start_uptime
 
 # If the lock's holder neither answers nor lets go in this time, it is stuck, and is killed.
@@ -124,12 +124,12 @@ class _Caller:
         connection = self._folder.connect("agent")
         if connection is None:
             return None
-        with closing(Channel(connection)) as channel:
-            channel.send(request, **self._greeting)
+        with closing(MessageStream(connection)) as stream:
+            stream.send(request, **self._greeting)
             poller = select.poll()
-            poller.register(channel, select.POLLIN)
-            while channel.is_open and poller.poll(max(0, deadline - time.monotonic()) * 1000):
-                for message in channel.receive():
+            poller.register(stream, select.POLLIN)
+            while stream.is_open and poller.poll(max(0, deadline - time.monotonic()) * 1000):
+                for message in stream.receive():
                     return message
         return None
 

@@ -4,9 +4,9 @@ import socket
 from typing import Literal, NamedTuple
 
 from cicada.keeper.launch import Surroundings
-from cicada.system.channel import PROTOCOL_VERSION, Channel, Message
 from cicada.system.folder import NodeFolder
 from cicada.system.lock import ProcessLock
+from cicada.system.message_stream import PROTOCOL_VERSION, Message, MessageStream
 
 # "exec" starts only what `exec_schedule` asks for, "pass" is cron's, and "resident" is `run_agent`.
 Role = Literal["exec", "pass", "resident"]
@@ -59,7 +59,7 @@ class WakeSocket:
         self._folder = folder
         self._lock = lock
         self._listener: socket.socket = folder.listen("agent")
-        self._callers: list[Channel] = []
+        self._callers: list[MessageStream] = []
 
     @property
     def descriptors(self) -> list[int]:
@@ -76,7 +76,7 @@ class WakeSocket:
     def answer(self) -> None:
         try:
             while True:
-                self._callers.append(Channel(self._listener.accept()[0]))
+                self._callers.append(MessageStream(self._listener.accept()[0]))
         except BlockingIOError:
             pass
         for caller in self._callers:
@@ -96,7 +96,7 @@ class WakeSocket:
         for caller in self._callers:
             caller.close()
 
-    def _reply(self, caller: Channel, message: Message) -> None:
+    def _reply(self, caller: MessageStream, message: Message) -> None:
         if message["kind"] == "leave":
             self.must_leave = True
         if self.must_leave:

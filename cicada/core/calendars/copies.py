@@ -15,7 +15,7 @@ from cicada.core.calendars.business_days import MONDAY_TO_FRIDAY, BusinessDays
 from cicada.core.calendars.moves import Moves, OnHoliday
 
 
-class Edit(NamedTuple):
+class CalendarEdit(NamedTuple):
     """A change of the calendar or of on_holiday, and how the cursor stood when it was made."""
 
     before: Moves
@@ -39,7 +39,7 @@ class CalendarCopy(NamedTuple):
     """A schedule's calendar and on_holiday, and their recent edits, oldest first."""
 
     present: Moves
-    edits: tuple[Edit, ...] = ()
+    edits: tuple[CalendarEdit, ...] = ()
 
 
 @lru_cache(maxsize=256)
@@ -95,9 +95,9 @@ def _moves(row: Mapping[str, Any]) -> Moves:
     return Moves(unpacked(row["days"]) if row.get("days") else MONDAY_TO_FRIDAY, on_holiday)
 
 
-def _edit(row: Mapping[str, Any]) -> Edit:
+def _edit(row: Mapping[str, Any]) -> CalendarEdit:
     ticks_from, last_tick = (
         datetime.fromisoformat(text) if (text := row.get(name)) else None
         for name in ("ticks_from", "last_tick")
     )
-    return Edit(_moves(row), datetime.fromisoformat(row["at"]), ticks_from, last_tick)
+    return CalendarEdit(_moves(row), datetime.fromisoformat(row["at"]), ticks_from, last_tick)

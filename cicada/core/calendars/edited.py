@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, tzinfo
 from functools import lru_cache
 
-from cicada.core.calendars.copies import Edit, load_copy
+from cicada.core.calendars.copies import CalendarEdit, load_copy
 from cicada.core.calendars.crossings import Course, Crossings
 from cicada.core.calendars.moves import Moves
 from cicada.core.calendars.ticks import CalendarTicks, ticks_on_calendar
@@ -27,7 +27,10 @@ class EditedTicks:
     """A mask's ticks through a row of calendars, with an edit between each two."""
 
     def __init__(
-        self, eras: Sequence[CalendarTicks], edits: Sequence[Edit], courses: Iterable[Course]
+        self,
+        eras: Sequence[CalendarTicks],
+        edits: Sequence[CalendarEdit],
+        courses: Iterable[Course],
     ) -> None:
         self._eras = eras
         self._edits = edits
@@ -140,7 +143,7 @@ def ticks_on_copy(
     return ticks, (*stranded, *unknown)
 
 
-def _spans(eras: Sequence[CalendarTicks], edits: Sequence[Edit]) -> Iterator[Timing]:
+def _spans(eras: Sequence[CalendarTicks], edits: Sequence[CalendarEdit]) -> Iterator[Timing]:
     """Each calendar's ticks while it was in force."""
     starts = [BEGINNING, *(edit.at for edit in edits)]
     ends = [*(edit.at - INSTANT for edit in edits), END_OF_TIME]

@@ -22,7 +22,7 @@ YEARS_AHEAD = 20
 YEARS_BACK = 10
 
 
-class Days(NamedTuple):
+class StoredDays(NamedTuple):
     """A calendar's days as they are stored."""
 
     weekend: tuple[int, ...]
@@ -46,7 +46,7 @@ def definition_after(before: Definition, given: Mapping[str, object], today: dat
     return changed(before, given, lambda text, until: holidays_in(text, since, until))
 
 
-def days_of(definition: Definition, today: date, had_first_day: date | None = None) -> Days:
+def days_of(definition: Definition, today: date, had_first_day: date | None = None) -> StoredDays:
     """A list of holidays is taken to be whole from the start of its first year. An edit does not
     make the calendar begin later than `had_first_day`, if it began in the past year."""
     listed, until = definition.listed_days, definition.until
@@ -57,7 +57,7 @@ def days_of(definition: Definition, today: date, had_first_day: date | None = No
         if had_first_day and had_first_day.year == today.year - 1:
             first = min(first, had_first_day)
         weekend = MONDAY_TO_FRIDAY.weekend if definition.weekend is None else definition.weekend
-        days = Days(tuple(sorted(weekend)), first, until or date.max, [])
+        days = StoredDays(tuple(sorted(weekend)), first, until or date.max, [])
     rows = {row.day: row for row in days.rows}
     for is_business_day, named_days in ((False, listed), (True, definition.excepted or {})):
         for day, name in named_days.items():
@@ -66,7 +66,7 @@ def days_of(definition: Definition, today: date, had_first_day: date | None = No
     return days._replace(rows=sorted(rows.values()))
 
 
-def _public_days(definition: Definition, today: date) -> Days:
+def _public_days(definition: Definition, today: date) -> StoredDays:
     wanted_last = definition.until or date(today.year + YEARS_AHEAD, 12, 31)
     first_year = min(today.year, wanted_last.year) - YEARS_BACK
     make = _holidays_for(definition)
@@ -96,7 +96,7 @@ def _public_days(definition: Definition, today: date) -> Days:
             rows.append(CalendarDay(day, False, name[:LONGEST_NAME]))
         elif definition.weekend is None and public.is_weekend(day) != is_weekend:
             rows.append(CalendarDay(day, is_weekend, None))  # It had another weekend then.
-    return Days(weekend, first_day, last_day, rows)
+    return StoredDays(weekend, first_day, last_day, rows)
 
 
 def _holidays_for(definition: Definition) -> Callable[[int], "HolidayBase | None"]:

@@ -14,13 +14,13 @@ from cicada.formats.yaml_schedules import Entry
 from cicada.formats.yaml_values import FILE_FIELDS
 from cicada.operations.context import Context
 from cicada.operations.files.calendars import CalendarChange, changed_calendars, packed_days
-from cicada.operations.files.entries import UNSAID, Reconciler
+from cicada.operations.files.entries import UNSAID, EntryEditor
 from cicada.operations.files.pipelines import blaming_entries, pairs_to_show
 from cicada.operations.files.sources import Files, check_graph, check_is_as_read
 from cicada.operations.load.load_change import NodeChange, load_change
 from cicada.operations.schedules.adopted_masks import adopted_masks
 from cicada.operations.schedules.editing import check_upstreams, refuse_ids_of_others, stored_for
-from cicada.operations.schedules.edits import Given, Setting, read_setting
+from cicada.operations.schedules.edits import FleetFacts, Given, read_setting
 from cicada.operations.schedules.named_calendars import copy_for
 from cicada.operations.schedules.named_limits import check_limits
 from cicada.operations.schedules.named_teams import check_teams
@@ -109,7 +109,7 @@ def preview_files(
             BadInputError("changing a calendar needs an admin of the whole fleet.")
         )
     setting = setting._replace(calendars={**(setting.calendars or {}), **packed_days(declared)})
-    reconciler = Reconciler(setting, defaults)
+    reconciler = EntryEditor(setting, defaults)
     ours = set(files.source_names)
     proposed, origins, foreign, adopted, contested = [], {}, [], [], []
     for schedule_id, entry in _with_adopted_masks(database, files.entries, stored).items():
@@ -257,7 +257,7 @@ def _refuse_orphans(graph: Mapping[str, tuple[str, ...]], doomed: set[str]) -> N
 
 
 def _backlogs(
-    database: Database, setting: Setting, changes: Sequence[Edit], pipelines: Pipelines
+    database: Database, setting: FleetFacts, changes: Sequence[Edit], pipelines: Pipelines
 ) -> dict[str, int]:
     catching_up = [edit for edit in changes if edit.after.catch_up == "all"]
     stored = stored_for(database, catching_up)

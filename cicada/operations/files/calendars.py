@@ -8,7 +8,7 @@ from cicada.core.calendars.copies import packed
 from cicada.core.calendars.definitions import Definition, read_calendar_name
 from cicada.core.errors import BadInputError
 from cicada.formats.yaml_calendars import DeclaredCalendar
-from cicada.operations.calendars.days import Days, days_of, definition_after
+from cicada.operations.calendars.days import StoredDays, days_of, definition_after
 from cicada.store.queries.calendars import Calendar
 
 
@@ -18,7 +18,7 @@ class CalendarChange(NamedTuple):
     # None for a new one.
     before: Definition | None
     after: Definition
-    days: Days
+    days: StoredDays
 
     def differences(self) -> list[str]:
         """A line for each key that changes, and for each listed day that comes or goes."""

@@ -8,7 +8,7 @@ from cicada.core.schedule.kinds import END, INSTANT, INTEGER, START, VARIABLES
 from cicada.formats.yaml_schedules import Entry
 from cicada.formats.yaml_values import FILE_FIELDS, written
 from cicada.operations.schedules import edits
-from cicada.operations.schedules.edits import Given, Setting
+from cicada.operations.schedules.edits import FleetFacts, Given
 from cicada.store.queries.edits import Edit
 
 WordedDates = dict[str, list[str]]
@@ -24,10 +24,10 @@ def unsaid_for(task_type: object) -> Schedule:
     return UNSAID._replace(on_lost=default_of("on_lost", is_task=bool(task_type)))
 
 
-class Reconciler:
+class EntryEditor:
     """Turns each entry of a file into the edit that makes its schedule agree with it."""
 
-    def __init__(self, setting: Setting, defaults: Given) -> None:
+    def __init__(self, setting: FleetFacts, defaults: Given) -> None:
         self._setting = setting
         self._defaults = {name: each for name, each in defaults.items() if name in FILE_FIELDS}
 

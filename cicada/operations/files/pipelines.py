@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from itertools import islice
 
 from cicada.formats.yaml_schedules import Entry
-from cicada.operations.schedules.edits import RefusedScheduleError, Setting
+from cicada.operations.schedules.edits import FleetFacts, RefusedScheduleError
 from cicada.operations.schedules.pipeline_edits import Pipelines, refuse_new_guesses
 from cicada.operations.schedules.ticks import NextPairs, next_pairs
 from cicada.store.queries.edits import Edit
@@ -31,7 +31,9 @@ def pairs_to_show(pipelines: Pipelines, changes: Sequence[Edit]) -> dict[str, Ne
     }
 
 
-def check_joins(entries: Mapping[str, Entry], setting: Setting, proposed: Sequence[Edit]) -> None:
+def check_joins(
+    entries: Mapping[str, Entry], setting: FleetFacts, proposed: Sequence[Edit]
+) -> None:
     """With no database, nodes' zones are unknown. So masks are compared only if each has a zone
     that needs no node, or if they all take the zone of one node."""
     maskless = [each for each in proposed if each.after.run_after and not each.after.has_mask]

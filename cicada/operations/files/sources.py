@@ -22,9 +22,9 @@ from cicada.formats.yaml_schedules import STANDARD_INPUT, DeclaredLimit, Entry, 
 from cicada.formats.yaml_values import FILE_FIELDS
 from cicada.operations.context import Context
 from cicada.operations.files.calendars import changed_calendars
-from cicada.operations.files.entries import Reconciler
+from cicada.operations.files.entries import EntryEditor
 from cicada.operations.files.pipelines import check_joins
-from cicada.operations.schedules.edits import Setting
+from cicada.operations.schedules.edits import FleetFacts
 
 
 class Files(NamedTuple):
@@ -122,9 +122,9 @@ def check_files(context: Context, files: Files) -> None:
     site = context.site
     sections = read_sections(find_config(site.config_path), chosen_environment(site.environment))
     defaults = dict(sections.get("defaults", {}))
-    setting = Setting(datetime.now(UTC))
+    setting = FleetFacts(datetime.now(UTC))
     changed_calendars(files.calendars, {}, setting.now.date())
-    reconciler = Reconciler(setting, defaults)
+    reconciler = EntryEditor(setting, defaults)
     proposed = [reconciler.edit_for(entry, None, {})[0] for entry in files.entries.values()]
     for entry, edit in zip(files.entries.values(), proposed, strict=True):
         try:

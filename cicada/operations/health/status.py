@@ -14,7 +14,7 @@ from cicada.store.queries.limits import LimitUsage
 from cicada.store.queries.retention import HistorySize, history_size
 from cicada.store.queries.runs import ActiveRun
 from cicada.store.queries.servers import Server
-from cicada.store.queries.status import Excerpt, Paused
+from cicada.store.queries.status import Excerpt, PausedSchedule
 from cicada.store.queries.troubles import Finding
 from cicada.store.schema import check_schema
 
@@ -40,7 +40,7 @@ class FleetStatus(NamedTuple):
     # False if no alert would reach anybody.
     has_channel: bool
     servers: list[Server]
-    paused: Excerpt[Paused]
+    paused: Excerpt[PausedSchedule]
     waiting: Excerpt[ActiveRun]
     running: Excerpt[ActiveRun]
     history: HistorySize

@@ -37,7 +37,7 @@ class PipelineSchedule(NamedTuple):
     depth: int
 
 
-class Outcome(NamedTuple):
+class Standing(NamedTuple):
     """How one tick or request of a schedule stands. With run_on=all, each node has its own."""
 
     scheduled_for: datetime | None
@@ -53,7 +53,7 @@ class Cell(NamedTuple):
     # That of the worst outcome.
     state: str
     # The worst first, and then the newest.
-    outcomes: list[Outcome]
+    outcomes: list[Standing]
     # It has older ticks in this round too, which were not read.
     is_cut: bool
 
@@ -178,7 +178,7 @@ class _RoundReader:
         ]
         self._stand_ins = rounds.stand_ins(database, unsuccessful)
         self._unfollowed = rounds.unfollowed_runs(database, list(members))
-        self._outcomes: dict[TickOrRequest, list[Outcome]] = {}
+        self._outcomes: dict[TickOrRequest, list[Standing]] = {}
 
     def rounds(self) -> list[Round]:
         # A request that mended a tick is shown in that tick's round.
@@ -202,9 +202,9 @@ class _RoundReader:
         )
         return Round(start.at, start.tick, state, cells)
 
-    def _outcomes_of(self, key: TickOrRequest) -> list[Outcome]:
+    def _outcomes_of(self, key: TickOrRequest) -> list[Standing]:
         if key in self._stand_ins:
-            return [Outcome(key.tick, "mended", self._stand_ins[key][0], None)]
+            return [Standing(key.tick, "mended", self._stand_ins[key][0], None)]
         schedule = self._members[key.schedule_id].schedule
         is_on_all = schedule.server_tags and schedule.run_on == "all"
         by_node: dict[int | None, Trace] = {}
@@ -212,9 +212,9 @@ class _RoundReader:
             if not self._is_chance_overlap(key, trace):
                 by_node.setdefault(trace.server_id if is_on_all else None, trace)
         if by_node:
-            return [Outcome(key.tick, t.state, t.run_id, t.server_id) for t in by_node.values()]
+            return [Standing(key.tick, t.state, t.run_id, t.server_id) for t in by_node.values()]
         state = "no_record" if key in self._paired else self._implied_state(key)
-        return [Outcome(key.tick, state, None, None)] if state else []
+        return [Standing(key.tick, state, None, None)] if state else []
 
     def _is_chance_overlap(self, key: TickOrRequest, trace: Trace) -> bool:
         """Whether only today's mask puts this tick in a range that another mask skipped."""

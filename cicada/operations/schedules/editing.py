@@ -12,9 +12,9 @@ from cicada.core.time.timeline import END_OF_TIME
 from cicada.core.wording import named
 from cicada.operations.schedules.adopted_masks import adopted_masks
 from cicada.operations.schedules.edits import (
+    FleetFacts,
     Given,
     RefusedScheduleError,
-    Setting,
     blaming,
     change,
     creation,
@@ -189,7 +189,7 @@ def delete_schedule(database: Database, schedule_id: str, *, if_exists: bool = F
 
 def _edits_for(
     database: Database, batch: Mapping[str, Given], defaults: Given
-) -> tuple[Setting, list[Edit]]:
+) -> tuple[FleetFacts, list[Edit]]:
     stored = edits.lock_schedules(database, batch)
     setting = read_setting(database)
     proposed = []

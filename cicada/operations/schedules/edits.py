@@ -47,7 +47,7 @@ class RefusedScheduleError(InvalidScheduleError):
         self.schedule_id = schedule_id
 
 
-class Setting(NamedTuple):
+class FleetFacts(NamedTuple):
     """What the rules need to know of a fleet, read once for a batch."""
 
     now: datetime
@@ -79,10 +79,10 @@ class Setting(NamedTuple):
         return self.nodes[server_id].timezone
 
 
-def read_setting(database: Database) -> Setting:
+def read_setting(database: Database) -> FleetFacts:
     nodes = {node.server_id: node for node in servers.list_servers(database)}
     default_server_id = servers.default_server_id(database)
-    return Setting(
+    return FleetFacts(
         runs.clock(database),
         nodes,
         default_server_id,
@@ -115,7 +115,7 @@ def over_defaults(given: Given, defaults: Given) -> dict[str, object]:
     return {name: value for name, value in defaults.items() if name not in displaced} | dict(given)
 
 
-def creation(setting: Setting, schedule_id: str, given: Given) -> Edit:
+def creation(setting: FleetFacts, schedule_id: str, given: Given) -> Edit:
     read_field("schedule_id", schedule_id, UTC)
     if any(character.isspace() for character in schedule_id):
         raise InvalidScheduleError(
@@ -136,7 +136,7 @@ def creation(setting: Setting, schedule_id: str, given: Given) -> Edit:
     return _checked(setting, Schedule(schedule_id=schedule_id), given, is_new=True)
 
 
-def change(setting: Setting, before: Schedule, given: Given) -> Edit:
+def change(setting: FleetFacts, before: Schedule, given: Given) -> Edit:
     if "team" in given:
         given = in_callers_team(setting, given)
     had_no_node = before.task_type or before.is_external
@@ -146,12 +146,12 @@ def change(setting: Setting, before: Schedule, given: Given) -> Edit:
     return _checked(setting, before, given, is_new=False)
 
 
-def in_callers_team(setting: Setting, given: Given) -> Given:
+def in_callers_team(setting: FleetFacts, given: Given) -> Given:
     """A team's caller can't make a schedule that has no team, so for it, none means its own."""
     return {**given, "team": setting.team} if setting.team and not given.get("team") else given
 
 
-def default_node(setting: Setting, given_team: object) -> int:
+def default_node(setting: FleetFacts, given_team: object) -> int:
     if (team := read_field("team", given_team, UTC)) and setting.nodes is not None:
         nodes = [
             each for each in setting.nodes.values() if each.admits(team) and not each.is_ephemeral
@@ -191,7 +191,7 @@ def _has_no_node(before: Schedule, given: Given) -> bool:
     return bool(given.get("task_type", before.task_type)) or is_external(given, was_external)
 
 
-def _checked(setting: Setting, before: Schedule, given: Given, *, is_new: bool) -> Edit:
+def _checked(setting: FleetFacts, before: Schedule, given: Given, *, is_new: bool) -> Edit:
     given, server_id = setting.with_node_id(given), before.server_id
     if _has_no_node(before, given) and not given.get("server_id"):
         given = {name: value for name, value in given.items() if name != "server_id"}
@@ -239,7 +239,7 @@ def _check_new_mask(mask: str) -> None:
 
 
 def _with_hidden_values_kept(
-    setting: Setting, before: Schedule, values: dict[str, Any]
+    setting: FleetFacts, before: Schedule, values: dict[str, Any]
 ) -> dict[str, Any]:
     """Whoever sends back what they were shown must not turn a secret into its placeholder."""
     variables = values.get("env") or {}

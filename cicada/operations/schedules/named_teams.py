@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from cicada.core.messages import Command, Label
-from cicada.operations.schedules.edits import RefusedScheduleError, Setting
+from cicada.operations.schedules.edits import FleetFacts, RefusedScheduleError
 from cicada.store.connection.database import Database
 from cicada.store.queries import teams
 from cicada.store.queries.edits import Edit
 
 
-def check_teams(database: Database, setting: Setting, proposed: Sequence[Edit]) -> None:
+def check_teams(database: Database, setting: FleetFacts, proposed: Sequence[Edit]) -> None:
     """The database would refuse these too, but not in a preview, and with no field or remedy."""
     placed = [
         edit for edit in proposed if edit.after.team and edit.values.keys() & {"team", "server_id"}

@@ -14,7 +14,7 @@ from cicada.core.messages import Label
 from cicada.core.pipelines.sources import MaskSource, Source, Upstream, source_of_step
 from cicada.core.plan import PlanContext
 from cicada.core.schedule.fields import Schedule
-from cicada.operations.schedules.edits import RefusedScheduleError, Setting, read_setting
+from cicada.operations.schedules.edits import FleetFacts, RefusedScheduleError, read_setting
 from cicada.operations.schedules.guesses import guess_between
 from cicada.operations.schedules.named_calendars import copy_for
 from cicada.store.connection.database import Database
@@ -39,7 +39,7 @@ class Pipelines:
     """
 
     def __init__(
-        self, setting: Setting, schedules: Mapping[str, Schedule], since: Mapping[str, datetime]
+        self, setting: FleetFacts, schedules: Mapping[str, Schedule], since: Mapping[str, datetime]
     ) -> None:
         self.schedules = schedules
         self._setting = setting
@@ -100,7 +100,7 @@ class Pipelines:
         return source
 
 
-def check_pipelines(database: Database, setting: Setting, proposed: Sequence[Edit]) -> Pipelines:
+def check_pipelines(database: Database, setting: FleetFacts, proposed: Sequence[Edit]) -> Pipelines:
     """The pipelines as the edits would leave them. Refuses an edit that makes a join a guess."""
     retimed = {edit.schedule_id: edit for edit in proposed if retimed_field(edit)}
     known = [edit.schedule_id for edit in proposed if edit.before and _may_matter(edit)]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from cicada.config.bounded_file import read_bounded
 from cicada.core.errors import BadInputError
 from cicada.formats.timer_schedules import UnfitTimerError, Unit
-from cicada.formats.unit_files import Setting, parse_unit
+from cicada.formats.unit_files import UnitSetting, parse_unit
 from cicada.operations.crontab.sources import LARGEST_BYTES, own_user
 
 # In the order in which systemd looks.
@@ -139,7 +139,7 @@ def _drop_ins(name: str, folders: Sequence[str]) -> list[str]:
     return [found[each] for each in sorted(found)]
 
 
-def _read(path: str) -> Iterator[Setting]:
+def _read(path: str) -> Iterator[UnitSetting]:
     data = read_bounded(path, LARGEST_BYTES, "a unit file")
     yield from parse_unit(data.decode(errors="surrogateescape"), path)
 

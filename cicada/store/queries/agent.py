@@ -100,7 +100,7 @@ class Progress(NamedTuple):
     detail: str | None
 
 
-class Result(NamedTuple):
+class EndedRun(NamedTuple):
     """How a run ended, as its node or worker reports it."""
 
     schedule_log_id: str
@@ -283,7 +283,7 @@ class AgentStore:
     def add_output(self, chunks: Sequence[OutputChunk], head: int, tail: int) -> None:
         self._ask("add_output", **chunk_arrays(chunks), head=head, tail=tail)
 
-    def finish(self, results: Sequence[Result], chunks: Sequence[OutputChunk]) -> list[str]:
+    def finish(self, results: Sequence[EndedRun], chunks: Sequence[OutputChunk]) -> list[str]:
         """Returns the runs to send again."""
         rows = as_json([result._asdict() for result in results])
         (answer,) = self.continuity.rows(

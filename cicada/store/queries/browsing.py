@@ -12,7 +12,7 @@ from cicada.store.connection.database import Database
 from cicada.store.queries.runs import runs_from
 
 
-class Result(NamedTuple):
+class RecentRun(NamedTuple):
     """One run, as the strip of a schedule's latest results shows it."""
 
     run_id: str
@@ -64,11 +64,11 @@ def _patterns(words: Sequence[str]) -> list[str] | None:
 
 def recent_results(
     database: Database, schedule_ids: list[str], limit: int
-) -> dict[str, list[Result]]:
+) -> dict[str, list[RecentRun]]:
     results = defaultdict(list)
     limit = min(limit, LONGEST_PAGE // (len(schedule_ids) or 1))
     for row in database.rows("browsing.recent_results", schedule_ids=schedule_ids, limit=limit):
-        results[row.pop("schedule_id")].append(Result(**row))
+        results[row.pop("schedule_id")].append(RecentRun(**row))
     return results
 
 

@@ -9,7 +9,7 @@ from cicada.core.cursor import Cursor, load_cursor
 from cicada.store.connection.database import Database
 
 
-class Handover(NamedTuple):
+class MaskChange(NamedTuple):
     """Where one cursor passes from the old mask to the new."""
 
     schedule_id: str
@@ -51,7 +51,7 @@ def lock_cursors(database: Database, schedule_ids: list[str]) -> list[HeldCursor
 def shift(
     database: Database,
     masks: Mapping[str, str | None],
-    handovers: Sequence[Handover],
+    handovers: Sequence[MaskChange],
     now: datetime,
 ) -> None:
     """`now` was read after the cursors were locked."""

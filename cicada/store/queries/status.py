@@ -38,7 +38,7 @@ class Moving(NamedTuple):
     from_server_id: int
 
 
-class Paused(NamedTuple):
+class PausedSchedule(NamedTuple):
     """A paused schedule, with who paused it and why."""
 
     schedule_id: str
@@ -63,7 +63,7 @@ def moving(database: Database) -> Excerpt[Moving]:
     return Excerpt(found, len(found))
 
 
-def paused(database: Database, limit: int) -> Excerpt[Paused]:
+def paused(database: Database, limit: int) -> Excerpt[PausedSchedule]:
     rows = database.rows("status.paused", limit=limit)
     total = max((row.pop("total") for row in rows), default=0)
-    return Excerpt([Paused(**row) for row in rows], total)
+    return Excerpt([PausedSchedule(**row) for row in rows], total)

@@ -15,8 +15,8 @@ from cicada.store.connection.database import Database
 from cicada.store.queries.agent import (
     AgentStore,
     Due,
+    EndedRun,
     OutputChunk,
-    Result,
     as_json,
     chunk_arrays,
     load_due,
@@ -137,7 +137,7 @@ class WorkerStore:
         return list(self._ask("put_back", run_ids=run_ids))
 
     def finish(
-        self, results: Sequence[Result], chunks: Sequence[OutputChunk], waits: Mapping[str, float]
+        self, results: Sequence[EndedRun], chunks: Sequence[OutputChunk], waits: Mapping[str, float]
     ) -> list[str]:
         """`waits` has the runs whose ticks are handed back. Returns the runs to send again."""
         rows = as_json([result._asdict() for result in results])

@@ -13,8 +13,8 @@ from contextlib import suppress
 
 from cicada.core.errors import CicadaError, PreemptedError
 from cicada.keeper.stopping import SURVIVOR_LOOK_SECONDS, StoppedTree
-from cicada.system.channel import Message
 from cicada.system.clock import uptime
+from cicada.system.message_stream import Message
 from cicada.system.portable import memory_file
 from cicada.system.processes import ProcessTable
 from cicada.worker.claimed_task import ClaimedTask
@@ -102,9 +102,9 @@ class RunnerGroup:
         poller = select.poll()
         for descriptor, event in descriptors.items():
             poller.register(descriptor, event)
-        runners = {runner.channel.fileno(): runner for runner in self._runners.values()}
+        runners = {runner.stream.fileno(): runner for runner in self._runners.values()}
         for descriptor, runner in runners.items():
-            poller.register(descriptor, select.POLLIN | select.POLLOUT * runner.channel.has_unsent)
+            poller.register(descriptor, select.POLLIN | select.POLLOUT * runner.stream.has_unsent)
         events = dict(poller.poll(max(0, min(seconds, self._tend_at - uptime())) * 1000))
         for descriptor in events.keys() & runners.keys():
             self._receive_from(runners[descriptor])
@@ -135,7 +135,7 @@ class RunnerGroup:
     def close(self) -> None:
         # A runner whose socket is closed exits by itself, and so runs its exit handlers.
         for runner in self._runners.values():
-            runner.channel.close()
+            runner.stream.close()
         deadline = uptime() + (EXIT_SECONDS if self._application else 0)
         for runner in self._runners.values():
             while uptime() < deadline and not runner.has_exited:
@@ -176,7 +176,7 @@ class RunnerGroup:
                 continue
             runner.claimed = claimed
             self._share_limits(runner, claimed)
-            runner.channel.send("run", task=claimed.task)
+            runner.stream.send("run", task=claimed.task)
 
     def _share_limits(self, runner: RunnerHandle, claimed: ClaimedTask) -> None:
         stop_at = min(claimed.timeout_at, claimed.stopped_at)
@@ -194,10 +194,10 @@ class RunnerGroup:
         runner.is_ready = not (claimed.stop_cause and self._application)
 
     def _receive_from(self, runner: RunnerHandle, is_last: bool = False) -> None:
-        runner.channel.flush()
+        runner.stream.flush()
         messages: list[Message] = []
         with suppress(ValueError):  # A signal has cut a message short, so the task is stopping.
-            messages = runner.channel.receive()
+            messages = runner.stream.receive()
         for message in messages:
             claimed = runner.claimed
             if message["kind"] == "ready":
@@ -210,7 +210,7 @@ class RunnerGroup:
                     claimed.handed_on = message["result"]
                 else:
                     claimed.write(message["text"])
-        if is_last or not runner.channel.is_open:
+        if is_last or not runner.stream.is_open:
             self._remove_runner(runner)
         else:
             self._give_next_task(runner)

@@ -10,7 +10,7 @@ import threading
 import time
 from contextlib import suppress
 
-from cicada.system.channel import Channel
+from cicada.system.message_stream import MessageStream
 from cicada.worker.claimed_task import ClaimedTask
 from cicada.worker.loading import Application
 from cicada.worker.restart import status_of_sibling
@@ -37,7 +37,7 @@ class RunnerHandle:
         self._process = None
         self._parent = os.getpid()
         ours, theirs = socket.socketpair()
-        self.channel = Channel(ours)
+        self.stream = MessageStream(ours)
         if application is None:
             serve = Runner(router, theirs, deadlines, index).serve
             threading.Thread(target=serve, name=f"cicada-task-{index}", daemon=True).start()
@@ -72,7 +72,7 @@ class RunnerHandle:
 
     def close(self) -> int:
         """Kills the runner, and whatever its tasks have left running. Returns its exit status."""
-        self.channel.close()
+        self.stream.close()
         self.send_signal(signal.SIGKILL)
         self._deadlines.set_pid(self.index, 0)
         if self._process and os.getpid() != self._parent:

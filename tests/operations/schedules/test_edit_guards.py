@@ -10,7 +10,7 @@ import cicada
 from cicada.core.errors import InvalidScheduleError, NotFoundError
 from cicada.core.schedule.fields import Schedule
 from cicada.core.schedule.shell_syntax import shell_needs
-from cicada.operations.schedules.edits import Setting, change
+from cicada.operations.schedules.edits import FleetFacts, change
 from cicada.store.connection.statements import read_sql
 from tests.core.schedule.test_shell_syntax import random_lines
 from tests.operations.files.test_apply_command import JOB, file, ids  # noqa: F401
@@ -147,7 +147,7 @@ def test_the_placeholder_is_never_stored(cli, client, fleet, file):
 
 
 def test_a_role_that_can_not_read_a_secret_does_not_overwrite_it(fleet):
-    setting = Setting(fleet.now(), {}, may_read_env=False)
+    setting = FleetFacts(fleet.now(), {}, may_read_env=False)
     seen = Schedule(schedule_id="job", server_tags=("a",), env={"TOKEN": "***"}, **JOB)
     assert change(setting, seen, {"env": seen.env}).values == {}
     with pytest.raises(InvalidScheduleError, match="may not read"):

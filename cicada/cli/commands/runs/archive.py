@@ -7,7 +7,7 @@ from cicada.cli import terminal
 from cicada.cli.app import command, option, read_flag_value
 from cicada.core.schedule.values import read_integer
 from cicada.core.wording import counted
-from cicada.operations.fleet import Fleet, Progress
+from cicada.operations.fleet import ArchiveCounts, Fleet
 
 PROGRESS_EVERY_SECONDS = 2
 
@@ -22,7 +22,7 @@ def archive_schedule_log(
     next_report = 0.0
 
     @terminal.making_way()
-    def report(progress: Progress) -> None:
+    def report(progress: ArchiveCounts) -> None:
         nonlocal next_report
         if progress.seen < progress.old and monotonic() >= next_report:
             print(f"Archived {progress.moved:,} of {progress.old:,} old runs...", flush=True)

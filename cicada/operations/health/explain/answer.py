@@ -12,7 +12,7 @@ from cicada.core.schedule.values import read_instant
 from cicada.core.wording import counted
 from cicada.operations.health.explain import state
 from cicada.operations.health.explain.calendars import with_calendar, with_freeze
-from cicada.operations.health.explain.case import Case, Finding
+from cicada.operations.health.explain.case import Case, TickReport
 from cicada.operations.health.explain.pairs import SKIP_REASONS, never_opened, recorded_with_pairs
 from cicada.operations.health.explain.records import (
     run_in_words,
@@ -41,7 +41,7 @@ class Explanation(NamedTuple):
     evidence: list[str]
     advice: list[Message]
     # One for each node with run_on=all.
-    findings: list[Finding]
+    findings: list[TickReport]
     rests_on_present_mask: bool
 
     def advice_in(self, wording: Wording) -> list[str]:
@@ -111,7 +111,7 @@ def explain_schedule(
     )
 
 
-def _investigate(case: Case, at: datetime) -> tuple[datetime | None, list[Finding], bool]:
+def _investigate(case: Case, at: datetime) -> tuple[datetime | None, list[TickReport], bool]:
     """The tick, what was found, and whether that was inferred for want of a record."""
     second = at.replace(microsecond=0)
     # A time within a cron tick's minute means that tick. If the mask has changed since, the old one
@@ -138,7 +138,7 @@ def _investigate(case: Case, at: datetime) -> tuple[datetime | None, list[Findin
                 evidence = (skip_in_words(case, skip), doubt, *finding.evidence)
                 return None, [finding._replace(evidence=evidence)], False
     if schedule is None:
-        return None, [Finding("no_record", f"has no record of a tick at {case.when(at)}")], False
+        return None, [TickReport("no_record", f"has no record of a tick at {case.when(at)}")], False
     is_exact = case.kind == "interval" and not case.takes_ticks
     due = next(filter(case.is_tick, candidates[:1] if is_exact else candidates), None)
     if due is None and case.takes_ticks and (held := _held_up_before(case, at)):
@@ -152,7 +152,7 @@ def _investigate(case: Case, at: datetime) -> tuple[datetime | None, list[Findin
 
 def _inferred(
     case: Case, schedule: Schedule, tick: datetime | None, at: datetime, candidates: list[datetime]
-) -> list[Finding]:
+) -> list[TickReport]:
     is_early = tick and tick <= case.now and not case.is_timed_as_today(tick)
     if tick and is_early and schedule.is_enabled and (unopened := never_opened(case, tick)):
         return [unopened]
@@ -187,7 +187,7 @@ def _ticks_reading(case: Case, instants: list[datetime]) -> list[datetime]:
     return list(filter(None, ticks))[:1]
 
 
-def _held_up_before(case: Case, at: datetime) -> tuple[datetime, list[Finding], bool] | None:
+def _held_up_before(case: Case, at: datetime) -> tuple[datetime, list[TickReport], bool] | None:
     """A step with no mask is due until its latest tick has gone well, so that tick is meant."""
     before = case.timing and case.timing.last_until(at)
     if not (before and at <= case.now and case.is_timed_as_today(before)):
@@ -206,7 +206,7 @@ def _held_up_before(case: Case, at: datetime) -> tuple[datetime, list[Finding], 
 
 def _on_each_slot(
     case: Case, schedule: Schedule, tick: datetime, but: set[int | None]
-) -> list[Finding]:
+) -> list[TickReport]:
     return [
         state.unrecorded(case, schedule, slot, tick)._replace(server_id=slot.server_id)
         for slot in case.slots
@@ -214,7 +214,7 @@ def _on_each_slot(
     ]
 
 
-def _tick_before(case: Case, at: datetime, finding: Finding) -> list[Finding]:
+def _tick_before(case: Case, at: datetime, finding: TickReport) -> list[TickReport]:
     """Whoever names an instant that is no tick mostly wants to know about the last one."""
     before = case.timing and case.timing.last_until(min(at, case.now))
     is_between = finding.verdict == "not_due" or (

@@ -10,7 +10,7 @@ from cicada.core.errors import BadInputError
 from cicada.core.masks.ticks import Timing
 from cicada.core.messages import Command
 from cicada.core.timing import timing_from
-from cicada.operations.health.explain.case import Case, Finding, advise
+from cicada.operations.health.explain.case import Case, TickReport, advise
 from cicada.operations.schedules.ticks import leading_source
 from cicada.store.queries import calendars, freezes
 
@@ -18,13 +18,13 @@ from cicada.store.queries import calendars, freezes
 _UNRECORDED = ("future", "waiting", "node_silent", "no_live_node", "server_disabled")
 
 
-def with_freeze(case: Case, finding: Finding, tick: datetime | None) -> Finding:
+def with_freeze(case: Case, finding: TickReport, tick: datetime | None) -> TickReport:
     if not (tick and case.stored):
         return finding
     cursor = case.stored.cursor
     if finding.verdict in _UNRECORDED and cursor.frozen_until(tick):
         verb = "will not" if tick > case.now else "did not"
-        finding = Finding("frozen", f"{verb} run at {case.when(tick)}: it is frozen then")
+        finding = TickReport("frozen", f"{verb} run at {case.when(tick)}: it is frozen then")
     if finding.verdict != "frozen" and not cursor.frozen_until(case.now):
         return finding
     found = freezes.list_freezes(case.database, schedule_id=case.schedule_id, ending_after=tick)
@@ -43,7 +43,9 @@ def with_freeze(case: Case, finding: Finding, tick: datetime | None) -> Finding:
     return finding
 
 
-def with_calendar(case: Case, finding: Finding, tick: datetime | None, at: datetime) -> Finding:
+def with_calendar(
+    case: Case, finding: TickReport, tick: datetime | None, at: datetime
+) -> TickReport:
     """For a step with no mask, it is the calendar of the upstream whose ticks it takes."""
     if case.stored and case.timing and (source := leading_source(case.stored)).calendar:
         with suppress(BadInputError, OverflowError):
@@ -74,14 +76,16 @@ class _Days:
         return f"{day} is {what}, and no business day{where}"
 
 
-def _for_tick(case: Case, finding: Finding, tick: datetime, days: _Days, plain: Timing) -> Finding:
+def _for_tick(
+    case: Case, finding: TickReport, tick: datetime, days: _Days, plain: Timing
+) -> TickReport:
     assert case.timing is not None
     bar, calendar = case.timing.bar_at(tick), days.moves.calendar
     if bar and finding.verdict == "future":
         cause = "its calendar does not cover that day"
         if bar.reason == "calendar_changed":
             cause = "an edit of its calendar has moved the tick to a time that had passed"
-        finding = Finding(bar.reason, f"will not run at {case.when(tick)}: {cause}")
+        finding = TickReport(bar.reason, f"will not run at {case.when(tick)}: {cause}")
     if finding.verdict == "outside_calendar":
         line = f"Its calendar covers {calendar.first_day} to {calendar.last_day}."
         extend = Command("upsert_calendar", name=days.name or ..., dates=..., until=...)
@@ -101,8 +105,8 @@ def _for_tick(case: Case, finding: Finding, tick: datetime, days: _Days, plain: 
 
 
 def _for_no_tick(
-    case: Case, finding: Finding, at: datetime, days: _Days, plain: Timing, unedited: Timing
-) -> Finding:
+    case: Case, finding: TickReport, at: datetime, days: _Days, plain: Timing, unedited: Timing
+) -> TickReport:
     day, second = at.astimezone(case.zone).date(), at.replace(microsecond=0)
     instants = [second] if case.kind == "interval" else [second, second.replace(second=0)]
     lead = f"{'will not' if at > case.now else 'did not'} run at {case.when(at)}"

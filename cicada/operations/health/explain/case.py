@@ -23,7 +23,7 @@ from cicada.store.connection.database import Database
 from cicada.store.queries import history, runs, schedules, servers
 
 
-class Finding(NamedTuple):
+class TickReport(NamedTuple):
     """What became of one tick on one node."""
 
     verdict: str

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from cicada.core.messages import Command, Message
 from cicada.core.runs import Run
 from cicada.core.wording import named
-from cicada.operations.health.explain.case import Case, Finding, advise
+from cicada.operations.health.explain.case import Case, TickReport, advise
 from cicada.operations.health.explain.records import outcome, recorded, run_in_words
 from cicada.operations.runs.waits import reason_for_wait
 from cicada.store.queries import history, runs, schedules, steps
@@ -27,7 +27,7 @@ MOST_PAIRS_SEARCHED = 500
 _OUTCOMES = {"skipped": "was skipped", "not_needed": "was not needed", None: "has yet to end"}
 
 
-class Cause(NamedTuple):
+class Blocker(NamedTuple):
     """The pair, perhaps far up, that a step's tick is held up or skipped for."""
 
     pair: PairOutcome
@@ -42,7 +42,7 @@ class Cause(NamedTuple):
         return f"further up, by way of {named(self.through)}, {name}"
 
 
-def recorded_with_pairs(case: Case, tick: datetime) -> list[Finding]:
+def recorded_with_pairs(case: Case, tick: datetime) -> list[TickReport]:
     """As `recorded`, with what the pairs add if it is a step's tick."""
     findings = recorded(case, tick)
     if case.pairing is None:
@@ -62,7 +62,7 @@ def recorded_with_pairs(case: Case, tick: datetime) -> list[Finding]:
     return [each._replace(evidence=each.evidence + evidence) for each in explained if each]
 
 
-def never_opened(case: Case, tick: datetime) -> Finding | None:
+def never_opened(case: Case, tick: datetime) -> TickReport | None:
     """For a past tick that the step never had, as when its upstream was backfilled alone."""
     pairs = [pair for pair in _paired_today(case, tick) if not pair.is_tickless]
     evidence = (*_pairs_in_words(case, pairs), "The step itself has no record of that tick.")
@@ -71,7 +71,7 @@ def never_opened(case: Case, tick: datetime) -> Finding | None:
         return finding._replace(evidence=finding.evidence + evidence)
     if any(pair.run_id for pair in pairs):
         text = f"did not follow at {case.when(tick)}: that tick ran alone, or before it was a step"
-        return Finding("not_in_force", text, _to_force(case, tick), evidence)
+        return TickReport("not_in_force", text, _to_force(case, tick), evidence)
     return None
 
 
@@ -80,8 +80,8 @@ def _with_pairs(
     tick: datetime,
     pairs: Sequence[PairOutcome],
     opened: OpenedTick | None,
-    found: Finding | None,
-) -> Finding | None:
+    found: TickReport | None,
+) -> TickReport | None:
     verdict = (opened and opened.verdict) or (found and found.verdict)
     if found and found.verdict in ("running", "waiting"):
         return _with_mend(case, tick, pairs, found)
@@ -100,12 +100,14 @@ def _with_pairs(
 
 def _waiting(
     case: Case, tick: datetime, pairs: Sequence[PairOutcome], opened: OpenedTick
-) -> Finding:
+) -> TickReport:
     again = " again" if opened.verdict == "run" else ""
     lead = f"is waiting to run its tick of {case.when(tick)}{again}"
     cause = _cause(case, pairs, None)
     if cause is None:
-        return Finding("waiting", f"{lead}: its upstreams have ended, and it is about to be judged")
+        return TickReport(
+            "waiting", f"{lead}: its upstreams have ended, and it is about to be judged"
+        )
     pair = cause.pair
     advice = advise("See: ", _explain(pair))
     which = "a run" if pair.is_tickless else f"its tick of {case.when(pair.upstream_tick)}"
@@ -117,13 +119,13 @@ def _waiting(
             doing = f"is running {which}"
         else:
             doing = f"is waiting to run {which} ({reason_for_wait(run, case.when(run.not_before))})"
-        return Finding("waiting", f"{lead}: {cause.subject} {doing}", advice)
-    return Finding("upstream_not_run", f"{lead}: {cause.subject} has not begun {which}", advice)
+        return TickReport("waiting", f"{lead}: {cause.subject} {doing}", advice)
+    return TickReport("upstream_not_run", f"{lead}: {cause.subject} has not begun {which}", advice)
 
 
 def _skipped(
     case: Case, tick: datetime, pairs: Sequence[PairOutcome], reason: str, *, again: bool = False
-) -> Finding:
+) -> TickReport:
     when = case.when(tick)
     lead = (
         f"ran its tick of {when}, but did not run it again" if again else f"did not run at {when}"
@@ -133,12 +135,12 @@ def _skipped(
     if reason == "not_needed":
         who = f"{cause.subject} runs" if cause else "it runs"
         text = f"{lead}: {who} only after a failure, and there was none"
-        return Finding(reason, text, _to_force(case, tick))
+        return TickReport(reason, text, _to_force(case, tick))
     if cause is None:
         text = f"{lead}: an upstream had {'failed' if wanted == 'failed' else 'not run'} by then"
-        return Finding(reason, text, _to_force(case, tick))
+        return TickReport(reason, text, _to_force(case, tick))
     what, advice, evidence = _mishap(case, cause.pair)
-    return Finding(
+    return TickReport(
         reason, f"{lead}: {cause.subject} {what}", advice + _to_force(case, tick), evidence
     )
 
@@ -172,11 +174,11 @@ def _mishap(case: Case, pair: PairOutcome) -> tuple[str, tuple[Message, ...], tu
     )
 
 
-def _cause(case: Case, pairs: Sequence[PairOutcome], wanted: str | None) -> Cause | None:
+def _cause(case: Case, pairs: Sequence[PairOutcome], wanted: str | None) -> Blocker | None:
     """Goes up through the pairs with that outcome, as far as the steps only passed it on."""
     cause, through = None, list[str]()
     while pair := next((each for each in pairs if each.outcome == wanted), None):
-        cause = Cause(pair, list(through))
+        cause = Blocker(pair, list(through))
         above = steps.opened_ticks(case.database, pair.upstream_id, pair.upstream_tick)
         passed_on = above and (
             above[0].is_open if wanted is None else above[0].verdict == SKIP_REASONS[wanted]
@@ -189,7 +191,9 @@ def _cause(case: Case, pairs: Sequence[PairOutcome], wanted: str | None) -> Caus
     return cause
 
 
-def _with_mend(case: Case, tick: datetime, pairs: Sequence[PairOutcome], found: Finding) -> Finding:
+def _with_mend(
+    case: Case, tick: datetime, pairs: Sequence[PairOutcome], found: TickReport
+) -> TickReport:
     """Says so if the tick had been skipped, and was taken up."""
     attempts = history.runs_of_tick(case.database, case.schedule_id, tick)
     began = attempts[0].start_time if attempts else case.now

@@ -7,7 +7,7 @@ from cicada.core.messages import Command, Message
 from cicada.core.runs import Run
 from cicada.core.schedule.fields import Schedule
 from cicada.core.wording import counted, without_terminal_codes
-from cicada.operations.health.explain.case import Case, Finding, advise
+from cicada.operations.health.explain.case import Case, TickReport, advise
 from cicada.operations.limits import holders_in_words
 from cicada.operations.runs.waits import reason_for_wait
 from cicada.store.queries import history, lost_runs, runs, troubles
@@ -42,7 +42,7 @@ _SKIPS = {
 _LOST_PING = "the database went back, so its ping may have been lost"
 
 
-def recorded(case: Case, tick: datetime) -> list[Finding]:
+def recorded(case: Case, tick: datetime) -> list[TickReport]:
     """One finding for each node with run_on=all, and otherwise at most one."""
     database, schedule_id = case.database, case.schedule_id
     # A run leaves active_runs only for the log, so reading them in this order can't miss it.
@@ -106,7 +106,7 @@ def _has(case: Case, skip: Skipped, instant: datetime) -> bool:
     return case.timing.between(skip.first_tick, skip.last_tick) == stretch
 
 
-def _finding(case: Case, tick: datetime, records: list[Run | ActiveRun | Skipped]) -> Finding:
+def _finding(case: Case, tick: datetime, records: list[Run | ActiveRun | Skipped]) -> TickReport:
     logged = [each for each in records if isinstance(each, Run)]
     ended = {run.schedule_log_id for run in logged if run.end_time and run.status != "lost"}
     active = [each for each in records if isinstance(each, ActiveRun) and each.run_id not in ended]
@@ -124,7 +124,7 @@ def _finding(case: Case, tick: datetime, records: list[Run | ActiveRun | Skipped
     return finding._replace(evidence=evidence + finding.evidence)
 
 
-def active_finding(case: Case, tick: datetime, run: ActiveRun) -> Finding:
+def active_finding(case: Case, tick: datetime, run: ActiveRun) -> TickReport:
     which, node = f"its tick of {case.when(tick)}", case.node(run.server_id, run.worker)
     server = case.server(run.server_id)
     silence = None
@@ -132,17 +132,17 @@ def active_finding(case: Case, tick: datetime, run: ActiveRun) -> Finding:
         silence = f"{node} is silent since {case.when(server.last_seen)}"
     if run.is_lost:
         text = f"began {which}, and the run is lost: {silence or f'{node} is silent'}"
-        return Finding("lost", text, _revive_or_release(case, run), server_id=run.server_id)
+        return TickReport("lost", text, _revive_or_release(case, run), server_id=run.server_id)
     if run.started_at:
         text = f"is running {which} on {node}, since {case.when(run.started_at)}"
         advice = advise("To watch: ", Command("show_output", run_id=run.run_id, follow=True))
-        return Finding("running", text, advice, server_id=run.server_id)
+        return TickReport("running", text, advice, server_id=run.server_id)
     reason = reason_for_wait(run, case.when(run.not_before))
     text = (
         f"is waiting to run {which}: {silence if silence and run.waits_for == 'agent' else reason}"
     )
     evidence = (f"Run {run.run_id} (attempt {run.attempt}) waits for {node}.",)
-    finding = Finding("waiting", text, (), evidence, run.server_id)
+    finding = TickReport("waiting", text, (), evidence, run.server_id)
     if run.waits_for == "limit":
         return finding._replace(evidence=(*evidence, *holders_in_words(case.database, run)))
     is_behind = run.waits_for in ("chain", "overlap", "earlier_tick")
@@ -164,7 +164,7 @@ def _revive_or_release(case: Case, run: ActiveRun | LostRun) -> tuple[Message, .
     return advise(f"Bring {node} back. Or if the job is dead: ", release)
 
 
-def _ran(case: Case, tick: datetime, attempts: list[Run]) -> Finding:
+def _ran(case: Case, tick: datetime, attempts: list[Run]) -> TickReport:
     last = attempts[-1]
     tries = f" at attempt {last.attempt}" if last.attempt > 1 else ""
     node = case.node(last.server_id, last.worker)
@@ -181,7 +181,7 @@ def _ran(case: Case, tick: datetime, attempts: list[Run]) -> Finding:
         elif gap:
             text += ", which left a gap"
             advice += advise("If it need not run: ", Command("dismiss_run", run_id=gap.run_id))
-    return Finding(last.status, text, advice, server_id=last.server_id)
+    return TickReport(last.status, text, advice, server_id=last.server_id)
 
 
 def skip_in_words(case: Case, skip: Skipped) -> str:
@@ -189,7 +189,7 @@ def skip_in_words(case: Case, skip: Skipped) -> str:
     return f"skipped_ticks has {counted(skip.tick_count, 'tick')} as {skip.reason}: {span}."
 
 
-def skipped_finding(case: Case, tick: datetime, skip: Skipped) -> Finding:
+def skipped_finding(case: Case, tick: datetime, skip: Skipped) -> TickReport:
     cause = _SKIPS.get(skip.reason, "it was skipped as {reason}").format(
         node=case.node(skip.server_id), first=case.when(skip.first_tick), reason=skip.reason
     )
@@ -216,13 +216,13 @@ def skipped_finding(case: Case, tick: datetime, skip: Skipped) -> Finding:
     elif skip.reason == "overlap" and not evidence and (ahead := _waiter(case, tick, skip)):
         cause = ahead
     text = _skip_text(case, tick, skip.reason, cause)
-    return Finding(skip.reason, text, advice, evidence, skip.server_id)
+    return TickReport(skip.reason, text, advice, evidence, skip.server_id)
 
 
-def lost_span_finding(case: Case, tick: datetime, reason: str) -> Finding:
+def lost_span_finding(case: Case, tick: datetime, reason: str) -> TickReport:
     """Of a tick that a rewind has set aside, and that the next plan will skip."""
     cause = _LOST_PING if case.is_external else _SKIPS[reason]
-    return Finding(reason, _skip_text(case, tick, reason, cause))
+    return TickReport(reason, _skip_text(case, tick, reason, cause))
 
 
 def _skip_text(case: Case, tick: datetime, reason: str, cause: str) -> str:
@@ -232,13 +232,13 @@ def _skip_text(case: Case, tick: datetime, reason: str, cause: str) -> str:
     return f"{lead} at {case.when(tick)}: {cause}"
 
 
-def running_at(case: Case, at: datetime) -> Finding | None:
+def running_at(case: Case, at: datetime) -> TickReport | None:
     """For an instant that is no tick of its own, but lies within a run."""
     for run in history.runs_until(case.database, case.schedule_id, at, 1):
         if run.end_time is None or run.end_time >= at:
             node = case.node(run.server_id, run.worker)
             text = f"was running at {case.when(at)} on {node}, since {case.when(run.start_time)}"
-            return Finding(run.status, text, server_id=run.server_id)
+            return TickReport(run.status, text, server_id=run.server_id)
     return None
 
 

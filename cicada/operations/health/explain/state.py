@@ -11,7 +11,7 @@ from cicada.core.plan import earlier_timing
 from cicada.core.schedule.fields import Schedule
 from cicada.core.time.timeline import INSTANT
 from cicada.core.wording import pool_name
-from cicada.operations.health.explain.case import Case, Finding, advise
+from cicada.operations.health.explain.case import Case, TickReport, advise
 from cicada.operations.health.explain.records import lost_span_finding, pause_in_words
 from cicada.store.queries import history, offline, wise
 from cicada.store.queries.history import Slot
@@ -21,40 +21,40 @@ _UNCLAIMED = ("waiting", "node_silent")
 _EDITS = ("paused", "frozen", "disabled", "changed", "invalid", "server_disabled", "not_in_force")
 
 
-def not_in_force(case: Case, schedule: Schedule, at: datetime) -> Finding | None:
+def not_in_force(case: Case, schedule: Schedule, at: datetime) -> TickReport | None:
     """The reasons that hold whatever the mask is."""
     verb = "will not" if at > case.now else "did not"
     lead = f"{verb} run at {case.when(at)}"
     if not schedule.is_enabled:
         advice = advise("To enable it: ", case.command("upsert_schedule", is_enabled=1))
-        return Finding("disabled", f"{lead}: it is disabled", advice, _problem(case))
+        return TickReport("disabled", f"{lead}: it is disabled", advice, _problem(case))
     since = case.timed_since
     if since and at < since and not history.has_any(case.database, case.schedule_id, at):
         evidence = (f"Its ticks count from {case.when(since)}, and nothing earlier is recorded.",)
-        return Finding("not_created", f"{lead}: it was not yet created or enabled", (), evidence)
+        return TickReport("not_created", f"{lead}: it was not yet created or enabled", (), evidence)
     if case.timing is None or (case.problem and at > case.now):
         return invalid(case, lead)
     first, last = schedule.first_run_date, schedule.last_run_date
     if first and at < first:
-        return Finding("outside_dates", f"{lead}: its first_run_date is {case.when(first)}")
+        return TickReport("outside_dates", f"{lead}: its first_run_date is {case.when(first)}")
     if last and at > last:
-        return Finding("outside_dates", f"{lead}: its last_run_date is {case.when(last)}")
+        return TickReport("outside_dates", f"{lead}: its last_run_date is {case.when(last)}")
     return None
 
 
-def invalid(case: Case, lead: str) -> Finding:
+def invalid(case: Case, lead: str) -> TickReport:
     advice = advise("Mend it with: ", case.command("upsert_schedule"), AtShell(" ..."))
-    return Finding("invalid", f"{lead}: its row is invalid", advice, _problem(case))
+    return TickReport("invalid", f"{lead}: its row is invalid", advice, _problem(case))
 
 
-def not_due(case: Case, schedule: Schedule, timing: Timing, at: datetime) -> Finding:
+def not_due(case: Case, schedule: Schedule, timing: Timing, at: datetime) -> TickReport:
     lead = f"{'is' if at > case.now else 'was'} not due at {case.when(at)}"
     if case.kind == "manual" and case.is_external:
-        return Finding("not_due", f"{lead}: it has no ticks, and each ping is a run")
+        return TickReport("not_due", f"{lead}: it has no ticks, and each ping is a run")
     if case.kind in ("manual", "reboot"):
         cause = "on request" if case.kind == "manual" else "when its node boots"
         advice = advise("To run it now: ", case.command("run_schedule"))
-        return Finding("not_due", f"{lead}: it runs only {cause}", advice)
+        return TickReport("not_due", f"{lead}: it runs only {cause}", advice)
     around = filter(None, [timing.last_until(at), timing.first_from(at + INSTANT)])
     ticks = " and ".join(map(case.when, around))
     text = f"{lead}: the nearest ticks are {ticks}" if ticks else f"{lead}: it has no ticks"
@@ -62,46 +62,46 @@ def not_due(case: Case, schedule: Schedule, timing: Timing, at: datetime) -> Fin
         "It takes its upstreams' ticks" if case.takes_ticks else f"Its mask is {schedule.mask!r}"
     )
     evidence = (f"{source}, in {case.zone}.", *_problem(case))
-    return Finding("not_due", text, (), evidence)
+    return TickReport("not_due", text, (), evidence)
 
 
-def unrecorded(case: Case, schedule: Schedule, slot: Slot | None, tick: datetime) -> Finding:
+def unrecorded(case: Case, schedule: Schedule, slot: Slot | None, tick: datetime) -> TickReport:
     """Of a tick of today's mask. Without a slot, no node has the schedule at all."""
     lead, cursor = f"did not run at {case.when(tick)}", slot and slot.cursor
     if schedule.is_paused(tick):
         lead = lead.replace("did not", "will not") if tick > case.now else lead
         advice = advise("To resume it: ", case.command("resume_schedules"))
         is_still = schedule.is_paused(case.now)
-        return Finding(
+        return TickReport(
             "paused", f"{lead}: {pause_in_words(case, schedule)}", advice if is_still else ()
         )
     if tick > case.now:
-        return Finding("future", f"is due at {case.when(tick)}, which lies in the future")
+        return TickReport("future", f"is due at {case.when(tick)}, which lies in the future")
     if cursor and cursor.ticks_from and tick < cursor.ticks_from:
         text = f"{lead}: it was disabled then, timed differently, or not on that node"
         evidence = (f"Its ticks count from {case.when(cursor.ticks_from)}.",)
-        return Finding("not_in_force", text, (), evidence)
+        return TickReport("not_in_force", text, (), evidence)
     if cursor and cursor.last_tick and tick <= cursor.last_tick:
         text = f"has no record of {case.when(tick)}, though its cursor has passed that tick"
-        return Finding("no_record", text, (), ("Rows may have been deleted from its history.",))
+        return TickReport("no_record", text, (), ("Rows may have been deleted from its history.",))
     if rewind := _after_rewind(case, slot, tick):
         return rewind
     if cursor and cursor.frozen_until(tick):
-        return Finding("frozen", f"{lead}: it was frozen")
+        return TickReport("frozen", f"{lead}: it was frozen")
     if cursor and any(pause.since <= tick < pause.until for pause in cursor.pauses):
-        return Finding("paused", f"{lead}: it was paused")
+        return TickReport("paused", f"{lead}: it was paused")
     if case.problem:
         return invalid(case, lead)
     return unclaimed(case, schedule, slot and slot.server_id, tick)
 
 
-def _after_rewind(case: Case, slot: Slot | None, tick: datetime) -> Finding | None:
+def _after_rewind(case: Case, slot: Slot | None, tick: datetime) -> TickReport | None:
     if held_until := history.held_until(case.database):
         text = (
             f"has no known run at {case.when(tick)} yet: the database went back, and starts wait "
             f"for the nodes to report what they ran, until {case.when(held_until)}"
         )
-        return Finding("waiting", text, advise("To see how that stands: ", Command("status")))
+        return TickReport("waiting", text, advise("To see how that stands: ", Command("status")))
     for span in slot.cursor.pauses if slot else ():
         if span.since <= tick < span.until:
             is_lost = span.reason in ("restored", "uncertain")
@@ -109,7 +109,7 @@ def _after_rewind(case: Case, slot: Slot | None, tick: datetime) -> Finding | No
     return None
 
 
-def unless_offline(case: Case, finding: Finding, tick: datetime) -> Finding:
+def unless_offline(case: Case, finding: TickReport, tick: datetime) -> TickReport:
     """What a node starts from its own copy is not known here until it reports."""
     if tick + case.delay > case.now:
         return finding
@@ -129,11 +129,11 @@ def unless_offline(case: Case, finding: Finding, tick: datetime) -> Finding:
                 f"Ask again once {node} has reported.",
                 AtShell(" If it does not, run there: ", Command("doctor")),
             )
-            return Finding("maybe_offline", text, advice, evidence, hold.server_id)
+            return TickReport("maybe_offline", text, advice, evidence, hold.server_id)
     return finding
 
 
-def left_to_wise(case: Case, schedule: Schedule, tick: datetime | None) -> Finding | None:
+def left_to_wise(case: Case, schedule: Schedule, tick: datetime | None) -> TickReport | None:
     """Its agent logs no ticks, only when each run began."""
     if tick is None or tick > case.now:
         return None
@@ -142,18 +142,18 @@ def left_to_wise(case: Case, schedule: Schedule, tick: datetime | None) -> Findi
             f"was started by Wise's agent on {case.node(run.server_id)} "
             f"at {case.when(run.start_time)} (run {run.run_id}: {run.status})"
         )
-        return Finding(run.status, text)
+        return TickReport(run.status, text)
     server = case.server(schedule.server_id)
     if server and server.is_wise and schedule.is_enabled:
         text = (
             f"has no run that began in the minute of {case.when(tick)}: {server.hostname} runs "
             "Wise's agent, which records no reasons"
         )
-        return Finding("wise_node", text, advise("To see its runs: ", case.command("list_runs")))
+        return TickReport("wise_node", text, advise("To see its runs: ", case.command("list_runs")))
     return None
 
 
-def unclaimed(case: Case, schedule: Schedule, server_id: int | None, tick: datetime) -> Finding:
+def unclaimed(case: Case, schedule: Schedule, server_id: int | None, tick: datetime) -> TickReport:
     if case.is_external:
         return _unpinged(case, tick)
     lead = f"has not run its tick of {case.when(tick)}"
@@ -170,14 +170,14 @@ def unclaimed(case: Case, schedule: Schedule, server_id: int | None, tick: datet
                 otherwise="Start a worker for its task type.",
             )
         )
-        return Finding("no_live_node", f"{lead}: it has no live worker", advice)
+        return TickReport("no_live_node", f"{lead}: it has no live worker", advice)
     if server is None and not case.is_task and not any(each.is_live for each in members):
         advice = advise(
             "Bring one back, or tag another with ",
             Command("update_server"),
             AtShell(". See: ", Command("list_servers")),
         )
-        return Finding(
+        return TickReport(
             "no_live_node",
             f"{lead}: {pool_name(tags, schedule.team)} has no live node",
             advice,
@@ -187,7 +187,7 @@ def unclaimed(case: Case, schedule: Schedule, server_id: int | None, tick: datet
         advice = advise(
             "To enable it: ", Command("update_server", server_id=server_id, is_enabled=1)
         )
-        return Finding(
+        return TickReport(
             "server_disabled", f"{lead}: {server.hostname} is disabled", advice, evidence
         )
     if server and server.is_silent:
@@ -200,7 +200,7 @@ def unclaimed(case: Case, schedule: Schedule, server_id: int | None, tick: datet
                 otherwise=f"Check that {server.hostname} is up, and that cron runs there.",
             )
         )
-        return Finding("node_silent", text, advice, evidence)
+        return TickReport("node_silent", text, advice, evidence)
     cause = f"it waits for the next pass of {case.node(server_id)}"
     # With run_on=all, each node has its own share of the jitter.
     delay = case.delay and schedule.delay_in((server_id or 0) if case.is_on_all else 0)
@@ -218,23 +218,23 @@ def unclaimed(case: Case, schedule: Schedule, server_id: int | None, tick: datet
     last_pass = (
         (f"The last pass of {case.node(server_id)} was at {case.when(seen)}.",) if seen else ()
     )
-    return Finding("waiting", f"{lead}: {cause}", (), evidence + last_pass)
+    return TickReport("waiting", f"{lead}: {cause}", (), evidence + last_pass)
 
 
-def _unpinged(case: Case, tick: datetime) -> Finding:
+def _unpinged(case: Case, tick: datetime) -> TickReport:
     lead, until = f"has had no ping for its tick of {case.when(tick)}", tick + case.delay
     if until > case.now:
-        return Finding("waiting", f"{lead}: it has until {case.when(until)}")
+        return TickReport("waiting", f"{lead}: it has until {case.when(until)}")
     evidence = ("No web server has accounted for the tick yet.",)
     advice = advise("To see whether one is running: ", Command("status"))
-    return Finding("no_ping", f"{lead}: its grace ended at {case.when(until)}", advice, evidence)
+    return TickReport("no_ping", f"{lead}: its grace ended at {case.when(until)}", advice, evidence)
 
 
 def _problem(case: Case) -> tuple[str, ...]:
     return (case.problem,) if case.problem else ()
 
 
-def due_by_old_timing(case: Case, candidates: list[datetime]) -> Finding | None:
+def due_by_old_timing(case: Case, candidates: list[datetime]) -> TickReport | None:
     """An edit leaves the old timing on the cursor until an agent has come."""
     for slot, at in product(case.slots, candidates):
         for old in slot.cursor.superseded:
@@ -246,5 +246,5 @@ def due_by_old_timing(case: Case, candidates: list[datetime]) -> Finding | None:
                         f"claimed the tick when the schedule was changed, at {case.when(old.until)}"
                     )
                     evidence = () if old.upstreams else (f"Its mask was {old.mask!r}.",)
-                    return Finding("changed", text, (), evidence)
+                    return TickReport("changed", text, (), evidence)
     return None

@@ -27,7 +27,7 @@ class Cause(NamedTuple):
         return next((each.detail for each in self.findings if each.detail), "").rstrip(".")
 
 
-class Kind(NamedTuple):
+class TroubleKind(NamedTuple):
     """How a kind of trouble reads."""
 
     # A `node`, a `run` or a `channel` is not called by its subject, which is its id. A `name` is.
@@ -262,99 +262,105 @@ def _saying(words: str) -> Callable[[Cause], str]:
 
 # In the order in which they are listed: what stops the most comes first.
 KINDS = {
-    "database_went_back": Kind(
+    "database_went_back": TroubleKind(
         "database", "database", "gone back", _saying("went back. {detail}."), _settle_rewind
     ),
-    "node_silent": Kind("node", "node", "silent", _saying("is silent."), _mend_node),
-    "no_pass_yet": Kind(
+    "node_silent": TroubleKind("node", "node", "silent", _saying("is silent."), _mend_node),
+    "no_pass_yet": TroubleKind(
         "node", "node", "with no pass yet", _saying("has never had a pass."), _mend_node
     ),
-    "no_disk": Kind(
+    "no_disk": TroubleKind(
         "node",
         "node",
         "with no disk",
         _saying("has no disk for its state folder ({detail})."),
         _mend_node,
     ),
-    "drained": Kind(
+    "drained": TroubleKind(
         "node",
         "node",
         "drained",
         _saying("is disabled, and enabled schedules have nowhere to run."),
         _enable_node,
     ),
-    "no_live_node": Kind(
+    "no_live_node": TroubleKind(
         "name", "pool", "with no live node", _saying("has no live node."), _fill_pool
     ),
-    "no_worker": Kind(
+    "no_worker": TroubleKind(
         "name", "task type", "with no worker", _saying("has no live worker."), _start_worker
     ),
-    "no_sender": Kind(
+    "no_sender": TroubleKind(
         "name",
         "fleet",
         "with no sender",
         _saying("has joined nodes, and nobody sends its alerts or deletes its old history."),
         _start_sender,
     ),
-    "no_web_server": Kind(
+    "no_web_server": TroubleKind(
         "name",
         "fleet",
         "with no web server",
         _saying("has no web server to take pings, or to notice those that don't come."),
         _start_web_server,
     ),
-    "broken_channel": Kind(
+    "broken_channel": TroubleKind(
         "channel", "alert channel", "broken", _saying("can't deliver alerts."), _test_channel
     ),
-    "lost": Kind(
+    "lost": TroubleKind(
         "name",
         "node or worker",
         "with lost runs",
         _saying("has lost runs, which keep their slots since their jobs may still be going."),
         _release,
     ),
-    "overdue": Kind(
+    "overdue": TroubleKind(
         "name", "place", "overdue", _saying("has left ticks unclaimed that are due."), _explain
     ),
-    "held_up": Kind("name", "line", "held up", _saying("keeps runs from starting."), _make_way),
-    "slow": Kind("run", "run", "slow", _saying("may be hanging. {detail}."), _stop_run),
-    "replaced": Kind(
+    "held_up": TroubleKind(
+        "name", "line", "held up", _saying("keeps runs from starting."), _make_way
+    ),
+    "slow": TroubleKind("run", "run", "slow", _saying("may be hanging. {detail}."), _stop_run),
+    "replaced": TroubleKind(
         "name", "", "not finishing", _saying("does not get to finish. {detail}."), _let_finish
     ),
-    "failing": Kind("name", "", "failing", _says_failing, _run_again),
-    "gap": Kind("name", "", "with gaps", _says_gap, _fill_gap),
-    "missed": Kind("name", "place", "with missed ticks", _saying("missed ticks."), _make_up),
-    "no_ping": Kind("name", "", "with no ping", _saying("is silent. {detail}."), _look_elsewhere),
-    "upstream_disabled": Kind(
+    "failing": TroubleKind("name", "", "failing", _says_failing, _run_again),
+    "gap": TroubleKind("name", "", "with gaps", _says_gap, _fill_gap),
+    "missed": TroubleKind("name", "place", "with missed ticks", _saying("missed ticks."), _make_up),
+    "no_ping": TroubleKind(
+        "name", "", "with no ping", _saying("is silent. {detail}."), _look_elsewhere
+    ),
+    "upstream_disabled": TroubleKind(
         "name",
         "upstream",
         "disabled",
         _saying("is disabled, and enabled steps run after it."),
         _enable_upstream,
     ),
-    "upstream_idle": Kind(
+    "upstream_idle": TroubleKind(
         "name",
         "upstream",
         "idle",
         _saying("is idle, so steps after it skip their ticks. {detail}."),
         _run_upstream,
     ),
-    "calendar_ending": Kind(
+    "calendar_ending": TroubleKind(
         "name",
         "calendar",
         "ending",
         _saying("is a calendar that runs out, and ticks past its end are skipped. {detail}."),
         _extend_calendar,
     ),
-    "invalid": Kind("name", "", "invalid", _saying("is invalid. {detail}."), _edit),
-    "needs_shell": Kind(
+    "invalid": TroubleKind("name", "", "invalid", _saying("is invalid. {detail}."), _edit),
+    "needs_shell": TroubleKind(
         "name", "", "in need of a shell", _saying("needs a shell. {detail}."), _edit
     ),
-    "needs_mask": Kind("name", "", "in need of a mask", _saying("needs a mask. {detail}."), _edit),
-    "not_mailed": Kind(
+    "needs_mask": TroubleKind(
+        "name", "", "in need of a mask", _saying("needs a mask. {detail}."), _edit
+    ),
+    "not_mailed": TroubleKind(
         "node", "node", "with unsent mail", _saying("fails to mail output. {detail}."), _mend_mail
     ),
-    "moving": Kind(
+    "moving": TroubleKind(
         "node",
         "node",
         "yet to see a move",

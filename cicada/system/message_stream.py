@@ -9,7 +9,7 @@ PROTOCOL_VERSION = 1
 Message = dict[str, Any]
 
 
-class Channel:
+class MessageStream:
     """One end of a socket, which buffers the JSON messages that go each way."""
 
     def __init__(self, connection: socket.socket) -> None:
