@@ -6722,8 +6722,12 @@ DECLARE
     lost integer;
     room integer;
 BEGIN
-    IF cicada_is_held() THEN
-        RETURN;  -- Until the nodes have reported, what seems to wait may have run.
+    -- Until the nodes have reported, what seems to wait may have run. But what is asked for during the hold
+    -- has not, and gets its turn at once, so that its expiry counts from then.
+    IF cicada_is_held() AND NOT EXISTS (
+        SELECT FROM rolls WHERE command_id = id AND asked_at > (cicada_latest_rewind()).noticed_at
+    ) THEN
+        RETURN;
     END IF;
     PERFORM cicada_withdraw(
         ARRAY(
@@ -12564,8 +12568,8 @@ UPDATE cicada_schema SET
     version = 33,
     release = '0.2.0',
     routine_digests = routine_digests[
-        :coalesce(array_position(routine_digests, '65e7134a1261c401') - 1, cardinality(routine_digests))
-    ] || '65e7134a1261c401'::text,
+        :coalesce(array_position(routine_digests, '30b3c2a39e71dd5c') - 1, cardinality(routine_digests))
+    ] || '30b3c2a39e71dd5c'::text,
     catalog_checksum = (
 -- catalog_checksum
 -- Changes when a routine is edited or dropped, or one of its triggers is.

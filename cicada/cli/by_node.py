@@ -12,24 +12,25 @@ from cicada.core.wording import counted, without_terminal_codes
 from cicada.operations.fleet import Fleet, NodeRun
 
 
-def follow_and_report(fleet: Fleet, nodes: Sequence[NodeRun]) -> NoReturn:
+def follow_and_report(fleet: Fleet, nodes: Sequence[NodeRun], unrecorded: int = 0) -> NoReturn:
     """Standard output is the jobs' own, and the results go to standard error. It exits as the
     first node that started and did not succeed, or else with 1 if one never started."""
     lines = _Lines(max(len(shown(each.hostname)) for each in nodes))
     with progress(f"Waiting for {counted(len(nodes), 'node')} to finish"):
         ended = fleet.follow_nodes(nodes, lines.write, lines.end)
-    print(*results_of(ended), sep="\n", file=sys.stderr)
+    print(*results_of(ended, unrecorded), sep="\n", file=sys.stderr)
     started = [each for each in ended if each.status != "not_started"]
     statuses = (exit_status_of(each.status, each.returncode) for each in started)
-    sys.exit(next(filter(None, statuses), int(len(started) < len(ended))))
+    sys.exit(next(filter(None, statuses), int(len(started) < len(ended) + unrecorded)))
 
 
-def results_of(nodes: Sequence[NodeRun]) -> list[str]:
+def results_of(nodes: Sequence[NodeRun], unrecorded: int) -> list[str]:
     width = max(len(shown(each.hostname)) for each in nodes)
     succeeded = sum(each.status == "succeeded" for each in nodes)
+    missing = f" The database has no record of {unrecorded} of them." if unrecorded else ""
     return [
         *(f"{shown(each.hostname):{width}}  {_outcome(each)}" for each in nodes),
-        f"Succeeded on {succeeded} of {counted(len(nodes), 'node')}.",
+        f"Succeeded on {succeeded} of {counted(len(nodes) + unrecorded, 'node')}.{missing}",
     ]
 
 

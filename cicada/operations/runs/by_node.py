@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from cicada.core.runs import is_one_off
 from cicada.operations.runs.output import OutputReader, read_until_ended
 from cicada.store.connection.database import Database
 from cicada.store.queries import one_offs, runs
@@ -77,7 +78,11 @@ class _Followed:
     def _note_withdrawal(self, place: int) -> None:
         """A schedule's run leaves no row when it is withdrawn."""
         node = self._nodes[place]
-        if place not in self._retried:
+        if is_one_off(node.schedule_id):  # Its runs always leave a row, unless that is lost.
+            detail = "The database went back, and this may have run"
+            self._nodes[place] = node._replace(status="lost", detail=detail)
+            self._on_end(self._nodes[place])
+        elif place not in self._retried:
             has_expired = node.expires_at and node.expires_at <= runs.clock(self._database)
             cause = "it expired before its node took it" if has_expired else "it was withdrawn"
             self._nodes[place] = node._replace(status="not_started", detail=f"Not started: {cause}")

@@ -24,6 +24,9 @@ from cicada.store.queries.one_offs import NodeRun
 from cicada.store.queries.servers import Server
 
 _MOST_AT_ONCE = 1_000_000
+# An id begins with the number of its nodes, in so many hex digits. A restore can lose the request,
+# and nodes report only what they ran, so nothing else would show that some are missing.
+_COUNT_DIGITS = 4
 
 
 class OneOff(NamedTuple):
@@ -36,6 +39,8 @@ class OneOff(NamedTuple):
     nodes: list[NodeRun]
     # The nodes that were left out as disabled. Only the answer to the request has these.
     disabled: Sequence[str] = ()
+    # How many more nodes were asked, of which the database has no record.
+    unrecorded: int = 0
 
     @property
     def has_ended(self) -> bool:
@@ -43,7 +48,7 @@ class OneOff(NamedTuple):
 
     @property
     def succeeded(self) -> bool:
-        return all(each.status == "succeeded" for each in self.nodes)
+        return not self.unrecorded and all(each.status == "succeeded" for each in self.nodes)
 
     def as_json(self) -> dict[str, object]:
         return self._asdict() | {
@@ -83,7 +88,8 @@ def run_command(
     database = context.database
     chosen = _chosen(database, server_ids, server_tags, everything)
     enabled = [each.server_id for each in chosen if each.is_enabled == 1]
-    command_id = ONE_OFF_PREFIX + secrets.token_hex(8)
+    count = min(len(enabled), 16**_COUNT_DIGITS - 1)
+    command_id = f"{ONE_OFF_PREFIX}{count:0{_COUNT_DIGITS}x}{secrets.token_hex(6)}"
     with database.transaction():
         one_offs.request(
             database,
@@ -108,7 +114,9 @@ def show_command(database: Database, command_id: str) -> OneOff:
             fields=["command_id"],
         )
     nodes = one_offs.node_runs(database, [row["run_id"] for row in found])
-    return OneOff(command_id, found[0]["command"], found[0]["requested_by"], nodes)
+    asked = int(command_id.removeprefix(ONE_OFF_PREFIX)[:_COUNT_DIGITS], 16)
+    command, requested_by = found[0]["command"], found[0]["requested_by"]
+    return OneOff(command_id, command, requested_by, nodes, unrecorded=max(asked - len(nodes), 0))
 
 
 def abort_command(database: Database, command_id: str, *, only_waiting: bool = False) -> OneOff:

@@ -206,6 +206,30 @@ def test_a_roll_does_not_wait_for_a_node_that_has_left(cli, client, fleet, node,
     assert_nothing_is_left(fleet)
 
 
+def test_a_hold_does_not_put_off_the_expiry(client, fleet, node, other):
+    fleet.sql("SELECT cicada_open_rewind('restore', now(), now())")
+    brief = client.run_command(["touch", f"{fleet.folder}/ran"], server_id=1, expires_in="1s")
+    patient = client.run_command(["true"], server_id=1)
+    assert statuses(patient) == ["waiting"]
+    wait_until(lambda: fleet.sql("SELECT 1 FROM active_runs WHERE expires_at < now()"))
+    fleet.sql("UPDATE rewinds SET held_until = now()")
+    node.run_pass()
+    assert statuses(client.command(brief.command_id, wait=True)) == ["not_started"]
+    assert client.command(patient.command_id, wait=True).succeeded
+    assert not (fleet.folder / "ran").exists()
+
+
+def test_a_command_whose_request_was_lost_has_not_succeeded(cli, client, fleet, node, other):
+    asked = client.run_command(["true"], everything=True)
+    node.run_pass()
+    # This is what a restore leaves, once the node that ran it has reported.
+    fleet.sql("DELETE FROM active_runs")
+    assert not client.command(asked.command_id, wait=True).succeeded
+    shown = cli.run("show_command", f"--command_id={asked.command_id}", "--follow")
+    assert shown.returncode == 1
+    assert "Succeeded on 1 of 2 nodes. The database has no record of 1 of them." in shown.stderr
+
+
 @needs_local_server
 def test_a_restore_repeats_nothing_and_stops_a_roll(client, fleet, node, other, empty_database):
     witness = fleet.folder / "witness"

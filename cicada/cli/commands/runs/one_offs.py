@@ -78,12 +78,12 @@ def show_command(
         raise BadInputError("Give either --follow or --json.")
     found = fleet.show_command(command_id)
     if follow:
-        follow_and_report(fleet, found.nodes)
+        follow_and_report(fleet, found.nodes, found.unrecorded)
     if as_json:
         print_json(found.as_json())
         return
     print(f"{shown(found.requested_by)} asked for: {shown(found.command)}")
-    print(*results_of(found.nodes), sep="\n")
+    print(*results_of(found.nodes, found.unrecorded), sep="\n")
 
 
 @command

@@ -88,8 +88,12 @@ DECLARE
     lost integer;
     room integer;
 BEGIN
-    IF cicada_is_held() THEN
-        RETURN;  -- Until the nodes have reported, what seems to wait may have run.
+    -- Until the nodes have reported, what seems to wait may have run. But what is asked for during the hold
+    -- has not, and gets its turn at once, so that its expiry counts from then.
+    IF cicada_is_held() AND NOT EXISTS (
+        SELECT FROM rolls WHERE command_id = id AND asked_at > (cicada_latest_rewind()).noticed_at
+    ) THEN
+        RETURN;
     END IF;
     PERFORM cicada_withdraw(
         ARRAY(
