@@ -312,12 +312,12 @@ def _calls():
                 yield Call(name, [*required, each.name])
 
 
-def _requests(routes):
+def _requests(routes, prefix=""):
     for route in routes:
         if inner := getattr(route, "original_router", None):
-            yield from _requests(inner.routes)
+            yield from _requests(inner.routes, prefix + route.include_context.prefix)
         elif hasattr(route, "methods") and not route.path.startswith(SIGNING_IN):
-            path = re.sub(r":\w+}", "}", route.path)
+            path = re.sub(r":\w+}", "}", prefix + route.path)
             asked = [name for name, ways in REMEDIES.items() if not all(each.page for each in ways)]
             for each in dict.fromkeys(path.replace("{command_name}", name) for name in asked):
                 yield from (Request(method, each) for method in sorted(route.methods))
