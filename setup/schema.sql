@@ -9333,10 +9333,8 @@ BEGIN
             RETURN NULL;
         END IF;
         PERFORM cicada_close_gap(NEW.schedule_id, NEW.server_id, NEW.scheduled_for);
-    ELSIF EXISTS (
-        SELECT FROM active_runs WHERE run_id = cicada_next_attempt_id(NEW.schedule_log_id)
-    ) THEN
-        RETURN NULL;  -- Only the last attempt counts.
+    ELSIF cicada_is_known(cicada_next_attempt_id(NEW.schedule_log_id)) THEN
+        RETURN NULL;  -- Only the last attempt counts. After a rewind, that may have been reported first.
     ELSIF cicada_is_wises(NEW) THEN
         RETURN NULL;  -- Wise's agent tells of its own failures.
     ELSIF cicada_is_failure(NEW.status) THEN
@@ -12568,8 +12566,8 @@ UPDATE cicada_schema SET
     version = 33,
     release = '0.2.0',
     routine_digests = routine_digests[
-        :coalesce(array_position(routine_digests, '30b3c2a39e71dd5c') - 1, cardinality(routine_digests))
-    ] || '30b3c2a39e71dd5c'::text,
+        :coalesce(array_position(routine_digests, 'acbf46956f958eb2') - 1, cardinality(routine_digests))
+    ] || 'acbf46956f958eb2'::text,
     catalog_checksum = (
 -- catalog_checksum
 -- Changes when a routine is edited or dropped, or one of its triggers is.

@@ -4,6 +4,8 @@ import json
 import shutil
 from datetime import timedelta
 
+import pytest
+
 import cicada
 from tests.support.fleet import finish
 from tests.support.rewinds import (
@@ -162,3 +164,17 @@ def test_a_mended_steps_tick_that_may_have_run_has_one_record(fleet, node, empty
     recover(restored, node)
     assert [(run.scheduled_for, run.status) for run in restored.runs("step")] == [(tick, "lost")]
     assert restored.skips("step") == []
+
+
+@pytest.mark.parametrize(("retry_of", "told"), [("first", []), ("another", [("failed",)])])
+def test_a_failure_is_not_told_if_its_retry_was_reported_first(fleet, node, retry_of, told):
+    node.add("job")
+    log = """
+        INSERT INTO schedule_log (
+            schedule_log_id, server_id, schedule_id, full_command, start_time, end_time, status,
+            returncode
+        ) VALUES ({}, 1, 'job', 'true', now(), now(), %s, %s)
+    """
+    fleet.sql(log.format("cicada_next_attempt_id(%s)"), retry_of, "succeeded", 0)
+    fleet.sql(log.format("%s"), "first", "failed", 1)
+    assert fleet.sql("SELECT event FROM alert_signals") == told

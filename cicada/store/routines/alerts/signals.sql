@@ -15,10 +15,8 @@ BEGIN
             RETURN NULL;
         END IF;
         PERFORM cicada_close_gap(NEW.schedule_id, NEW.server_id, NEW.scheduled_for);
-    ELSIF EXISTS (
-        SELECT FROM active_runs WHERE run_id = cicada_next_attempt_id(NEW.schedule_log_id)
-    ) THEN
-        RETURN NULL;  -- Only the last attempt counts.
+    ELSIF cicada_is_known(cicada_next_attempt_id(NEW.schedule_log_id)) THEN
+        RETURN NULL;  -- Only the last attempt counts. After a rewind, that may have been reported first.
     ELSIF cicada_is_wises(NEW) THEN
         RETURN NULL;  -- Wise's agent tells of its own failures.
     ELSIF cicada_is_failure(NEW.status) THEN
