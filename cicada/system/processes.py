@@ -143,7 +143,11 @@ class ProcessTable:
         return self._marked.get(run_id, []) + self._marked.get(str(_mark_of(run_id)), [])
 
     def tree(self, run_id: str, known: Iterable[tuple[int, int]]) -> list[Process]:
-        """The known and the marked processes, with all their descendants and sessions."""
+        """The known and the marked processes, with all their descendants and sessions.
+
+        The oldest come first, and each parent before its children. Signalled in another order, a
+        shell could outlive its child for long enough to go on, or to exit as if by itself.
+        """
         pending = list(self.marked(run_id))
         for pid, started in known:
             process = self._by_pid.get(pid)
@@ -159,7 +163,11 @@ class ProcessTable:
                 found[process.pid] = process
                 pending += self._children.get(process.pid, [])
                 pending += self._sessions.get(process.pid, [])
-        return list(found.values())
+        tops = (each for each in found.values() if each.parent not in found)
+        ordered = sorted(tops, key=lambda each: (each.started, each.pid))
+        for process in ordered:  # The list grows as it is read.
+            ordered += self._children.get(process.pid, [])
+        return ordered
 
     def _add(self, process: Process) -> None:
         self._by_pid[process.pid] = process
