@@ -1,6 +1,7 @@
 """Carrying what the keeper knows to the database. A result is forgotten only once it is there."""
 
 import time
+from collections.abc import Container
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -39,12 +40,12 @@ class Reports:
         # When the database last refused a result because its row was locked.
         self._put_off_at: dict[str, float] = {}
 
-    def send_results(self) -> bool:
+    def send_results(self, held_back: Container[str] = ()) -> bool:
         """True if any result was logged."""
         results: list[EndedRun] = []
         chunks: list[OutputChunk] = []
         room = BATCH_BYTES
-        ended = self._unreported(has_ended=True)
+        ended = [each for each in self._unreported(has_ended=True) if each.run_id not in held_back]
         # Oldest first, since a step with no ticks goes by the last result that it hears of.
         for record in sorted(ended, key=self._sending_order):
             size, kept = read_output(self._folder.spool(record.run_id))

@@ -116,7 +116,7 @@ class Rounds:
                 return RoundResult(made_progress=self._report_what_was_lost())
 
             self._upload_offline_journal()
-            reported = self.reports.send_results()
+            reported = self._send_results()
             self._keeper.replace_if_outdated()
 
             had_keeper, reads_all_runs = self._keeper.is_connected, self._reconciler.needs_all_runs
@@ -207,6 +207,10 @@ class Rounds:
             if self.reports.send_results() and self._keeper.catch_up():
                 raise _StartAgainError from None
             raise
+
+    def _send_results(self) -> bool:
+        """A result that came before its run's upload would get no retry, and start no step."""
+        return self.reports.send_results(held_back=self._offline.runs_to_upload())
 
     def _poll(self, invoked_at: float | None, with_launched: bool) -> Poll:
         asked_at = uptime()

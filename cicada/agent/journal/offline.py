@@ -64,6 +64,9 @@ class OfflineState:
     def schedules_to_upload(self) -> set[str]:
         return set(map(self._name_of, self._own_entries()))
 
+    def runs_to_upload(self) -> set[str]:
+        return {entry["run"]["run_id"] for entry in self._own_entries() if entry["run"]}
+
     def live_runs(self) -> dict[str, str]:
         """The present schedule id of each running job. The keeper knows only the original id."""
         renamed = self.copy.get("renamed_runs", {})

@@ -72,6 +72,22 @@ def test_a_claim_whose_answer_is_lost_is_one_run(fleet, island):
     assert_each_second_once(fleet, "job")
 
 
+def test_an_offline_failure_is_retried_though_its_upload_had_to_wait(fleet, island):
+    island.add(then='[ "$CICADA_ATTEMPT" = 2 ]', retries=1, retry_wait="0s", overlap="allow")
+    island.go_offline()
+    island.wait_for_more(1)
+    ticks = {tick for _, tick in island.starts()}
+    with fleet.connect() as person:
+        person.cursor().execute("SELECT FROM schedule_cursors FOR UPDATE")
+        island.node.add("online", adhoc_execute=1)
+        island.proxy.state = "up"
+        fleet.ended("online")
+    wait_until(
+        lambda: ticks <= {run.scheduled_for for run in fleet.runs("job") if run.attempt == 2},
+        "a retry of each tick",
+    )
+
+
 def test_a_start_whose_answer_is_lost_waits_for_a_later_offline_run(fleet, island):
     gate = fleet.gate()
     island.add(then=alone(fleet, gate.script), is_enabled=0)
