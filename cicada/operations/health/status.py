@@ -70,8 +70,8 @@ def fleet_status(context: Context, limit: int) -> FleetStatus:
         has_channel(context.config, database),
         nodes,
         status.paused(database, limit),
-        Excerpt(runs.active_runs(database, is_started=False, limit=limit), totals.waiting),
-        Excerpt(runs.active_runs(database, is_started=True, limit=limit), totals.running),
+        _excerpt(runs.active_runs(database, is_started=False, limit=limit), limit, totals.waiting),
+        _excerpt(runs.active_runs(database, is_started=True, limit=limit), limit, totals.running),
         history_size(database),
         limits.usage(database),
         freezes.list_freezes(database),
@@ -81,6 +81,11 @@ def fleet_status(context: Context, limit: int) -> FleetStatus:
 def check_health(database: Database) -> None:
     """Raises unless the database answers, with a schema that this release can use."""
     check_schema(database)
+
+
+def _excerpt(found: list[ActiveRun], limit: int, counted: int) -> Excerpt[ActiveRun]:
+    """Runs have come and gone since they were counted, and the count must fit the list."""
+    return Excerpt(found, len(found) if len(found) < limit else max(counted, limit))
 
 
 def _with_effect(findings: list[Finding], effect: str, limit: int) -> Excerpt[dict[str, Any]]:
