@@ -3641,10 +3641,11 @@ BEGIN
         AND num_nonnulls(server_id, pool, task_type) > 0
         AND (cicada_is_held() AND moved_at > (cicada_latest_rewind()).went_back_to) IS NOT TRUE;
     -- No tick starts twice: a node that may be running the schedule from its offline copy keeps the
-    -- cursor until it has dropped that copy.
+    -- cursor until it has dropped that copy. No node gets a copy during a hold, since it would go on
+    -- with ticks that another may have run.
     UPDATE schedule_cursors SET
         offline_on = coalesce(
-            offline_on, CASE WHEN becomes.run_offline = 1 THEN becomes.server_id END
+            offline_on, CASE WHEN becomes.run_offline = 1 AND NOT cicada_is_held() THEN becomes.server_id END
         ),
         server_id = coalesce(offline_on, becomes.server_id),
         pool = CASE WHEN coalesce(offline_on, becomes.server_id) IS NULL
@@ -3905,14 +3906,15 @@ SELECT r.run_id, r.schedule_id, r.slot, r.server_id, r.pool, r.task_type, r.open
     r.scheduled_for, r.retries_used, r.reruns_used, r.chain, r.not_before, r.line, r.start_order,
     r.turn, r.limits, s.tags, s.on_lost, (s.overlap = 'allow') IS TRUE AS may_overlap,
     cicada_is_paused(s.paused_at, s.paused_until) AS is_paused, s.has_others,
-    (SELECT cicada_is_held()) AND s.run_offline IS DISTINCT FROM 1 AS is_held,
+    (SELECT cicada_is_held())
+        AND (SELECT offline_on FROM schedule_cursors WHERE schedule_id = r.schedule_id AND slot = 0) IS NULL AS is_held,
     -- `exec_schedule` looks for a freeze itself, and its run never waits.
     NOT r.is_forced AND r.origin <> 'exec' AND (SELECT cicada_has_freeze_now())
         AND cicada_frozen_until(r.schedule_id) IS NOT NULL AS is_frozen,
     r.is_forced
 FROM active_runs r
 LEFT JOIN LATERAL (
-    SELECT tags, on_lost, overlap, paused_at, paused_until, run_offline,
+    SELECT tags, on_lost, overlap, paused_at, paused_until,
         -- Most runs are their schedule's only one, which spares them the checks against the others.
         EXISTS (
             SELECT FROM active_runs o WHERE o.schedule_id = r.schedule_id AND o.run_id <> r.run_id
@@ -7291,7 +7293,7 @@ BEGIN
     RETURN (
         SELECT json_build_object(
             'stamp', cicada_offline_stamp(node), 'zone', timezone, 'is_enabled', is_enabled = 1,
-            'max_jobs', max_jobs, 'teams', teams,
+            'max_jobs', max_jobs, 'teams', teams, 'is_held', cicada_is_held(),
             'readings', ARRAY(SELECT reading FROM cursor_readings WHERE offline_on = node),
             'taken_elsewhere', ARRAY(
                 SELECT schedule_id FROM schedule_cursors
@@ -7378,7 +7380,7 @@ BEGIN
         PERFORM cicada_cut_skips(cuts);
         -- The schedule was deleted or moved meanwhile. If its id comes back, these ticks must not
         -- run again.
-        PERFORM cicada_retire(schedule, max(tick), NULL, NULL) FROM unnest(ran) AS tick;
+        PERFORM cicada_retire(schedule, max(tick), ran, NULL) FROM unnest(ran) AS tick;
         -- Or else a rewind has taken back the edit that gave this node the schedule.
         PERFORM cicada_recall_ticks(schedule, 0, ran) FROM unnest(ran) AS tick
         HAVING max(tick) <= (cicada_latest_rewind()).held_until;
@@ -10561,6 +10563,7 @@ BEGIN
         ran_early = cicada_after(ran_early || ran, last_tick),
         next_tick = NULL, due_at = cicada_edited_mark(), revision = DEFAULT
     WHERE schedule_id = schedule AND cicada_stands_for(c, in_slot) AND cicada_after(ran, last_tick) IS NOT NULL;
+    PERFORM cicada_retire(schedule, NULL, ran, NULL) WHERE NOT EXISTS (SELECT FROM schedules WHERE schedule_id = schedule);
     -- Ticks start in order, so the earlier ones were dealt with. But a step's ticks, and those that may
     -- overlap and are all to run, may have been waiting.
     PERFORM cicada_recall_passed(schedule, in_slot, NULL, max(tick), NULL) FROM unnest(ran) AS tick
@@ -11031,6 +11034,13 @@ BEGIN
     END IF;
     UPDATE rewinds SET ended_at = coalesce(ended_at, now()), flagged = '{}' WHERE rewind_id = latest.rewind_id;
     UPDATE database_state SET is_held = false WHERE is_only_row;
+    -- These could get no offline copy during the hold.
+    PERFORM cicada_retarget(schedule, schedule) FROM (
+        SELECT s AS schedule FROM schedules s
+        WHERE run_offline = 1 AND server_id IS NOT NULL
+            AND (SELECT offline_on FROM schedule_cursors WHERE schedule_id = s.schedule_id AND slot = 0) IS NULL
+        FOR NO KEY UPDATE
+    ) uncopied;
     -- The next watch records the uncertain ticks of silent nodes.
     UPDATE fleet_watch SET chores_done_at = '-infinity' WHERE is_only_row;
     PERFORM cicada_wake(server_id) FROM rewind_nodes WHERE has_reported;
@@ -12566,8 +12576,8 @@ UPDATE cicada_schema SET
     version = 33,
     release = '0.2.0',
     routine_digests = routine_digests[
-        :coalesce(array_position(routine_digests, 'acbf46956f958eb2') - 1, cardinality(routine_digests))
-    ] || 'acbf46956f958eb2'::text,
+        :coalesce(array_position(routine_digests, '538d565f63106bcb') - 1, cardinality(routine_digests))
+    ] || '538d565f63106bcb'::text,
     catalog_checksum = (
 -- catalog_checksum
 -- Changes when a routine is edited or dropped, or one of its triggers is.

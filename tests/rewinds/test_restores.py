@@ -4,6 +4,7 @@ import re
 import shutil
 import threading
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
@@ -272,6 +273,28 @@ def test_a_node_that_has_lost_its_memory_vouches_for_nothing(fleet, node, empty_
     finish(agent)
     assert witness.counts() == {"all": 3, "offline": 3}
     assert restored.sql("SELECT tick_count, reason FROM skipped_ticks") == [(3, "uncertain")] * 2
+
+
+def test_an_offline_schedule_whose_move_was_lost_waits_for_the_hold(fleet, node):
+    witness, heir = Witness(fleet), fleet.node("heir")
+    node.run_pass(), heir.run_pass()
+    node.add_hourly("job", witness.script, catch_up="all", run_offline=1)
+    fleet.sql("SELECT cicada_request('job', NULL)")
+    dump = back_up(fleet)
+    fleet.update("job", server_id=heir.server_id)
+    node.run_pass(), heir.run_pass()
+    assert witness.counts() == {"job": 4}
+    restore_in_place(fleet, dump)
+    holder = "SELECT offline_on FROM schedule_cursors"
+    first = node.start()
+    wait_until(lambda: fleet.value(holder) is None or witness.doubles(), "the node's first round")
+    second = heir.start()
+    wait_for_reports(fleet, 2)
+    end_hold(fleet)
+    finish(first), finish(second)
+    assert (witness.counts(), len(fleet.runs())) == ({"job": 4}, 4)
+    assert fleet.value(holder) == node.server_id
+    assert '"job"' in Path(node.folder.path, "offline.json").read_text()
 
 
 def test_a_tick_that_was_lost_between_the_backup_and_the_journal_still_runs(fleet, island):

@@ -122,7 +122,10 @@ class OfflineState:
         kept, dropped = [], []
         for reading in copy["readings"]:
             schedule, cursor = load_due(reading)
-            if schedule.run_offline == 1 and schedule.server_id == self._store.node_id:
+            # A schedule goes on in a hold only if this node has had it all along. A release changes
+            # its seed, so one that has been elsewhere in a lost span is released again, and waits.
+            is_sure = cursor.seed in self._names or not copy["is_held"]
+            if schedule.run_offline == 1 and schedule.server_id == self._store.node_id and is_sure:
                 kept.append(reading)
             elif self._names.get(cursor.seed, schedule.schedule_id) not in to_upload:
                 dropped.append(schedule.schedule_id)

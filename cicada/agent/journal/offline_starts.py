@@ -164,9 +164,12 @@ class OfflineStarts:
         return due_at - self._offline.clock_offset, plan.stay_seconds
 
     def _is_overlap(self, schedule: Schedule, plan: Plan, going: dict[str, str]) -> bool:
-        """Whether a tick that has just come due is skipped, as in `cicada_admits`."""
-        is_elsewhere = schedule.schedule_id in self._offline.copy["taken_elsewhere"]
-        return plan.policy == "skip" and bool(is_elsewhere or self._rivals_of(schedule, going))
+        """Whether a tick that has just come due is skipped, as in `cicada_admits`.
+
+        A run on another node may have ended unknown to this one. So a tick waits for that, and the
+        database later says what became of it.
+        """
+        return plan.policy == "skip" and bool(self._rivals_of(schedule, going))
 
     def _waits_for(
         self,

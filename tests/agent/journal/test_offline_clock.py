@@ -196,3 +196,16 @@ def test_runs_of_an_earlier_boot_with_a_fast_clock_keep_their_lengths(fleet, isl
     assert min(lengths) >= 0.4 * SECOND
     assert early == sorted(early, key=lambda run: run.scheduled_for)
     assert max(run.end_time for run in early) < fleet.now()
+
+
+def test_ticks_that_ran_early_are_not_repeated_when_a_deleted_id_comes_back(fleet, island, clock):
+    begin(island)
+    reboot_offline(island, clock, HOUR)
+    wait_for_early_tick(island)
+    island.wait_for_more()
+    fleet.sql("DELETE FROM schedules")
+    island.come_back()
+    early = [tick for tick in ticks(island) if tick > fleet.now() + 60 * SECOND]
+    island.add(is_enabled=0)
+    assert len(early) > 1
+    assert fleet.value("SELECT ran_early FROM schedule_cursors") == early

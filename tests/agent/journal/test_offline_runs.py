@@ -248,6 +248,25 @@ def test_a_move_waits_until_the_old_node_has_seen_it(fleet, island):
     assert_each_second_once(fleet, "job")
 
 
+def test_a_run_on_the_old_node_that_ends_unseen_causes_no_overlap(fleet, island):
+    old, gate = fleet.node("old"), fleet.gate()
+    old.add("job", gate.script, adhoc_execute=1)
+    old.start()
+    gate.wait_for()
+    each_second = {"interval_mask": "every 1s", "is_enabled": 1, "run_offline": 1}
+    fleet.update("job", server_id=island.node.server_id, **each_second)
+    island.add("other")
+    island.go_offline()
+    gate.open()
+    ended_at = fleet.ended("job").end_time
+    island.wait_for_more(4)
+    island.proxy.state = "up"
+    resumed = fleet.ended("job", 2).scheduled_for
+    skips = [skip for skip in fleet.skips("job") if skip.first_tick < resumed]
+    overlaps = [skip.last_tick for skip in skips if skip.reason == "overlap"]
+    assert max(overlaps, default=ended_at) <= ended_at
+
+
 def test_after_a_forced_move_both_nodes_runs_are_logged(fleet, island):
     heir = fleet.node("heir")
     # A run that the island had started when it was cut off must not hold the heir up.

@@ -26,7 +26,7 @@ BEGIN
     RETURN (
         SELECT json_build_object(
             'stamp', cicada_offline_stamp(node), 'zone', timezone, 'is_enabled', is_enabled = 1,
-            'max_jobs', max_jobs, 'teams', teams,
+            'max_jobs', max_jobs, 'teams', teams, 'is_held', cicada_is_held(),
             'readings', ARRAY(SELECT reading FROM cursor_readings WHERE offline_on = node),
             'taken_elsewhere', ARRAY(
                 SELECT schedule_id FROM schedule_cursors
@@ -113,7 +113,7 @@ BEGIN
         PERFORM cicada_cut_skips(cuts);
         -- The schedule was deleted or moved meanwhile. If its id comes back, these ticks must not
         -- run again.
-        PERFORM cicada_retire(schedule, max(tick), NULL, NULL) FROM unnest(ran) AS tick;
+        PERFORM cicada_retire(schedule, max(tick), ran, NULL) FROM unnest(ran) AS tick;
         -- Or else a rewind has taken back the edit that gave this node the schedule.
         PERFORM cicada_recall_ticks(schedule, 0, ran) FROM unnest(ran) AS tick
         HAVING max(tick) <= (cicada_latest_rewind()).held_until;

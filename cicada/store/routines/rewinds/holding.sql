@@ -227,6 +227,13 @@ BEGIN
     END IF;
     UPDATE rewinds SET ended_at = coalesce(ended_at, now()), flagged = '{}' WHERE rewind_id = latest.rewind_id;
     UPDATE database_state SET is_held = false WHERE is_only_row;
+    -- These could get no offline copy during the hold.
+    PERFORM cicada_retarget(schedule, schedule) FROM (
+        SELECT s AS schedule FROM schedules s
+        WHERE run_offline = 1 AND server_id IS NOT NULL
+            AND (SELECT offline_on FROM schedule_cursors WHERE schedule_id = s.schedule_id AND slot = 0) IS NULL
+        FOR NO KEY UPDATE
+    ) uncopied;
     -- The next watch records the uncertain ticks of silent nodes.
     UPDATE fleet_watch SET chores_done_at = '-infinity' WHERE is_only_row;
     PERFORM cicada_wake(server_id) FROM rewind_nodes WHERE has_reported;

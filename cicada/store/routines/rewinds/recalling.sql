@@ -204,6 +204,7 @@ BEGIN
         ran_early = cicada_after(ran_early || ran, last_tick),
         next_tick = NULL, due_at = cicada_edited_mark(), revision = DEFAULT
     WHERE schedule_id = schedule AND cicada_stands_for(c, in_slot) AND cicada_after(ran, last_tick) IS NOT NULL;
+    PERFORM cicada_retire(schedule, NULL, ran, NULL) WHERE NOT EXISTS (SELECT FROM schedules WHERE schedule_id = schedule);
     -- Ticks start in order, so the earlier ones were dealt with. But a step's ticks, and those that may
     -- overlap and are all to run, may have been waiting.
     PERFORM cicada_recall_passed(schedule, in_slot, NULL, max(tick), NULL) FROM unnest(ran) AS tick

@@ -65,14 +65,15 @@ SELECT r.run_id, r.schedule_id, r.slot, r.server_id, r.pool, r.task_type, r.open
     r.scheduled_for, r.retries_used, r.reruns_used, r.chain, r.not_before, r.line, r.start_order,
     r.turn, r.limits, s.tags, s.on_lost, (s.overlap = 'allow') IS TRUE AS may_overlap,
     cicada_is_paused(s.paused_at, s.paused_until) AS is_paused, s.has_others,
-    (SELECT cicada_is_held()) AND s.run_offline IS DISTINCT FROM 1 AS is_held,
+    (SELECT cicada_is_held())
+        AND (SELECT offline_on FROM schedule_cursors WHERE schedule_id = r.schedule_id AND slot = 0) IS NULL AS is_held,
     -- `exec_schedule` looks for a freeze itself, and its run never waits.
     NOT r.is_forced AND r.origin <> 'exec' AND (SELECT cicada_has_freeze_now())
         AND cicada_frozen_until(r.schedule_id) IS NOT NULL AS is_frozen,
     r.is_forced
 FROM active_runs r
 LEFT JOIN LATERAL (
-    SELECT tags, on_lost, overlap, paused_at, paused_until, run_offline,
+    SELECT tags, on_lost, overlap, paused_at, paused_until,
         -- Most runs are their schedule's only one, which spares them the checks against the others.
         EXISTS (
             SELECT FROM active_runs o WHERE o.schedule_id = r.schedule_id AND o.run_id <> r.run_id

@@ -43,10 +43,11 @@ BEGIN
         AND num_nonnulls(server_id, pool, task_type) > 0
         AND (cicada_is_held() AND moved_at > (cicada_latest_rewind()).went_back_to) IS NOT TRUE;
     -- No tick starts twice: a node that may be running the schedule from its offline copy keeps the
-    -- cursor until it has dropped that copy.
+    -- cursor until it has dropped that copy. No node gets a copy during a hold, since it would go on
+    -- with ticks that another may have run.
     UPDATE schedule_cursors SET
         offline_on = coalesce(
-            offline_on, CASE WHEN becomes.run_offline = 1 THEN becomes.server_id END
+            offline_on, CASE WHEN becomes.run_offline = 1 AND NOT cicada_is_held() THEN becomes.server_id END
         ),
         server_id = coalesce(offline_on, becomes.server_id),
         pool = CASE WHEN coalesce(offline_on, becomes.server_id) IS NULL
