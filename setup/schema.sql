@@ -7380,7 +7380,7 @@ BEGIN
         PERFORM cicada_cut_skips(cuts);
         -- The schedule was deleted or moved meanwhile. If its id comes back, these ticks must not
         -- run again.
-        PERFORM cicada_retire(schedule, max(tick), ran, NULL) FROM unnest(ran) AS tick;
+        PERFORM cicada_retire(schedule, max(tick), array_agg(tick), NULL) FROM unnest(ran) AS tick;
         -- Or else a rewind has taken back the edit that gave this node the schedule.
         PERFORM cicada_recall_ticks(schedule, 0, ran) FROM unnest(ran) AS tick
         HAVING max(tick) <= (cicada_latest_rewind()).held_until;
@@ -12576,8 +12576,8 @@ UPDATE cicada_schema SET
     version = 33,
     release = '0.2.0',
     routine_digests = routine_digests[
-        :coalesce(array_position(routine_digests, '538d565f63106bcb') - 1, cardinality(routine_digests))
-    ] || '538d565f63106bcb'::text,
+        :coalesce(array_position(routine_digests, '29feb71e27304208') - 1, cardinality(routine_digests))
+    ] || '29feb71e27304208'::text,
     catalog_checksum = (
 -- catalog_checksum
 -- Changes when a routine is edited or dropped, or one of its triggers is.

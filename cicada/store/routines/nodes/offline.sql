@@ -113,7 +113,7 @@ BEGIN
         PERFORM cicada_cut_skips(cuts);
         -- The schedule was deleted or moved meanwhile. If its id comes back, these ticks must not
         -- run again.
-        PERFORM cicada_retire(schedule, max(tick), ran, NULL) FROM unnest(ran) AS tick;
+        PERFORM cicada_retire(schedule, max(tick), array_agg(tick), NULL) FROM unnest(ran) AS tick;
         -- Or else a rewind has taken back the edit that gave this node the schedule.
         PERFORM cicada_recall_ticks(schedule, 0, ran) FROM unnest(ran) AS tick
         HAVING max(tick) <= (cicada_latest_rewind()).held_until;
