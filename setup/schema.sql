@@ -8879,8 +8879,8 @@ LANGUAGE sql STABLE AS $$
     SELECT (start_time - tick > interval '1 min') IS TRUE
 $$;
 
--- Whether a schedule's latest run proves that it is not in `failing_runs`. Whoever has read that run
--- already is spared a second look at the log.
+-- Whether a schedule's latest run proves that it is not in `failing_runs`. That spares most schedules a
+-- longer look at the log.
 CREATE OR REPLACE FUNCTION cicada_rules_out_failure(run_on text, status text, tick timestamptz, start_time timestamptz)
 RETURNS boolean LANGUAGE sql STABLE AS $$
     SELECT status = 'succeeded' AND run_on <> 'all' AND NOT cicada_began_late(tick, start_time)
@@ -8912,7 +8912,11 @@ CROSS JOIN LATERAL (
     ) results
     ORDER BY server_id, start_time DESC
 ) l
-WHERE cicada_is_failure(l.status) AND (s.is_enabled <> 0 OR l.end_time > now() - interval '1 day')
+WHERE NOT (
+        SELECT cicada_rules_out_failure(s.run_on, status, scheduled_for, start_time) FROM schedule_log
+        WHERE schedule_id = ANY (ARRAY[s.schedule_id::text]) ORDER BY schedule_id DESC, start_time DESC LIMIT 1
+    )
+    AND cicada_is_failure(l.status) AND (s.is_enabled <> 0 OR l.end_time > now() - interval '1 day')
     AND NOT EXISTS (SELECT FROM gaps WHERE run_id = l.run_id AND dismissed_at IS NOT NULL OFFSET 0);
 
 -- A lost run that still has its slot may yet succeed.
@@ -12576,8 +12580,8 @@ UPDATE cicada_schema SET
     version = 33,
     release = '0.2.0',
     routine_digests = routine_digests[
-        :coalesce(array_position(routine_digests, '29feb71e27304208') - 1, cardinality(routine_digests))
-    ] || '29feb71e27304208'::text,
+        :coalesce(array_position(routine_digests, '5cf833bb0c96bc21') - 1, cardinality(routine_digests))
+    ] || '5cf833bb0c96bc21'::text,
     catalog_checksum = (
 -- catalog_checksum
 -- Changes when a routine is edited or dropped, or one of its triggers is.
