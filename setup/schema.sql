@@ -3640,6 +3640,11 @@ BEGIN
         AND (server_id, pool, task_type) IS DISTINCT FROM (becomes.server_id, its_pool, cicada_task_type(becomes))
         AND num_nonnulls(server_id, pool, task_type) > 0
         AND (cicada_is_held() AND moved_at > (cicada_latest_rewind()).went_back_to) IS NOT TRUE;
+    -- The end of a hold hands out the offline copies that it has kept back. It can't see this change before
+    -- the commit, so this lock makes it wait for that.
+    IF becomes.run_offline = 1 AND cicada_is_held() THEN
+        PERFORM FROM rewinds WHERE rewind_id = (cicada_latest_rewind()).rewind_id FOR KEY SHARE;
+    END IF;
     -- No tick starts twice: a node that may be running the schedule from its offline copy keeps the
     -- cursor until it has dropped that copy. No node gets a copy during a hold, since it would go on
     -- with ticks that another may have run.
@@ -11033,7 +11038,10 @@ BEGIN
     latest := cicada_latest_rewind();
     IF NOT (FOUND AND cicada_is_hold_over(latest)) THEN
         RETURN;
-    ELSIF NOT cicada_set_aside_uncertain(latest) THEN
+    END IF;
+    -- This fails while `cicada_retarget` has kept back an offline copy in a transaction that is still open.
+    PERFORM FROM rewinds WHERE rewind_id = latest.rewind_id FOR UPDATE NOWAIT;
+    IF NOT cicada_set_aside_uncertain(latest) THEN
         RETURN;
     END IF;
     UPDATE rewinds SET ended_at = coalesce(ended_at, now()), flagged = '{}' WHERE rewind_id = latest.rewind_id;
@@ -12580,8 +12588,8 @@ UPDATE cicada_schema SET
     version = 33,
     release = '0.2.0',
     routine_digests = routine_digests[
-        :coalesce(array_position(routine_digests, '5cf833bb0c96bc21') - 1, cardinality(routine_digests))
-    ] || '5cf833bb0c96bc21'::text,
+        :coalesce(array_position(routine_digests, '4a323dbb88275092') - 1, cardinality(routine_digests))
+    ] || '4a323dbb88275092'::text,
     catalog_checksum = (
 -- catalog_checksum
 -- Changes when a routine is edited or dropped, or one of its triggers is.

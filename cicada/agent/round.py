@@ -127,7 +127,7 @@ class Rounds:
 
             self._obey_stop_request()
             self._check_state_folder(poll)
-            claimed = self._claims.claim_and_start(poll)
+            claimed = self._claim_and_start(poll)
 
             self._report_running_jobs(is_busy=claimed)
             self._reset_stale_flags(poll)
@@ -252,6 +252,10 @@ class Rounds:
         may_start = poll.due or poll.has_startable or poll.has_requests
         if (may_start or self._store.folder_trouble) and self._folder_check.check():
             raise _StartAgainError
+
+    def _claim_and_start(self, poll: Poll) -> bool:
+        """No tick starts twice: a lock that has put off a release may end before the start."""
+        return not self._offline.is_in_doubt and self._claims.claim_and_start(poll)
 
     def _report_running_jobs(self, is_busy: bool) -> None:
         if not is_busy:  # Starting jobs comes first.

@@ -58,6 +58,11 @@ class OfflineState:
         # set right since, and a late start costs less than an early one.
         return min(float(self.copy["wall_offset"]), 0.0) + time.time() - uptime()
 
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether a hold still lets this node start a schedule that another may have run."""
+        return bool(self.copy.get("is_in_doubt"))
+
     def has(self, schedule_id: str) -> bool:
         return schedule_id in self.schedules
 
@@ -120,11 +125,13 @@ class OfflineState:
         copy = self._store.offline_copy()
         to_upload = self.schedules_to_upload()
         kept, dropped = [], []
+        is_in_doubt = False
         for reading in copy["readings"]:
             schedule, cursor = load_due(reading)
             # A schedule goes on in a hold only if this node has had it all along. A release changes
             # its seed, so one that has been elsewhere in a lost span is released again, and waits.
             is_sure = cursor.seed in self._names or not copy["is_held"]
+            is_in_doubt |= not is_sure
             if schedule.run_offline == 1 and schedule.server_id == self._store.node_id and is_sure:
                 kept.append(reading)
             elif self._names.get(cursor.seed, schedule.schedule_id) not in to_upload:
@@ -132,6 +139,7 @@ class OfflineState:
         offset = self._handover.clock_offset
         copy |= {
             "readings": kept,
+            "is_in_doubt": is_in_doubt,
             "renamed_runs": self._renamed_runs(kept),
             # Until a release has gone through, look again each round.
             "stamp": copy["stamp"] if len(kept) == len(copy["readings"]) else "",

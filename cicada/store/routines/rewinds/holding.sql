@@ -222,7 +222,10 @@ BEGIN
     latest := cicada_latest_rewind();
     IF NOT (FOUND AND cicada_is_hold_over(latest)) THEN
         RETURN;
-    ELSIF NOT cicada_set_aside_uncertain(latest) THEN
+    END IF;
+    -- This fails while `cicada_retarget` has kept back an offline copy in a transaction that is still open.
+    PERFORM FROM rewinds WHERE rewind_id = latest.rewind_id FOR UPDATE NOWAIT;
+    IF NOT cicada_set_aside_uncertain(latest) THEN
         RETURN;
     END IF;
     UPDATE rewinds SET ended_at = coalesce(ended_at, now()), flagged = '{}' WHERE rewind_id = latest.rewind_id;

@@ -42,6 +42,11 @@ BEGIN
         AND (server_id, pool, task_type) IS DISTINCT FROM (becomes.server_id, its_pool, cicada_task_type(becomes))
         AND num_nonnulls(server_id, pool, task_type) > 0
         AND (cicada_is_held() AND moved_at > (cicada_latest_rewind()).went_back_to) IS NOT TRUE;
+    -- The end of a hold hands out the offline copies that it has kept back. It can't see this change before
+    -- the commit, so this lock makes it wait for that.
+    IF becomes.run_offline = 1 AND cicada_is_held() THEN
+        PERFORM FROM rewinds WHERE rewind_id = (cicada_latest_rewind()).rewind_id FOR KEY SHARE;
+    END IF;
     -- No tick starts twice: a node that may be running the schedule from its offline copy keeps the
     -- cursor until it has dropped that copy. No node gets a copy during a hold, since it would go on
     -- with ticks that another may have run.
