@@ -1398,6 +1398,7 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_alert_turn'),
     ('function', 'cicada_attempts_at'),
     ('function', 'cicada_attempts_made'),
+    ('function', 'cicada_awaits_its_tick'),
     ('function', 'cicada_backlog_from'),
     ('function', 'cicada_become_reader'),
     ('function', 'cicada_began_late'),
@@ -1457,6 +1458,7 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_drained_since'),
     ('function', 'cicada_drop_output'),
     ('function', 'cicada_drop_ping_key'),
+    ('function', 'cicada_earliest_retry'),
     ('function', 'cicada_edited_mark'),
     ('function', 'cicada_end_hold_if_due'),
     ('function', 'cicada_end_pinged'),
@@ -3846,12 +3848,20 @@ END $$;
 
 -- What holds a waiting run back. Starts, `explain_schedule` and listings all ask `cicada_waits_for`.
 
+-- Whether this is a retry that `cicada_earliest_retry` has put off to its tick. Until then it takes no
+-- part in its slot, or the ticks that come before it would be skipped.
+CREATE OR REPLACE FUNCTION cicada_awaits_its_tick(run active_runs) RETURNS boolean
+LANGUAGE sql STABLE AS $$
+    SELECT run.stage = 'tick' AND run.attempt > 1
+        AND run.scheduled_for > now() AND run.not_before >= run.scheduled_for
+$$;
+
 -- The active runs of a schedule that are at this stage, and that count against this slot. Slot 0 is
 -- the whole schedule's, so a change to or from run_on=all makes no overlap.
 CREATE OR REPLACE FUNCTION cicada_runs_against(schedule varchar, at_stage text, in_slot integer)
 RETURNS TABLE (origin text, attempt integer, chain uuid, is_lost boolean) LANGUAGE sql STABLE AS $$
-    SELECT origin, attempt, chain, is_lost FROM active_runs
-    WHERE schedule_id = schedule AND stage = at_stage
+    SELECT origin, attempt, chain, is_lost FROM active_runs r
+    WHERE schedule_id = schedule AND stage = at_stage AND NOT cicada_awaits_its_tick(r)
         AND slot BETWEEN in_slot AND CASE WHEN in_slot = 0 THEN 2147483647 ELSE in_slot END
     UNION ALL
     SELECT origin, attempt, chain, is_lost FROM active_runs
@@ -4938,8 +4948,8 @@ BEGIN
     IF policy = 'replace' THEN
         PERFORM cicada_withdraw(
             ARRAY(
-                SELECT run_id FROM active_runs
-                WHERE schedule_id = schedule AND stage = 'tick' AND slot = in_slot
+                SELECT run_id FROM active_runs r
+                WHERE schedule_id = schedule AND stage = 'tick' AND slot = in_slot AND NOT cicada_awaits_its_tick(r)
                 FOR UPDATE SKIP LOCKED
             ),
             'overlap'
@@ -4963,7 +4973,7 @@ BEGIN
     RETURN EXISTS (
         SELECT FROM active_runs r JOIN schedules s USING (schedule_id)
         WHERE r.schedule_id = schedule AND r.stage IN ('tick', 'going') AND r.slot = in_slot
-            AND r.origin = 'tick'
+            AND r.origin = 'tick' AND NOT cicada_awaits_its_tick(r)
             AND coalesce(r.started_at, 'infinity')
                 >= tick + cicada_delay(schedule, in_slot, s.delay, s.jitter)
     );
@@ -6422,6 +6432,19 @@ BEGIN
     );
 END $$;
 
+-- An offline node with a fast clock may have begun a tick early, but the database knows the time, so
+-- the retry waits for the tick. Returns null where a tick may rightly start early: `first_run_at`
+-- asks for that, and the tick of a boot is only as right as the node's clock was.
+CREATE OR REPLACE FUNCTION cicada_earliest_retry(schedule varchar, tick timestamptz)
+RETURNS timestamptz LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (
+        SELECT tick FROM schedules
+        WHERE schedule_id = schedule AND run_offline = 1 AND first_run_at IS NULL
+            AND interval_mask NOT ILIKE '%@reboot%'
+    );
+END $$;
+
 -- A waiting attempt whose retry is withdrawn was the last, and so has failed.
 CREATE OR REPLACE FUNCTION cicada_end_wait() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
@@ -6485,7 +6508,7 @@ BEGIN
             run.adhoc_parameters, run.chain, run.inputs, run.dated_at, run.date_zone,
             run.is_alone, run.requested_by, run.follows_failure, run.first_started_at,
             run.waits_used + (look_again_at IS NOT NULL)::integer,
-            CASE WHEN look_again_at IS NOT NULL THEN id END, run.is_forced, CASE
+            CASE WHEN look_again_at IS NOT NULL THEN id END, run.is_forced, greatest(CASE
                 WHEN look_again_at IS NOT NULL THEN look_again_at
                 WHEN again_after IS NOT NULL THEN clock_timestamp() + again_after
                 WHEN is_retry
@@ -6494,7 +6517,7 @@ BEGIN
                 -- lease is over.
                 WHEN NOT is_seen_dead THEN run.lease_until
                 ELSE now()
-            END
+            END, CASE WHEN run.origin = 'tick' THEN cicada_earliest_retry(run.schedule_id, run.scheduled_for) END)
         FROM schedules s, cicada_targets(run.schedule_id) c
         WHERE s.schedule_id = run.schedule_id AND c.slot = run.slot
             AND (s.is_enabled <> 0 OR run.origin <> 'tick')
@@ -7867,8 +7890,8 @@ CREATE OR REPLACE FUNCTION cicada_has_tick_waiting(schedule varchar, in_slot int
 RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN EXISTS (
-        SELECT FROM active_runs
-        WHERE schedule_id = schedule AND stage = 'tick' AND slot = in_slot
+        SELECT FROM active_runs r
+        WHERE schedule_id = schedule AND stage = 'tick' AND slot = in_slot AND NOT cicada_awaits_its_tick(r)
     );
 END $$;
 
@@ -10738,7 +10761,9 @@ BEGIN
     UPDATE rewinds SET recovered_runs = recovered_runs + cardinality(ids)
     WHERE rewind_id = (cicada_latest_rewind()).rewind_id;
     -- The wait before a retry counts from the real end of the failed attempt. A rerun has no wait.
-    UPDATE active_runs a SET not_before = least(a.not_before, done.again_at) FROM (
+    UPDATE active_runs a SET not_before = least(
+        a.not_before, greatest(done.again_at, cicada_earliest_retry(a.schedule_id, a.scheduled_for))
+    ) FROM (
         SELECT cicada_next_attempt_id(schedule_log_id) AS id, end_time + CASE WHEN status = 'lost' THEN '0'
             ELSE make_interval(secs => (SELECT cicada_seconds(retry_wait) FROM schedules WHERE schedule_id = l.schedule_id))
         END AS again_at
@@ -12588,8 +12613,8 @@ UPDATE cicada_schema SET
     version = 33,
     release = '0.2.0',
     routine_digests = routine_digests[
-        :coalesce(array_position(routine_digests, '4a323dbb88275092') - 1, cardinality(routine_digests))
-    ] || '4a323dbb88275092'::text,
+        :coalesce(array_position(routine_digests, '16fecd1e327d1fbe') - 1, cardinality(routine_digests))
+    ] || '16fecd1e327d1fbe'::text,
     catalog_checksum = (
 -- catalog_checksum
 -- Changes when a routine is edited or dropped, or one of its triggers is.

@@ -209,3 +209,53 @@ def test_ticks_that_ran_early_are_not_repeated_when_a_deleted_id_comes_back(flee
     island.add(is_enabled=0)
     assert len(early) > 1
     assert fleet.value("SELECT ran_early FROM schedule_cursors") == early
+
+
+def fail_early(fleet, island, clock, skew_seconds, **columns):
+    """Returns once the database has the failure of a tick that ran early, and all before it."""
+    broken = fleet.folder / "broken"
+    begin(island, then=f"[ ! -e {broken} ]", retries=1, retry_wait="0s", **columns)
+    agent = reboot_offline(island, clock, skew_seconds)
+    wait_for_early_tick(island)
+    broken.touch()
+    island.wait_for_more(2)
+    kill(agent)
+    broken.unlink()
+    clock.set(0)
+    island.proxy.state = "up"
+    island.node.start_resident()
+    wait_until(lambda: any(run.status == "failed" for run in fleet.runs("job")), "the failure")
+
+
+def test_the_retry_of_an_early_tick_waits_for_that_tick(fleet, island, clock):
+    fail_early(fleet, island, clock, 8)
+    retry = "SELECT start_time, scheduled_for FROM schedule_log WHERE attempt = 2"
+    wait_until(lambda: fleet.sql(retry), "the retry")
+    assert all(start >= tick for start, tick in fleet.sql(retry))
+
+
+@pytest.mark.parametrize(
+    ("overlap", "catch_up"), [("skip", "latest"), ("replace", "latest"), ("skip", "all")]
+)
+def test_a_retry_that_waits_for_its_tick_and_the_ticks_before_it_spare_each_other(
+    fleet, island, clock, overlap, catch_up
+):
+    fail_early(fleet, island, clock, HOUR, overlap=overlap)
+    fleet.update("job", catch_up=catch_up)
+    waiting = "SELECT run_id FROM active_runs WHERE attempt = 2 AND scheduled_for > now()"
+    retries = set(fleet.sql(waiting))
+    for _ in range(3):
+        wait_for_timely_tick(island)
+    assert retries
+    assert retries <= set(fleet.sql(waiting))
+
+
+@pytest.mark.parametrize(
+    "columns", [{"first_run_at": "2000-01-01"}, {"interval_mask": "@reboot"}, {"run_offline": 0}]
+)
+def test_a_retry_does_not_wait_for_a_tick_that_may_rightly_start_early(fleet, island, columns):
+    island.add()
+    earliest = "SELECT cicada_earliest_retry('job', '2099-01-01')"
+    assert fleet.value(earliest)
+    fleet.update("job", **columns)
+    assert fleet.value(earliest) is None

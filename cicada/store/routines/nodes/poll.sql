@@ -28,8 +28,8 @@ CREATE OR REPLACE FUNCTION cicada_has_tick_waiting(schedule varchar, in_slot int
 RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN EXISTS (
-        SELECT FROM active_runs
-        WHERE schedule_id = schedule AND stage = 'tick' AND slot = in_slot
+        SELECT FROM active_runs r
+        WHERE schedule_id = schedule AND stage = 'tick' AND slot = in_slot AND NOT cicada_awaits_its_tick(r)
     );
 END $$;
 

@@ -370,7 +370,9 @@ BEGIN
     UPDATE rewinds SET recovered_runs = recovered_runs + cardinality(ids)
     WHERE rewind_id = (cicada_latest_rewind()).rewind_id;
     -- The wait before a retry counts from the real end of the failed attempt. A rerun has no wait.
-    UPDATE active_runs a SET not_before = least(a.not_before, done.again_at) FROM (
+    UPDATE active_runs a SET not_before = least(
+        a.not_before, greatest(done.again_at, cicada_earliest_retry(a.schedule_id, a.scheduled_for))
+    ) FROM (
         SELECT cicada_next_attempt_id(schedule_log_id) AS id, end_time + CASE WHEN status = 'lost' THEN '0'
             ELSE make_interval(secs => (SELECT cicada_seconds(retry_wait) FROM schedules WHERE schedule_id = l.schedule_id))
         END AS again_at

@@ -36,6 +36,19 @@ BEGIN
     );
 END $$;
 
+-- An offline node with a fast clock may have begun a tick early, but the database knows the time, so
+-- the retry waits for the tick. Returns null where a tick may rightly start early: `first_run_at`
+-- asks for that, and the tick of a boot is only as right as the node's clock was.
+CREATE OR REPLACE FUNCTION cicada_earliest_retry(schedule varchar, tick timestamptz)
+RETURNS timestamptz LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (
+        SELECT tick FROM schedules
+        WHERE schedule_id = schedule AND run_offline = 1 AND first_run_at IS NULL
+            AND interval_mask NOT ILIKE '%@reboot%'
+    );
+END $$;
+
 -- A waiting attempt whose retry is withdrawn was the last, and so has failed.
 CREATE OR REPLACE FUNCTION cicada_end_wait() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
@@ -99,7 +112,7 @@ BEGIN
             run.adhoc_parameters, run.chain, run.inputs, run.dated_at, run.date_zone,
             run.is_alone, run.requested_by, run.follows_failure, run.first_started_at,
             run.waits_used + (look_again_at IS NOT NULL)::integer,
-            CASE WHEN look_again_at IS NOT NULL THEN id END, run.is_forced, CASE
+            CASE WHEN look_again_at IS NOT NULL THEN id END, run.is_forced, greatest(CASE
                 WHEN look_again_at IS NOT NULL THEN look_again_at
                 WHEN again_after IS NOT NULL THEN clock_timestamp() + again_after
                 WHEN is_retry
@@ -108,7 +121,7 @@ BEGIN
                 -- lease is over.
                 WHEN NOT is_seen_dead THEN run.lease_until
                 ELSE now()
-            END
+            END, CASE WHEN run.origin = 'tick' THEN cicada_earliest_retry(run.schedule_id, run.scheduled_for) END)
         FROM schedules s, cicada_targets(run.schedule_id) c
         WHERE s.schedule_id = run.schedule_id AND c.slot = run.slot
             AND (s.is_enabled <> 0 OR run.origin <> 'tick')

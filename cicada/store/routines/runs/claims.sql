@@ -39,8 +39,8 @@ BEGIN
     IF policy = 'replace' THEN
         PERFORM cicada_withdraw(
             ARRAY(
-                SELECT run_id FROM active_runs
-                WHERE schedule_id = schedule AND stage = 'tick' AND slot = in_slot
+                SELECT run_id FROM active_runs r
+                WHERE schedule_id = schedule AND stage = 'tick' AND slot = in_slot AND NOT cicada_awaits_its_tick(r)
                 FOR UPDATE SKIP LOCKED
             ),
             'overlap'
@@ -64,7 +64,7 @@ BEGIN
     RETURN EXISTS (
         SELECT FROM active_runs r JOIN schedules s USING (schedule_id)
         WHERE r.schedule_id = schedule AND r.stage IN ('tick', 'going') AND r.slot = in_slot
-            AND r.origin = 'tick'
+            AND r.origin = 'tick' AND NOT cicada_awaits_its_tick(r)
             AND coalesce(r.started_at, 'infinity')
                 >= tick + cicada_delay(schedule, in_slot, s.delay, s.jitter)
     );

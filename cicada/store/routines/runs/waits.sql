@@ -1,11 +1,19 @@
 -- What holds a waiting run back. Starts, `explain_schedule` and listings all ask `cicada_waits_for`.
 
+-- Whether this is a retry that `cicada_earliest_retry` has put off to its tick. Until then it takes no
+-- part in its slot, or the ticks that come before it would be skipped.
+CREATE OR REPLACE FUNCTION cicada_awaits_its_tick(run active_runs) RETURNS boolean
+LANGUAGE sql STABLE AS $$
+    SELECT run.stage = 'tick' AND run.attempt > 1
+        AND run.scheduled_for > now() AND run.not_before >= run.scheduled_for
+$$;
+
 -- The active runs of a schedule that are at this stage, and that count against this slot. Slot 0 is
 -- the whole schedule's, so a change to or from run_on=all makes no overlap.
 CREATE OR REPLACE FUNCTION cicada_runs_against(schedule varchar, at_stage text, in_slot integer)
 RETURNS TABLE (origin text, attempt integer, chain uuid, is_lost boolean) LANGUAGE sql STABLE AS $$
-    SELECT origin, attempt, chain, is_lost FROM active_runs
-    WHERE schedule_id = schedule AND stage = at_stage
+    SELECT origin, attempt, chain, is_lost FROM active_runs r
+    WHERE schedule_id = schedule AND stage = at_stage AND NOT cicada_awaits_its_tick(r)
         AND slot BETWEEN in_slot AND CASE WHEN in_slot = 0 THEN 2147483647 ELSE in_slot END
     UNION ALL
     SELECT origin, attempt, chain, is_lost FROM active_runs
