@@ -1,4 +1,5 @@
 import os
+import signal
 import time
 
 import hypothesis
@@ -29,6 +30,8 @@ hypothesis.settings.load_profile("seeded")
 def pytest_configure(config):
     config.pluginmanager.register(root_marker)
     config.pluginmanager.register(ways)
+    # A shell starts a background job with SIGINT ignored, which child processes would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # Nodes are in UTC unless a test says otherwise.
     os.environ["TZ"] = "UTC"
     time.tzset()

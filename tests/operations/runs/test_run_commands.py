@@ -174,10 +174,7 @@ def test_ctrl_c_on_a_follower_leaves_the_job_alone(fleet, node):
     node.add_due("job", f"echo begun; {gate.script}")
     node.start()
     gate.wait_for()
-    # A shell starts its background jobs, such as a test run, with SIGINT ignored.
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     follower = node.start(*OUTPUT, "--follow")
-    signal.signal(signal.SIGINT, before)
     follower.stdout.readline()
     follower.send_signal(signal.SIGINT)
     assert finish(follower, 130).stderr == b""
