@@ -10755,7 +10755,10 @@ BEGIN
     );
     IF ids IS NULL THEN
         RETURN;
-    ELSIF cicada_finish(node, ended, '{}', '{}', '{}') <> '{}' THEN
+    END IF;
+    -- The node says how these ended, so one that was lost is owed its rerun.
+    UPDATE active_runs SET is_uncertain = false WHERE run_id = ANY (ids) AND server_id = node AND is_uncertain;
+    IF cicada_finish(node, ended, '{}', '{}', '{}') <> '{}' THEN
         RAISE lock_not_available USING MESSAGE = 'somebody has locked a run that this node must report';
     END IF;
     UPDATE rewinds SET recovered_runs = recovered_runs + cardinality(ids)
@@ -12613,8 +12616,8 @@ UPDATE cicada_schema SET
     version = 33,
     release = '0.2.0',
     routine_digests = routine_digests[
-        :coalesce(array_position(routine_digests, '16fecd1e327d1fbe') - 1, cardinality(routine_digests))
-    ] || '16fecd1e327d1fbe'::text,
+        :coalesce(array_position(routine_digests, '8b77a9688ce80f6d') - 1, cardinality(routine_digests))
+    ] || '8b77a9688ce80f6d'::text,
     catalog_checksum = (
 -- catalog_checksum
 -- Changes when a routine is edited or dropped, or one of its triggers is.

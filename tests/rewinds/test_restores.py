@@ -217,6 +217,29 @@ def test_what_a_silent_node_may_have_run_is_uncertain_until_it_reports(fleet, em
     assert (witness.counts()["own"], witness.doubles()) == (5, [])
 
 
+@pytest.mark.parametrize("has_rerun", [False, True])
+def test_a_run_that_was_lost_since_the_backup_is_rerun_once(fleet, island, has_rerun):
+    witness, gate, node = Witness(fleet), fleet.gate(), island.node
+    node.add_due("job", f"{witness.script}; {gate.script}", on_lost="rerun")
+    node.start()
+    gate.wait_for()
+    fleet.wait_for_launches()
+    dump = back_up(fleet)
+    if not has_rerun:
+        fleet.update("job", paused_at=fleet.now())
+    island.reboot()
+    gate.open()
+    node.start_resident()
+    fleet.ended("job", 1 + has_rerun)
+
+    restore_in_place(fleet, dump)
+    wait_for_reports(fleet, 1)
+    end_hold(fleet)
+    wait_until(lambda: not (is_held(fleet) or fleet.sql("SELECT 1 FROM active_runs")), "its end")
+    assert [run.status for run in fleet.runs("job")] == ["lost", "succeeded"]
+    assert [line.split()[1] for line in witness.starts()] == ["1", "2"]
+
+
 def test_a_node_that_registered_since_the_backup_reports_too(fleet, empty_database):
     witness = Witness(fleet)
     (old,) = make_pool(fleet, 1)

@@ -364,7 +364,10 @@ BEGIN
     );
     IF ids IS NULL THEN
         RETURN;
-    ELSIF cicada_finish(node, ended, '{}', '{}', '{}') <> '{}' THEN
+    END IF;
+    -- The node says how these ended, so one that was lost is owed its rerun.
+    UPDATE active_runs SET is_uncertain = false WHERE run_id = ANY (ids) AND server_id = node AND is_uncertain;
+    IF cicada_finish(node, ended, '{}', '{}', '{}') <> '{}' THEN
         RAISE lock_not_available USING MESSAGE = 'somebody has locked a run that this node must report';
     END IF;
     UPDATE rewinds SET recovered_runs = recovered_runs + cardinality(ids)
