@@ -214,7 +214,8 @@ class OfflineState:
             source = due and TickSource(*due, copy["zone"])
             if copied := self.schedules.get(self._name_of(part[0])):
                 source = TickSource(*copied, self.copy["zone"])
-            if upload_entries(self._store, schedule_id, part, due and due[1], source, records):
+            cursor, offset = due and due[1], self._handover.clock_offset
+            if upload_entries(self._store, schedule_id, part, cursor, source, records, offset):
                 uploaded += part
         return uploaded
 

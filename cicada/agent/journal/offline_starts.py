@@ -247,7 +247,7 @@ class OfflineStarts:
             return entry
         # Only first_run_at starts a tick before it is due.
         due_at = plan.last_tick + schedule.delay_in(cursor.slot)
-        return entry | {"guessed_due": min(now, due_at).timestamp()}
+        return entry | {"guessed_due": min(now, due_at).timestamp(), "uptime": uptime()}
 
 
 def _skipping(plan: Plan) -> Plan:

@@ -1,7 +1,7 @@
 """Telling the database what the node did with one schedule while it was on its own."""
 
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from cicada.core.timing import timing_of
 from cicada.engine.results import start_time_of
 from cicada.keeper.record import Record
 from cicada.store.queries.agent import AgentStore, as_json
+from cicada.system.clock import boot_id
 
 
 class TickSource(NamedTuple):
@@ -43,9 +44,10 @@ def upload_entries(
     stored: Cursor | None,
     source: TickSource | None,
     records: dict[str, Record],
+    clock_offset: float,
 ) -> bool:
     """False if the upload must be tried again. `records` are the keeper's unreported runs."""
-    runs = [_run_of(entry, schedule_id, records) for entry in entries if entry["run"]]
+    runs = [_run_of(entry, schedule_id, records, clock_offset) for entry in entries if entry["run"]]
     # A claim whose answer was lost may have skipped these ticks, and so may a rewind.
     cuts = cuts_for(store.continuity, store.node_id, as_json(runs), source and source.timing)
     if stored is None or source is None:
@@ -107,8 +109,13 @@ def _not_yet_passed(entries: list[Entry], stored: Cursor, source: TickSource) ->
     return skips
 
 
-def _run_of(entry: Entry, schedule_id: str, records: dict[str, Record]) -> dict[str, Any]:
+def _run_of(
+    entry: Entry, schedule_id: str, records: dict[str, Record], clock_offset: float
+) -> dict[str, Any]:
     run: dict[str, Any] = entry["run"] | {"schedule_id": schedule_id}
     if record := records.get(run["run_id"]):
         run["start_time"] = start_time_of(record)
+    elif "uptime" in entry and run["boot_id"] == boot_id():
+        # The keeper died before it had the run, and the journal's time is only a guess.
+        run["start_time"] = datetime.fromtimestamp(entry["uptime"] + clock_offset, UTC)
     return run

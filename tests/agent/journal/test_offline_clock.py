@@ -2,6 +2,7 @@
 
 import json
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import pytest
 
@@ -133,6 +134,31 @@ def test_runs_are_logged_with_their_true_times(fleet, island, clock, skew_second
     assert opened - SECOND < run.end_time
     island.node.settle()
     assert len(island.starts()) == 1
+
+
+@pytest.mark.parametrize("skew_seconds", [HOUR, -HOUR])
+def test_a_run_that_its_keeper_never_got_is_logged_with_its_true_start(
+    fleet, island, clock, skew_seconds
+):
+    island.add(interval_mask="@reboot")
+    island.node.run_pass()
+    fleet.backdate("job", "2001-01-01")
+    fleet.sql("UPDATE agents SET booted_at = '2000-01-01'")
+    island.node.run_pass()
+    before = fleet.now()
+    agent = reboot_offline(island, clock, skew_seconds)
+    wait_until(island.starts)
+    started = fleet.now()
+    kill(agent)
+    kill(island.node.keeper())
+    for record in Path(island.node.folder.runs).iterdir():
+        record.unlink()
+    wait_until(lambda: fleet.now() > started + 2 * SECOND)
+    island.proxy.state = "up"
+    island.node.start_resident()
+    run = fleet.ended("job")
+    assert run.error_detail == "The node has no record of the run"
+    assert before - SECOND < run.start_time < started + SECOND
 
 
 def test_ticks_that_a_slow_clock_runs_are_cut_out_of_a_skip_that_it_never_heard_of(
