@@ -61,7 +61,7 @@ CREATE OR REPLACE FUNCTION cicada_log_uncertain(run active_runs) RETURNS void LA
         AND skip_id = (SELECT cicada_mendable_skip(run.schedule_id, run.slot, run.scheduled_for))
 $$;
 
--- The next three each set aside up to `room` things, and return how many that was.
+-- The next four each set aside up to `room` things, and return how many that was.
 
 -- Gives each cursor that is behind a span of uncertain ticks, which its next plan skips.
 CREATE OR REPLACE FUNCTION cicada_set_aside_ticks(rewind rewinds, unknown rewind_nodes[], room integer)
@@ -129,12 +129,47 @@ BEGIN
     RETURN done;
 END $$;
 
+-- Drops the results that a step may have followed already, unknown to the database. The ticks that they
+-- mend are opened first, so that each is set aside or judged by where it would have run.
+CREATE OR REPLACE FUNCTION cicada_set_aside_results(rewind rewinds, unknown rewind_nodes[], room integer)
+RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    done integer := 0;
+    signal step_signals;
+BEGIN
+    FOR signal IN
+        SELECT * FROM step_signals s WHERE outcome IS NOT NULL AND created_at <= (
+            SELECT max(cicada_uncertain_until(rewind, unknown, c))
+            FROM schedule_cursors c WHERE schedule_id = s.schedule_id
+        )
+        LIMIT room FOR UPDATE
+    LOOP
+        done := done + 1;
+        PERFORM cicada_mark_step_ticks(step, signal) FROM schedules step
+        WHERE schedule_id = signal.schedule_id AND is_enabled <> 0;
+        DELETE FROM step_signals WHERE signal_id = signal.signal_id;
+    END LOOP;
+    RETURN done;
+END $$;
+
+-- What a tick that was skipped for its upstreams would get now. Null if one of those has yet to end.
+CREATE OR REPLACE FUNCTION cicada_mended_verdict(open step_ticks) RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (
+        SELECT cicada_verdict(s.run_when, array_agg(o.outcome), bool_or(o.has_failure))
+        FROM schedules s JOIN step_pairs p USING (schedule_id), cicada_outcome_of(p, s.run_when = 'succeeded') o
+        WHERE (p.schedule_id, p.slot, p.tick) = (open.schedule_id, open.slot, open.tick)
+        GROUP BY s.run_when HAVING every(o.outcome IS NOT NULL)
+    );
+END $$;
+
 -- Closes the open ticks of steps that may have run.
 CREATE OR REPLACE FUNCTION cicada_set_aside_step_ticks(rewind rewinds, unknown rewind_nodes[], room integer)
 RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     done integer := 0;
     open step_ticks;
+    verdict text;
 BEGIN
     FOR open IN
         SELECT t.* FROM step_ticks t JOIN schedule_cursors c USING (schedule_id, slot)
@@ -142,8 +177,15 @@ BEGIN
         ORDER BY t.tick LIMIT room FOR NO KEY UPDATE OF t
     LOOP
         done := done + 1;
-        -- A tick that was judged before has its record already.
-        PERFORM cicada_settle_step_tick(open, CASE WHEN open.verdict IS NULL AND NOT open.is_reopened THEN 'uncertain' END);
+        -- A tick that was judged before keeps its record, unless its upstreams have been mended since.
+        verdict := CASE
+            WHEN open.verdict IS NULL AND NOT open.is_reopened THEN 'run'
+            WHEN cicada_is_mendable(open.verdict) THEN cicada_mended_verdict(open)
+        END;
+        PERFORM cicada_settle_step_tick(open, CASE verdict WHEN 'run' THEN 'uncertain' ELSE verdict END);
+        IF verdict <> open.verdict THEN
+            PERFORM cicada_reopen_below(open.schedule_id, ARRAY[open.tick]);
+        END IF;
     END LOOP;
     RETURN done;
 END $$;
@@ -184,15 +226,11 @@ DECLARE
 BEGIN
     room := room - cicada_set_aside_ticks(rewind, unknown, room);
     room := room - cicada_set_aside_runs(rewind, unknown, room);
+    room := room - cicada_set_aside_results(rewind, unknown, room);
     room := room - cicada_set_aside_step_ticks(rewind, unknown, room);
     IF room = 0 THEN
         RETURN false;
     END IF;
-    -- A step that may have run unknown to the database may have followed these results already.
-    DELETE FROM step_signals s WHERE outcome IS NOT NULL AND created_at <= (
-        SELECT max(cicada_uncertain_until(rewind, unknown, c))
-        FROM schedule_cursors c WHERE schedule_id = s.schedule_id
-    );
     PERFORM cicada_set_aside_flags(rewind, unknown);
     RETURN true;
 END $$;
