@@ -10638,10 +10638,11 @@ BEGIN
     WHERE first <= last;
 END $$;
 
--- The id of the record that says that a schedule's adhoc_execute may have been served.
+-- The id of the record that says that a schedule's adhoc_execute may have been served. It is marked
+-- as a UUID of version 3, since `cicada_is_wises` would take one of version 1 for a run of Wise's agent.
 CREATE OR REPLACE FUNCTION cicada_flag_record_id(schedule varchar, rewind integer) RETURNS varchar
 LANGUAGE sql IMMUTABLE AS $$
-    SELECT md5(rewind || ' flag ' || schedule)::uuid::varchar
+    SELECT overlay(md5(rewind || ' flag ' || schedule) PLACING '3' FROM 13)::uuid::varchar
 $$;
 
 -- Does again what the starts of these runs did.
@@ -12656,8 +12657,8 @@ UPDATE cicada_schema SET
     version = 33,
     release = '0.2.0',
     routine_digests = routine_digests[
-        :coalesce(array_position(routine_digests, '7639b9615f91fe1c') - 1, cardinality(routine_digests))
-    ] || '7639b9615f91fe1c'::text,
+        :coalesce(array_position(routine_digests, '36b01c9e63213457') - 1, cardinality(routine_digests))
+    ] || '36b01c9e63213457'::text,
     catalog_checksum = (
 -- catalog_checksum
 -- Changes when a routine is edited or dropped, or one of its triggers is.

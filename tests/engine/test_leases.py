@@ -117,8 +117,8 @@ def test_a_rerun_that_the_log_has_already_is_not_entered_again(fleet, node):
     kill(agent)
     fleet.sql(
         "INSERT INTO schedule_log"
-        " (schedule_log_id, server_id, schedule_id, full_command, start_time)"
-        " SELECT cicada_next_attempt_id(run_id), server_id, 'held', '', now() FROM active_runs"
+        " (schedule_log_id, server_id, schedule_id, full_command, start_time, attempt)"
+        " SELECT cicada_next_attempt_id(run_id), server_id, 'held', '', now(), 2 FROM active_runs"
     )
     fleet.sql(EXPIRE)
     watch(fleet)

@@ -55,6 +55,21 @@ def test_a_new_flag_is_served_and_a_lost_freeze_is_kept(fleet, node, empty_datab
     ]
 
 
+def test_each_flag_that_a_silent_node_may_have_served_is_told(fleet, node, empty_database):
+    """There are enough of them that a hash would make some look like runs of Wise's agent."""
+    other = fleet.node("other")
+    other.run_pass()
+    names = {f"job-{number}" for number in range(50)}
+    for name in names:
+        node.add(name, adhoc_execute=1)
+    restored = restore(back_up(fleet), empty_database)
+    point_at(empty_database, other)
+    recover(restored, other)
+    told = "SELECT schedule_id FROM alert_signals WHERE event = 'lost' UNION"
+    told += " SELECT schedule_id FROM alert_states WHERE event = 'lost'"
+    assert {row.schedule_id for row in restored.sql(told)} == names
+
+
 def test_workers_alone_are_told_and_a_late_task_leaves_its_range(
     fleet, empty_database, monkeypatch
 ):
