@@ -1609,7 +1609,6 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_may_recall'),
     ('function', 'cicada_may_report'),
     ('function', 'cicada_mendable_skip'),
-    ('function', 'cicada_mended_verdict'),
     ('function', 'cicada_missed_in_words'),
     ('function', 'cicada_muted_until'),
     ('function', 'cicada_next_attempt_id'),
@@ -1672,6 +1671,7 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_put_back'),
     ('function', 'cicada_put_off_edits'),
     ('function', 'cicada_raise_alerts'),
+    ('function', 'cicada_read_pairs'),
     ('function', 'cicada_readopt'),
     ('function', 'cicada_ready_for'),
     ('function', 'cicada_ready_in_line'),
@@ -5799,6 +5799,16 @@ BEGIN
     END;
 END $$;
 
+-- What a tick's pairs have come to so far.
+CREATE OR REPLACE FUNCTION cicada_read_pairs(open step_ticks, run_when text)
+RETURNS TABLE (is_pending boolean, outcomes text[], has_failure boolean, news_at timestamptz, inputs jsonb)
+LANGUAGE sql STABLE AS $$
+    SELECT bool_or(o.outcome IS NULL), array_agg(o.outcome), bool_or(o.has_failure), max(o.news_at),
+        jsonb_object_agg(p.upstream_id, cicada_result_of(o.run_id)) FILTER (WHERE o.run_id IS NOT NULL)
+    FROM step_pairs p, cicada_outcome_of(p, run_when = 'succeeded') o
+    WHERE (p.schedule_id, p.slot, p.tick) = (open.schedule_id, open.slot, open.tick)
+$$;
+
 -- Gives an open tick its run or its skip, if its pairs have all ended.
 CREATE OR REPLACE FUNCTION cicada_judge(step schedules, open step_ticks) RETURNS varchar
 LANGUAGE plpgsql AS $$
@@ -5810,12 +5820,7 @@ DECLARE
     hindrance text;
     run active_runs;
 BEGIN
-    SELECT array_agg(o.outcome) AS outcomes, bool_or(o.outcome IS NULL) AS is_pending,
-        bool_or(o.has_failure) AS has_failure, max(o.news_at) AS news_at,
-        jsonb_object_agg(p.upstream_id, cicada_result_of(o.run_id))
-            FILTER (WHERE o.run_id IS NOT NULL) AS inputs
-    INTO pairs FROM step_pairs p, cicada_outcome_of(p, step.run_when = 'succeeded') o
-    WHERE (p.schedule_id, p.slot, p.tick) = (open.schedule_id, open.slot, open.tick);
+    SELECT * INTO pairs FROM cicada_read_pairs(open, step.run_when);
     IF pairs.is_pending
         OR NOT is_usual AND EXISTS (SELECT FROM cicada_attempts_at(open.schedule_id, open.slot, open.tick))
     THEN
@@ -6944,10 +6949,10 @@ BEGIN
     RETURN put_off;
 END $$;
 
--- Most results are successes with no output that are in no pipeline, and this logs those all at once. It
--- returns the other results, and the schedules whose slots it freed.
+-- Most results are successes that are in no pipeline and have no output stored yet, and this logs those
+-- all at once. It returns the other results, the schedules whose slots it freed, and the runs that it logged.
 CREATE OR REPLACE FUNCTION cicada_finish_plain(
-    results schedule_log[], OUT others schedule_log[], OUT freed varchar[]
+    results schedule_log[], OUT others schedule_log[], OUT freed varchar[], OUT logged_ids varchar[]
 ) LANGUAGE plpgsql AS $$
 BEGIN
     WITH logged AS (
@@ -6955,8 +6960,8 @@ BEGIN
             start_time = greatest(l.start_time, least(r.start_time, clock_timestamp())),
             end_time = greatest(l.start_time, least(r.end_time, clock_timestamp())),
             returncode = r.returncode, error_detail = r.error_detail, status = r.status,
-            cpu_seconds = r.cpu_seconds, max_rss_bytes = r.max_rss_bytes, output_bytes = 0,
-            result = r.result
+            cpu_seconds = r.cpu_seconds, max_rss_bytes = r.max_rss_bytes,
+            output_bytes = r.output_bytes, result = r.result
         FROM unnest(results) r
         CROSS JOIN LATERAL (
             SELECT run_id FROM active_runs a
@@ -6970,7 +6975,8 @@ BEGIN
             WHERE schedule_log_id = active.run_id AND status = 'running' FOR UPDATE SKIP LOCKED
         ) ours
         WHERE l.schedule_log_id = ANY (ARRAY[ours.schedule_log_id])
-            AND r.status = 'succeeded' AND r.output_bytes = 0
+            AND r.status = 'succeeded'
+            AND (r.output_bytes = 0 OR NOT EXISTS (SELECT FROM run_output WHERE run_id = r.schedule_log_id OFFSET 0))
         RETURNING l.schedule_log_id
     ), ended AS (
         DELETE FROM active_runs WHERE run_id = ANY (ARRAY(SELECT * FROM logged))
@@ -6978,8 +6984,8 @@ BEGIN
     )
     SELECT
         ARRAY(SELECT r FROM unnest(results) r WHERE schedule_log_id NOT IN (SELECT run_id FROM ended)),
-        ARRAY(SELECT schedule_id FROM ended)
-    INTO others, freed;
+        ARRAY(SELECT schedule_id FROM ended), ARRAY(SELECT run_id FROM ended)
+    INTO others, freed, logged_ids;
 END $$;
 
 -- Logs results, each with all the output that is kept, and frees their slots. Returns the runs
@@ -6991,10 +6997,10 @@ DECLARE
     ended schedule_log;
     others schedule_log[];
     freed varchar[];
-    logged varchar[] := '{}';
+    logged varchar[];
     put_off varchar[] := '{}';
 BEGIN
-    SELECT * INTO others, freed
+    SELECT * INTO others, freed, logged
     FROM cicada_finish_plain(ARRAY(SELECT r FROM json_populate_recordset(NULL::schedule_log, results) r));
     FOREACH ended IN ARRAY others LOOP
         IF NOT cicada_lock_run(ended.schedule_log_id)
@@ -7051,10 +7057,10 @@ BEGIN
         END IF;
     END LOOP;
 
-    DELETE FROM run_output WHERE run_id = ANY (logged) AND run_id = ANY (run_ids);
+    DELETE FROM run_output WHERE run_id = ANY (ARRAY(SELECT unnest(logged) INTERSECT SELECT unnest(run_ids)));
     INSERT INTO run_output
     SELECT * FROM unnest(run_ids, offsets, chunks) AS chunk (id, start, data)
-    WHERE id = ANY (logged);
+    WHERE (id IN (SELECT unnest(logged))) IS TRUE;  -- IS TRUE makes it a hash lookup, and not a join.
     PERFORM cicada_reset_flags(freed);
     PERFORM cicada_follow_steps() WHERE cardinality(others) > 0;
     RETURN put_off;
@@ -7955,9 +7961,9 @@ BEGIN
     due_count := coalesce(cardinality(due_ids), 0);
     is_due_in_part := false;
     -- In a burst only a first part is read, so that the keeper has work while the rest is read and
-    -- claimed. A burst is 200 runs for each node. Smaller parts of a pool would be dealt out a run or
-    -- two at a time, and each member would do its rounds for each part.
-    IF due_count > most_due OR divisor > 1 AND due_count >= 200 * greatest(sharers, 1) THEN
+    -- claimed. A part has at least 16 runs for each node. Smaller parts of a pool would be dealt out a
+    -- run or two at a time, and each member would do its rounds for each part.
+    IF due_count > most_due OR divisor > 1 AND due_count / divisor >= 16 * greatest(sharers, 1) THEN
         SELECT array_agg(schedule_id) AS ids, array_agg(slot) AS slots, bool_and(is_async <> 0) AS is_async
         INTO head FROM (
             SELECT c.*, s.is_async FROM unnest(due_ids, due_slots) AS c (schedule_id, slot), LATERAL (
@@ -10999,17 +11005,6 @@ BEGIN
     RETURN done;
 END $$;
 
--- What a tick that was skipped for its upstreams would get now. Null if one of those has yet to end.
-CREATE OR REPLACE FUNCTION cicada_mended_verdict(open step_ticks) RETURNS text LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN (
-        SELECT cicada_verdict(s.run_when, array_agg(o.outcome), bool_or(o.has_failure))
-        FROM schedules s JOIN step_pairs p USING (schedule_id), cicada_outcome_of(p, s.run_when = 'succeeded') o
-        WHERE (p.schedule_id, p.slot, p.tick) = (open.schedule_id, open.slot, open.tick)
-        GROUP BY s.run_when HAVING every(o.outcome IS NOT NULL)
-    );
-END $$;
-
 -- Closes the open ticks of steps that may have run.
 CREATE OR REPLACE FUNCTION cicada_set_aside_step_ticks(rewind rewinds, unknown rewind_nodes[], room integer)
 RETURNS integer LANGUAGE plpgsql AS $$
@@ -11027,7 +11022,11 @@ BEGIN
         -- A tick that was judged before keeps its record, unless its upstreams have been mended since.
         verdict := CASE
             WHEN open.verdict IS NULL AND NOT open.is_reopened THEN 'run'
-            WHEN cicada_is_mendable(open.verdict) THEN cicada_mended_verdict(open)
+            WHEN cicada_is_mendable(open.verdict) THEN (
+                SELECT cicada_verdict(s.run_when, pairs.outcomes, pairs.has_failure)
+                FROM schedules s, cicada_read_pairs(open, s.run_when) pairs
+                WHERE s.schedule_id = open.schedule_id AND NOT pairs.is_pending
+            )
         END;
         PERFORM cicada_settle_step_tick(open, CASE verdict WHEN 'run' THEN 'uncertain' ELSE verdict END);
         IF verdict <> open.verdict THEN
@@ -12657,8 +12656,8 @@ UPDATE cicada_schema SET
     version = 33,
     release = '0.2.0',
     routine_digests = routine_digests[
-        :coalesce(array_position(routine_digests, '36b01c9e63213457') - 1, cardinality(routine_digests))
-    ] || '36b01c9e63213457'::text,
+        :coalesce(array_position(routine_digests, 'b11ce0b9a2c27043') - 1, cardinality(routine_digests))
+    ] || 'b11ce0b9a2c27043'::text,
     catalog_checksum = (
 -- catalog_checksum
 -- Changes when a routine is edited or dropped, or one of its triggers is.

@@ -112,14 +112,18 @@ def test_a_tick_that_ran_early_is_neither_run_again_nor_skipped(
     assert_each_second_once(fleet, "job")
 
 
-@pytest.mark.parametrize("skew_seconds", [HOUR, -HOUR])
-def test_runs_are_logged_with_their_true_times(fleet, island, clock, skew_seconds):
-    gate = fleet.gate()
-    island.add(then=gate.script, interval_mask="@reboot")
+def add_for_next_boot(fleet, island, **columns):
+    island.add(interval_mask="@reboot", **columns)
     island.node.run_pass()
     fleet.backdate("job", "2001-01-01")
     fleet.sql("UPDATE agents SET booted_at = '2000-01-01'")
     island.node.run_pass()
+
+
+@pytest.mark.parametrize("skew_seconds", [HOUR, -HOUR])
+def test_runs_are_logged_with_their_true_times(fleet, island, clock, skew_seconds):
+    gate = fleet.gate()
+    add_for_next_boot(fleet, island, then=gate.script)
     before = fleet.now()
     reboot_offline(island, clock, skew_seconds)
     gate.wait_for()
@@ -140,11 +144,7 @@ def test_runs_are_logged_with_their_true_times(fleet, island, clock, skew_second
 def test_a_run_that_its_keeper_never_got_is_logged_with_its_true_start(
     fleet, island, clock, skew_seconds
 ):
-    island.add(interval_mask="@reboot")
-    island.node.run_pass()
-    fleet.backdate("job", "2001-01-01")
-    fleet.sql("UPDATE agents SET booted_at = '2000-01-01'")
-    island.node.run_pass()
+    add_for_next_boot(fleet, island)
     before = fleet.now()
     agent = reboot_offline(island, clock, skew_seconds)
     wait_until(island.starts)

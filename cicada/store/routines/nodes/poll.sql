@@ -91,9 +91,9 @@ BEGIN
     due_count := coalesce(cardinality(due_ids), 0);
     is_due_in_part := false;
     -- In a burst only a first part is read, so that the keeper has work while the rest is read and
-    -- claimed. A burst is 200 runs for each node. Smaller parts of a pool would be dealt out a run or
-    -- two at a time, and each member would do its rounds for each part.
-    IF due_count > most_due OR divisor > 1 AND due_count >= 200 * greatest(sharers, 1) THEN
+    -- claimed. A part has at least 16 runs for each node. Smaller parts of a pool would be dealt out a
+    -- run or two at a time, and each member would do its rounds for each part.
+    IF due_count > most_due OR divisor > 1 AND due_count / divisor >= 16 * greatest(sharers, 1) THEN
         SELECT array_agg(schedule_id) AS ids, array_agg(slot) AS slots, bool_and(is_async <> 0) AS is_async
         INTO head FROM (
             SELECT c.*, s.is_async FROM unnest(due_ids, due_slots) AS c (schedule_id, slot), LATERAL (

@@ -322,6 +322,16 @@ BEGIN
     END;
 END $$;
 
+-- What a tick's pairs have come to so far.
+CREATE OR REPLACE FUNCTION cicada_read_pairs(open step_ticks, run_when text)
+RETURNS TABLE (is_pending boolean, outcomes text[], has_failure boolean, news_at timestamptz, inputs jsonb)
+LANGUAGE sql STABLE AS $$
+    SELECT bool_or(o.outcome IS NULL), array_agg(o.outcome), bool_or(o.has_failure), max(o.news_at),
+        jsonb_object_agg(p.upstream_id, cicada_result_of(o.run_id)) FILTER (WHERE o.run_id IS NOT NULL)
+    FROM step_pairs p, cicada_outcome_of(p, run_when = 'succeeded') o
+    WHERE (p.schedule_id, p.slot, p.tick) = (open.schedule_id, open.slot, open.tick)
+$$;
+
 -- Gives an open tick its run or its skip, if its pairs have all ended.
 CREATE OR REPLACE FUNCTION cicada_judge(step schedules, open step_ticks) RETURNS varchar
 LANGUAGE plpgsql AS $$
@@ -333,12 +343,7 @@ DECLARE
     hindrance text;
     run active_runs;
 BEGIN
-    SELECT array_agg(o.outcome) AS outcomes, bool_or(o.outcome IS NULL) AS is_pending,
-        bool_or(o.has_failure) AS has_failure, max(o.news_at) AS news_at,
-        jsonb_object_agg(p.upstream_id, cicada_result_of(o.run_id))
-            FILTER (WHERE o.run_id IS NOT NULL) AS inputs
-    INTO pairs FROM step_pairs p, cicada_outcome_of(p, step.run_when = 'succeeded') o
-    WHERE (p.schedule_id, p.slot, p.tick) = (open.schedule_id, open.slot, open.tick);
+    SELECT * INTO pairs FROM cicada_read_pairs(open, step.run_when);
     IF pairs.is_pending
         OR NOT is_usual AND EXISTS (SELECT FROM cicada_attempts_at(open.schedule_id, open.slot, open.tick))
     THEN

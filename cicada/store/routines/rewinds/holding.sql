@@ -152,17 +152,6 @@ BEGIN
     RETURN done;
 END $$;
 
--- What a tick that was skipped for its upstreams would get now. Null if one of those has yet to end.
-CREATE OR REPLACE FUNCTION cicada_mended_verdict(open step_ticks) RETURNS text LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN (
-        SELECT cicada_verdict(s.run_when, array_agg(o.outcome), bool_or(o.has_failure))
-        FROM schedules s JOIN step_pairs p USING (schedule_id), cicada_outcome_of(p, s.run_when = 'succeeded') o
-        WHERE (p.schedule_id, p.slot, p.tick) = (open.schedule_id, open.slot, open.tick)
-        GROUP BY s.run_when HAVING every(o.outcome IS NOT NULL)
-    );
-END $$;
-
 -- Closes the open ticks of steps that may have run.
 CREATE OR REPLACE FUNCTION cicada_set_aside_step_ticks(rewind rewinds, unknown rewind_nodes[], room integer)
 RETURNS integer LANGUAGE plpgsql AS $$
@@ -180,7 +169,11 @@ BEGIN
         -- A tick that was judged before keeps its record, unless its upstreams have been mended since.
         verdict := CASE
             WHEN open.verdict IS NULL AND NOT open.is_reopened THEN 'run'
-            WHEN cicada_is_mendable(open.verdict) THEN cicada_mended_verdict(open)
+            WHEN cicada_is_mendable(open.verdict) THEN (
+                SELECT cicada_verdict(s.run_when, pairs.outcomes, pairs.has_failure)
+                FROM schedules s, cicada_read_pairs(open, s.run_when) pairs
+                WHERE s.schedule_id = open.schedule_id AND NOT pairs.is_pending
+            )
         END;
         PERFORM cicada_settle_step_tick(open, CASE verdict WHEN 'run' THEN 'uncertain' ELSE verdict END);
         IF verdict <> open.verdict THEN

@@ -27,10 +27,10 @@ BEGIN
     RETURN put_off;
 END $$;
 
--- Most results are successes with no output that are in no pipeline, and this logs those all at once. It
--- returns the other results, and the schedules whose slots it freed.
+-- Most results are successes that are in no pipeline and have no output stored yet, and this logs those
+-- all at once. It returns the other results, the schedules whose slots it freed, and the runs that it logged.
 CREATE OR REPLACE FUNCTION cicada_finish_plain(
-    results schedule_log[], OUT others schedule_log[], OUT freed varchar[]
+    results schedule_log[], OUT others schedule_log[], OUT freed varchar[], OUT logged_ids varchar[]
 ) LANGUAGE plpgsql AS $$
 BEGIN
     WITH logged AS (
@@ -38,8 +38,8 @@ BEGIN
             start_time = greatest(l.start_time, least(r.start_time, clock_timestamp())),
             end_time = greatest(l.start_time, least(r.end_time, clock_timestamp())),
             returncode = r.returncode, error_detail = r.error_detail, status = r.status,
-            cpu_seconds = r.cpu_seconds, max_rss_bytes = r.max_rss_bytes, output_bytes = 0,
-            result = r.result
+            cpu_seconds = r.cpu_seconds, max_rss_bytes = r.max_rss_bytes,
+            output_bytes = r.output_bytes, result = r.result
         FROM unnest(results) r
         CROSS JOIN LATERAL (
             SELECT run_id FROM active_runs a
@@ -53,7 +53,8 @@ BEGIN
             WHERE schedule_log_id = active.run_id AND status = 'running' FOR UPDATE SKIP LOCKED
         ) ours
         WHERE l.schedule_log_id = ANY (ARRAY[ours.schedule_log_id])
-            AND r.status = 'succeeded' AND r.output_bytes = 0
+            AND r.status = 'succeeded'
+            AND (r.output_bytes = 0 OR NOT EXISTS (SELECT FROM run_output WHERE run_id = r.schedule_log_id OFFSET 0))
         RETURNING l.schedule_log_id
     ), ended AS (
         DELETE FROM active_runs WHERE run_id = ANY (ARRAY(SELECT * FROM logged))
@@ -61,8 +62,8 @@ BEGIN
     )
     SELECT
         ARRAY(SELECT r FROM unnest(results) r WHERE schedule_log_id NOT IN (SELECT run_id FROM ended)),
-        ARRAY(SELECT schedule_id FROM ended)
-    INTO others, freed;
+        ARRAY(SELECT schedule_id FROM ended), ARRAY(SELECT run_id FROM ended)
+    INTO others, freed, logged_ids;
 END $$;
 
 -- Logs results, each with all the output that is kept, and frees their slots. Returns the runs
@@ -74,10 +75,10 @@ DECLARE
     ended schedule_log;
     others schedule_log[];
     freed varchar[];
-    logged varchar[] := '{}';
+    logged varchar[];
     put_off varchar[] := '{}';
 BEGIN
-    SELECT * INTO others, freed
+    SELECT * INTO others, freed, logged
     FROM cicada_finish_plain(ARRAY(SELECT r FROM json_populate_recordset(NULL::schedule_log, results) r));
     FOREACH ended IN ARRAY others LOOP
         IF NOT cicada_lock_run(ended.schedule_log_id)
@@ -134,10 +135,10 @@ BEGIN
         END IF;
     END LOOP;
 
-    DELETE FROM run_output WHERE run_id = ANY (logged) AND run_id = ANY (run_ids);
+    DELETE FROM run_output WHERE run_id = ANY (ARRAY(SELECT unnest(logged) INTERSECT SELECT unnest(run_ids)));
     INSERT INTO run_output
     SELECT * FROM unnest(run_ids, offsets, chunks) AS chunk (id, start, data)
-    WHERE id = ANY (logged);
+    WHERE (id IN (SELECT unnest(logged))) IS TRUE;  -- IS TRUE makes it a hash lookup, and not a join.
     PERFORM cicada_reset_flags(freed);
     PERFORM cicada_follow_steps() WHERE cardinality(others) > 0;
     RETURN put_off;
