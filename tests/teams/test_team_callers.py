@@ -14,6 +14,7 @@ from cicada.core.errors import (
     NotSignedInError,
 )
 from cicada.operations.fleet import Caller, Fleet
+from cicada.operations.runs.output import WithdrawnError
 from cicada.operations.setup.database import init_db
 from tests.support.pgbouncer import pgbouncer
 
@@ -199,3 +200,11 @@ def test_a_pooler_passes_no_team_on_to_the_next_client(fleet, node, owner, api_s
             for team in ("web", None, "billing", None, "web"):
                 seen = [each.team for each in clients[team].list()]
                 assert seen == [team] if team else len(seen) == 3
+
+
+def test_a_team_is_told_that_the_run_it_follows_was_withdrawn(billing):
+    billing.upsert_schedule("job", JOB)
+    (run_id,) = billing.run_schedule("job").run_ids
+    billing.abort_run(run_id)
+    with pytest.raises(WithdrawnError):
+        billing.follow_attempts(run_id, print)

@@ -5,6 +5,7 @@ from functools import partial
 
 from cicada.core.runs import is_one_off
 from cicada.operations.runs.output import OutputReader, read_until_ended
+from cicada.operations.runs.rewind_check import RewindCheck
 from cicada.store.connection.database import Database
 from cicada.store.queries import one_offs, runs
 from cicada.store.queries.one_offs import NodeRun
@@ -35,6 +36,7 @@ class _Followed:
         self._nodes = list(nodes)
         self._write = write
         self._on_end = on_end
+        self._rewinds = RewindCheck(database)
         self._readers: dict[str, OutputReader] = {}
         # These two go by a node's place in `_nodes`.
         self._open = dict(enumerate(each.run_id for each in nodes))
@@ -46,6 +48,7 @@ class _Followed:
         # The watch would see to these too, but only within 30 s, and only if some node is alive.
         is_stuck = {"queued"} <= {each.status for each in found} <= {"queued", "lost"}
         for schedule_id in {e.schedule_id for e in found if is_stuck or e.status == "expired"}:
+            self._rewinds.refuse_unnoticed_restore()
             one_offs.tend(self._database, schedule_id)
         by_id = {each.run_id: each for each in found}
         for place, run_id in list(self._open.items()):
@@ -78,7 +81,8 @@ class _Followed:
     def _note_withdrawal(self, place: int) -> None:
         """A schedule's run leaves no row when it is withdrawn."""
         node = self._nodes[place]
-        if is_one_off(node.schedule_id):  # Its runs always leave a row, unless that is lost.
+        # A one-off command's runs always leave a row, unless that is lost.
+        if self._rewinds.may_have_lost_a_run() or is_one_off(node.schedule_id):
             detail = "The database went back, and this may have run"
             self._nodes[place] = node._replace(status="lost", detail=detail)
             self._on_end(self._nodes[place])

@@ -5,9 +5,11 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import TypeVar
 
-from cicada.core.errors import CicadaError, DatabaseUnavailableError, NotFoundError
+from cicada.core.errors import CicadaError, DatabaseError, DatabaseUnavailableError, NotFoundError
+from cicada.core.messages import Command
 from cicada.core.runs import Run
 from cicada.operations.runs.requests import logged_run
+from cicada.operations.runs.rewind_check import RewindCheck
 from cicada.store.connection.database import Database
 from cicada.store.queries import runs
 
@@ -38,6 +40,8 @@ class OutputReader:
         self._write = write
         self._position = 0
         self._was_seen = was_seen
+        self._has_started = False
+        self._rewinds = RewindCheck(database)
 
     def read(self) -> Run | None:
         """Pass on what is there now. None while the run waits to start."""
@@ -47,10 +51,17 @@ class OutputReader:
         except NotFoundError:
             if not self._was_seen:
                 raise
+            if self._rewinds.may_have_lost_a_run() or self._has_started:
+                raise CicadaError(
+                    f"The database went back, and has no record of the run {self._run_id}. "
+                    "It may have run. See: ",
+                    Command("status"),
+                ) from None
             raise WithdrawnError(
                 f"The run {self._run_id} was withdrawn before it started."
             ) from None
         self._was_seen = True
+        self._has_started |= run is not None
         for offset, data in runs.output_after(self._database, self._run_id, self._position):
             self._pass_on(offset, data)
         if run and run.end_time:
@@ -77,10 +88,11 @@ def read_until_ended(
     """Calls `read` until it has a result, and waits out a short outage of the database."""
     pause = FIRST_PAUSE_SECONDS
     answered_at = time.monotonic()
+    outage: type[DatabaseError] = DatabaseUnavailableError
     while True:
         try:
             result = read()
-        except DatabaseUnavailableError:
+        except outage:
             # The job goes on, and its result will be there when the database is back.
             if time.monotonic() > answered_at + OUTAGE_PATIENCE_SECONDS:
                 raise
@@ -88,6 +100,7 @@ def read_until_ended(
             if result is not None:
                 return result
             answered_at = time.monotonic()
+            outage = DatabaseError  # If it refuses what it has just answered, it is being restored.
             between_reads()
         time.sleep(pause)
         pause = min(pause * 1.5, LONGEST_PAUSE_SECONDS)

@@ -108,6 +108,21 @@ def is_active(database: Database, run_id: str) -> bool:
     return bool(database.value("runs.is_active", run_id=run_id))
 
 
+class RewindSigns(NamedTuple):
+    """What a database shows of a rewind, to somebody who is not a node."""
+
+    # These two hold until the first agent or worker has looked.
+    is_restored: bool
+    is_new_server: bool
+    has_gone_back: bool
+    is_held: bool
+
+
+def rewind_signs(database: Database, seconds: float) -> RewindSigns:
+    (row,) = database.rows("runs.rewind_signs", seconds=seconds)
+    return RewindSigns(**row)
+
+
 def waits_at_limit(database: Database, run_id: str) -> bool | None:
     """None if the run does not wait at all."""
     waits: bool | None = database.value("runs.waits_at_limit", run_id=run_id)

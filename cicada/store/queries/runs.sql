@@ -64,6 +64,14 @@ SELECT cicada_request_exec(%(run_id)s, %(schedule_id)s, %(server_id)s, %(force)s
 -- Whether a run is waiting or going.
 SELECT EXISTS (SELECT FROM active_runs WHERE run_id = %(run_id)s)
 
+-- name: rewind_signs
+-- What says that the database has gone back in the last so many seconds. A half-restored one may have no row.
+SELECT table_oid IS DISTINCT FROM 'public.database_state'::regclass AS is_restored,
+    (server_started_at <> pg_postmaster_start_time()) IS TRUE AS is_new_server,
+    EXISTS (SELECT FROM rewinds WHERE noticed_at >= now() - make_interval(secs => %(seconds)s)) AS has_gone_back,
+    is_held IS TRUE AS is_held
+FROM (SELECT) one LEFT JOIN database_state ON is_only_row
+
 -- name: waits_at_limit
 -- Whether a run of exec_schedule is held back by its limits. Null if it does not wait.
 SELECT cicada_waits_at_limit(%(run_id)s)
