@@ -1499,7 +1499,6 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_finish_plain'),
     ('function', 'cicada_finish_tasks'),
     ('function', 'cicada_flag_raised_at'),
-    ('function', 'cicada_flag_record_id'),
     ('function', 'cicada_flags_in_doubt'),
     ('function', 'cicada_follow_freezes'),
     ('function', 'cicada_follow_step'),
@@ -1595,6 +1594,7 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_lock_output'),
     ('function', 'cicada_lock_run'),
     ('function', 'cicada_log_uncertain'),
+    ('function', 'cicada_log_uncertain_step'),
     ('function', 'cicada_log_unstarted'),
     ('function', 'cicada_look_ahead'),
     ('function', 'cicada_look_for_troubles'),
@@ -1604,6 +1604,7 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_mark_step_ticks'),
     ('function', 'cicada_mask_edited'),
     ('function', 'cicada_may_have_been_away'),
+    ('function', 'cicada_may_have_followed'),
     ('function', 'cicada_may_have_run'),
     ('function', 'cicada_may_leave'),
     ('function', 'cicada_may_recall'),
@@ -1671,7 +1672,6 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_put_back'),
     ('function', 'cicada_put_off_edits'),
     ('function', 'cicada_raise_alerts'),
-    ('function', 'cicada_read_pairs'),
     ('function', 'cicada_readopt'),
     ('function', 'cicada_ready_for'),
     ('function', 'cicada_ready_in_line'),
@@ -1687,6 +1687,7 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_record_deleted_calendar'),
     ('function', 'cicada_record_edit'),
     ('function', 'cicada_record_freeze'),
+    ('function', 'cicada_record_id'),
     ('function', 'cicada_record_origin'),
     ('function', 'cicada_record_parts'),
     ('function', 'cicada_record_ping'),
@@ -1741,7 +1742,6 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_selects'),
     ('function', 'cicada_server_edited'),
     ('function', 'cicada_set_aside_flags'),
-    ('function', 'cicada_set_aside_results'),
     ('function', 'cicada_set_aside_runs'),
     ('function', 'cicada_set_aside_step_ticks'),
     ('function', 'cicada_set_aside_ticks'),
@@ -1774,6 +1774,7 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_starts_early'),
     ('function', 'cicada_step_deleted'),
     ('function', 'cicada_step_hindrance'),
+    ('function', 'cicada_step_record_id'),
     ('function', 'cicada_steps_claimed'),
     ('function', 'cicada_steps_held_back'),
     ('function', 'cicada_steps_to_follow'),
@@ -5491,17 +5492,17 @@ BEGIN
 END $$;
 
 -- Tells them of a result: the last attempt at a tick or a request has ended.
-CREATE OR REPLACE FUNCTION cicada_signal_result(run active_runs, outcome text) RETURNS void
-LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION cicada_signal_result(run active_runs, outcome text, ended_at timestamptz DEFAULT NULL)
+RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO step_signals (
         schedule_id, upstream_id, first_tick, last_tick, outcome, has_failure, run_id, is_redo,
-        dated_at, date_zone
+        dated_at, date_zone, created_at
     )
     SELECT schedule_id, run.schedule_id, run.scheduled_for, run.scheduled_for,
         CASE WHEN NOT run.is_alone THEN outcome END,
         outcome = 'failed' OR run.follows_failure IS TRUE, run.run_id, run.origin = 'redo',
-        coalesce(run.dated_at, run.scheduled_for, now()), run.date_zone
+        coalesce(run.dated_at, run.scheduled_for, now()), run.date_zone, coalesce(ended_at, clock_timestamp())
     FROM schedule_dependencies WHERE upstream_id = run.schedule_id;
     IF run.inputs IS NOT NULL THEN
         -- It is a step's, whose tick may have been opened again while it ran.
@@ -5799,16 +5800,6 @@ BEGIN
     END;
 END $$;
 
--- What a tick's pairs have come to so far.
-CREATE OR REPLACE FUNCTION cicada_read_pairs(open step_ticks, run_when text)
-RETURNS TABLE (is_pending boolean, outcomes text[], has_failure boolean, news_at timestamptz, inputs jsonb)
-LANGUAGE sql STABLE AS $$
-    SELECT bool_or(o.outcome IS NULL), array_agg(o.outcome), bool_or(o.has_failure), max(o.news_at),
-        jsonb_object_agg(p.upstream_id, cicada_result_of(o.run_id)) FILTER (WHERE o.run_id IS NOT NULL)
-    FROM step_pairs p, cicada_outcome_of(p, run_when = 'succeeded') o
-    WHERE (p.schedule_id, p.slot, p.tick) = (open.schedule_id, open.slot, open.tick)
-$$;
-
 -- Gives an open tick its run or its skip, if its pairs have all ended.
 CREATE OR REPLACE FUNCTION cicada_judge(step schedules, open step_ticks) RETURNS varchar
 LANGUAGE plpgsql AS $$
@@ -5818,9 +5809,15 @@ DECLARE
     is_usual boolean := open.verdict IS NULL AND NOT open.is_reopened;
     verdict text;
     hindrance text;
+    is_in_doubt boolean := false;
     run active_runs;
 BEGIN
-    SELECT * INTO pairs FROM cicada_read_pairs(open, step.run_when);
+    SELECT array_agg(o.outcome) AS outcomes, bool_or(o.outcome IS NULL) AS is_pending,
+        bool_or(o.has_failure) AS has_failure, max(o.news_at) AS news_at,
+        jsonb_object_agg(p.upstream_id, cicada_result_of(o.run_id))
+            FILTER (WHERE o.run_id IS NOT NULL) AS inputs
+    INTO pairs FROM step_pairs p, cicada_outcome_of(p, step.run_when = 'succeeded') o
+    WHERE (p.schedule_id, p.slot, p.tick) = (open.schedule_id, open.slot, open.tick);
     IF pairs.is_pending
         OR NOT is_usual AND EXISTS (SELECT FROM cicada_attempts_at(open.schedule_id, open.slot, open.tick))
     THEN
@@ -5865,6 +5862,13 @@ BEGIN
     ELSIF cicada_is_mendable(open.verdict) IS NOT TRUE AND (pairs.news_at >= open.opened_at) IS NOT TRUE THEN
         verdict := NULL;  -- What was to be done again further up has been called off.
     END IF;
+    IF verdict = 'run' AND NOT is_usual THEN
+        is_in_doubt := cicada_may_have_followed(target, pairs.news_at);
+        -- A tick that was skipped stays so, for another reason. One that has run before is logged as lost.
+        IF is_in_doubt AND cicada_mendable_skip(open.schedule_id, open.slot, open.tick) IS NOT NULL THEN
+            verdict := 'uncertain';
+        END IF;
+    END IF;
     IF verdict IS NOT NULL THEN
         open.has_failure := pairs.has_failure IS TRUE;
         open.news_at := pairs.news_at;
@@ -5884,6 +5888,11 @@ BEGIN
     run.inputs := cicada_with_results(pairs.inputs);
     run.dated_at := open.dated_at;
     run.date_zone := open.date_zone;
+    IF is_in_doubt THEN
+        PERFORM cicada_log_uncertain_step(target, run, pairs.news_at);
+        PERFORM cicada_signal_steps(open.schedule_id, open.tick, open.tick);
+        RETURN NULL;
+    END IF;
     RETURN cicada_enter_step(step, target, run);
 END $$;
 
@@ -5899,15 +5908,14 @@ CREATE OR REPLACE FUNCTION cicada_follow_unpaired(step schedules, signal step_si
 RETURNS SETOF varchar LANGUAGE plpgsql AS $$
 DECLARE
     last_start timestamptz := least(cicada_last_start(step.schedule_id), signal.created_at);
+    is_before_rewind boolean := signal.created_at < (cicada_latest_rewind()).noticed_at;
     results record;
     verdict text;
     target schedule_cursors;
     hindrance text;
     run active_runs;
 BEGIN
-    IF signal.created_at < (cicada_latest_rewind()).noticed_at
-        AND signal.created_at < cicada_last_start(step.schedule_id)
-    THEN
+    IF is_before_rewind AND signal.created_at < cicada_last_start(step.schedule_id) THEN
         RETURN;  -- The step followed this result in a span that the database lost.
     END IF;
     -- A failure thus takes the place of an earlier success, whose work it may have undone.
@@ -5938,7 +5946,11 @@ BEGIN
     run.is_alone := false;
     run.follows_failure := results.has_failure;
     IF verdict <> 'run' THEN
-        PERFORM cicada_signal_result(run, CASE verdict WHEN 'upstream_failed' THEN 'failed' ELSE verdict END);
+        -- The news keeps its age, since a clean-up below may have followed it in a lost span too.
+        PERFORM cicada_signal_result(
+            run, CASE verdict WHEN 'upstream_failed' THEN 'failed' ELSE verdict END,
+            CASE WHEN is_before_rewind THEN signal.created_at END
+        );
         RETURN;
     ELSIF coalesce(results.tick, now()) NOT BETWEEN step.first_run_date AND step.last_run_date THEN
         RETURN;
@@ -5948,6 +5960,8 @@ BEGIN
         IF hindrance IS NOT NULL THEN
             PERFORM cicada_skip(step.schedule_id, target.slot, target.server_id, tick, tick, 1, hindrance, NULL)
             FROM coalesce(results.tick, now()) AS tick;
+        ELSIF is_before_rewind AND cicada_may_have_followed(target, signal.created_at) THEN
+            PERFORM cicada_log_uncertain_step(target, run, signal.created_at);
         ELSE
             RETURN NEXT cicada_enter_step(step, target, run);
         END IF;
@@ -6440,13 +6454,13 @@ BEGIN
 END $$;
 
 -- An offline node with a fast clock may have begun a tick early, but the database knows the time, so
--- the retry waits for the tick. Returns null where a tick may rightly start early: `first_run_at`
+-- the retry waits for the tick and its delay. Returns null where a tick may rightly start early: `first_run_at`
 -- asks for that, and the tick of a boot is only as right as the node's clock was.
 CREATE OR REPLACE FUNCTION cicada_earliest_retry(schedule varchar, tick timestamptz)
 RETURNS timestamptz LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN (
-        SELECT tick FROM schedules
+        SELECT tick + cicada_delay(schedule, 0, delay, jitter) FROM schedules
         WHERE schedule_id = schedule AND run_offline = 1 AND first_run_at IS NULL
             AND interval_mask NOT ILIKE '%@reboot%'
     );
@@ -6479,6 +6493,7 @@ DECLARE
     run active_runs;
     is_rerun boolean;
     is_retry boolean := status IN ('failed', 'timed_out');
+    earliest timestamptz;
     look_again_at timestamptz;
 BEGIN
     DELETE FROM active_runs WHERE run_id = id RETURNING * INTO run;
@@ -6500,8 +6515,9 @@ BEGIN
         AND run.stop_cause IS NULL AND run.origin <> 'exec'
     THEN
         run.first_started_at := coalesce(run.first_started_at, run.started_at);
+        earliest := CASE WHEN run.origin = 'tick' THEN cicada_earliest_retry(run.schedule_id, run.scheduled_for) END;
         IF may_mean_not_yet THEN
-            look_again_at := cicada_next_look(run.schedule_id, run.first_started_at);
+            look_again_at := cicada_next_look(run.schedule_id, greatest(run.first_started_at, earliest));
         END IF;
         INSERT INTO active_runs (
             run_id, schedule_id, slot, server_id, pool, origin, scheduled_for, attempt,
@@ -6524,7 +6540,7 @@ BEGIN
                 -- lease is over.
                 WHEN NOT is_seen_dead THEN run.lease_until
                 ELSE now()
-            END, CASE WHEN run.origin = 'tick' THEN cicada_earliest_retry(run.schedule_id, run.scheduled_for) END)
+            END, earliest)
         FROM schedules s, cicada_targets(run.schedule_id) c
         WHERE s.schedule_id = run.schedule_id AND c.slot = run.slot
             AND (s.is_enabled <> 0 OR run.origin <> 'tick')
@@ -10644,11 +10660,11 @@ BEGIN
     WHERE first <= last;
 END $$;
 
--- The id of the record that says that a schedule's adhoc_execute may have been served. It is marked
--- as a UUID of version 3, since `cicada_is_wises` would take one of version 1 for a run of Wise's agent.
-CREATE OR REPLACE FUNCTION cicada_flag_record_id(schedule varchar, rewind integer) RETURNS varchar
+-- The id of the record that says that a flag or a step may have had a run. It is marked as a UUID of
+-- version 3, since `cicada_is_wises` would take one of version 1 for a run of Wise's agent.
+CREATE OR REPLACE FUNCTION cicada_record_id(schedule varchar, rewind integer, subject text) RETURNS varchar
 LANGUAGE sql IMMUTABLE AS $$
-    SELECT overlay(md5(rewind || ' flag ' || schedule) PLACING '3' FROM 13)::uuid::varchar
+    SELECT overlay(md5(rewind || ' ' || subject || ' ' || schedule) PLACING '3' FROM 13)::uuid::varchar
 $$;
 
 -- Does again what the starts of these runs did.
@@ -10680,16 +10696,21 @@ BEGIN
     UPDATE rewinds SET flagged = ARRAY(SELECT unnest(flagged) EXCEPT SELECT unnest(served))
     WHERE rewind_id = latest.rewind_id AND flagged && served;
     DELETE FROM schedule_log WHERE schedule_log_id = ANY (ARRAY(
-        SELECT cicada_flag_record_id(id, latest.rewind_id) FROM unnest(served) AS id
+        SELECT cicada_record_id(id, latest.rewind_id, 'flag') FROM unnest(served) AS id
     )) AND start_time <= latest.lost_until;  -- The record starts when its flag was raised.
-    -- The tick may have been claimed anew, under another id.
+    DELETE FROM schedule_log WHERE schedule_log_id = ANY (ARRAY(
+        SELECT cicada_step_record_id(run) FROM unnest(runs) run WHERE run.inputs IS NOT NULL
+    ));
+    -- The tick may have been claimed anew under another id, or asked for by somebody who thought that it had
+    -- not run.
     DELETE FROM active_runs WHERE run_id = ANY (ARRAY(
         SELECT twin.run_id FROM unnest(runs) run CROSS JOIN LATERAL (
             SELECT run_id, attempt FROM active_runs
-            WHERE (schedule_id, stage, slot, scheduled_for) = (run.schedule_id, 'tick', run.slot, run.scheduled_for)
+            WHERE (schedule_id, slot, scheduled_for) = (run.schedule_id, run.slot, run.scheduled_for)
+                AND stage = ANY (ARRAY[run.origin, 'redo'])
             OFFSET 0
         ) twin
-        WHERE run.origin = 'tick' AND twin.attempt = 1 AND twin.run_id <> run.run_id
+        WHERE run.origin IN ('tick', 'redo') AND twin.attempt = 1 AND twin.run_id <> run.run_id
     ));
 
     INSERT INTO schedule_log (
@@ -10914,7 +10935,7 @@ CREATE OR REPLACE FUNCTION cicada_log_uncertain(run active_runs) RETURNS void LA
         AND skip_id = (SELECT cicada_mendable_skip(run.schedule_id, run.slot, run.scheduled_for))
 $$;
 
--- The next four each set aside up to `room` things, and return how many that was.
+-- The next three each set aside up to `room` things, and return how many that was.
 
 -- Gives each cursor that is behind a span of uncertain ticks, which its next plan skips.
 CREATE OR REPLACE FUNCTION cicada_set_aside_ticks(rewind rewinds, unknown rewind_nodes[], room integer)
@@ -10982,56 +11003,22 @@ BEGIN
     RETURN done;
 END $$;
 
--- Drops the results that a step may have followed already, unknown to the database. The ticks that they
--- mend are opened first, so that each is set aside or judged by where it would have run.
-CREATE OR REPLACE FUNCTION cicada_set_aside_results(rewind rewinds, unknown rewind_nodes[], room integer)
-RETURNS integer LANGUAGE plpgsql AS $$
-DECLARE
-    done integer := 0;
-    signal step_signals;
-BEGIN
-    FOR signal IN
-        SELECT * FROM step_signals s WHERE outcome IS NOT NULL AND created_at <= (
-            SELECT max(cicada_uncertain_until(rewind, unknown, c))
-            FROM schedule_cursors c WHERE schedule_id = s.schedule_id
-        )
-        LIMIT room FOR UPDATE
-    LOOP
-        done := done + 1;
-        PERFORM cicada_mark_step_ticks(step, signal) FROM schedules step
-        WHERE schedule_id = signal.schedule_id AND is_enabled <> 0;
-        DELETE FROM step_signals WHERE signal_id = signal.signal_id;
-    END LOOP;
-    RETURN done;
-END $$;
-
--- Closes the open ticks of steps that may have run.
+-- Closes the open ticks of steps that may have had their first run. `steps.sql` sees to those that are
+-- mended or done again.
 CREATE OR REPLACE FUNCTION cicada_set_aside_step_ticks(rewind rewinds, unknown rewind_nodes[], room integer)
 RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     done integer := 0;
     open step_ticks;
-    verdict text;
 BEGIN
     FOR open IN
         SELECT t.* FROM step_ticks t JOIN schedule_cursors c USING (schedule_id, slot)
-        WHERE t.look_at IS NOT NULL AND t.opened_at <= cicada_uncertain_until(rewind, unknown, c)
+        WHERE t.look_at IS NOT NULL AND t.verdict IS NULL AND NOT t.is_reopened
+            AND t.opened_at <= cicada_uncertain_until(rewind, unknown, c)
         ORDER BY t.tick LIMIT room FOR NO KEY UPDATE OF t
     LOOP
         done := done + 1;
-        -- A tick that was judged before keeps its record, unless its upstreams have been mended since.
-        verdict := CASE
-            WHEN open.verdict IS NULL AND NOT open.is_reopened THEN 'run'
-            WHEN cicada_is_mendable(open.verdict) THEN (
-                SELECT cicada_verdict(s.run_when, pairs.outcomes, pairs.has_failure)
-                FROM schedules s, cicada_read_pairs(open, s.run_when) pairs
-                WHERE s.schedule_id = open.schedule_id AND NOT pairs.is_pending
-            )
-        END;
-        PERFORM cicada_settle_step_tick(open, CASE verdict WHEN 'run' THEN 'uncertain' ELSE verdict END);
-        IF verdict <> open.verdict THEN
-            PERFORM cicada_reopen_below(open.schedule_id, ARRAY[open.tick]);
-        END IF;
+        PERFORM cicada_settle_step_tick(open, 'uncertain');
     END LOOP;
     RETURN done;
 END $$;
@@ -11051,7 +11038,7 @@ BEGIN
         )
     LOOP
         IF flagged.adhoc_execute = 1 THEN
-            run.run_id := cicada_flag_record_id(flagged.schedule_id, rewind.rewind_id);
+            run.run_id := cicada_record_id(flagged.schedule_id, rewind.rewind_id, 'flag');
             run.schedule_id := flagged.schedule_id;
             run.server_id := flagged.server_id;
             run.adhoc_parameters := flagged.adhoc_parameters;
@@ -11072,7 +11059,6 @@ DECLARE
 BEGIN
     room := room - cicada_set_aside_ticks(rewind, unknown, room);
     room := room - cicada_set_aside_runs(rewind, unknown, room);
-    room := room - cicada_set_aside_results(rewind, unknown, room);
     room := room - cicada_set_aside_step_ticks(rewind, unknown, room);
     IF room = 0 THEN
         RETURN false;
@@ -11152,6 +11138,43 @@ BEGIN
             WHERE NOT n.has_reported LIMIT 2000
         ) overdue
     );
+END $$;
+
+-- Steps that may have followed a result in a lost span. Results are put back before they are followed, so
+-- a step that is about to get a run asks here whether a silent node or a worker may have had that run.
+
+-- Whether the step, at this target, may have acted on news of that instant, unknown to the database.
+CREATE OR REPLACE FUNCTION cicada_may_have_followed(target schedule_cursors, news_at timestamptz)
+RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    latest rewinds := cicada_latest_rewind();
+BEGIN
+    IF (news_at <= latest.noticed_at) IS NOT TRUE THEN
+        RETURN false;
+    END IF;
+    RETURN (
+        news_at <= cicada_uncertain_until(latest, ARRAY(SELECT n FROM cicada_unknown_nodes(latest) n), target)
+    ) IS TRUE;
+END $$;
+
+-- The id of the record that stands for a step's run, whose own id was lost.
+CREATE OR REPLACE FUNCTION cicada_step_record_id(run active_runs) RETURNS varchar LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN cicada_record_id(
+        run.schedule_id, (cicada_latest_rewind()).rewind_id,
+        run.slot || ' ' || extract(epoch FROM coalesce(run.scheduled_for, run.dated_at))
+    );
+END $$;
+
+-- Logs as lost the run that `cicada_enter_step` would have entered.
+CREATE OR REPLACE FUNCTION cicada_log_uncertain_step(target schedule_cursors, run active_runs, news_at timestamptz)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    SELECT target.schedule_id, target.slot, target.server_id, target.pool, news_at,
+        1 + cicada_attempts_made(target.schedule_id, target.slot, run.scheduled_for)
+    INTO run.schedule_id, run.slot, run.server_id, run.pool, run.not_before, run.attempt;
+    run.run_id := cicada_step_record_id(run);
+    PERFORM cicada_log_uncertain(run);
 END $$;
 
 -- What an agent reads besides its poll. These are routines so that a joined node can read them too.
@@ -12656,8 +12679,8 @@ UPDATE cicada_schema SET
     version = 33,
     release = '0.2.0',
     routine_digests = routine_digests[
-        :coalesce(array_position(routine_digests, 'b11ce0b9a2c27043') - 1, cardinality(routine_digests))
-    ] || 'b11ce0b9a2c27043'::text,
+        :coalesce(array_position(routine_digests, '10946e98972ddd88') - 1, cardinality(routine_digests))
+    ] || '10946e98972ddd88'::text,
     catalog_checksum = (
 -- catalog_checksum
 -- Changes when a routine is edited or dropped, or one of its triggers is.

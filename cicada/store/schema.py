@@ -85,6 +85,7 @@ _ROUTINES = (
     "pipelines/timing",
     "rewinds/recalling",
     "rewinds/holding",
+    "rewinds/steps",
     "nodes/reads",
     "joined/logins",
     "joined/own_work",

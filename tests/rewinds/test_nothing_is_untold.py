@@ -161,54 +161,6 @@ def test_a_move_after_the_loss_does_not_change_what_is_uncertain(fleet, node, em
     assert restored.value("SELECT pauses FROM schedule_cursors WHERE schedule_id = 'onto'") == []
 
 
-def test_a_mended_steps_tick_that_may_have_run_has_one_record(fleet, node, empty_database):
-    silent = fleet.node("silent")
-    tick = node.add_due("above", "test -e mended")
-    silent.add("step", run_after=["above"], interval_mask=None, is_enabled=1)
-    fleet.backdate("step", tick)
-    node.run_pass()
-    silent.run_pass()
-    assert [skip.reason for skip in fleet.skips("step")] == ["upstream_failed"]
-    (fleet.folder / "mended").touch()
-    node.cicada("retry_run", f"--run_id={fleet.ended('above').schedule_log_id}")
-    node.run_pass()
-    assert fleet.waiting("step")
-
-    restored = restore(back_up(fleet), empty_database)
-    point_at(empty_database, node)
-    recover(restored, node)
-    assert [(run.scheduled_for, run.status) for run in restored.runs("step")] == [(tick, "lost")]
-    assert restored.skips("step") == []
-
-
-def test_a_steps_tick_that_was_mended_since_the_backup_is_uncertain_until_its_node_reports(
-    fleet, node, empty_database
-):
-    witness, silent = Witness(fleet), fleet.node("silent")
-    tick = node.add_due("above", "test -e mended")
-    for name, upstream in [("step", "above"), ("last", "step")]:
-        silent.add(name, witness.script, run_after=[upstream], interval_mask=None, is_enabled=1)
-        fleet.backdate(name, tick)
-    node.run_pass()
-    silent.run_pass()
-    reasons = "SELECT schedule_id, reason FROM skipped_ticks ORDER BY 1"
-    assert fleet.sql(reasons) == [("last", "upstream_failed"), ("step", "upstream_failed")]
-    dump = back_up(fleet)
-    (fleet.folder / "mended").touch()
-    node.cicada("retry_run", f"--run_id={fleet.ended('above').schedule_log_id}")
-    node.run_pass()
-    silent.run_pass()
-
-    restored = restore(dump, empty_database)
-    point_at(empty_database, node, silent)
-    recover(restored, node)
-    assert restored.sql(reasons) == [("last", "upstream_skipped"), ("step", "uncertain")]
-    silent.run_pass()
-    assert restored.sql(reasons) == []
-    assert [restored.ended(name).status for name in ("step", "last")] == ["succeeded"] * 2
-    assert witness.counts() == {"step": 1, "last": 1}
-
-
 @pytest.mark.parametrize(("retry_of", "told"), [("first", []), ("another", [("failed",)])])
 def test_a_failure_is_not_told_if_its_retry_was_reported_first(fleet, node, retry_of, told):
     node.add("job")

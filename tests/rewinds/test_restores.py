@@ -18,7 +18,7 @@ from cicada.store.connection.database import Database, DatabaseWentBackError
 from cicada.store.queries.agent import AgentStore
 from cicada.store.schema import check_schema
 from cicada.system.clock import boot_id, uptime
-from tests.support.fleet import finish
+from tests.support.fleet import finish, kill
 from tests.support.joining import ALL_JOINED
 from tests.support.pgbouncer import pgbouncer
 from tests.support.pools import IN_POOL, assert_each_second_once, make_pool
@@ -296,6 +296,60 @@ def test_a_node_that_has_lost_its_memory_vouches_for_nothing(fleet, node, empty_
     finish(agent)
     assert witness.counts() == {"all": 3, "offline": 3}
     assert restored.sql("SELECT tick_count, reason FROM skipped_ticks") == [(3, "uncertain")] * 2
+
+
+def test_nor_does_it_when_the_same_backup_is_restored_again(fleet, node):
+    witness = Witness(fleet)
+    node.run_pass()
+    node.add_hourly("all", witness.script, catch_up="all")
+    dump = back_up(fleet)
+    node.run_pass()
+    shutil.rmtree(f"{node.folder.path}/memory")
+    for _ in range(2):
+        restore_in_place(fleet, dump)
+        agent = node.start()
+        wait_until(lambda: fleet.sql("SELECT 1 FROM rewind_nodes WHERE has_reported"), "the report")
+        end_hold(fleet)
+        finish(agent)
+        assert fleet.sql("SELECT tick_count, reason FROM skipped_ticks") == [(3, "uncertain")]
+    assert witness.counts() == {"all": 3}
+
+
+def test_a_run_that_its_node_had_no_record_of_is_not_forgotten(fleet, node):
+    gate = fleet.gate()
+    node.run_pass()
+    node.add_due("job", gate.script)
+    dump = back_up(fleet)
+    agent = node.start()
+    gate.wait_for()
+    fleet.wait_for_launches()
+    kill(agent, node.keeper())
+    gate.open()
+    shutil.rmtree(node.folder.runs)
+    node.run_pass()
+    assert fleet.ended("job").error_detail == "The node has no record of the run"
+
+    restore_in_place(fleet, dump)
+    recover(fleet, node)
+    assert [run.status for run in fleet.runs("job")] == ["lost"]
+    assert len(gate.arrivals()) == 1
+
+
+def test_a_backfill_of_an_uncertain_tick_is_dropped_if_its_node_has_run_it(
+    fleet, node, empty_database
+):
+    witness, silent = Witness(fleet), fleet.node("silent")
+    node.run_pass()
+    ticks = silent.add_hourly("job", witness.script, catch_up="all")
+    dump = back_up(fleet)
+    silent.run_pass()
+    restored = restore(dump, empty_database)
+    point_at(empty_database, node, silent)
+    recover(restored, node)
+    node.cicada("backfill_schedule", "--schedule_id=job", f"--from={ticks[0]}", f"--to={ticks[0]}")
+    assert restored.waiting("job")
+    silent.run_pass()
+    assert witness.counts() == {"job": 3}
 
 
 def test_an_offline_schedule_whose_move_was_lost_waits_for_the_hold(fleet, node):

@@ -28,7 +28,8 @@ INCOMPLETE = ".incomplete"
 
 
 class MemoryEntry(NamedTuple):
-    """What one statement did: the runs that it 'started' or 'ended', or the ticks it 'passed'."""
+    """What one statement did: the runs that it 'started', 'ended' or closed as 'lost', or the
+    ticks that it 'passed'."""
 
     mark: int
     kind: str

@@ -69,7 +69,7 @@ def _begun(
     ended = {
         item["schedule_log_id"]
         for entry in entries_after(mark)
-        if entry.kind == "ended"
+        if entry.kind in ("ended", "lost")
         for item in entry.items
     }
     for entry in entries_after(mark):

@@ -296,7 +296,10 @@ class AgentStore:
         return put_off
 
     def close_lost(self, run_ids: list[str], detail: str) -> int:
-        return int(self._ask("close_lost", run_ids=run_ids, detail=detail))
+        (answer,) = self.continuity.rows("agent.close_lost", run_ids=run_ids, detail=detail)
+        lost = [{"schedule_log_id": run_id} for run_id in run_ids]
+        self.continuity.take_mark(answer["mark"], "lost", as_json(lost))
+        return int(answer["closed"])
 
     def reset_flags(self, schedule_ids: list[str]) -> None:
         self._ask("reset_flags", schedule_ids=schedule_ids)

@@ -74,7 +74,8 @@ SELECT cicada_finish(
 
 -- name: close_lost
 -- Close runs of which the node has no trace.
-SELECT cicada_close_lost(%(run_ids)s::varchar[], %(detail)s, true)
+SELECT cicada_close_lost(%(run_ids)s::varchar[], %(detail)s, true) AS closed,
+    current_setting('cicada.mark', true) AS mark
 
 -- name: reset_flags
 -- Lower is_running and abort_running where no run warrants them.

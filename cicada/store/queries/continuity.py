@@ -7,7 +7,13 @@ from cicada.store.connection.database import Database, Row
 from cicada.store.connection.statements import statement
 
 # A node must notice if one of these is lost, so each advances its mark.
-_ADVANCING = {"agent.claim_and_start", "agent.start", "agent.finish", "agent.upload"}
+_ADVANCING = {
+    "agent.claim_and_start",
+    "agent.start",
+    "agent.finish",
+    "agent.close_lost",
+    "agent.upload",
+}
 # These also go to a database that is behind the node. A long report must cost no job its lease.
 _FOR_ANY_MARK = {
     "agent.check_in",
@@ -66,7 +72,9 @@ class Continuity:
             self.behind_at = row["mark_now"]
             return
         if self.since is None:
-            self.since = row["mark_before"]
+            # The database may have gone back to its present mark, so the memory can vouch only for
+            # what comes after this check-in. A node that never had a mark has forgotten nothing.
+            self.since = row["mark_before"] and row["mark_now"]
         self.take_mark(row["mark_now"])
 
     def take_mark(self, mark: int | str | None, kind: str = "", news: str = "") -> None:

@@ -285,3 +285,18 @@ def test_a_retry_does_not_wait_for_a_tick_that_may_rightly_start_early(fleet, is
     assert fleet.value(earliest)
     fleet.update("job", **columns)
     assert fleet.value(earliest) is None
+
+
+def test_the_retry_of_an_early_tick_gets_its_delay_and_all_of_retry_for(fleet, island):
+    island.add(is_enabled=1, interval_mask="@yearly", delay="10min", retry_for="1h")
+    tick = fleet.now() + timedelta(days=1)
+    fleet.sql(
+        "INSERT INTO active_runs"
+        " (run_id, schedule_id, server_id, origin, scheduled_for, started_at)"
+        " VALUES ('early', 'job', 1, 'tick', %s, now() - interval '2 h')",
+        tick,
+    )
+    fleet.sql("SELECT cicada_free_slot('early', 'failed', true, may_mean_not_yet => true)")
+    assert fleet.sql("SELECT attempt, not_before FROM active_runs") == [
+        (2, tick + timedelta(minutes=10))
+    ]

@@ -14,17 +14,17 @@ BEGIN
 END $$;
 
 -- Tells them of a result: the last attempt at a tick or a request has ended.
-CREATE OR REPLACE FUNCTION cicada_signal_result(run active_runs, outcome text) RETURNS void
-LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION cicada_signal_result(run active_runs, outcome text, ended_at timestamptz DEFAULT NULL)
+RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO step_signals (
         schedule_id, upstream_id, first_tick, last_tick, outcome, has_failure, run_id, is_redo,
-        dated_at, date_zone
+        dated_at, date_zone, created_at
     )
     SELECT schedule_id, run.schedule_id, run.scheduled_for, run.scheduled_for,
         CASE WHEN NOT run.is_alone THEN outcome END,
         outcome = 'failed' OR run.follows_failure IS TRUE, run.run_id, run.origin = 'redo',
-        coalesce(run.dated_at, run.scheduled_for, now()), run.date_zone
+        coalesce(run.dated_at, run.scheduled_for, now()), run.date_zone, coalesce(ended_at, clock_timestamp())
     FROM schedule_dependencies WHERE upstream_id = run.schedule_id;
     IF run.inputs IS NOT NULL THEN
         -- It is a step's, whose tick may have been opened again while it ran.
@@ -322,16 +322,6 @@ BEGIN
     END;
 END $$;
 
--- What a tick's pairs have come to so far.
-CREATE OR REPLACE FUNCTION cicada_read_pairs(open step_ticks, run_when text)
-RETURNS TABLE (is_pending boolean, outcomes text[], has_failure boolean, news_at timestamptz, inputs jsonb)
-LANGUAGE sql STABLE AS $$
-    SELECT bool_or(o.outcome IS NULL), array_agg(o.outcome), bool_or(o.has_failure), max(o.news_at),
-        jsonb_object_agg(p.upstream_id, cicada_result_of(o.run_id)) FILTER (WHERE o.run_id IS NOT NULL)
-    FROM step_pairs p, cicada_outcome_of(p, run_when = 'succeeded') o
-    WHERE (p.schedule_id, p.slot, p.tick) = (open.schedule_id, open.slot, open.tick)
-$$;
-
 -- Gives an open tick its run or its skip, if its pairs have all ended.
 CREATE OR REPLACE FUNCTION cicada_judge(step schedules, open step_ticks) RETURNS varchar
 LANGUAGE plpgsql AS $$
@@ -341,9 +331,15 @@ DECLARE
     is_usual boolean := open.verdict IS NULL AND NOT open.is_reopened;
     verdict text;
     hindrance text;
+    is_in_doubt boolean := false;
     run active_runs;
 BEGIN
-    SELECT * INTO pairs FROM cicada_read_pairs(open, step.run_when);
+    SELECT array_agg(o.outcome) AS outcomes, bool_or(o.outcome IS NULL) AS is_pending,
+        bool_or(o.has_failure) AS has_failure, max(o.news_at) AS news_at,
+        jsonb_object_agg(p.upstream_id, cicada_result_of(o.run_id))
+            FILTER (WHERE o.run_id IS NOT NULL) AS inputs
+    INTO pairs FROM step_pairs p, cicada_outcome_of(p, step.run_when = 'succeeded') o
+    WHERE (p.schedule_id, p.slot, p.tick) = (open.schedule_id, open.slot, open.tick);
     IF pairs.is_pending
         OR NOT is_usual AND EXISTS (SELECT FROM cicada_attempts_at(open.schedule_id, open.slot, open.tick))
     THEN
@@ -388,6 +384,13 @@ BEGIN
     ELSIF cicada_is_mendable(open.verdict) IS NOT TRUE AND (pairs.news_at >= open.opened_at) IS NOT TRUE THEN
         verdict := NULL;  -- What was to be done again further up has been called off.
     END IF;
+    IF verdict = 'run' AND NOT is_usual THEN
+        is_in_doubt := cicada_may_have_followed(target, pairs.news_at);
+        -- A tick that was skipped stays so, for another reason. One that has run before is logged as lost.
+        IF is_in_doubt AND cicada_mendable_skip(open.schedule_id, open.slot, open.tick) IS NOT NULL THEN
+            verdict := 'uncertain';
+        END IF;
+    END IF;
     IF verdict IS NOT NULL THEN
         open.has_failure := pairs.has_failure IS TRUE;
         open.news_at := pairs.news_at;
@@ -407,6 +410,11 @@ BEGIN
     run.inputs := cicada_with_results(pairs.inputs);
     run.dated_at := open.dated_at;
     run.date_zone := open.date_zone;
+    IF is_in_doubt THEN
+        PERFORM cicada_log_uncertain_step(target, run, pairs.news_at);
+        PERFORM cicada_signal_steps(open.schedule_id, open.tick, open.tick);
+        RETURN NULL;
+    END IF;
     RETURN cicada_enter_step(step, target, run);
 END $$;
 
@@ -422,15 +430,14 @@ CREATE OR REPLACE FUNCTION cicada_follow_unpaired(step schedules, signal step_si
 RETURNS SETOF varchar LANGUAGE plpgsql AS $$
 DECLARE
     last_start timestamptz := least(cicada_last_start(step.schedule_id), signal.created_at);
+    is_before_rewind boolean := signal.created_at < (cicada_latest_rewind()).noticed_at;
     results record;
     verdict text;
     target schedule_cursors;
     hindrance text;
     run active_runs;
 BEGIN
-    IF signal.created_at < (cicada_latest_rewind()).noticed_at
-        AND signal.created_at < cicada_last_start(step.schedule_id)
-    THEN
+    IF is_before_rewind AND signal.created_at < cicada_last_start(step.schedule_id) THEN
         RETURN;  -- The step followed this result in a span that the database lost.
     END IF;
     -- A failure thus takes the place of an earlier success, whose work it may have undone.
@@ -461,7 +468,11 @@ BEGIN
     run.is_alone := false;
     run.follows_failure := results.has_failure;
     IF verdict <> 'run' THEN
-        PERFORM cicada_signal_result(run, CASE verdict WHEN 'upstream_failed' THEN 'failed' ELSE verdict END);
+        -- The news keeps its age, since a clean-up below may have followed it in a lost span too.
+        PERFORM cicada_signal_result(
+            run, CASE verdict WHEN 'upstream_failed' THEN 'failed' ELSE verdict END,
+            CASE WHEN is_before_rewind THEN signal.created_at END
+        );
         RETURN;
     ELSIF coalesce(results.tick, now()) NOT BETWEEN step.first_run_date AND step.last_run_date THEN
         RETURN;
@@ -471,6 +482,8 @@ BEGIN
         IF hindrance IS NOT NULL THEN
             PERFORM cicada_skip(step.schedule_id, target.slot, target.server_id, tick, tick, 1, hindrance, NULL)
             FROM coalesce(results.tick, now()) AS tick;
+        ELSIF is_before_rewind AND cicada_may_have_followed(target, signal.created_at) THEN
+            PERFORM cicada_log_uncertain_step(target, run, signal.created_at);
         ELSE
             RETURN NEXT cicada_enter_step(step, target, run);
         END IF;

@@ -61,7 +61,7 @@ CREATE OR REPLACE FUNCTION cicada_log_uncertain(run active_runs) RETURNS void LA
         AND skip_id = (SELECT cicada_mendable_skip(run.schedule_id, run.slot, run.scheduled_for))
 $$;
 
--- The next four each set aside up to `room` things, and return how many that was.
+-- The next three each set aside up to `room` things, and return how many that was.
 
 -- Gives each cursor that is behind a span of uncertain ticks, which its next plan skips.
 CREATE OR REPLACE FUNCTION cicada_set_aside_ticks(rewind rewinds, unknown rewind_nodes[], room integer)
@@ -129,56 +129,22 @@ BEGIN
     RETURN done;
 END $$;
 
--- Drops the results that a step may have followed already, unknown to the database. The ticks that they
--- mend are opened first, so that each is set aside or judged by where it would have run.
-CREATE OR REPLACE FUNCTION cicada_set_aside_results(rewind rewinds, unknown rewind_nodes[], room integer)
-RETURNS integer LANGUAGE plpgsql AS $$
-DECLARE
-    done integer := 0;
-    signal step_signals;
-BEGIN
-    FOR signal IN
-        SELECT * FROM step_signals s WHERE outcome IS NOT NULL AND created_at <= (
-            SELECT max(cicada_uncertain_until(rewind, unknown, c))
-            FROM schedule_cursors c WHERE schedule_id = s.schedule_id
-        )
-        LIMIT room FOR UPDATE
-    LOOP
-        done := done + 1;
-        PERFORM cicada_mark_step_ticks(step, signal) FROM schedules step
-        WHERE schedule_id = signal.schedule_id AND is_enabled <> 0;
-        DELETE FROM step_signals WHERE signal_id = signal.signal_id;
-    END LOOP;
-    RETURN done;
-END $$;
-
--- Closes the open ticks of steps that may have run.
+-- Closes the open ticks of steps that may have had their first run. `steps.sql` sees to those that are
+-- mended or done again.
 CREATE OR REPLACE FUNCTION cicada_set_aside_step_ticks(rewind rewinds, unknown rewind_nodes[], room integer)
 RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     done integer := 0;
     open step_ticks;
-    verdict text;
 BEGIN
     FOR open IN
         SELECT t.* FROM step_ticks t JOIN schedule_cursors c USING (schedule_id, slot)
-        WHERE t.look_at IS NOT NULL AND t.opened_at <= cicada_uncertain_until(rewind, unknown, c)
+        WHERE t.look_at IS NOT NULL AND t.verdict IS NULL AND NOT t.is_reopened
+            AND t.opened_at <= cicada_uncertain_until(rewind, unknown, c)
         ORDER BY t.tick LIMIT room FOR NO KEY UPDATE OF t
     LOOP
         done := done + 1;
-        -- A tick that was judged before keeps its record, unless its upstreams have been mended since.
-        verdict := CASE
-            WHEN open.verdict IS NULL AND NOT open.is_reopened THEN 'run'
-            WHEN cicada_is_mendable(open.verdict) THEN (
-                SELECT cicada_verdict(s.run_when, pairs.outcomes, pairs.has_failure)
-                FROM schedules s, cicada_read_pairs(open, s.run_when) pairs
-                WHERE s.schedule_id = open.schedule_id AND NOT pairs.is_pending
-            )
-        END;
-        PERFORM cicada_settle_step_tick(open, CASE verdict WHEN 'run' THEN 'uncertain' ELSE verdict END);
-        IF verdict <> open.verdict THEN
-            PERFORM cicada_reopen_below(open.schedule_id, ARRAY[open.tick]);
-        END IF;
+        PERFORM cicada_settle_step_tick(open, 'uncertain');
     END LOOP;
     RETURN done;
 END $$;
@@ -198,7 +164,7 @@ BEGIN
         )
     LOOP
         IF flagged.adhoc_execute = 1 THEN
-            run.run_id := cicada_flag_record_id(flagged.schedule_id, rewind.rewind_id);
+            run.run_id := cicada_record_id(flagged.schedule_id, rewind.rewind_id, 'flag');
             run.schedule_id := flagged.schedule_id;
             run.server_id := flagged.server_id;
             run.adhoc_parameters := flagged.adhoc_parameters;
@@ -219,7 +185,6 @@ DECLARE
 BEGIN
     room := room - cicada_set_aside_ticks(rewind, unknown, room);
     room := room - cicada_set_aside_runs(rewind, unknown, room);
-    room := room - cicada_set_aside_results(rewind, unknown, room);
     room := room - cicada_set_aside_step_ticks(rewind, unknown, room);
     IF room = 0 THEN
         RETURN false;

@@ -245,11 +245,11 @@ BEGIN
     WHERE first <= last;
 END $$;
 
--- The id of the record that says that a schedule's adhoc_execute may have been served. It is marked
--- as a UUID of version 3, since `cicada_is_wises` would take one of version 1 for a run of Wise's agent.
-CREATE OR REPLACE FUNCTION cicada_flag_record_id(schedule varchar, rewind integer) RETURNS varchar
+-- The id of the record that says that a flag or a step may have had a run. It is marked as a UUID of
+-- version 3, since `cicada_is_wises` would take one of version 1 for a run of Wise's agent.
+CREATE OR REPLACE FUNCTION cicada_record_id(schedule varchar, rewind integer, subject text) RETURNS varchar
 LANGUAGE sql IMMUTABLE AS $$
-    SELECT overlay(md5(rewind || ' flag ' || schedule) PLACING '3' FROM 13)::uuid::varchar
+    SELECT overlay(md5(rewind || ' ' || subject || ' ' || schedule) PLACING '3' FROM 13)::uuid::varchar
 $$;
 
 -- Does again what the starts of these runs did.
@@ -281,16 +281,21 @@ BEGIN
     UPDATE rewinds SET flagged = ARRAY(SELECT unnest(flagged) EXCEPT SELECT unnest(served))
     WHERE rewind_id = latest.rewind_id AND flagged && served;
     DELETE FROM schedule_log WHERE schedule_log_id = ANY (ARRAY(
-        SELECT cicada_flag_record_id(id, latest.rewind_id) FROM unnest(served) AS id
+        SELECT cicada_record_id(id, latest.rewind_id, 'flag') FROM unnest(served) AS id
     )) AND start_time <= latest.lost_until;  -- The record starts when its flag was raised.
-    -- The tick may have been claimed anew, under another id.
+    DELETE FROM schedule_log WHERE schedule_log_id = ANY (ARRAY(
+        SELECT cicada_step_record_id(run) FROM unnest(runs) run WHERE run.inputs IS NOT NULL
+    ));
+    -- The tick may have been claimed anew under another id, or asked for by somebody who thought that it had
+    -- not run.
     DELETE FROM active_runs WHERE run_id = ANY (ARRAY(
         SELECT twin.run_id FROM unnest(runs) run CROSS JOIN LATERAL (
             SELECT run_id, attempt FROM active_runs
-            WHERE (schedule_id, stage, slot, scheduled_for) = (run.schedule_id, 'tick', run.slot, run.scheduled_for)
+            WHERE (schedule_id, slot, scheduled_for) = (run.schedule_id, run.slot, run.scheduled_for)
+                AND stage = ANY (ARRAY[run.origin, 'redo'])
             OFFSET 0
         ) twin
-        WHERE run.origin = 'tick' AND twin.attempt = 1 AND twin.run_id <> run.run_id
+        WHERE run.origin IN ('tick', 'redo') AND twin.attempt = 1 AND twin.run_id <> run.run_id
     ));
 
     INSERT INTO schedule_log (

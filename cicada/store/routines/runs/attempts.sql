@@ -37,13 +37,13 @@ BEGIN
 END $$;
 
 -- An offline node with a fast clock may have begun a tick early, but the database knows the time, so
--- the retry waits for the tick. Returns null where a tick may rightly start early: `first_run_at`
+-- the retry waits for the tick and its delay. Returns null where a tick may rightly start early: `first_run_at`
 -- asks for that, and the tick of a boot is only as right as the node's clock was.
 CREATE OR REPLACE FUNCTION cicada_earliest_retry(schedule varchar, tick timestamptz)
 RETURNS timestamptz LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN (
-        SELECT tick FROM schedules
+        SELECT tick + cicada_delay(schedule, 0, delay, jitter) FROM schedules
         WHERE schedule_id = schedule AND run_offline = 1 AND first_run_at IS NULL
             AND interval_mask NOT ILIKE '%@reboot%'
     );
@@ -76,6 +76,7 @@ DECLARE
     run active_runs;
     is_rerun boolean;
     is_retry boolean := status IN ('failed', 'timed_out');
+    earliest timestamptz;
     look_again_at timestamptz;
 BEGIN
     DELETE FROM active_runs WHERE run_id = id RETURNING * INTO run;
@@ -97,8 +98,9 @@ BEGIN
         AND run.stop_cause IS NULL AND run.origin <> 'exec'
     THEN
         run.first_started_at := coalesce(run.first_started_at, run.started_at);
+        earliest := CASE WHEN run.origin = 'tick' THEN cicada_earliest_retry(run.schedule_id, run.scheduled_for) END;
         IF may_mean_not_yet THEN
-            look_again_at := cicada_next_look(run.schedule_id, run.first_started_at);
+            look_again_at := cicada_next_look(run.schedule_id, greatest(run.first_started_at, earliest));
         END IF;
         INSERT INTO active_runs (
             run_id, schedule_id, slot, server_id, pool, origin, scheduled_for, attempt,
@@ -121,7 +123,7 @@ BEGIN
                 -- lease is over.
                 WHEN NOT is_seen_dead THEN run.lease_until
                 ELSE now()
-            END, CASE WHEN run.origin = 'tick' THEN cicada_earliest_retry(run.schedule_id, run.scheduled_for) END)
+            END, earliest)
         FROM schedules s, cicada_targets(run.schedule_id) c
         WHERE s.schedule_id = run.schedule_id AND c.slot = run.slot
             AND (s.is_enabled <> 0 OR run.origin <> 'tick')
