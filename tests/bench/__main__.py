@@ -5,6 +5,7 @@ import os
 import platform
 import sys
 import time
+import traceback
 from pathlib import Path
 
 from tabulate import tabulate
@@ -40,6 +41,9 @@ def main(names):
                 figures += importlib.import_module(f"tests.bench.{name}").measure(bench)
             except NotInstalledError as error:
                 figures.append(Figure(name, "not measured", str(error)))
+            except Exception as error:  # The figures of the others took long to get.
+                traceback.print_exc()
+                figures.append(Figure(name, f"failed: {type(error).__name__}", is_met=False))
             print(f"{time.monotonic() - began:.0f} s")
     rows = [(*figure[:4], {True: "met", False: "MISSED"}.get(figure.is_met)) for figure in figures]
     print(
