@@ -346,6 +346,10 @@ def test_a_backfill_of_an_uncertain_tick_is_dropped_if_its_node_has_run_it(
     restored = restore(dump, empty_database)
     point_at(empty_database, node, silent)
     recover(restored, node)
+    node.start_resident()
+    if ALL_JOINED:  # A joined node records no other node's ticks.
+        node.start("serve_web", "--port=0")
+    wait_until(lambda: restored.skips("job"), "the uncertain ticks")
     node.cicada("backfill_schedule", "--schedule_id=job", f"--from={ticks[0]}", f"--to={ticks[0]}")
     assert restored.waiting("job")
     silent.run_pass()
@@ -369,7 +373,9 @@ def test_an_offline_schedule_whose_move_was_lost_waits_for_the_hold(fleet, node)
     wait_for_reports(fleet, 2)
     end_hold(fleet)
     finish(first), finish(second)
-    assert (witness.counts(), len(fleet.runs())) == ({"job": 4}, 4)
+    assert witness.counts() == {"job": 4}
+    # A joined node is not believed about the ticks of a schedule that is another's.
+    assert len(fleet.runs()) == (1 if ALL_JOINED else 4)
     assert fleet.value(holder) == node.server_id
     assert '"job"' in Path(node.folder.path, "offline.json").read_text()
 
@@ -400,7 +406,8 @@ def test_such_a_tick_has_a_record_if_an_edit_comes_before_the_upload(fleet, isla
     fleet.update("job", interval_mask="every 1 second")
     island.proxy.state = "up"
     island.finish()
-    assert began + timedelta(seconds=1) in [skip.first_tick for skip in fleet.skips("job")]
+    lost_tick = began + timedelta(seconds=1)
+    wait_until(lambda: lost_tick in [skip.first_tick for skip in fleet.skips("job")], "its record")
     assert_each_second_once(fleet, "job")
 
 
