@@ -1520,6 +1520,7 @@ INSERT INTO cicada_routines (kind, name) VALUES
     ('function', 'cicada_has_left'),
     ('function', 'cicada_has_mask'),
     ('function', 'cicada_has_present_upstreams'),
+    ('function', 'cicada_has_started_since'),
     ('function', 'cicada_has_steps_to_follow'),
     ('function', 'cicada_has_taker'),
     ('function', 'cicada_has_tick_waiting'),
@@ -5290,11 +5291,13 @@ LANGUAGE sql IMMUTABLE AS $$
 $$;
 
 -- When the step last began a tick or a request. A retry is no new start.
-CREATE OR REPLACE FUNCTION cicada_last_start(step varchar) RETURNS timestamptz
-LANGUAGE plpgsql STABLE AS $$
+CREATE OR REPLACE FUNCTION cicada_last_start(
+    step varchar, in_slot integer DEFAULT 0, until timestamptz DEFAULT 'infinity'
+) RETURNS timestamptz LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN coalesce((
-        SELECT start_time FROM schedule_log WHERE schedule_id = ANY (ARRAY[step]) AND attempt = 1
+        SELECT start_time FROM schedule_log
+        WHERE schedule_id = ANY (ARRAY[step]) AND attempt = 1 AND in_slot IN (0, server_id) AND start_time <= until
         ORDER BY schedule_id DESC, start_time DESC LIMIT 1
     ), '-infinity');
 END $$;
@@ -5368,7 +5371,8 @@ BEGIN
     ELSIF last_attempt.schedule_log_id IS NOT NULL THEN
         outcome := CASE last_attempt.status WHEN 'succeeded' THEN 'succeeded' ELSE 'failed' END;
         run_id := last_attempt.schedule_log_id;
-        news_at := last_attempt.end_time;
+        -- A lost run may have ended at any time since it began.
+        news_at := CASE last_attempt.status WHEN 'lost' THEN last_attempt.start_time ELSE last_attempt.end_time END;
     END IF;
     IF outcome = 'succeeded' THEN
         RETURN;
@@ -5606,9 +5610,10 @@ BEGIN
 END $$;
 
 -- These ticks of a schedule are being done again, so all that read them, however far down, wait for
--- the new results. A diamond's last step thus runs once, after both of its sides.
-CREATE OR REPLACE FUNCTION cicada_reopen_below(upstream varchar, ticks timestamptz[]) RETURNS void
-LANGUAGE plpgsql AS $$
+-- the new results. A diamond's last step thus runs once, after both of its sides. A report after a rewind
+-- gives the past instant `since`, and opens only the ticks that ran before it and not again.
+CREATE OR REPLACE FUNCTION cicada_reopen_below(upstream varchar, ticks timestamptz[], since timestamptz DEFAULT NULL)
+RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     WITH RECURSIVE below (schedule_id, slot, tick) AS (
         SELECT upstream, 0, unnest(ticks)
@@ -5626,11 +5631,12 @@ BEGIN
             OFFSET 0
         ) p
     )
-    UPDATE step_ticks SET look_at = now() + interval '10 s', opened_at = now(), is_reopened = true
+    UPDATE step_ticks SET look_at = now() + interval '10 s', opened_at = coalesce(since, now()), is_reopened = true
     WHERE ctid = ANY (ARRAY(
         SELECT ours.ctid FROM below b CROSS JOIN LATERAL (
             SELECT ctid FROM step_ticks
             WHERE (schedule_id, slot, tick) = (b.schedule_id, b.slot, b.tick) AND look_at IS NULL
+                AND (since IS NULL OR verdict = 'run' AND NOT cicada_has_started_since(schedule_id, slot, tick, since))
             FOR NO KEY UPDATE SKIP LOCKED
         ) ours
         WHERE b.schedule_id <> upstream
@@ -5909,14 +5915,24 @@ RETURNS SETOF varchar LANGUAGE plpgsql AS $$
 DECLARE
     last_start timestamptz := least(cicada_last_start(step.schedule_id), signal.created_at);
     is_before_rewind boolean := signal.created_at < (cicada_latest_rewind()).noticed_at;
+    followed integer[] := '{}';
+    is_done boolean;
     results record;
     verdict text;
     target schedule_cursors;
     hindrance text;
     run active_runs;
 BEGIN
-    IF is_before_rewind AND signal.created_at < cicada_last_start(step.schedule_id) THEN
-        RETURN;  -- The step followed this result in a span that the database lost.
+    IF is_before_rewind THEN
+        -- The step may have followed this result in a span that the database lost, on some nodes or on all.
+        SELECT coalesce(array_agg(slot) FILTER (WHERE has_followed), '{}'), every(has_followed)
+        INTO followed, is_done
+        FROM schedule_cursors, LATERAL (SELECT signal.created_at < cicada_last_start(schedule_id, slot)) s (has_followed)
+        WHERE schedule_id = step.schedule_id AND is_in_use;
+        IF is_done THEN
+            RETURN;
+        END IF;
+        last_start := cicada_last_start(step.schedule_id, 0, signal.created_at);
     END IF;
     -- A failure thus takes the place of an earlier success, whose work it may have undone.
     INSERT INTO unpaired_results VALUES (
@@ -5955,7 +5971,9 @@ BEGIN
     ELSIF coalesce(results.tick, now()) NOT BETWEEN step.first_run_date AND step.last_run_date THEN
         RETURN;
     END IF;
-    FOR target IN SELECT * FROM schedule_cursors WHERE schedule_id = step.schedule_id AND is_in_use LOOP
+    FOR target IN
+        SELECT * FROM schedule_cursors WHERE schedule_id = step.schedule_id AND is_in_use AND slot <> ALL (followed)
+    LOOP
         hindrance := cicada_step_hindrance(step, target);
         IF hindrance IS NOT NULL THEN
             PERFORM cicada_skip(step.schedule_id, target.slot, target.server_id, tick, tick, 1, hindrance, NULL)
@@ -6559,7 +6577,11 @@ BEGIN
     IF run.origin = 'redo' AND cicada_is_failure(status) THEN
         PERFORM cicada_note_gap(id, run.schedule_id, run.server_id, run.scheduled_for, cicada_is_backfill(run));
     END IF;
-    PERFORM cicada_signal_result(run, CASE status WHEN 'succeeded' THEN status ELSE 'failed' END);
+    PERFORM cicada_signal_result(
+        run, CASE status WHEN 'succeeded' THEN status ELSE 'failed' END,
+        -- An uncertain run may have ended in a lost span, and its steps may have followed.
+        CASE WHEN status = 'lost' AND run.is_uncertain THEN run.started_at END
+    );
     RETURN run.schedule_id;
 END $$;
 
@@ -10662,9 +10684,9 @@ END $$;
 
 -- The id of the record that says that a flag or a step may have had a run. It is marked as a UUID of
 -- version 3, since `cicada_is_wises` would take one of version 1 for a run of Wise's agent.
-CREATE OR REPLACE FUNCTION cicada_record_id(schedule varchar, rewind integer, subject text) RETURNS varchar
+CREATE OR REPLACE FUNCTION cicada_record_id(schedule varchar, subject text) RETURNS varchar
 LANGUAGE sql IMMUTABLE AS $$
-    SELECT overlay(md5(rewind || ' ' || subject || ' ' || schedule) PLACING '3' FROM 13)::uuid::varchar
+    SELECT overlay(md5(subject || ' ' || schedule) PLACING '3' FROM 13)::uuid::varchar
 $$;
 
 -- Does again what the starts of these runs did.
@@ -10696,7 +10718,9 @@ BEGIN
     UPDATE rewinds SET flagged = ARRAY(SELECT unnest(flagged) EXCEPT SELECT unnest(served))
     WHERE rewind_id = latest.rewind_id AND flagged && served;
     DELETE FROM schedule_log WHERE schedule_log_id = ANY (ARRAY(
-        SELECT cicada_record_id(id, latest.rewind_id, 'flag') FROM unnest(served) AS id
+        SELECT cicada_record_id(run.schedule_id, 'flag ' || r.rewind_id) FROM unnest(runs) run, rewinds r
+        WHERE run.schedule_id = ANY (served)
+            AND (r.rewind_id = latest.rewind_id OR run.started_at BETWEEN r.went_back_to AND r.noticed_at)
     )) AND start_time <= latest.lost_until;  -- The record starts when its flag was raised.
     DELETE FROM schedule_log WHERE schedule_log_id = ANY (ARRAY(
         SELECT cicada_step_record_id(run) FROM unnest(runs) run WHERE run.inputs IS NOT NULL
@@ -10752,6 +10776,11 @@ BEGIN
         SELECT run_after IS NOT NULL FROM schedules WHERE schedule_id = run.schedule_id
     )
     ON CONFLICT (schedule_id, slot, tick) DO UPDATE SET look_at = NULL, is_reopened = false, verdict = 'run';
+    -- The request to do a tick again may be lost, and with it the word that the steps below are to follow.
+    PERFORM cicada_reopen_below(schedule_id, ARRAY[scheduled_for], max(started_at)) FROM unnest(runs) run
+    WHERE origin = 'redo' AND is_alone IS NOT TRUE
+        AND EXISTS (SELECT FROM schedule_dependencies WHERE upstream_id = run.schedule_id OFFSET 0)
+    GROUP BY schedule_id, scheduled_for;
 
     PERFORM cicada_recall_ticks(schedule_id, slot, array_agg(tick)) FROM (
         SELECT schedule_id, slot, scheduled_for FROM unnest(runs) WHERE scheduled_for IS NOT NULL
@@ -11038,7 +11067,7 @@ BEGIN
         )
     LOOP
         IF flagged.adhoc_execute = 1 THEN
-            run.run_id := cicada_record_id(flagged.schedule_id, rewind.rewind_id, 'flag');
+            run.run_id := cicada_record_id(flagged.schedule_id, 'flag ' || rewind.rewind_id);
             run.schedule_id := flagged.schedule_id;
             run.server_id := flagged.server_id;
             run.adhoc_parameters := flagged.adhoc_parameters;
@@ -11157,13 +11186,22 @@ BEGIN
     ) IS TRUE;
 END $$;
 
+-- Whether an attempt at this tick has begun since that instant.
+CREATE OR REPLACE FUNCTION cicada_has_started_since(step varchar, in_slot integer, tick timestamptz, since timestamptz)
+RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM schedule_log
+        WHERE schedule_id = step AND scheduled_for = tick AND in_slot IN (0, server_id) AND start_time >= since
+    );
+END $$;
+
 -- The id of the record that stands for a step's run, whose own id was lost.
 CREATE OR REPLACE FUNCTION cicada_step_record_id(run active_runs) RETURNS varchar LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN cicada_record_id(
-        run.schedule_id, (cicada_latest_rewind()).rewind_id,
-        run.slot || ' ' || extract(epoch FROM coalesce(run.scheduled_for, run.dated_at))
-    );
+    RETURN cicada_record_id(run.schedule_id, concat_ws(
+        ' ', run.slot, run.attempt, extract(epoch FROM coalesce(run.scheduled_for, run.dated_at))
+    ));
 END $$;
 
 -- Logs as lost the run that `cicada_enter_step` would have entered.
@@ -12679,8 +12717,8 @@ UPDATE cicada_schema SET
     version = 33,
     release = '0.2.0',
     routine_digests = routine_digests[
-        :coalesce(array_position(routine_digests, '10946e98972ddd88') - 1, cardinality(routine_digests))
-    ] || '10946e98972ddd88'::text,
+        :coalesce(array_position(routine_digests, 'ffbd61a4138e7f65') - 1, cardinality(routine_digests))
+    ] || 'ffbd61a4138e7f65'::text,
     catalog_checksum = (
 -- catalog_checksum
 -- Changes when a routine is edited or dropped, or one of its triggers is.

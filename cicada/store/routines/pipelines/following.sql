@@ -128,9 +128,10 @@ BEGIN
 END $$;
 
 -- These ticks of a schedule are being done again, so all that read them, however far down, wait for
--- the new results. A diamond's last step thus runs once, after both of its sides.
-CREATE OR REPLACE FUNCTION cicada_reopen_below(upstream varchar, ticks timestamptz[]) RETURNS void
-LANGUAGE plpgsql AS $$
+-- the new results. A diamond's last step thus runs once, after both of its sides. A report after a rewind
+-- gives the past instant `since`, and opens only the ticks that ran before it and not again.
+CREATE OR REPLACE FUNCTION cicada_reopen_below(upstream varchar, ticks timestamptz[], since timestamptz DEFAULT NULL)
+RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     WITH RECURSIVE below (schedule_id, slot, tick) AS (
         SELECT upstream, 0, unnest(ticks)
@@ -148,11 +149,12 @@ BEGIN
             OFFSET 0
         ) p
     )
-    UPDATE step_ticks SET look_at = now() + interval '10 s', opened_at = now(), is_reopened = true
+    UPDATE step_ticks SET look_at = now() + interval '10 s', opened_at = coalesce(since, now()), is_reopened = true
     WHERE ctid = ANY (ARRAY(
         SELECT ours.ctid FROM below b CROSS JOIN LATERAL (
             SELECT ctid FROM step_ticks
             WHERE (schedule_id, slot, tick) = (b.schedule_id, b.slot, b.tick) AND look_at IS NULL
+                AND (since IS NULL OR verdict = 'run' AND NOT cicada_has_started_since(schedule_id, slot, tick, since))
             FOR NO KEY UPDATE SKIP LOCKED
         ) ours
         WHERE b.schedule_id <> upstream
@@ -431,14 +433,24 @@ RETURNS SETOF varchar LANGUAGE plpgsql AS $$
 DECLARE
     last_start timestamptz := least(cicada_last_start(step.schedule_id), signal.created_at);
     is_before_rewind boolean := signal.created_at < (cicada_latest_rewind()).noticed_at;
+    followed integer[] := '{}';
+    is_done boolean;
     results record;
     verdict text;
     target schedule_cursors;
     hindrance text;
     run active_runs;
 BEGIN
-    IF is_before_rewind AND signal.created_at < cicada_last_start(step.schedule_id) THEN
-        RETURN;  -- The step followed this result in a span that the database lost.
+    IF is_before_rewind THEN
+        -- The step may have followed this result in a span that the database lost, on some nodes or on all.
+        SELECT coalesce(array_agg(slot) FILTER (WHERE has_followed), '{}'), every(has_followed)
+        INTO followed, is_done
+        FROM schedule_cursors, LATERAL (SELECT signal.created_at < cicada_last_start(schedule_id, slot)) s (has_followed)
+        WHERE schedule_id = step.schedule_id AND is_in_use;
+        IF is_done THEN
+            RETURN;
+        END IF;
+        last_start := cicada_last_start(step.schedule_id, 0, signal.created_at);
     END IF;
     -- A failure thus takes the place of an earlier success, whose work it may have undone.
     INSERT INTO unpaired_results VALUES (
@@ -477,7 +489,9 @@ BEGIN
     ELSIF coalesce(results.tick, now()) NOT BETWEEN step.first_run_date AND step.last_run_date THEN
         RETURN;
     END IF;
-    FOR target IN SELECT * FROM schedule_cursors WHERE schedule_id = step.schedule_id AND is_in_use LOOP
+    FOR target IN
+        SELECT * FROM schedule_cursors WHERE schedule_id = step.schedule_id AND is_in_use AND slot <> ALL (followed)
+    LOOP
         hindrance := cicada_step_hindrance(step, target);
         IF hindrance IS NOT NULL THEN
             PERFORM cicada_skip(step.schedule_id, target.slot, target.server_id, tick, tick, 1, hindrance, NULL)

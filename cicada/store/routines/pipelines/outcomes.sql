@@ -6,11 +6,13 @@ LANGUAGE sql IMMUTABLE AS $$
 $$;
 
 -- When the step last began a tick or a request. A retry is no new start.
-CREATE OR REPLACE FUNCTION cicada_last_start(step varchar) RETURNS timestamptz
-LANGUAGE plpgsql STABLE AS $$
+CREATE OR REPLACE FUNCTION cicada_last_start(
+    step varchar, in_slot integer DEFAULT 0, until timestamptz DEFAULT 'infinity'
+) RETURNS timestamptz LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN coalesce((
-        SELECT start_time FROM schedule_log WHERE schedule_id = ANY (ARRAY[step]) AND attempt = 1
+        SELECT start_time FROM schedule_log
+        WHERE schedule_id = ANY (ARRAY[step]) AND attempt = 1 AND in_slot IN (0, server_id) AND start_time <= until
         ORDER BY schedule_id DESC, start_time DESC LIMIT 1
     ), '-infinity');
 END $$;
@@ -84,7 +86,8 @@ BEGIN
     ELSIF last_attempt.schedule_log_id IS NOT NULL THEN
         outcome := CASE last_attempt.status WHEN 'succeeded' THEN 'succeeded' ELSE 'failed' END;
         run_id := last_attempt.schedule_log_id;
-        news_at := last_attempt.end_time;
+        -- A lost run may have ended at any time since it began.
+        news_at := CASE last_attempt.status WHEN 'lost' THEN last_attempt.start_time ELSE last_attempt.end_time END;
     END IF;
     IF outcome = 'succeeded' THEN
         RETURN;

@@ -164,7 +164,7 @@ BEGIN
         )
     LOOP
         IF flagged.adhoc_execute = 1 THEN
-            run.run_id := cicada_record_id(flagged.schedule_id, rewind.rewind_id, 'flag');
+            run.run_id := cicada_record_id(flagged.schedule_id, 'flag ' || rewind.rewind_id);
             run.schedule_id := flagged.schedule_id;
             run.server_id := flagged.server_id;
             run.adhoc_parameters := flagged.adhoc_parameters;

@@ -247,9 +247,9 @@ END $$;
 
 -- The id of the record that says that a flag or a step may have had a run. It is marked as a UUID of
 -- version 3, since `cicada_is_wises` would take one of version 1 for a run of Wise's agent.
-CREATE OR REPLACE FUNCTION cicada_record_id(schedule varchar, rewind integer, subject text) RETURNS varchar
+CREATE OR REPLACE FUNCTION cicada_record_id(schedule varchar, subject text) RETURNS varchar
 LANGUAGE sql IMMUTABLE AS $$
-    SELECT overlay(md5(rewind || ' ' || subject || ' ' || schedule) PLACING '3' FROM 13)::uuid::varchar
+    SELECT overlay(md5(subject || ' ' || schedule) PLACING '3' FROM 13)::uuid::varchar
 $$;
 
 -- Does again what the starts of these runs did.
@@ -281,7 +281,9 @@ BEGIN
     UPDATE rewinds SET flagged = ARRAY(SELECT unnest(flagged) EXCEPT SELECT unnest(served))
     WHERE rewind_id = latest.rewind_id AND flagged && served;
     DELETE FROM schedule_log WHERE schedule_log_id = ANY (ARRAY(
-        SELECT cicada_record_id(id, latest.rewind_id, 'flag') FROM unnest(served) AS id
+        SELECT cicada_record_id(run.schedule_id, 'flag ' || r.rewind_id) FROM unnest(runs) run, rewinds r
+        WHERE run.schedule_id = ANY (served)
+            AND (r.rewind_id = latest.rewind_id OR run.started_at BETWEEN r.went_back_to AND r.noticed_at)
     )) AND start_time <= latest.lost_until;  -- The record starts when its flag was raised.
     DELETE FROM schedule_log WHERE schedule_log_id = ANY (ARRAY(
         SELECT cicada_step_record_id(run) FROM unnest(runs) run WHERE run.inputs IS NOT NULL
@@ -337,6 +339,11 @@ BEGIN
         SELECT run_after IS NOT NULL FROM schedules WHERE schedule_id = run.schedule_id
     )
     ON CONFLICT (schedule_id, slot, tick) DO UPDATE SET look_at = NULL, is_reopened = false, verdict = 'run';
+    -- The request to do a tick again may be lost, and with it the word that the steps below are to follow.
+    PERFORM cicada_reopen_below(schedule_id, ARRAY[scheduled_for], max(started_at)) FROM unnest(runs) run
+    WHERE origin = 'redo' AND is_alone IS NOT TRUE
+        AND EXISTS (SELECT FROM schedule_dependencies WHERE upstream_id = run.schedule_id OFFSET 0)
+    GROUP BY schedule_id, scheduled_for;
 
     PERFORM cicada_recall_ticks(schedule_id, slot, array_agg(tick)) FROM (
         SELECT schedule_id, slot, scheduled_for FROM unnest(runs) WHERE scheduled_for IS NOT NULL

@@ -15,13 +15,22 @@ BEGIN
     ) IS TRUE;
 END $$;
 
+-- Whether an attempt at this tick has begun since that instant.
+CREATE OR REPLACE FUNCTION cicada_has_started_since(step varchar, in_slot integer, tick timestamptz, since timestamptz)
+RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM schedule_log
+        WHERE schedule_id = step AND scheduled_for = tick AND in_slot IN (0, server_id) AND start_time >= since
+    );
+END $$;
+
 -- The id of the record that stands for a step's run, whose own id was lost.
 CREATE OR REPLACE FUNCTION cicada_step_record_id(run active_runs) RETURNS varchar LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN cicada_record_id(
-        run.schedule_id, (cicada_latest_rewind()).rewind_id,
-        run.slot || ' ' || extract(epoch FROM coalesce(run.scheduled_for, run.dated_at))
-    );
+    RETURN cicada_record_id(run.schedule_id, concat_ws(
+        ' ', run.slot, run.attempt, extract(epoch FROM coalesce(run.scheduled_for, run.dated_at))
+    ));
 END $$;
 
 -- Logs as lost the run that `cicada_enter_step` would have entered.

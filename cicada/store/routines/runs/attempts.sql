@@ -142,7 +142,11 @@ BEGIN
     IF run.origin = 'redo' AND cicada_is_failure(status) THEN
         PERFORM cicada_note_gap(id, run.schedule_id, run.server_id, run.scheduled_for, cicada_is_backfill(run));
     END IF;
-    PERFORM cicada_signal_result(run, CASE status WHEN 'succeeded' THEN status ELSE 'failed' END);
+    PERFORM cicada_signal_result(
+        run, CASE status WHEN 'succeeded' THEN status ELSE 'failed' END,
+        -- An uncertain run may have ended in a lost span, and its steps may have followed.
+        CASE WHEN status = 'lost' AND run.is_uncertain THEN run.started_at END
+    );
     RETURN run.schedule_id;
 END $$;
 
