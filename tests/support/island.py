@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from pathlib import Path
+from uuid import uuid4
 
 from cicada.system.clock import boot_id
 from tests.support.fleet import kill
@@ -58,8 +59,9 @@ class Island:
     def reboot(self):
         kill(*filter(None, [self.node.agent(), self.node.keeper()]))
         self.fleet.kill_all()
+        earlier = f"earlier-{uuid4()}"
         for path in [self.copy, self.journal, *Path(self.node.folder.runs).glob("*.run")]:
             if path.exists():
-                path.write_text(path.read_text().replace(boot_id(), "earlier"))
-        self.fleet.sql("UPDATE agents SET boot_id = 'earlier'")
-        self.fleet.sql("UPDATE active_runs SET boot_id = 'earlier' WHERE boot_id IS NOT NULL")
+                path.write_text(path.read_text().replace(boot_id(), earlier))
+        self.fleet.sql("UPDATE agents SET boot_id = %s", earlier)
+        self.fleet.sql("UPDATE active_runs SET boot_id = %s WHERE boot_id = %s", earlier, boot_id())

@@ -10,7 +10,7 @@ from cicada.engine.leases import local_end
 from cicada.keeper.launch import Launch, Surroundings
 from cicada.node.surroundings import end_loan, lent_surroundings
 from cicada.store.queries.agent import UnlaunchedRun
-from cicada.system.clock import uptime
+from cicada.system.clock import boot_id, uptime
 from cicada.system.folder import NodeFolder
 
 # Jobs go in parts, so that the keeper spawns the first while we prepare the rest.
@@ -57,13 +57,18 @@ class Handover:
 
     def launch_offline(self, runs: list[UnlaunchedRun], offset: float, is_guessed: bool) -> None:
         """`offset` is the node's estimate of `clock_offset`, made without the database."""
-        guess = {"is_time_guessed": True} if is_guessed else {}
+        guess = {"is_time_guessed": True, "boot_number": self._boot_number()} if is_guessed else {}
         launches = [
             launch._replace(clock_offset=offset, ticket=launch.ticket | guess)
             for launch in (self._launch_of(run, self.surroundings, uptime()) for run in runs)
         ]
         if launches:
             self._keeper.start(launches, self.surroundings)
+
+    def _boot_number(self) -> int:
+        """Above that of any earlier boot that has a record. No clock can give their order."""
+        earlier = (each for each in self._keeper.records.values() if each.boot_id != boot_id())
+        return 1 + max((int(each.ticket.get("boot_number", 0)) for each in earlier), default=0)
 
     def _launch_of(self, run: UnlaunchedRun, surroundings: Surroundings, read_at: float) -> Launch:
         launch = launch_of(

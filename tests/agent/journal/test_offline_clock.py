@@ -209,19 +209,23 @@ def test_a_tick_that_ran_early_is_done_again_as_its_next_attempt(fleet, island, 
     wait_until(lambda: fleet.sql(attempts, early.scheduled_for) == [(1,), (2,)], "attempt 2")
 
 
-def test_runs_of_an_earlier_boot_with_a_fast_clock_keep_their_lengths(fleet, island, clock):
+def test_runs_of_an_earlier_boot_with_a_fast_clock_keep_their_order_and_lengths(
+    fleet, island, clock
+):
     begin(island, then="sleep 0.5")
     reboot_offline(island, clock, HOUR)
     wait_for_early_tick(island)
     island.wait_for_more()
-    island.reboot()
-    clock.set(0)
-    island.node.start_resident()
+    reboot_offline(island, clock, 0)
+    wait_for_timely_tick(island)
+    second_boot_had_begun_by = fleet.now()
+    island.wait_for_more()
+    reboot_offline(island, clock, 0)
     early = [run for run in island.come_back() if run.scheduled_for > fleet.now() + 60 * SECOND]
     lengths = [run.end_time - run.start_time for run in early if run.status == "succeeded"]
     assert min(lengths) >= 0.4 * SECOND
     assert early == sorted(early, key=lambda run: run.scheduled_for)
-    assert max(run.end_time for run in early) < fleet.now()
+    assert max(run.end_time for run in early) < second_boot_had_begun_by
 
 
 def test_ticks_that_ran_early_are_not_repeated_when_a_deleted_id_comes_back(fleet, island, clock):
