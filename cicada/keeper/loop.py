@@ -44,7 +44,7 @@ class Keeper:
         self._jobs.adopt_all()
         self._greet(first_agent)
         while self._agent or self._launches or self._pipes or not self._jobs.are_settled:
-            for descriptor, _ in self._poller.poll(self._patience()):
+            for descriptor, _ in self._wait():
                 self._serve(descriptor)
             self._start_some()
             is_time_to_tend = uptime() >= self._tend_at
@@ -62,6 +62,12 @@ class Keeper:
                 self._poller.unregister(deleted)
                 deleted.close()
                 self._poller.register(self._listener, select.EPOLLIN)
+
+    def _wait(self) -> list[tuple[int, int]]:
+        if agent := self._agent:
+            # A message may not fit in the socket, and the agent waits for the rest of it.
+            self._poller.modify(agent, select.EPOLLIN | select.EPOLLOUT * agent.has_unsent)
+        return self._poller.poll(self._patience())
 
     def _patience(self) -> float | None:
         if self._launches:
@@ -157,7 +163,6 @@ class Keeper:
             jobs.changed.clear()
             jobs.grown.clear()
             self._burst_news_at = uptime() + BURST_NEWS_SECONDS
-        self._poller.modify(agent, select.EPOLLIN | (select.EPOLLOUT if agent.has_unsent else 0))
 
 
 def _descriptor_for_child_signals() -> int:

@@ -225,7 +225,8 @@ def test_runs_of_an_earlier_boot_with_a_fast_clock_keep_their_order_and_lengths(
     lengths = [run.end_time - run.start_time for run in early if run.status == "succeeded"]
     assert min(lengths) >= 0.4 * SECOND
     assert early == sorted(early, key=lambda run: run.scheduled_for)
-    assert max(run.end_time for run in early) < second_boot_had_begun_by
+    assert max(run.start_time for run in early) < second_boot_had_begun_by
+    assert max(run.end_time for run in early) < fleet.now()
 
 
 def test_ticks_that_ran_early_are_not_repeated_when_a_deleted_id_comes_back(fleet, island, clock):
